@@ -1,0 +1,1 @@
+"""Keep or revert OpenSCAP fixes by health, then rule, then journal."""

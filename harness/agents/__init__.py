@@ -1,0 +1,1 @@
+"""Whatever writes a fix or decides about a stuck rule."""

@@ -1,0 +1,1 @@
+"""Decisions only: no file, clock, process or database."""

@@ -1,0 +1,101 @@
+"""What is known about one attempt: health, the rule's result and the journal."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Self
+
+from msgspec import Struct
+
+
+class Result(StrEnum):
+    """The nine values of an XCCDF rule result."""
+
+    PASS = "pass"
+    FIXED = "fixed"
+    FAIL = "fail"
+    ERROR = "error"
+    UNKNOWN = "unknown"
+    NOT_APPLICABLE = "notapplicable"
+    NOT_CHECKED = "notchecked"
+    NOT_SELECTED = "notselected"
+    INFORMATIONAL = "informational"
+
+    @property
+    def passing(self) -> bool:
+        return self in (Result.PASS, Result.FIXED)
+
+    @property
+    def failing(self) -> bool:
+        return self in (Result.FAIL, Result.ERROR)
+
+
+class Notice(Struct, frozen=True):
+    """A warning: a stable code for programs and a sentence for people."""
+
+    code: str
+    message: str
+
+
+class HealthStatus(StrEnum):
+    OK = "ok"
+    FAILED = "failed"
+    UNCHECKED = "unchecked"
+
+
+class Check(Struct, frozen=True):
+    """The outcome of one health check. An advisory one (not `required`) never decides."""
+
+    name: str
+    ok: bool
+    detail: str = ""
+    output: str = ""
+    seconds: float | None = None
+    required: bool = True
+
+
+class Health(Struct, frozen=True):
+    """The AND of every health source."""
+
+    status: HealthStatus
+    checks: tuple[Check, ...] = ()
+
+    @classmethod
+    def of(cls, checks: Iterable[Check]) -> Self:
+        checks = tuple(checks)
+        deciding = [check.ok for check in checks if check.required]
+        if not deciding:
+            return cls(HealthStatus.UNCHECKED, checks)
+        return cls(HealthStatus.OK if all(deciding) else HealthStatus.FAILED, checks)
+
+    @property
+    def failed(self) -> bool:
+        return self.status is HealthStatus.FAILED
+
+    @property
+    def failures(self) -> tuple[Check, ...]:
+        return tuple(check for check in self.checks if check.required and not check.ok)
+
+
+class Entry(Struct, frozen=True):
+    """One journal entry. `priority` runs from 0 (emerg) to 7 (debug), and is None if the format has none."""
+
+    message: str
+    source: str | None = None
+    priority: int | None = None
+    time: str | None = None
+
+
+class JournalStatus(StrEnum):
+    CLEAN = "clean"
+    NOISY = "noisy"
+    UNCHECKED = "unchecked"
+
+
+class Journal(Struct, frozen=True):
+    """The noise in a journal. `noise` is a sample of `noise_count` entries."""
+
+    status: JournalStatus = JournalStatus.UNCHECKED
+    noise_count: int = 0
+    noise: tuple[Entry, ...] = ()
+    old_noise_count: int = 0
+    """Entries that would be noise, had the journal from before the fix not held them too."""

@@ -1,0 +1,50 @@
+"""What a fix does, with spelling removed."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Basis(StrEnum):
+    """What an approach was read from."""
+
+    SCRIPT = "script"
+    TEXT = "text"
+    SCAN = "scan"
+
+
+class Approach(Struct, frozen=True):
+    """`fingerprint` starts with its version. `repeat_of` is the number of an attempt that shared it."""
+
+    fingerprint: str
+    summary: str
+    basis: Basis = Basis.SCRIPT
+    repeat_of: int | None = None
+
+
+class Action(StrEnum):
+    APPEND = "append"
+    WRITE = "write"
+    EDIT = "edit"
+    DELETE = "delete"
+    MODE = "mode"
+    OWNER = "owner"
+    PACKAGE = "package"
+    UNIT = "unit"
+    SYSCTL = "sysctl"
+    MOUNT = "mount"
+    OTHER = "other"
+
+
+class Change(Struct, frozen=True):
+    """One thing that a script does to a host, as far as its text tells."""
+
+    action: Action
+    command: str
+    """The program that does it, without its directory."""
+    subject: str | None = None
+    """The path (perhaps a glob), package, unit or sysctl key. None if only running the script would tell."""
+    lines: tuple[str, ...] = ()
+    """The lines that end up in the file, where the script spells them out."""
+    value: str | None = None
+    """The mode, owner, sysctl value, or the verb for a package or unit (`install`, `restart`)."""

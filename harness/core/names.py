@@ -1,0 +1,58 @@
+"""The many names of one rule."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from harness.errors import HarnessError
+
+_FULL_ID = re.compile(r"xccdf_[^_]+_rule_(.+)", re.DOTALL)
+_DISA_ID = re.compile(r"(SV-\d+)(?:r\d+)?(?:_rule)?", re.IGNORECASE)
+
+
+def short_name(rule: str) -> str:
+    """A rule id without its `xccdf_<namespace>_rule_` prefix."""
+    full = _FULL_ID.fullmatch(rule)
+    return full[1] if full else rule
+
+
+def key_of(name: str) -> str:
+    """The spelling under which names are compared: no case, and none of DISA's `r…` revision."""
+    disa = _DISA_ID.fullmatch(short_name(name))
+    return (disa[1] if disa else name).casefold()
+
+
+def keys_of(rule: str, aliases: Iterable[str] = ()) -> set[str]:
+    """Every key that a user might type for this rule."""
+    return {key_of(name) for name in (rule, short_name(rule), *aliases)}
+
+
+def resolve(name: str, rules: Mapping[str, Iterable[str]], where: str) -> str:
+    """Find the one id among `rules` (ids and their aliases) that `name` stands for."""
+    if name in rules:
+        return name
+    key = key_of(name)
+    # A rule's own name outranks an id that another rule merely cites.
+    matches = [rule for rule in rules if key in keys_of(rule)] or [
+        rule for rule, aliases in rules.items() if key in map(key_of, aliases)
+    ]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        shorts = [short_name(rule) for rule in matches]
+        listed = ", ".join((shorts if len(set(shorts)) == len(shorts) else matches)[:6])
+        raise HarnessError(
+            "rule_ambiguous", f"{name} names {len(matches)} rules in {where}; pick one: {listed}"
+        )
+    raise HarnessError("rule_not_found", f"no rule {name} in {where}{suggestions(name, rules)}")
+
+
+def suggestions(name: str, rules: Mapping[str, Iterable[str]]) -> str:
+    """The end of a "no such rule" message: the closest names, if any is close."""
+    import difflib
+
+    known = {
+        known.casefold(): known for rule, aliases in rules.items() for known in (short_name(rule), *aliases)
+    }
+    typed = short_name(name).casefold()[:200]
+    close = difflib.get_close_matches(typed, known, n=3) or [key for key in known if typed in key][:3]
+    return f"; closest: {', '.join(known[key] for key in close)}" if close else ""

@@ -1,0 +1,306 @@
+"""Scan results from any container: ARF, an XCCDF 1.1 or 1.2 Benchmark, or a bare TestResult."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from harness.core import names
+from harness.core.evidence import Result
+from harness.errors import HarnessError
+from harness.readers.source import Source, name_of
+from harness.scap import xml
+from harness.scap.content import XCCDF, Content, aliases_of, xccdf_tags
+from harness.scap.xml import Element, local_name, namespace, text_of
+
+_ARF = "{http://scap.nist.gov/schema/asset-reporting-format/1.1}"
+_OVAL_RESULTS = "{http://oval.mitre.org/XMLSchema/oval-results-5}oval_results"
+# The bulk of an ARF is its source data stream. These parts of it are never needed, or come again with
+# the OVAL results, so they are freed as they stream past.
+_BULK = (
+    *(
+        f"{{http://oval.mitre.org/XMLSchema/oval-definitions-5}}{name}"
+        for name in ("definitions", "tests", "objects", "states", "variables")
+    ),
+    "{http://scap.nist.gov/schema/ocil/2.0}ocil",
+)
+# XCCDF's AND table, strongest first. `fixed` is not in it; it outranks `pass` so that it is not lost.
+_STRENGTH = (
+    Result.FAIL,
+    Result.UNKNOWN,
+    Result.ERROR,
+    Result.FIXED,
+    Result.PASS,
+    Result.NOT_APPLICABLE,
+    Result.NOT_CHECKED,
+    Result.NOT_SELECTED,
+    Result.INFORMATIONAL,
+)
+_FIX_RAN = re.compile(r"Fix execution completed and returned: (-?\d{1,9})")
+
+
+class CheckRef(Struct, frozen=True):
+    """The check behind one rule-result."""
+
+    system: str
+    href: str
+    name: str | None
+    """The OVAL definition."""
+    negate: bool
+    exports: Mapping[str, str]
+    """The XCCDF Value that feeds each OVAL variable."""
+    output: str
+    """What a script check printed."""
+    result: Result
+    """The result of the rule-result that this check belongs to."""
+
+
+class RuleResult(Struct, frozen=True):
+    """All that one scan says of one rule. Repeated rule-results are combined by AND."""
+
+    rule: str
+    title: str
+    result: Result
+    aliases: tuple[str, ...]
+    checks: tuple[CheckRef, ...]
+    messages: tuple[str, ...]
+    override: str | None
+    """Who changed the result and why, if a person did."""
+    fix_exit: int | None
+    """The exit code of the fix that `oscap --remediate` ran. The OVAL evidence predates that fix."""
+
+
+@dataclass(frozen=True)
+class Results:
+    """The latest scan of one host."""
+
+    name: str
+    digest: str
+    host: str | None
+    profile: str | None
+    benchmark: str | None
+    benchmark_version: str | None
+    scanner: str | None
+    time: str | None
+    rules: Mapping[str, RuleResult]
+    set_values: Mapping[str, str]
+    content: Content
+    oval: Mapping[str, Element]
+    """The `oval_results` elements that belong to this host, by report id."""
+    is_arf: bool
+
+    def find(self, name: str) -> RuleResult:
+        """The result of the rule that `name` stands for, which the scan must have selected."""
+        aliases = {id_: rule.aliases for id_, rule in self.rules.items()}
+        found = self.rules[names.resolve(name, aliases, self.name)]
+        if found.result is Result.NOT_SELECTED:
+            raise HarnessError(
+                "rule_not_selected",
+                f"{names.short_name(found.rule)} was not scanned (notselected) in {self.name}; "
+                f"scan with a profile that has it, or with --rule {found.rule}",
+            )
+        return found
+
+    def fix_script(self, rule: str) -> str | None:
+        """The content's own shell fix for a rule, with the values of this scan filled in."""
+        return self.content.fix_script(rule, self.set_values)
+
+
+def read_results(source: Source, host: str | None = None) -> Results:
+    """Read a results file. `host` picks among several hosts, which are never merged."""
+    content, digest = Content(), hashlib.sha256()
+
+    def take(element: Element) -> None:
+        if element.tag not in _BULK:
+            content.take(element)
+        elif next(element.iterancestors(_OVAL_RESULTS), None) is None:
+            element.clear()
+
+    root = xml.parse(
+        source, code="results_unreadable", tags=(*Content.TAGS, *_BULK), on_end=take, on_bytes=digest.update
+    )
+    name = name_of(source)
+    assets = _assets(root)
+    scans = _test_results(root, name)
+    scan, scanned_host = _latest_of_host(scans, assets, host, name)
+    ns = f"{{{namespace(scan)}}}"
+    return Results(
+        name=name,
+        digest=digest.hexdigest(),
+        host=scanned_host,
+        profile=_child_attribute(scan, f"{ns}profile", "idref"),
+        benchmark=_child_attribute(scan, f"{ns}benchmark", "id"),
+        benchmark_version=scan.get("version"),
+        scanner=scan.get("test-system"),
+        time=scan.get("end-time"),
+        rules=_rule_results(scan, content, name),
+        set_values={item.get("idref", ""): item.text or "" for item in scan.iterchildren(f"{ns}set-value")},
+        content=content,
+        oval=_oval_reports(root, assets, scanned_host, several_hosts=_count_hosts(scans, assets) > 1),
+        is_arf=root.tag == f"{_ARF}asset-report-collection",
+    )
+
+
+def _test_results(root: Element, name: str) -> list[Element]:
+    """Look only where the schemas put a TestResult, so that one planted in metadata counts for nothing."""
+    tags = xccdf_tags("TestResult", "Benchmark")
+    if root.tag == f"{_ARF}asset-report-collection":
+        holders = [item for item in root.iterfind(f"{_ARF}reports/{_ARF}report/{_ARF}content/*")]
+    else:
+        holders = [root]
+    scans = [
+        scan
+        for holder in holders
+        if holder.tag in tags
+        for scan in ([holder] if local_name(holder) == "TestResult" else holder.iterchildren(tags))
+        if local_name(scan) == "TestResult"
+    ]
+    if scans:
+        return scans
+    kind = {
+        "data-stream-collection": "a source data stream: content to scan with, and no results",
+        "Benchmark": "a benchmark with no results" if namespace(root) in XCCDF else None,
+        "asset-report-collection": "an ARF with no XCCDF results",
+        "oval_results": "OVAL results alone, with no XCCDF rule results",
+        "Tailoring": "a tailoring file, with no results",
+    }.get(local_name(root)) or f"not XCCDF or ARF results (its root is {root.tag})"
+    raise HarnessError(
+        "results_empty", f"{name} is {kind}; give the output of oscap xccdf eval --results-arf"
+    )
+
+
+def _assets(root: Element) -> dict[str, str]:
+    """The host that each ARF report is about, by report id."""
+    hosts = {
+        asset.get("id"): text_of(asset.find(".//{*}hostname")) or text_of(asset.find(".//{*}fqdn"))
+        for asset in root.iterfind(f"{_ARF}assets/{_ARF}asset")
+    }
+    return {
+        relation.get("subject", ""): hosts.get(asset := text_of(relation.find("{*}ref"))) or asset
+        for relation in root.iterfind("{*}relationships/{*}relationship")
+        if relation.get("type", "").endswith("isAbout")
+    }
+
+
+def _host_of(scan: Element, assets: Mapping[str, str]) -> str | None:
+    report = next(scan.iterancestors(f"{_ARF}report"), None)
+    about = None if report is None else assets.get(report.get("id", ""))
+    return text_of(scan.find(f"{{{namespace(scan)}}}target")) or about
+
+
+def _count_hosts(scans: Sequence[Element], assets: Mapping[str, str]) -> int:
+    return len({(_host_of(scan, assets) or "").casefold() for scan in scans})
+
+
+def _latest_of_host(
+    scans: Sequence[Element], assets: Mapping[str, str], wanted: str | None, name: str
+) -> tuple[Element, str | None]:
+    """oscap appends, and treats the last TestResult in the document as current. Its times are unreliable."""
+    latest = {(_host_of(scan, assets) or "").casefold(): scan for scan in scans}
+    listed = ", ".join(_host_of(scan, assets) or "(unnamed)" for scan in list(latest.values())[:20])
+    if wanted is None and len(latest) > 1:
+        raise HarnessError("host_ambiguous", f"{name} holds several hosts ({listed}); pick one with --host")
+    scan = scans[-1] if wanted is None else latest.get(wanted.casefold())
+    if scan is None:
+        raise HarnessError("host_not_found", f"{name} has no results for host {wanted}; it holds {listed}")
+    return scan, _host_of(scan, assets)
+
+
+def _oval_reports(
+    root: Element, assets: Mapping[str, str], host: str | None, *, several_hosts: bool
+) -> dict[str, Element]:
+    reports = {}
+    for report in root.iterfind(f"{_ARF}reports/{_ARF}report"):
+        oval, id_ = report.find(f"{_ARF}content/{_OVAL_RESULTS}"), report.get("id", "")
+        if oval is None:
+            continue
+        if several_hosts:
+            about = assets.get(id_) or text_of(oval.find("{*}results//{*}primary_host_name"))
+            if about.casefold() != (host or "").casefold():
+                continue
+        reports[id_] = oval
+    return reports
+
+
+def _child_attribute(parent: Element, tag: str, attribute: str) -> str | None:
+    child = parent.find(tag)
+    return None if child is None else child.get(attribute)
+
+
+def _rule_results(scan: Element, content: Content, name: str) -> dict[str, RuleResult]:
+    rules: dict[str, RuleResult] = {}
+    for element in scan.iterchildren(f"{{{namespace(scan)}}}rule-result"):
+        found = _rule_result(element, content, name)
+        rules[found.rule] = _combined(rules[found.rule], found) if found.rule in rules else found
+    return rules
+
+
+def _rule_result(element: Element, content: Content, name: str) -> RuleResult:
+    ns, id_ = f"{{{namespace(element)}}}", element.get("idref", "")
+    values = [(item.text or "").strip() for item in element.iterchildren(f"{ns}result")]
+    if len(values) != 1 or values[0] not in _STRENGTH:
+        raise HarnessError(
+            "results_unreadable",
+            f"cannot read {name}: the result of {id_} is {', '.join(values)[:40]!r}, "
+            "and not one of XCCDF's nine values",
+        )
+    result = Result(values[0])
+    messages = tuple(message.text or "" for message in element.iterchildren(f"{ns}message"))
+    fix_exit = next((int(ran[1]) for message in messages if (ran := _FIX_RAN.match(message))), None)
+    if result is Result.ERROR and fix_exit is not None:
+        result = Result.FAIL  # oscap's word for a fix that ran and did not help.
+    rule = content.rules.get(id_)
+    return RuleResult(
+        rule=id_,
+        title=rule.title if rule else "",
+        result=result,
+        aliases=tuple(dict.fromkeys([*aliases_of(element), *(rule.aliases if rule else ())])),
+        checks=tuple(_check(check, result) for check in element.iter(f"{ns}check")),
+        messages=messages,
+        override=_override(list(element.iterchildren(f"{ns}override"))),
+        fix_exit=fix_exit,
+    )
+
+
+def _check(check: Element, result: Result) -> CheckRef:
+    ns = f"{{{namespace(check)}}}"
+    return CheckRef(
+        system=check.get("system", ""),
+        href=_child_attribute(check, f"{ns}check-content-ref", "href") or "",
+        name=_child_attribute(check, f"{ns}check-content-ref", "name"),
+        negate=check.get("negate") in ("true", "1"),
+        exports={
+            export.get("export-name", ""): export.get("value-id", "")
+            for export in check.iterchildren(f"{ns}check-export")
+        },
+        output="\n".join(item.text or "" for item in check.iterchildren(f"{ns}check-import")),
+        result=result,
+    )
+
+
+def _override(overrides: Sequence[Element]) -> str | None:
+    """Describe the overrides, unless they leave the scanner's own answer standing."""
+    if not overrides:
+        return None
+    old, last = text_of(overrides[0].find("{*}old-result")), overrides[-1]
+    new = text_of(last.find("{*}new-result"))
+    if old == new:
+        return None
+    remark = text_of(last.find("{*}remark"))
+    return f"{last.get('authority') or 'someone'} changed {old} to {new}" + (f": {remark}" if remark else "")
+
+
+def _combined(first: RuleResult, second: RuleResult) -> RuleResult:
+    strongest = min(first, second, key=lambda item: _STRENGTH.index(item.result))
+    return RuleResult(
+        rule=first.rule,
+        title=first.title,
+        result=strongest.result,
+        aliases=tuple(dict.fromkeys(first.aliases + second.aliases)),
+        checks=first.checks + second.checks,
+        messages=first.messages + second.messages,
+        override=first.override or second.override,
+        fix_exit=strongest.fix_exit,
+    )

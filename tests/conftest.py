@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    """Keep every test away from the checkout's config and from the user's history."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("HARNESS_CONFIG", raising=False)
+    monkeypatch.delenv("HARNESS_DB", raising=False)
