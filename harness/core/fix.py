@@ -26,6 +26,8 @@ class Action(StrEnum):
     APPEND = "append"
     WRITE = "write"
     EDIT = "edit"
+    CREATE = "create"
+    """`touch` or `mkdir`: what is already there stays as it is."""
     DELETE = "delete"
     MODE = "mode"
     OWNER = "owner"

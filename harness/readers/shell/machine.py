@@ -1,0 +1,122 @@
+"""The state of a script that is being followed, and the simple commands that act on it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import structs
+
+from harness.readers.shell.command import Command, Option, Step, command_of, only_reads
+from harness.readers.shell.output import output_of
+from harness.readers.shell.scope import Variables, lookup, resolved
+from harness.readers.shell.values import VOLATILE, Stream, Unreadable, unknown
+
+# Effort is counted in characters, so that a script is read or given up on alike on every machine.
+_MOST_EFFORT = 12_000_000
+_EFFORT_OF_A_NODE = 100
+_DEEPEST = 80
+_NOT_A_FILE = re.compile(r"/dev/(null|std(out|err)|tty|console|kmsg|fd/\d)|/proc/self/fd/\d|-|")
+
+
+class Machine:
+    """Nothing is executed: a command that may change the host is only noted, as a step."""
+
+    def __init__(self) -> None:
+        self.variables: Variables = {}
+        self.steps: list[Step] = []
+        self.conditional = False
+        self._effort = 0
+        self._depth = 0
+        self._temporaries = 0
+
+    def spend(self, effort: int) -> None:
+        self._effort += effort
+        if self._effort > _MOST_EFFORT:
+            raise Unreadable
+
+    @contextmanager
+    def deeper(self) -> Iterator[None]:
+        self.spend(_EFFORT_OF_A_NODE)
+        self._depth += 1
+        if self._depth > _DEEPEST:
+            raise Unreadable
+        yield
+        self._depth -= 1
+
+    def copy_of_variables(self) -> Variables:
+        self.spend(len(self.variables) * 5)
+        return dict(self.variables)
+
+    def path(self, path: str) -> str:
+        path = resolved(self.variables, path)
+        self.spend(len(path))
+        return path
+
+    def write(self, operator: str, path: str, stream: Stream) -> None:
+        if not _NOT_A_FILE.fullmatch(path):
+            self._note(Command(operator, (), (path,)), stream)
+
+    def call(self, name: str, arguments: list[str], settings: list[Option], stdin: Stream) -> Stream:
+        """Run a builtin or a program."""
+        match name, arguments:
+            case "printf", ["-v", variable, *rest]:
+                self.variables[variable] = (self.call(name, rest, settings, stdin).text,)
+            case ("cd" | "pushd", [*_, folder]) if folder != "-":
+                self._change_folder((self.path(folder),))
+            case "cd" | "popd", _:
+                self._change_folder(
+                    lookup(self.variables, "OLDPWD" if arguments or name == "popd" else "HOME")
+                )
+            case "read" | "readarray" | "mapfile", _:
+                self._read(command_of("read", [a for a in arguments if a != "-t"], self.path), stdin)
+            case "shift", _:
+                self.variables["@"] = lookup(self.variables, "@")[2 if arguments == ["2"] else 1 :]
+            case "set", ["--", *rest]:
+                self.variables["@"] = tuple(rest)
+            case "mktemp", _:
+                self._temporaries += 1
+                return Stream(f"/tmp/{VOLATILE}{self._temporaries}\n")
+            case "let", _:
+                pass
+            case _:
+                return self._run_program(command_of(name, arguments, self.path), arguments, settings, stdin)
+        return Stream()
+
+    def _change_folder(self, folder: tuple[str, ...]) -> None:
+        self.variables["OLDPWD"] = self.variables.get("PWD", (".",))
+        self.variables["PWD"] = folder
+
+    def _read(self, command: Command, stdin: Stream) -> None:
+        names = command.operands or (command.option("a") or "REPLY",)
+        for place, name in enumerate(names):
+            self.spend(len(stdin.text))
+            whole = len(names) == 1 and command.option("d") == ""
+            value = stdin.text.strip() if whole else unknown("field", str(place), stdin.text)
+            self.variables[name] = (value,)
+
+    def _run_program(
+        self, command: Command, arguments: list[str], settings: list[Option], stdin: Stream
+    ) -> Stream:
+        self.spend(len(stdin.text) * (1 + arguments.count("-")))
+        if command.name == "tee":
+            for path in command.operands:
+                marked = structs.replace(stdin, tools=stdin.tools | {"tee"})
+                self.write(">>" if command.has("a") else ">", path, marked)
+        elif not only_reads(command):
+            command = self._without_backup(command)
+            self._note(structs.replace(command, options=(*command.options, *settings)), stdin)
+        return output_of(command, arguments, stdin)
+
+    def _without_backup(self, command: Command) -> Command:
+        """`sed -i.bak` is a copy and then `sed -i`."""
+        if command.name not in ("sed", "perl") or not (suffix := command.option("i")):
+            return command
+        for path in command.operands:
+            self._note(Command("cp", (("backup", command.name),), (path, path + suffix)), Stream())
+        options = tuple((key, "" if key == "i" else value) for key, value in command.options)
+        return structs.replace(command, options=options)
+
+    def _note(self, command: Command, stdin: Stream) -> None:
+        size = len(stdin.text) + sum(len(value) for _, value in command.options)
+        self.spend(_EFFORT_OF_A_NODE * 5 + size * max(1, len(command.operands)))
+        self.steps.append(Step(command, stdin, self.conditional))

@@ -1,0 +1,165 @@
+"""Split a script into tokens, and respell the forms that tree-sitter-bash misreads.
+
+The grammar loses its way in here-documents (`cat <<EOF > f; cmd`, a body line that starts like the marker),
+joins neighbouring backquotes, and splits a word at a line continuation. None of these is left in the tokens.
+"""
+
+import re
+
+from harness.readers.shell.values import Unreadable
+
+TEXT_INPUT = "97<"
+"""Here-documents and here-strings become this redirection, followed by their text as one word."""
+
+_DEEPEST = 40
+_BLANK = re.compile(r"(?:[ \t]|\\\n)+")
+_COMMENT = re.compile(r"#[^\n]*")
+_HERE_DOCUMENT = re.compile(r"""0?<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|<>()'"\\])+)""")
+_ARITHMETIC = re.compile(r"\$?\(\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)\)")
+_OPERATOR = re.compile(r"<<<|[<>]\(|&>>?|\d?(?:>>|[<>]&|>\||<>|[<>])|&&|\|[|&]?|;;&?|;&|[;&()\n]")
+_SINGLE_QUOTED = re.compile(r"'[^']*'|\$'(?:[^'\\]|\\.)*+'", re.DOTALL)
+_BACKQUOTED = re.compile(r"`((?:[^`\\]|\\.)*+)`", re.DOTALL)
+_PLAIN = re.compile(r"""[^\s;&|<>()'"`$\\}]+|\$\$|.""", re.DOTALL)
+_WORD_ENDS = " \t\n;&|<>()"
+_CONTINUED_BY = frozenset(["&&", "||", "|", "|&", "(", ";", ";;", "&"])
+_OPENING_WORDS = frozenset(["if", "then", "elif", "else", "while", "until", "do", "{"])
+
+
+def tokens_of(script: str) -> list[str]:
+    """The tokens, comments left out. Joined, they are a script that does the same."""
+    return _Lexer(script).commands()
+
+
+def without_layout(tokens: list[str]) -> list[str]:
+    """Drop blanks and empty lines, and end every command with `;`."""
+    kept: list[str] = []
+    at_start = True
+    for token in [*tokens, "\n"]:
+        token = ";" if token == "\n" else token
+        if token == " " or (token == ";" and at_start):
+            continue
+        at_start = token in _CONTINUED_BY or (at_start and token in _OPENING_WORDS)
+        at_start |= token == ")" and kept[-1:] == ["("]
+        kept.append(token)
+    return kept
+
+
+class _Lexer:
+    def __init__(self, text: str, depth: int = 0) -> None:
+        self.text = text
+        self.at = 0
+        self.depth = depth
+
+    def commands(self, *, nested: bool = False) -> list[str]:
+        """Read to the end of the text or, if `nested`, to the parenthesis that closes a substitution."""
+        tokens: list[str] = []
+        awaited: list[tuple[int, re.Match[str]]] = []
+        parentheses = 0
+        while self.at < len(self.text):
+            if here := self._take(_HERE_DOCUMENT):
+                tokens += [" ", TEXT_INPUT, " ", "''"]
+                awaited.append((len(tokens) - 1, here))
+            elif not self._take(_COMMENT):
+                token = self._token()
+                parentheses += (token in ("(", "<(", ">(")) - (token == ")")
+                if nested and parentheses < 0:
+                    return tokens
+                tokens += [" ", TEXT_INPUT] if token == "<<<" else [token]
+                if token == "\n":
+                    for place, opener in awaited:
+                        tokens[place] = self._here_document(opener[2], strip_tabs=bool(opener[1]))
+                    awaited.clear()
+        if nested:
+            raise Unreadable
+        return tokens
+
+    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        if match := pattern.match(self.text, self.at):
+            self.at = match.end()
+        return match
+
+    def _skip(self, text: str) -> bool:
+        found = self.text.startswith(text, self.at)
+        self.at += len(text) * found
+        return found
+
+    def _token(self) -> str:
+        if self._take(_BLANK):
+            return " "
+        if self.text[self.at] != "$" and (match := self._take(_ARITHMETIC) or self._take(_OPERATOR)):
+            return match[0]
+        pieces = []
+        while self.at < len(self.text) and self.text[self.at] not in _WORD_ENDS:
+            pieces.append(self._piece(quoted=False))
+        return "".join(pieces)
+
+    def _piece(self, *, quoted: bool) -> str:
+        if self._skip("\\"):
+            escaped = self.text[self.at : self.at + 1]
+            self.at += 1
+            if escaped == "\n":
+                return ""
+            return "\\" + escaped if quoted or escaped == "'" else f"'{escaped}'"
+        if match := self._take(_ARITHMETIC) if self.text[self.at] == "$" else None:
+            return match[0]
+        if not quoted and (match := self._take(_SINGLE_QUOTED)):
+            return match[0]
+        self.depth += 1
+        if self.depth > _DEEPEST:
+            raise Unreadable
+        piece = self._nested_piece(quoted=quoted)
+        self.depth -= 1
+        return piece
+
+    def _nested_piece(self, *, quoted: bool) -> str:
+        if self._skip("$("):
+            return f"$( {''.join(self.commands(nested=True)).strip()})"
+        if match := self._take(_BACKQUOTED):
+            inner = _Lexer(re.sub(r"\\([$`\\])", r"\1", match[1]), self.depth)
+            return f"$( {''.join(inner.commands()).strip()})"
+        if self._skip("${"):
+            return "${" + self._until("}", quoted=False)
+        if self._skip('"'):
+            return '"' + self._until('"', quoted=True)
+        plain = self._take(_PLAIN)
+        assert plain
+        if plain[0] == "`" or (plain[0] == "'" and not quoted):
+            raise Unreadable
+        return plain[0]
+
+    def _until(self, closer: str, *, quoted: bool) -> str:
+        pieces = []
+        while not self._skip(closer):
+            if self.at >= len(self.text):
+                raise Unreadable
+            pieces.append(self._piece(quoted=quoted))
+        return "".join(pieces) + closer
+
+    def _here_document(self, spelled_marker: str, *, strip_tabs: bool) -> str:
+        """Read a body, and give it as one word. As in a here-string, the final newline is implied."""
+        marker = re.sub(r"""['"\\]""", "", spelled_marker)
+        lines = []
+        while self.at < len(self.text):
+            end = self.text.find("\n", self.at)
+            line = self.text[self.at : end if end >= 0 else None]
+            self.at += len(line) + 1
+            line = line.lstrip("\t") if strip_tabs else line
+            if line == marker:
+                break
+            lines.append(line)
+        if not lines:
+            return "/dev/null"
+        body = "\n".join(lines)
+        if marker != spelled_marker or not re.search(r"[$`\\]", body):
+            return "'" + body.replace("'", "'\"'\"'") + "'"
+        return _Lexer(body, self.depth)._expanding_body()
+
+    def _expanding_body(self) -> str:
+        """Such a body reads as if in double quotes, except that a double quote is nothing special."""
+        pieces = []
+        while self.at < len(self.text):
+            if self._skip('\\"'):
+                pieces.append('\\\\\\"')
+            else:
+                pieces.append('\\"' if self._skip('"') else self._piece(quoted=True))
+        return '"' + "".join(pieces) + '"'
