@@ -139,9 +139,15 @@ def _unframed(raw: Finished, mark: bytes, timeout: float, cap: int) -> Finished:
         raw, stdout=stdout[:cap], stderr=stderr[:cap], truncated=max(len(stdout), len(stderr)) > cap
     )
     ended = re.search(mark + rb">(\d+);", raw.stdout + raw.stderr)
-    code = int(ended[1]) if ended else raw.code
-    if code is None or (code == _KILLED and raw.seconds >= timeout):
-        return replace(own, code=None, timed_out=True, fault=f"timed out after {timeout:g} s")
-    if code == _SSH_ERROR and not ended:
+    if ended:
+        return with_expiry(replace(own, code=int(ended[1]), timed_out=False, fault=None), timeout)
+    if raw.code == _SSH_ERROR:
         return replace(own, code=None, fault="lost the connection")
-    return replace(own, code=code, timed_out=False, fault=None)
+    return with_expiry(own, timeout)
+
+
+def with_expiry(finished: Finished, timeout: float) -> Finished:
+    """Read a kill by the host's `timeout` program as the time-out that it is."""
+    if finished.timed_out or (finished.code == _KILLED and finished.seconds >= timeout):
+        return replace(finished, code=None, timed_out=True, fault=f"timed out after {timeout:g} s")
+    return finished

@@ -1,0 +1,115 @@
+"""The health checks that every target gets, and what to collect when they fail."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from harness.core.evidence import Check
+from harness.target.probes import check_of, run_checks
+from harness.target.process import Finished
+from harness.target.settings import HealthSettings
+from harness.target.ssh import Ssh
+
+_FAILED_UNITS = (
+    "[ ! -d /run/systemd/system ] || systemctl list-units --state=failed --plain --no-legend --full"
+)
+_SCANNER_DIGESTS = """
+program=$(command -v "$1") || { echo "$1 is not installed" >&2; exit 1; }
+sha256sum "$program" $(ldd "$program" 2>/dev/null | grep -o '/[^ ]*libopenscap[^ ]*')
+"""
+_DIAGNOSTICS = """
+export PATH="$PATH:/usr/sbin:/sbin" SYSTEMD_COLORS=0
+show() { echo "\\$ $*"; timeout 5 "$@" 2>&1 | tail -n 40 | cut -c -300; echo; }
+show systemctl status --failed --no-pager --lines=5
+show journalctl --boot --no-pager --quiet --priority=warning --lines=25
+show journalctl --boot --no-pager --quiet --identifier=sshd --identifier=sshd-session --lines=15
+show sshd -t
+show ss -ltn
+show df -hl
+"""
+_DIAGNOSTICS_CAP = 1 << 15
+
+
+class Baseline(Struct, frozen=True):
+    """The host before any fix, for later health checks to compare with."""
+
+    failed_units: tuple[str, ...]
+    scanner: Mapping[str, str]
+    """The SHA-256 of oscap and of its library, by path."""
+
+
+def baseline(ssh: Ssh, oscap: str) -> Baseline:
+    units = ssh.require(ssh.shell(_FAILED_UNITS), "list the failed units")
+    digests = ssh.require(ssh.shell(_SCANNER_DIGESTS, oscap), "find the scanner")
+    return Baseline(_units(units), _digests(digests))
+
+
+def check_health(ssh: Ssh, settings: HealthSettings, oscap: str, before: Baseline | None) -> list[Check]:
+    """Every check, or only login and sudo if one of those fails."""
+    checks = _check_access(ssh, settings.timeout)
+    if not all(check.ok for check in checks):
+        return checks
+    checks += run_checks(settings.check, timeout=settings.timeout, ssh=ssh)
+    if before is not None:
+        checks.append(_check_units(ssh.shell(_FAILED_UNITS, timeout=settings.timeout), before))
+        checks.append(_check_scanner(ssh.shell(_SCANNER_DIGESTS, oscap, timeout=settings.timeout), before))
+    return checks
+
+
+def diagnostics(ssh: Ssh) -> str:
+    """What a person would look at first. The shared connection often outlives a lock-out."""
+    for root in (True, False):
+        finished = ssh.run(["sh", "-c", _DIAGNOSTICS], timeout=30, root=root, cap=_DIAGNOSTICS_CAP)
+        if finished.stdout:
+            return finished.text.strip()
+        if finished.timed_out:
+            break
+    return f"No diagnostics: the command {finished.complaint}"
+
+
+def _check_access(ssh: Ssh, timeout: float) -> list[Check]:
+    """Both on a new login: an old session keeps groups that the user has since lost."""
+
+    def become_root() -> Finished:
+        return ssh.run(["id", "-u"], timeout=timeout, root=True, fresh=True)
+
+    login = root = become_root()
+    if not root.ok:
+        # Tell the two apart, which also forgives an sshd that was just restarting.
+        login = ssh.run(["true"], timeout=timeout, fresh=True)
+        if not login.ok:
+            return [check_of("login", login)]
+        root = become_root()
+    uid = root.text.strip()
+    return [
+        _compared("login", login, ""),
+        _compared("sudo", root, "" if uid == "0" else f"commands run as user {uid}, and not as root"),
+    ]
+
+
+def _check_units(listed: Finished, before: Baseline) -> Check:
+    new = [unit for unit in _units(listed) if unit not in before.failed_units]
+    return _compared("failed_units", listed, f"newly failed: {', '.join(new)}" if new else "")
+
+
+def _check_scanner(summed: Finished, before: Baseline) -> Check:
+    changed = sorted({path for path, _ in _digests(summed).items() ^ before.scanner.items()})
+    return _compared("scanner", summed, f"changed: {', '.join(changed)}" if changed else "")
+
+
+def _compared(name: str, finished: Finished, fault: str) -> Check:
+    """A check that needs its command to work, and to show no fault."""
+    if not finished.ok:
+        return check_of(name, finished)
+    return Check(name, ok=not fault, detail=fault, seconds=round(finished.seconds, 3))
+
+
+def _units(listed: Finished) -> tuple[str, ...]:
+    """A scope is somebody's login session, ours included, and no service of the host."""
+    names = (words[0] for line in listed.text.splitlines() if (words := line.lstrip("●* ").split()))
+    return tuple(name for name in names if not name.endswith(".scope"))
+
+
+def _digests(summed: Finished) -> dict[str, str]:
+    lines = (line.partition("  ") for line in summed.text.splitlines())
+    return {path: digest for digest, _, path in lines}

@@ -1,0 +1,41 @@
+"""Fetch the part of the target's journal that follows a mark."""
+
+from harness.target.ssh import Ssh
+
+_CAP = 16 << 20
+_SYNC = (
+    "export SYSTEMD_COLORS=0; timeout 10 journalctl --sync; boot=$(tr -d - </proc/sys/kernel/random/boot_id)"
+)
+_MARK = f'{_SYNC}; echo "$boot"; journalctl --no-pager --quiet --boot --lines=1 --show-cursor --output=cat'
+# `--after-cursor` loses an entry when combined with a filter, so `--cursor` it is. Each boot is read by
+# itself, because a cursor can mislead across boots, and the old one is gone if the journal is volatile.
+_SINCE = f"""{_SYNC}
+marked=$1 cursor=$2; shift 2; set -- journalctl --no-pager --all --output=json "$@"
+[ -z "$marked" ] || "$@" --boot="$marked" --cursor="$cursor"
+code=$?; [ "$marked" != "$boot" ] || exit $code
+exec "$@" --boot
+"""
+
+
+def mark(ssh: Ssh) -> str:
+    """Where the journal ends now: a boot id and a cursor. Empty if there is no journal to read."""
+    finished = ssh.shell(_MARK)
+    _, found, cursor = finished.text.rpartition("-- cursor: ")
+    return f"{finished.text.split()[0]} {cursor.strip()}" if finished.ok and found else ""
+
+
+def since(ssh: Ssh, start: str | None) -> bytes | None:
+    """The entries after a mark, or of this boot, as JSON lines. None if they cannot be read."""
+    if start == "":
+        return None
+    boot, _, cursor = (start or "").partition(" ")
+    finished = ssh.shell(_SINCE, boot, cursor, cap=_CAP)
+    if finished.truncated:  # Do not let a flood of chatter crowd out what matters.
+        finished = ssh.shell(_SINCE, boot, cursor, "--priority=warning", cap=_CAP)
+    elif not finished.stdout:  # There would be the marked entry, or those of the boot.
+        return None
+    if not finished.ok:
+        return None
+    complete_lines = finished.stdout.split(b"\n")[:-1]
+    marked = f'"{cursor}"'.encode()
+    return b"".join(line + b"\n" for line in complete_lines if not (cursor and marked in line))

@@ -1,0 +1,34 @@
+"""Run a fix script on the target."""
+
+from harness.target.process import Finished
+from harness.target.ssh import Ssh, with_expiry
+
+_OUTPUT_KEPT = 1 << 18
+_GRACE_SECONDS = 15
+# The script is a file, so that its commands cannot eat it from stdin, and is handed to its interpreter,
+# so that noexec does not matter. Output goes to files, since sshd would wait for a daemon to close a pipe.
+# All three are unlinked before the fix starts: however it ends, nothing is left.
+_RUNNER = f"""
+folder=$(mktemp -d) && cat >"$folder/fix" || exit
+exec 5>>"$folder/out" 6<"$folder/out" 7>>"$folder/err" 8<"$folder/err" 9<"$folder/fix"
+rm -r "$folder"; cd /; umask 022; export DEBIAN_FRONTEND=noninteractive
+{{ (exec timeout -s KILL "$@" /dev/fd/9 </dev/null >&5 2>&7 5>&- 6<&- 7>&- 8<&-); code=$?; }} 2>/dev/null
+tail -c {_OUTPUT_KEPT} <&6; tail -c {_OUTPUT_KEPT} <&8 >&2; exit $code
+"""
+
+
+def apply(ssh: Ssh, script: str, timeout: float) -> Finished:
+    """Run a script as root. When time is up, it and its children are killed on the host."""
+    finished = ssh.run(
+        ["sh", "-c", _RUNNER, "harness", f"{timeout:.3f}", *_interpreter(script)],
+        timeout=timeout + _GRACE_SECONDS,
+        stdin=script.encode(errors="replace"),
+        root=True,
+    )
+    return with_expiry(finished, timeout)
+
+
+def _interpreter(script: str) -> list[str]:
+    """A shebang as the kernel reads it: a program and at most one argument."""
+    first_line = script.partition("\n")[0].strip()
+    return (first_line[2:].split(maxsplit=1) if first_line.startswith("#!") else None) or ["bash"]

@@ -1,0 +1,57 @@
+"""One lab VM for the whole session, handed to each test in its pristine state."""
+
+import os
+
+import pytest
+
+from harness.errors import HarnessError
+from harness.lab import folder, image
+from harness.target import boot
+from harness.target.host import Host
+from harness.target.settings import HealthSettings
+from harness.target.snapshots import open_snapshots
+from harness.target.ssh import Ssh
+
+PRISTINE = "pristine"
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Call with the reason why a test cannot run here. CI sets HARNESS_REQUIRE_VM=1, so none skips."""
+    return pytest.fail if os.environ.get("HARNESS_REQUIRE_VM") == "1" else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def booted_lab(tmp_path_factory, unavailable):
+    # The name is too long for a socket's path, and has what ssh and QEMU would read as syntax.
+    place = tmp_path_factory.mktemp("lab") / f"a lab, 100% {'long ' * 20}name"
+    try:
+        try:
+            lab = folder.up(place)
+        except HarnessError as error:
+            if error.code != "lab_unavailable":
+                raise
+            unavailable(error.message)
+        open_snapshots(lab.target.snapshots).save(PRISTINE)
+        yield lab
+    finally:
+        folder.down(place)
+
+
+@pytest.fixture
+def lab(booted_lab):
+    """The `Lab`, just as it booted, with no snapshot but `pristine`. Its folder is shared between tests."""
+    snapshots = open_snapshots(booted_lab.target.snapshots)
+    snapshots.restore(PRISTINE)
+    for name in set(snapshots.names()) - {PRISTINE}:
+        snapshots.delete(name)
+    with Ssh(booted_lab.target) as ssh:
+        assert boot.reconnect(ssh)
+    return booted_lab
+
+
+@pytest.fixture
+def host(lab):
+    """A `Host` on the lab, with only the built-in health checks."""
+    with Host(lab.target, HealthSettings(), lab.scan) as host:
+        yield host
