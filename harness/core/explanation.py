@@ -25,11 +25,13 @@ class Cause(StrEnum):
     FORBIDDEN = "forbidden"
     """A file, package, unit, mount or other `subject` must be absent."""
     WRONG_FILE = "wrong_file"
-    """The fix wrote the setting to `path`, which the check does not read."""
+    """The fix wrote the setting to `fix_path`, which the check does not read."""
     PATTERN_MISSED = "pattern_missed"
-    """The fix wrote `line` to a file that the check reads, but `pattern` does not match it."""
+    """The fix wrote `fix_line` to a file that the check reads, but `pattern` does not match it."""
     NO_EFFECT = "no_effect"
     """The fix spells out what is wanted, yet the scan did not see it."""
+    UNMET_CONDITION = "unmet_condition"
+    """The check asks for something that no setting changes, such as another operating system."""
     SCANNER_ERROR = "scanner_error"
     NOT_APPLICABLE = "not_applicable"
     NOT_CHECKED = "not_checked"
@@ -70,12 +72,17 @@ class Finding(Struct, frozen=True):
     """The scanner's pattern for a line, in Perl syntax."""
     example: str | None = None
     """Text that was checked to match `pattern` and to hold a wanted value."""
+    example_has_placeholder: bool = False
+    """The pattern leaves part of `example` open, such as a host name, and a stand-in fills it."""
     line: str | None = None
     """The offending line as it stands in `path`."""
     attribute: str | None = None
     """What `value` is the value of: `mode`, `user_id`, `mount_options`, `ActiveState`."""
     value: str | None = None
     """A value that would be accepted: `0600`, `1`, `noexec`."""
+    fix_path: str | None = None
+    fix_line: str | None = None
+    """The line of the fix that came nearest, which it wrote to `fix_path`."""
     other_rule: str | None = None
     """The rule whose setting this is, if not the one explained."""
     option: int = 0

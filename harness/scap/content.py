@@ -42,6 +42,8 @@ class Rule(Struct, frozen=True):
     groups: tuple[str, ...]
     """The ids of the groups around it, innermost first."""
     check_systems: tuple[str, ...]
+    check_names: tuple[str, ...]
+    """What its checks name, such as an OVAL definition."""
     fix: tuple[str | Substitution, ...]
     fix_needs_reboot: bool
 
@@ -121,6 +123,7 @@ def _rule(element: Element) -> Rule:
         platforms=_platforms(element),
         groups=groups,
         check_systems=tuple(check.get("system", "") for check in element.iter(f"{ns}check")),
+        check_names=tuple(ref.get("name", "") for ref in element.iter(f"{ns}check-content-ref")),
         fix=() if fix is None else _fix_parts(fix),
         fix_needs_reboot=fix is not None and fix.get("reboot") in ("true", "1"),
     )

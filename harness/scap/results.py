@@ -13,6 +13,8 @@ from harness.errors import HarnessError
 from harness.readers.source import Source, name_of
 from harness.scap import xml
 from harness.scap.content import XCCDF, Content, aliases_of, xccdf_tags
+from harness.scap.oval_report import OvalReport
+from harness.scap.platforms import Platforms
 from harness.scap.xml import Element, local_name, namespace, text_of
 
 _ARF = "{http://scap.nist.gov/schema/asset-reporting-format/1.1}"
@@ -87,8 +89,9 @@ class Results:
     rules: Mapping[str, RuleResult]
     set_values: Mapping[str, str]
     content: Content
-    oval: Mapping[str, Element]
-    """The `oval_results` elements that belong to this host, by report id."""
+    oval: Mapping[str, OvalReport]
+    """The OVAL results that belong to this host, by report id."""
+    platforms: Platforms
     is_arf: bool
 
     def find(self, name: str) -> RuleResult:
@@ -102,6 +105,16 @@ class Results:
                 f"scan with a profile that has it, or with --rule {found.rule}",
             )
         return found
+
+    def own_aliases(self, rule: RuleResult) -> list[str]:
+        """The CCE and STIG ids that name this rule and no other."""
+        others = (other for other in self.rules.values() if other is not rule)
+        shared = {alias for other in others for alias in other.aliases}
+        return [alias for alias in rule.aliases if alias not in shared]
+
+    @property
+    def outcomes(self) -> dict[str, Result]:
+        return {id_: rule.result for id_, rule in self.rules.items()}
 
     def fix_script(self, rule: str) -> str | None:
         """The content's own shell fix for a rule, with the values of this scan filled in."""
@@ -139,6 +152,7 @@ def read_results(source: Source, host: str | None = None) -> Results:
         set_values={item.get("idref", ""): item.text or "" for item in scan.iterchildren(f"{ns}set-value")},
         content=content,
         oval=_oval_reports(root, assets, scanned_host, several_hosts=_count_hosts(scans, assets) > 1),
+        platforms=Platforms(root),
         is_arf=root.tag == f"{_ARF}asset-report-collection",
     )
 
@@ -147,7 +161,7 @@ def _test_results(root: Element, name: str) -> list[Element]:
     """Look only where the schemas put a TestResult, so that one planted in metadata counts for nothing."""
     tags = xccdf_tags("TestResult", "Benchmark")
     if root.tag == f"{_ARF}asset-report-collection":
-        holders = [item for item in root.iterfind(f"{_ARF}reports/{_ARF}report/{_ARF}content/*")]
+        holders = root.findall(f"{_ARF}reports/{_ARF}report/{_ARF}content/*")
     else:
         holders = [root]
     scans = [
@@ -165,7 +179,7 @@ def _test_results(root: Element, name: str) -> list[Element]:
         "asset-report-collection": "an ARF with no XCCDF results",
         "oval_results": "OVAL results alone, with no XCCDF rule results",
         "Tailoring": "a tailoring file, with no results",
-    }.get(local_name(root)) or f"not XCCDF or ARF results (its root is {root.tag})"
+    }.get(local_name(root)) or f"not XCCDF or ARF results (its root is {root.tag!s})"
     raise HarnessError(
         "results_empty", f"{name} is {kind}; give the output of oscap xccdf eval --results-arf"
     )
@@ -210,7 +224,7 @@ def _latest_of_host(
 
 def _oval_reports(
     root: Element, assets: Mapping[str, str], host: str | None, *, several_hosts: bool
-) -> dict[str, Element]:
+) -> dict[str, OvalReport]:
     reports = {}
     for report in root.iterfind(f"{_ARF}reports/{_ARF}report"):
         oval, id_ = report.find(f"{_ARF}content/{_OVAL_RESULTS}"), report.get("id", "")
@@ -220,7 +234,7 @@ def _oval_reports(
             about = assets.get(id_) or text_of(oval.find("{*}results//{*}primary_host_name"))
             if about.casefold() != (host or "").casefold():
                 continue
-        reports[id_] = oval
+        reports[id_] = OvalReport(oval)
     return reports
 
 

@@ -1,0 +1,125 @@
+"""Explain a rule whose OVAL check did not pass."""
+
+from collections.abc import Sequence
+
+from harness.core.explanation import Cause, Finding
+from harness.core.fix import Action, Change
+from harness.core.names import short_name
+from harness.explain.checks import Check, objects_of, tests_of
+from harness.explain.culprits import Culprit, Way, ways_to_pass
+from harness.explain.faults import Fault, Kind, fault_of
+from harness.explain.goal import Goal, pattern_of
+from harness.explain.lines import remark_on_lines
+from harness.explain.near_misses import WRITES, with_fix_actions, with_fix_lines
+from harness.explain.places import Places
+from harness.explain.reach import footprint_of
+from harness.explain.remark import Remark
+from harness.explain.running import with_lag
+from harness.explain.things import remark_on_things
+from harness.explain.wording import clip, listed, quote, visible
+from harness.scap.oval import Definition, Test
+from harness.scap.results import Results, RuleResult
+
+_MOST_CULPRITS = 40
+_ON_FILES = (*WRITES, Action.DELETE, Action.MODE, Action.OWNER)
+
+
+class Failure:
+    """`remarks` are the nearest way to a pass, and each of `alternatives` is another."""
+
+    def __init__(
+        self, results: Results, rule: RuleResult, checks: list[Check], changes: Sequence[Change]
+    ) -> None:
+        self._results = results
+        self._rule = rule
+        self._changes = changes
+        self._tests = tests_of(checks)
+        self._remarked: dict[Culprit, Remark] = {}
+        ways = [ways for check in checks if (ways := ways_to_pass(check, self._is_touched))]
+        self.remarks = self._remarks(tuple(culprit for options in ways for culprit in options[0]))
+        self.alternatives = [self._remarks(way) for way in ways[0][1:]] if len(ways) == 1 else []
+
+    def other_ways(self) -> list[str]:
+        """A line on what each alternative asks that the nearest way does not."""
+        lines = []
+        for remarks in self.alternatives:
+            fresh = [remark.finding for remark in remarks if remark not in self.remarks]
+            asked = listed((f"{clip(item.place, 100)}: {self._in_short(item)}" for item in fresh), 2)
+            lines += [f"Also accepted: {asked}."] if fresh else []
+        return list(dict.fromkeys(lines))[:2]
+
+    def stray_fix(self) -> list[str]:
+        """A line on a fix that changed only files that the check does not read."""
+        paths = [change.subject for change in self._changes if change.action in _ON_FILES]
+        if not paths or any(remark.finding.fix_line for remark in self.remarks):
+            return []
+        footprint = footprint_of(objects_of(self._tests))
+        if any(path is None or footprint.reads(path) for path in paths):
+            return []
+        changed = listed(visible(path) for path in paths if path)
+        return [f"Your fix changed {changed}, which this check does not read."]
+
+    def _in_short(self, finding: Finding) -> str:
+        known = any(finding.wanted == remark.finding.wanted and finding.example for remark in self.remarks)
+        return "the same line" if known else clip(finding.wanted, 140)
+
+    def _is_touched(self, test: Test) -> bool:
+        paths = [change.subject for change in self._changes if change.action in _ON_FILES and change.subject]
+        return bool(paths) and any(map(Places.of(test.object).covers, paths))
+
+    def _remarks(self, way: Way) -> list[Remark]:
+        for culprit in way[:_MOST_CULPRITS]:
+            if culprit not in self._remarked:
+                self._remarked[culprit] = self._remark(culprit)
+        remarks = (self._remarked[culprit] for culprit in way[:_MOST_CULPRITS])
+        unique = {(r.finding.place, r.finding.wanted, r.finding.pattern, r.finding.found): r for r in remarks}
+        return sorted(with_lag(list(unique.values()), self._tests, self._changes), key=_urgency)
+
+    def _remark(self, culprit: Culprit) -> Remark:
+        definition = culprit.trail[-1]
+        if culprit.test is None:
+            return _on_condition(definition, culprit.want)
+        fault = fault_of(culprit.test, culprit.want, self._tests)
+        remark = with_fix_actions(self._worded(fault), self._changes)
+        other = self._other_rule(culprit)
+        note = other and f"That belongs to another rule, {visible(other)}, which this check includes."
+        return remark.noting(note).amended(
+            other_rule=other,
+            definition_id=definition.id,
+            test_id=fault.test.id,
+            object_id=fault.object.id or None,
+            state_ids=tuple(state.id for state in fault.demand.states),
+        )
+
+    def _worded(self, fault: Fault) -> Remark:
+        if fault.kind is Kind.UNREADABLE or pattern_of(fault.object) is None:
+            return remark_on_things(fault)
+        goal = Goal(fault)
+        return with_fix_lines(remark_on_lines(goal, self._tests), goal, self._changes, self._tests)
+
+    def _other_rule(self, culprit: Culprit) -> str | None:
+        owners = (
+            rule.id
+            for definition in reversed(culprit.trail[1:])
+            for rule in self._results.content.rules.values()
+            if definition.id in rule.check_names and rule.id != self._rule.rule
+        )
+        return next(map(short_name, owners), None)
+
+
+def _on_condition(definition: Definition, want: bool) -> Remark:
+    wanted = f"{quote(definition.title or definition.id)} to be {str(want).lower()}"
+    found = str(not want).lower()
+    finding = Finding(Cause.UNMET_CONDITION, "this system", wanted, found, definition_id=definition.id)
+    note = "That is a fact of the system or of the profile, and nothing that a fix should change."
+    return Remark(f"The check needs {wanted}, and here it is {found}.", finding, (note,))
+
+
+def _urgency(remark: Remark) -> tuple[bool, bool, bool]:
+    """First what no fix can mend, then what the fix or the host nearly got right, and last what is unknown."""
+    finding = remark.finding
+    return (
+        finding.cause is not Cause.UNMET_CONDITION,
+        finding.cause is Cause.SCANNER_ERROR,
+        not (finding.fix_line or finding.line or finding.other_rule),
+    )

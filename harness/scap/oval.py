@@ -1,0 +1,141 @@
+"""One OVAL check as plain values: what it asks for, joined with what the scan collected.
+
+Parts are shared, so the values form a graph without cycles, and they compare by identity.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+Fields = Mapping[str, tuple[str, ...]]
+
+
+class Outcome(StrEnum):
+    TRUE = "true"
+    FALSE = "false"
+    ERROR = "error"
+    UNKNOWN = "unknown"
+    NOT_EVALUATED = "not evaluated"
+    NOT_APPLICABLE = "not applicable"
+    UNRECORDED = "unrecorded"
+    """Not one of OVAL's values: thin results leave the outcome out."""
+
+    @classmethod
+    def of(cls, truth: bool) -> Outcome:
+        return cls.TRUE if truth else cls.FALSE
+
+    def negated(self) -> Outcome:
+        return {Outcome.TRUE: Outcome.FALSE, Outcome.FALSE: Outcome.TRUE}.get(self, self)
+
+
+class Item(Struct, frozen=True, eq=False):
+    """Something found on the host. It has no fields if the results leave out the system's data."""
+
+    fields: Fields
+    outcome: Outcome = Outcome.NOT_EVALUATED
+
+    def get(self, name: str) -> str:
+        return next(iter(self.fields.get(name, ())), "")
+
+
+class Component(Struct, frozen=True, eq=False):
+    """A step in computing a variable: a literal, a reference, or a function of further steps."""
+
+    function: str
+    attributes: Mapping[str, str]
+    text: str = ""
+    arguments: tuple[Component, ...] = ()
+    variable: Variable | None = None
+    object: Object | None = None
+
+
+class Variable(Struct, frozen=True, eq=False):
+    id: str
+    values: tuple[str, ...]
+    """As the content or the results give them. oscap records only some of those that it computes."""
+    external: bool = False
+    component: Component | None = None
+
+
+class Entity(Struct, frozen=True, eq=False):
+    """A comparison of one field with a text or a variable."""
+
+    name: str
+    text: str = ""
+    variable: Variable | None = None
+    operation: str = "equals"
+    datatype: str = "string"
+    var_check: str = "all"
+    entity_check: str = "all"
+
+
+class State(Struct, frozen=True, eq=False):
+    id: str
+    entities: tuple[Entity, ...]
+    operator: str = "AND"
+
+
+class Filter(Struct, frozen=True, eq=False):
+    state: State
+    include: bool
+
+
+class Object(Struct, frozen=True, eq=False):
+    """Where a test looks: a query of its own (`entities`), or a set of other objects (`members`)."""
+
+    id: str
+    kind: str
+    """The test type without its suffix: `textfilecontent54`, `file`, `dpkginfo`."""
+    entities: Mapping[str, Entity] = {}
+    behaviors: Mapping[str, str] = {}
+    filters: tuple[Filter, ...] = ()
+    members: tuple[Object, ...] = ()
+    set_operator: str = "UNION"
+    flag: str | None = None
+    """How collecting went: `complete`, `does not exist`, `error`. None if that is not recorded."""
+    messages: tuple[str, ...] = ()
+    items: tuple[Item, ...] = ()
+
+
+class Test(Struct, frozen=True, eq=False):
+    id: str
+    comment: str
+    object: Object
+    states: tuple[State, ...]
+    existence: str
+    check: str
+    state_operator: str
+    outcome: Outcome
+    items: tuple[Item, ...]
+
+
+class Definition(Struct, frozen=True):
+    id: str
+    title: str
+    purpose: str
+    """OVAL's class: `compliance`, `inventory`, `patch`, `vulnerability`."""
+
+
+class Node(Struct, frozen=True, eq=False):
+    """A node of the result tree: a test, a whole definition, or criteria. `outcome` is already negated."""
+
+    outcome: Outcome
+    negate: bool = False
+    operator: str = "AND"
+    children: tuple[Node, ...] = ()
+    test: Test | None = None
+    definition: Definition | None = None
+
+    def tests(self) -> list[Test]:
+        """Every test at or below this node, once, in the order of the content."""
+        return list(dict.fromkeys(node.test for node in self._walk(set()) if node.test))
+
+    def _walk(self, seen: set[Node]) -> Iterator[Node]:
+        seen.add(self)
+        yield self
+        for child in self.children:
+            if child not in seen:
+                yield from child._walk(seen)
