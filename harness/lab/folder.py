@@ -77,9 +77,9 @@ class Lab(Struct, frozen=True):
 def up(folder: Path, say: Callable[[str], None] = lambda _: None) -> Lab:
     """Boot the folder's lab, building whatever is missing, and return once it has started up."""
     lab = Lab(folder.resolve())
-    image.check_prerequisites()
     with _plain_errors(lab):
         _check_usable(lab)
+        image.check_prerequisites()
         lab.folder.mkdir(parents=True, exist_ok=True)
         with _locked(lab):
             if not qemu.running_pid(lab.vm):

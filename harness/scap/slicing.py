@@ -16,11 +16,12 @@ from harness.scap.xml import Element, local_name
 _OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
 _OCIL = "http://scap.nist.gov/schema/ocil/2.0"
 _RULE, _GROUP = xccdf_tags("Rule"), xccdf_tags("Group")
-_ITEMS = frozenset([*xccdf_tags("Rule", "Group", "Value"), "{http://cpe.mitre.org/language/2.0}platform"])
+_ITEMS = frozenset(xccdf_tags("Rule", "Group", "Value"))
 _ITEM_LISTS = frozenset(
     [
         *(f"{{{_OVAL}}}{name}" for name in ("definitions", "tests", "objects", "states", "variables")),
         *(f"{{{_OCIL}}}{name}" for name in ("questionnaires", "test_actions", "questions")),
+        "{http://cpe.mitre.org/language/2.0}platform-specification",
     ]
 )
 # A slice selects its rules itself, as `--rule` does from oscap 1.3.6 on. No signature would still hold.
@@ -110,6 +111,8 @@ class DataStream:
         if element not in self._holders:
             return copy.deepcopy(element)
         shell = etree.Element(element.tag, element.attrib, nsmap=element.nsmap)
+        # oscap can skip an element that follows another with no whitespace between them.
+        shell.text, shell.tail = element.text, element.tail
         shell.extend(
             self._pruned(child, kept) for child in element if child in kept or child not in self._items
         )

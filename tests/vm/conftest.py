@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness.errors import HarnessError
-from harness.lab import folder, image
+from harness.lab import folder
 from harness.target import boot
 from harness.target.host import Host
 from harness.target.settings import HealthSettings

@@ -1,0 +1,69 @@
+"""The lab's care for other people's files. tests/vm has it booted."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import config
+from harness.cli.main import run
+from harness.errors import HarnessError
+from harness.lab import folder, image
+
+TEMPLATE = Path(folder.__file__).with_name("harness.toml")
+
+
+@pytest.fixture
+def stopped(tmp_path):
+    """What a lab leaves when the machine under it is switched off."""
+    lab = folder.Lab(tmp_path / "lab")
+    lab.vm.mkdir(parents=True)
+    lab.marker.write_text("# Written by `harness lab up`.\n")
+    lab.config.write_bytes(TEMPLATE.read_bytes())
+    folder.write_ssh_config(lab.ssh_config, lab.vm, 2222)
+    return lab
+
+
+def test_the_config_as_written_describes_the_lab(stopped):
+    loaded = config.load(stopped.config)
+    assert (loaded.target, loaded.scan) == (stopped.target, stopped.scan)
+    assert [check.name for check in loaded.health.check] == ["nginx", "home page"]
+
+
+@pytest.mark.parametrize("name", ["harness.toml", "ssh_config", "vm/disk.qcow2"])
+def test_a_folder_with_somebody_elses_files_is_left_alone(name):
+    theirs = Path("place", name)
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("mine")
+    with pytest.raises(HarnessError, match="not the lab's own"):
+        folder.up(Path("place"))
+    assert not folder.down(Path("place"))
+    assert theirs.read_text() == "mine"
+
+
+def test_missing_packages_are_named(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(HarnessError, match=r"apt-get install qemu-system-x86 .*mmdebstrap|needs Linux"):
+        image.check_prerequisites()
+
+
+def test_down_removes_an_untouched_lab_altogether(stopped, capsys):
+    for removed in (True, False):
+        assert run(["lab", "down", "--dir", "lab", "--json"]) == 0
+        assert json.loads(capsys.readouterr().out)["removed"] is removed
+        assert not stopped.folder.exists()
+
+
+def test_down_keeps_an_edited_config_and_other_files(stopped):
+    stopped.config.write_text(TEMPLATE.read_text() + "# mine\n")
+    (stopped.folder / "notes").touch()
+    assert folder.down(stopped.folder)
+    assert sorted(path.name for path in stopped.folder.iterdir()) == ["harness.toml", "notes"]
+
+
+def test_down_spares_a_process_that_has_inherited_a_stale_id(stopped):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as bystander:
+        (stopped.vm / "qemu.pid").write_text(str(bystander.pid))
+        assert folder.down(stopped.folder)
+        assert bystander.communicate(b"still here")[0] == b"still here"

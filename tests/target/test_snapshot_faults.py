@@ -1,0 +1,74 @@
+"""What goes wrong around a back end. tests/vm/test_snapshots.py has them at work."""
+
+import socket
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness.errors import HarnessError
+from harness.target.settings import CommandSettings, QmpSettings
+from harness.target.snapshots import open_snapshots
+
+ON_FILES = {"save": "mkdir s-{name}", "restore": ("test", "-d", "s-{name}"), "delete": "rmdir s-{name}"}
+
+
+@pytest.fixture
+def listener():
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("qmp.sock")
+        server.listen()
+        yield server
+
+
+def qmp(timeout=30):
+    return open_snapshots(QmpSettings(socket=Path("qmp.sock"), timeout=timeout))
+
+
+def test_a_missing_socket_is_named():
+    with pytest.raises(HarnessError, match=r"qmp\.sock: No such file"):
+        qmp().names()
+
+
+def test_a_monitor_that_is_taken_times_out(listener):
+    with pytest.raises(HarnessError, match="another client"):
+        qmp(timeout=0.1).names()
+
+
+@pytest.mark.parametrize(
+    ("greeting", "complaint"),
+    [(b"QEMU monitor - type 'help'\r\n", "does not speak QMP"), (b"", "closed the connection")],
+)
+def test_a_peer_that_is_no_qmp_monitor_is_an_error(listener, greeting, complaint):
+    def greet():
+        with listener.accept()[0] as client:
+            client.sendall(greeting)
+
+    threading.Thread(target=greet, daemon=True).start()
+    with pytest.raises(HarnessError, match=complaint):
+        qmp().names()
+
+
+def test_commands_without_a_list_still_replace_and_forgive_a_missing_snapshot():
+    snapshots = open_snapshots(CommandSettings(**ON_FILES))
+    assert snapshots.names() is None
+    snapshots.save("good")
+    snapshots.save("good")
+    snapshots.restore("good")
+    snapshots.delete("good")
+    snapshots.delete("good")
+    with pytest.raises(HarnessError, match="`restore` exited 1"):
+        snapshots.restore("good")
+
+
+def test_a_failure_to_delete_what_was_saved_is_an_error():
+    snapshots = open_snapshots(CommandSettings(**ON_FILES | {"delete": "echo locked; false"}))
+    snapshots.save("good")
+    with pytest.raises(HarnessError, match="`delete` exited 1: locked"):
+        snapshots.delete("good")
+
+
+def test_a_command_that_hangs_is_an_error():
+    snapshots = open_snapshots(CommandSettings(**ON_FILES | {"restore": "sleep 600"}, timeout=0.1))
+    with pytest.raises(HarnessError, match="timed out"):
+        snapshots.restore("good")
