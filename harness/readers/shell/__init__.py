@@ -48,7 +48,8 @@ def changes_of(script: str) -> tuple[Change, ...]:
         steps = [] if other_language(script) else steps_of(script)
     except Unreadable:
         return ()
-    return tuple(lasting_changes(steps, Scratch(steps)))
+    scratch = Scratch(steps)
+    return tuple(lasting_changes(scratch.steps, scratch))
 
 
 def text_digest(script: str) -> str:

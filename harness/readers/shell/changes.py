@@ -1,14 +1,16 @@
 """What a script's steps leave on the host, with nothing in it that only running them would tell."""
 
+from itertools import islice
+
 from msgspec import structs
 
 from harness.core.fix import Action, Change
 from harness.readers.shell.command import Step
-from harness.readers.shell.effects import copies_of, effects_of
+from harness.readers.shell.effects import copy_of, effects_of
 from harness.readers.shell.scratch import Scratch
 from harness.readers.shell.values import is_known
 
-_MOST_STAGED = 10_000
+_MOST_STAGED = 1000
 _CONTENT = (Action.WRITE, Action.APPEND, Action.EDIT)
 
 
@@ -17,28 +19,27 @@ def lasting_changes(steps: list[Step], scratch: Scratch) -> list[Change]:
     changes: list[Change] = []
     staged: dict[str, list[Change]] = {}
     for step in steps:
-        sources = {} if step.command.name == "ln" else {b: a for a, b in copies_of(step.command)}
+        copy = None if step.command.name == "ln" else copy_of(step.command)
+        read = copy[:1] if copy else step.stdin.files
         for change in effects_of(step):
             path = change.subject or ""
-            read = [sources[path]] if path in sources else step.stdin.files
             brought = [earlier for source in read for earlier in staged.get(source, [])][:_MOST_STAGED]
             results = _with_staged(change, brought) if change.action in _CONTENT else [change]
             if not scratch.is_temporary(path):
                 changes += results
-            elif change.action is Action.WRITE:
-                staged[path] = results
-            elif change.action is Action.EDIT:  # It may have altered any of the lines so far.
-                staged[path] = [
-                    *(c for c in staged.get(path, []) if not c.lines or c.action is Action.EDIT),
-                    change,
-                ]
-            elif change.action is not Action.DELETE:
-                staged.setdefault(path, []).extend(results)
+            else:
+                staged[path] = (_surviving(staged.get(path, []), change.action) + results)[:_MOST_STAGED]
     return [_certain(change) for change in changes]
 
 
+def _surviving(staged: list[Change], action: Action) -> list[Change]:
+    """A write replaces the lines so far, and an edit may have altered any of them."""
+    lost = {Action.WRITE: _CONTENT, Action.EDIT: (Action.WRITE, Action.APPEND)}.get(action, ())
+    return [change for change in staged if change.action not in lost]
+
+
 def _with_staged(change: Change, staged: list[Change]) -> list[Change]:
-    lines = tuple(line for earlier in staged for line in earlier.lines)[:_MOST_STAGED]
+    lines = islice((line for earlier in staged for line in earlier.lines), _MOST_STAGED)
     kept = (Action.MODE, Action.OWNER) if change.command == "mv" else ()
     attributes = [structs.replace(c, subject=change.subject) for c in staged if c.action in kept]
     return [structs.replace(change, lines=(*lines, *change.lines)), *attributes]

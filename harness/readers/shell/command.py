@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import Struct
 
 from harness.readers.shell import sed
-from harness.readers.shell.programs import AWKS, PROGRAMS, READ_ONLY, Program
+from harness.readers.shell.programs import AWKS, COPIERS, PROGRAMS, READ_ONLY, Program
 from harness.readers.shell.values import Stream, is_known
 
 Option = tuple[str, str]
@@ -46,14 +46,17 @@ class Step(Struct, frozen=True):
 
 
 def program_name(word: str) -> str:
-    """Drop the directory, unless it is all that says what the program is, as in `/etc/init.d/ssh`."""
-    return word if word.startswith("/etc/") or not is_known(word) else posixpath.basename(word)
+    """Drop the directory, unless it tells the program apart, as in `/etc/init.d/ssh` or `./fix.sh`."""
+    is_local = word.startswith(("/etc/", "/tmp/", "/var/tmp/", "./")) and "/bin/" not in word
+    return word if is_local else posixpath.basename(word)
 
 
 def command_of(name: str, arguments: Sequence[str], resolve: Callable[[str], str]) -> Command:
     """`resolve` turns a path into its absolute form."""
     if name in ("find", "[", "test"):  # Their arguments are an expression, in which order matters.
         return Command(name, (), tuple(arguments))
+    if name == "tar" and arguments and not _is_option(arguments[0]):
+        arguments = ["-" + arguments[0], *arguments[1:]]
     options, operands = _split(name, arguments)
     program = PROGRAMS.get(name, Program())
     options = [option for option in options if option[0] not in program.idle.split()]
@@ -61,6 +64,9 @@ def command_of(name: str, arguments: Sequence[str], resolve: Callable[[str], str
     if program.paths_from is not None:
         first = 0 if {"reference", "e"} & {key for key, _ in options} else program.paths_from
         operands[first:] = [path if path == "-" else resolve(path) for path in operands[first:]]
+    if name in COPIERS:
+        options = [(key, resolve(value) if key == "t" else value) for key, value in options]
+    name = resolve(name) if name.startswith("./") else name
     return Command(name, tuple(sorted(options, key=lambda option: option[0])), tuple(operands))
 
 
@@ -156,10 +162,10 @@ def _respelled(name: str, options: list[Option], operands: list[str]) -> tuple[l
             if not parts:
                 parts, operands = operands[:1], operands[1:]
             options = [*(o for o in options if o[0] != "e"), ("e", sed.spelling("\n".join(parts)))]
+        case "cp" | "mv" | "install" | "ln" if operands[1:] and operands[-1].endswith(("/", "/.")):
+            options, operands = [*options, ("t", operands[-1])], operands[:-1]
         case "chmod" if operands:
             operands = [_mode(operands[0]), *operands[1:]]
-        case "install" | "mkdir":
-            options = [(key, _mode(value) if key == "m" else value) for key, value in options]
         case "mount":
             options = [(key, ",".join(sorted(value.split(",")))) for key, value in options]
         case "systemctl":
@@ -167,6 +173,8 @@ def _respelled(name: str, options: list[Option], operands: list[str]) -> tuple[l
         case "sysctl":
             operands = [value for key, value in options if key == "p" and value] + operands
             options = [(key, "" if key == "p" else value) for key, value in options]
+    if name in ("install", "mkdir"):
+        options = [(key, _mode(value) if key == "m" else value) for key, value in options]
     return options, operands
 
 

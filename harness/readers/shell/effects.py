@@ -6,13 +6,11 @@ import re
 from harness.core.fix import Action, Change
 from harness.readers.shell import sed
 from harness.readers.shell.command import Command, Step
-from harness.readers.shell.programs import AWKS, PACKAGE_MANAGERS
+from harness.readers.shell.programs import AWKS, COPIERS, PACKAGE_MANAGERS
 
-COPIERS = frozenset(["cp", "mv", "install", "rsync", "ln"])
 _PACKAGE_OPTIONS = {"i": "install", "U": "install", "r": "remove", "e": "remove", "P": "purge"}
 _PACKAGE_VERBS = {"in": "install", "add": "install", "rm": "remove", "erase": "remove", "del": "remove"}
-_VERB = re.compile(r"[A-Za-z-][\w-]*")
-_FOLDER = re.compile(r".*\.d|/(tmp|root|etc|var/tmp|var/backups|etc/(ssh|security|default))|.*/backups?|~|\.")
+_VERB = re.compile(r"-*[A-Za-z][\w-]*")
 
 
 def effects_of(step: Step) -> list[Change]:
@@ -23,20 +21,12 @@ def effects_of(step: Step) -> list[Change]:
     return found or [Change(Action.OTHER, command.name, value=_verb(command))]
 
 
-def copies_of(command: Command) -> list[tuple[str, str]]:
-    """Each source of `cp` or the like, with the path that it gets."""
-    if (
-        command.name not in COPIERS
-        or not command.operands
-        or (command.name == "install" and command.has("d"))
-    ):
-        return []
-    *sources, target = command.operands
-    if folder := command.option("t"):
-        sources, target = list(command.operands), folder
-    if folder or len(sources) > 1 or (_FOLDER.fullmatch(target) and not command.has("r", "T")):
-        return [(source, posixpath.join(target, posixpath.basename(source))) for source in sources]
-    return [(source, target) for source in sources]
+def copy_of(command: Command) -> tuple[str, str] | None:
+    """The source of `cp` or the like, and the path that it makes."""
+    match command.operands:
+        case [source, target] if command.name in COPIERS and not command.has("d"):
+            return source, target
+    return None
 
 
 def _written(step: Step) -> list[Change]:
@@ -66,11 +56,14 @@ def _on_files(command: Command) -> list[Change]:
             return [Change(Action.WRITE, name, path)]
         case "touch" | "mkdir" | "install" if name != "install" or command.has("d"):
             return [c for p in paths for c in (Change(Action.CREATE, name, p), *_given(command, p))]
-    changes = []
-    for source, target in copies_of(command):
-        changes += [Change(Action.WRITE, command.option("backup") or name, target), *_given(command, target)]
-        changes += [Change(Action.DELETE, name, source)] if name == "mv" else []
-    return changes
+    if not (copy := copy_of(command)):
+        return []
+    moved = [Change(Action.DELETE, name, copy[0])] if name == "mv" else []
+    return [
+        Change(Action.WRITE, command.option("backup") or name, copy[1]),
+        *_given(command, copy[1]),
+        *moved,
+    ]
 
 
 def _given(command: Command, path: str) -> list[Change]:
@@ -125,5 +118,7 @@ def _verb(command: Command) -> str | None:
     """What says most about the run of some other program: its first operand, or else its first option."""
     if command.name == "find":
         return "-delete"
+    if command.name in AWKS:
+        return None
     options = [("-" if len(key) == 1 else "--") + key for key, _ in command.options]
     return next((word for word in (*command.operands[:1], *options) if _VERB.fullmatch(word)), None)

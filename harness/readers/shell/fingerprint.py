@@ -2,9 +2,7 @@
 
 import json
 
-from msgspec import structs
-
-from harness.readers.shell.command import Step
+from harness.readers.shell.command import Command, Step
 from harness.readers.shell.scratch import Scratch
 from harness.readers.shell.values import digest, joined, rewritten
 
@@ -16,7 +14,9 @@ def digest_of(steps: list[Step], scratch: Scratch) -> str:
         """A scratch file goes by the order of its first use."""
         prefix = word[:3] if word.startswith(("if=", "of=")) else ""
         path = word.removeprefix(prefix)
-        return f"{prefix}\0{numbers.setdefault(path, len(numbers))}" if scratch.is_scratch(path) else word
+        if not (part := scratch.arbitrary_part(path)):
+            return word
+        return f"{prefix}\0{numbers.setdefault(part, len(numbers))}{path.removeprefix(part)}"
 
     described = [
         [
@@ -33,7 +33,7 @@ def _merged(steps: list[Step]) -> list[Step]:
     runs: list[list[Step]] = []
     for step in steps:
         first = runs[-1][0].command if runs else None
-        if first and first.name in (">", ">>") and step.command == structs.replace(first, name=">>"):
+        if first and first.name in (">", ">>") and step.command == Command(">>", (), first.operands):
             runs[-1].append(step)
         else:
             runs.append([step])

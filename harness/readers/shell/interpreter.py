@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from tree_sitter import Node
 
@@ -10,7 +11,7 @@ from harness.readers.shell.command import Step, program_name
 from harness.readers.shell.invocation import found_commands, inner_script, unwrapped
 from harness.readers.shell.machine import Machine
 from harness.readers.shell.redirection import Redirections
-from harness.readers.shell.scope import Variables, either
+from harness.readers.shell.scope import Variables, computed, either
 from harness.readers.shell.syntax import parse, text_of
 from harness.readers.shell.values import Stream, is_known, joined, unknown
 
@@ -27,6 +28,10 @@ def steps_of(script: str) -> list[Step]:
     return shell.steps
 
 
+def _is_exit(node: Node) -> bool:
+    return node.type == "command" and text_of(node.child_by_field_name("name")) == "exit"
+
+
 class _Interpreter(Machine):
     def __init__(self) -> None:
         super().__init__()
@@ -36,7 +41,8 @@ class _Interpreter(Machine):
 
     def run_text(self, script: str, stdin: Stream) -> Stream:
         self.spend(len(script) * _EFFORT_OF_A_PARSED_CHARACTER)
-        return self._run(parse(script), stdin)
+        statements = takewhile(lambda node: not _is_exit(node), parse(script).named_children)
+        return self._run_all(list(statements), stdin)
 
     def subshell(self, node: Node, stdin: Stream) -> Stream:
         outer = self.copy_of_variables()
@@ -96,10 +102,16 @@ class _Interpreter(Machine):
                 return self._branches([*(item.named_children for item in items), []], stdin)
             case "for_statement":
                 return self._for(node, stdin)
-            case "while_statement" | "c_style_for_statement":
+            case "while_statement":
                 return self._branches([node.named_children, []], stdin)
-            case "file_redirect" | "unset_command":
-                pass
+            case "c_style_for_statement":
+                self.calculate(text_of(node).partition("))")[0])
+                return self._run(node.named_children[-1], stdin)
+            case "compound_statement" if node.children[0].type == "((":
+                self.calculate(text_of(node))
+            case "unset_command":
+                for name in node.named_children:
+                    self.variables.pop(text_of(name), None)
             case _:
                 return self._run_all([n for n in node.named_children if n.type != "file_redirect"], stdin)
         return Stream()
@@ -163,9 +175,11 @@ class _Interpreter(Machine):
         self.spend(sum(map(len, held)) + len(held))
         adds = node.children[1].type == "+="
         if value and value.type == "array":
-            self.variables[name] = (*(held if adds else ()), *words.fields(self, value.named_children))
+            items = words.fields(self, value.named_children)
+            keyed = any(item.startswith("[") and "]=" in item for item in items)
+            self.variables[name] = (*(held if adds else ()), *([unknown(*items)] if keyed else items))
         elif index:
-            self.variables[name] = (unknown(*held, words.computed(self, index), words.word(self, value)),)
+            self.variables[name] = (unknown(*held, computed(self.variables, index), words.word(self, value)),)
         else:
             self.variables[name] = ("".join(held[:1] if adds else ()) + words.word(self, value),)
 

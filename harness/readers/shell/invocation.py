@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from harness.readers.shell.command import Option, program_name
 from harness.readers.shell.programs import SHELLS, WRAPPERS
-from harness.readers.shell.values import Stream, unknown
+from harness.readers.shell.values import Stream, Unreadable, unknown
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _IDLE_SETTING = re.compile(r"(LC_\w+|LANG|LANGUAGE|PATH|IFS|TERM|DEBIAN_\w+|NEEDRESTART_\w+|\w*PAGER)=")
+_MOST_PLACEHOLDERS = 100
 _FIND_ACTIONS = ("-exec", "-execdir", "-ok")
 
 
@@ -29,6 +30,8 @@ def unwrapped(words: Sequence[str], stdin: Stream) -> tuple[list[str], list[Opti
         user = options.get("-u") or options.get("--user") or "root"
         if wrapper in ("sudo", "doas", "runuser") and user not in ("root", "#0"):
             settings.append(("user", user))
+        if wrapper == "sudo" and not rest and options.keys() & {"-s", "-i"}:
+            rest.append("sh")
         elif wrapper == "command" and options.keys() & {"-v", "-V"}:
             rest.appendleft("which")
         elif wrapper == "timeout" and rest:
@@ -64,7 +67,7 @@ def found_commands(arguments: list[str]) -> tuple[list[str], list[list[str]]]:
         else:
             current.append(word)
     found = unknown("find", *search)
-    return search, [[word.replace("{}", found) for word in command] for command in commands]
+    return search, [_filled(command, "{}", found) for command in commands]
 
 
 def _leading_options(rest: deque[str], valued: list[str]) -> dict[str, str]:
@@ -83,5 +86,11 @@ def _fed(words: list[str], options: dict[str, str], stdin: Stream) -> list[str]:
     """The command that `xargs` builds."""
     items = unknown("each", stdin.text, options.get("-a", ""))
     if placeholder := options.get("-I"):
-        return [word.replace(placeholder, items) for word in words]
+        return _filled(words, placeholder, items)
     return [*words, items]
+
+
+def _filled(words: list[str], placeholder: str, value: str) -> list[str]:
+    if sum(word.count(placeholder) for word in words) > _MOST_PLACEHOLDERS:
+        raise Unreadable
+    return [word.replace(placeholder, value) for word in words]

@@ -8,13 +8,16 @@ from msgspec import structs
 
 from harness.readers.shell.command import Command, Option, Step, command_of, only_reads
 from harness.readers.shell.output import output_of
-from harness.readers.shell.scope import Variables, lookup, resolved
+from harness.readers.shell.scope import Variables, computed, lookup, resolved
+from harness.readers.shell.splitting import single_commands
 from harness.readers.shell.values import VOLATILE, Stream, Unreadable, unknown
 
 # Effort is counted in characters, so that a script is read or given up on alike on every machine.
 _MOST_EFFORT = 12_000_000
 _EFFORT_OF_A_NODE = 100
 _DEEPEST = 80
+_UMASK = "(umask)"  # Kept among the variables, since it is scoped like one.
+_CALCULATED = re.compile(r"\b(\w++) *+(?:\+\+|--|[-+*/%]?=(?!=))|(?:\+\+|--)(\w+)")
 _NOT_A_FILE = re.compile(r"/dev/(null|std(out|err)|tty|console|kmsg|fd/\d)|/proc/self/fd/\d|-|")
 
 
@@ -76,11 +79,20 @@ class Machine:
             case "mktemp", _:
                 self._temporaries += 1
                 return Stream(f"/tmp/{VOLATILE}{self._temporaries}\n")
+            case "umask", _:
+                self.variables[_UMASK] = ("".join(arguments).lstrip("0"),)
             case "let", _:
-                pass
+                self.calculate(" ".join(arguments))
             case _:
                 return self._run_program(command_of(name, arguments, self.path), arguments, settings, stdin)
         return Stream()
+
+    def calculate(self, expression: str) -> None:
+        """We do no arithmetic, so a variable that it sets is unknown from here on."""
+        self.spend(len(expression))
+        result = computed(self.variables, expression)
+        for before, after in _CALCULATED.findall(expression):
+            self.variables[before or after] = (result,)
 
     def _change_folder(self, folder: tuple[str, ...]) -> None:
         self.variables["OLDPWD"] = self.variables.get("PWD", (".",))
@@ -97,26 +109,22 @@ class Machine:
     def _run_program(
         self, command: Command, arguments: list[str], settings: list[Option], stdin: Stream
     ) -> Stream:
-        self.spend(len(stdin.text) * (1 + arguments.count("-")))
+        self.spend(len(stdin.text) * (1 + arguments.count("-")) + len(command.options) * _EFFORT_OF_A_NODE)
         if command.name == "tee":
             for path in command.operands:
                 marked = structs.replace(stdin, tools=stdin.tools | {"tee"})
                 self.write(">>" if command.has("a") else ">", path, marked)
         elif not only_reads(command):
-            command = self._without_backup(command)
-            self._note(structs.replace(command, options=(*command.options, *settings)), stdin)
-        return output_of(command, arguments, stdin)
-
-    def _without_backup(self, command: Command) -> Command:
-        """`sed -i.bak` is a copy and then `sed -i`."""
-        if command.name not in ("sed", "perl") or not (suffix := command.option("i")):
-            return command
-        for path in command.operands:
-            self._note(Command("cp", (("backup", command.name),), (path, path + suffix)), Stream())
-        options = tuple((key, "" if key == "i" else value) for key, value in command.options)
-        return structs.replace(command, options=options)
+            for single in single_commands(command):
+                self._note(structs.replace(single, options=(*single.options, *settings)), stdin)
+        output = output_of(command, arguments, stdin)
+        self.spend(len(output.text))
+        return output
 
     def _note(self, command: Command, stdin: Stream) -> None:
-        size = len(stdin.text) + sum(len(value) for _, value in command.options)
-        self.spend(_EFFORT_OF_A_NODE * 5 + size * max(1, len(command.operands)))
+        self.spend(_EFFORT_OF_A_NODE * 5 + len(stdin.text) + sum(len(word) + 10 for word in command.words))
+        if command.name in (">", "touch", "mkdir") and _UMASK in self.variables:
+            command = structs.replace(
+                command, options=(*command.options, ("umask", self.variables[_UMASK][0]))
+            )
         self.steps.append(Step(command, stdin, self.conditional))

@@ -21,6 +21,7 @@ class Program(Struct, frozen=True):
 
 
 PACKAGE_MANAGERS = frozenset("apt apt-get aptitude dnf yum microdnf tdnf zypper apk snap".split())
+COPIERS = frozenset("cp mv install rsync ln".split())
 SHELLS = frozenset("sh bash dash ksh zsh ash".split())
 AWKS = frozenset("awk gawk mawk".split())
 
@@ -33,7 +34,7 @@ READ_ONLY = frozenset(
     getenforce sestatus getsebool aa-status apparmor_status ausearch aureport dpkg-query apt-cache
     lsb_release systemd-detect-virt systemd-analyze md5sum sha1sum sha256sum sha512sum cksum base64 od xxd
     hexdump strings jq less more yes getconf getopts iptables-save ip6tables-save testparm selinuxenabled
-    set shopt exit return break continue alias unalias ulimit umask dirs jobs disown""".split()
+    set shopt exit return break continue alias unalias ulimit wall dirs jobs disown""".split()
 )
 
 _TALK = "verbose=v quiet=q "
@@ -46,7 +47,7 @@ _COPY = Program(
     0,
 )
 _PACKAGES = Program(
-    "o t c x enablerepo disablerepo setopt",
+    "o t c x d enablerepo disablerepo setopt",
     _TALK + "yes=y assume-yes=y assumeyes=y",
     "q v y non-interactive",
     "list search show info policy check check-update repolist repoquery provides --dry-run --simulate -s",
@@ -111,6 +112,7 @@ PROGRAMS = {
         "--state --list* --get* --query* --check-config",
     ),
     "fips-mode-setup": Program(reading="--check --is-enabled"),
+    "gpg": Program("homedir keyring", reading="--show-keys --list* --verify --with-fingerprint"),
     "grubby": Program("update-kernel args remove-args info", reading="--info --default-*"),
     "gsettings": Program(reading="get list* writable"),
     "install": Program("m o g t S", _TALK + "mode=m owner=o group=g directory=d backup=b", "v b S", "", 0),
@@ -129,7 +131,7 @@ PROGRAMS = {
     "restorecon": Program("", "r=R", "v", "-n", 0),
     "rm": Program("", _TALK + "force=f recursive=r R=r", "v f", paths_from=0),
     "rpm": Program("qf queryformat", "query=q verify=V erase=e install=i", "v h quiet", "-q -V --eval"),
-    "rsync": Program("e", _TALK + "archive=a", "v q", "-n", 0),
+    "rsync": Program("e", _TALK + "archive=a", "v q", "-n"),
     "rsyslogd": Program("N f", reading="-N"),
     "sed": Program(
         "e f l",
@@ -139,6 +141,7 @@ PROGRAMS = {
     "semanage": Program("t p s r f", "add=a modify=m delete=d list=l type=t proto=p", reading="-l"),
     "service": Program(reading="status --status-all"),
     "setfacl": Program("m x", "modify=m remove=x recursive=R default=d", paths_from=0),
+    "setsebool": Program(),
     "sort": Program("k t o", "unique=u output=o", paths_from=0),
     "sshd": Program("f C o p", reading="-t -T -G"),
     "sysctl": Program("", _TALK + "write=w load=p f=p all=a", "w q"),

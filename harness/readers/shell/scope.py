@@ -10,6 +10,7 @@ Variables = dict[str, tuple[str, ...]]
 """Every variable is an array. The arguments of the running function are under `@`."""
 
 _PRESET = {"$": VOLATILE, "RANDOM": VOLATILE, "BASHPID": VOLATILE, "TMPDIR": "/tmp", "HOME": "~"}
+_NAME = re.compile(r"\$?\{?\b([A-Za-z_]\w*)\}?")
 _LONGEST_TRIMMED = 500
 
 
@@ -29,10 +30,17 @@ def either(outcomes: list[Variables]) -> Variables:
     merged: Variables = {}
     for name in {name for outcome in outcomes for name in outcome}:
         values = {outcome[name] for outcome in outcomes if name in outcome}
-        if len(values) > 1:
-            values = {(unknown("either", *(item for value in sorted(values) for item in value)),)}
-        merged[name] = values.pop()
+        merged[name] = values.pop() if len(values) == 1 else _one_of(sorted(values))
     return merged
+
+
+def _one_of(values: list[tuple[str, ...]]) -> tuple[str, ...]:
+    """A command kept in an array is still that command if a branch adds an option to it."""
+    shorter, longer = values[0], values[-1]
+    extends = len(values) == 2 and shorter and longer[: len(shorter)] == shorter
+    if extends and all(word.startswith("-") for word in longer[len(shorter) :]):
+        return longer
+    return (unknown("either", *(item for value in values for item in value)),)
 
 
 def resolved(variables: Variables, path: str) -> str:
@@ -42,6 +50,14 @@ def resolved(variables: Variables, path: str) -> str:
     if "PWD" in variables and is_known(path[0]) and path[0] != "~":
         path = posixpath.join("".join(variables["PWD"]), path)
     return posixpath.normpath(re.sub("^/+", "/", path))
+
+
+def computed(variables: Variables, expression: str) -> str:
+    """The result of arithmetic, told apart by its operands' values and not by their names."""
+    terms = _NAME.split("".join(expression.split()))
+    values = {name: unknown(*lookup(variables, name)[:1]) for name in set(terms[1::2])}
+    terms[1::2] = [values[name] for name in terms[1::2]]
+    return unknown("arithmetic", *terms)
 
 
 def operated(value: str, operator: str, operand: str) -> str:

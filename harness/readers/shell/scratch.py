@@ -5,120 +5,147 @@ import re
 
 from harness.core.fix import Action
 from harness.readers.shell.command import Step
-from harness.readers.shell.effects import copies_of, effects_of
+from harness.readers.shell.effects import copy_of, effects_of
 from harness.readers.shell.values import VOLATILE, ingredients, is_known
 
 _TEMPORARY = re.compile(r"(/tmp|/var/tmp|/dev/shm)/[^/]+")
-_BACKUP = re.compile(
-    rf"~\Z|{VOLATILE}|[._/-](bak|bkp?|back-?ups?|orig|original|old|saved?|prev|dist)\d*(?![a-z])"
-    r"|[._-](pre|before|copy)[^/]*\Z|[._-]\d{4}-?\d\d-?\d\d[^/]*\Z",
+_TEMPORARY_NAME = re.compile(rf"{VOLATILE}|[._-](te?mp|new)\d*\Z")
+_BACKUP_NAME = re.compile(
+    rf"~\Z|{VOLATILE}|[._/-](bak|bkp?|back-?ups?)(?![a-z])|[._-](orig|original|old|saved?)[\d._-]*+\Z",
     re.IGNORECASE,
 )
+# With these a copy is a file in its own right: /etc/issue.net is no backup of /etc/issue.
+_MEANINGFUL_SUFFIX = re.compile(
+    r"[._-](net|local|conf|cfg|rules|d|sh|allow|deny)|[^/]*/.*|[a-z].*", re.DOTALL
+)
 _LOG = re.compile(r"/var/log/.*|.*\.log")
-_MAKES = (Action.WRITE, Action.CREATE)
+_WRITES = (">", ">>")
 _DEEPEST_FOLDER = 8
 
 
 class Scratch:
-    """The scratch files of one script."""
+    """The scratch files of one script. `steps` are its steps, less those that only restore a backup."""
 
     def __init__(self, steps: list[Step]) -> None:
-        self._steps = [(step, effects_of(step)) for step in steps]
+        self.steps: list[Step] = []
         self._temporary: set[str] = set()
-        self._backups: dict[str, str] = {}
+        self._used_up: set[str] = set()
+        self._backups: set[str] = set()
+        self._originals: dict[str, str] = {}
         self._made: set[str] = set()
         self._read: set[str] = set()
         self._removed: set[str] = set()
-        for step, changes in self._steps:
-            self._read |= _inputs(step) & self._made
-            for source, copy in _copies(step):
-                if _is_backup(source, copy, step):
-                    self._backups.setdefault(copy, source)
-            for change in changes:
-                self._classify(step, change.action, change.subject or "")
+        for step in steps:
+            if not self._is_rollback(step):
+                self.steps.append(step)
+                self._observe(step)
 
     def is_temporary(self, path: str) -> bool:
+        if path in self._used_up:
+            return True
         return any(p in self._temporary or p.startswith(f"/tmp/{VOLATILE}") for p in _lineage(path))
 
-    def is_scratch(self, path: str) -> bool:
-        return self.is_temporary(path) or path in self._backups
+    def arbitrary_part(self, path: str) -> str:
+        """The start of the path that could be named otherwise to the same effect. Empty for a real file."""
+        if not (self.is_temporary(path) or path in self._backups):
+            return ""
+        # In a folder that is used as a whole, the names of the files matter.
+        return next((p for p in _lineage(path) if p in self._read and self.is_temporary(p)), path)
 
     def work(self) -> list[Step]:
         """The steps that change the host, and those that prepare something for them."""
         kept = []
         needed: set[str] = set()
-        for step, changes in reversed(self._steps):
-            if self._is_message(step) or self._is_rollback(step):
-                continue
-            if all(self._is_idle(change.action, change.subject or "", needed) for change in changes):
-                continue
-            kept.append(step)
-            needed |= _inputs(step)
-        return kept[::-1] or [step for step, _ in self._steps if self._leaves_text(step)]
+        for step in reversed(self.steps):
+            idle = (self._is_idle(change.action, change.subject or "", needed) for change in effects_of(step))
+            if not _is_message(step) and not all(idle):
+                kept.append(step)
+                needed |= _inputs(step)
+        return kept[::-1] or [step for step in self.steps if self._leaves_text(step)]
 
-    def _classify(self, step: Step, action: Action, path: str) -> None:
-        if action in _MAKES or (action is Action.APPEND and _TEMPORARY.fullmatch(path)):
+    def _observe(self, step: Step) -> None:
+        self._read |= _inputs(step)
+        for change in effects_of(step):
+            if change.action is Action.DELETE:
+                self._deleted(step, change.subject or "")
+            elif change.action in (Action.WRITE, Action.APPEND, Action.EDIT, Action.CREATE):
+                self._written(step, change.action, change.subject or "")
+        if (copy := _copy(step)) and (step.command.has("backup") or _is_backup(*copy)):
+            self._backups.add(copy[1])
+            self._originals[copy[1]] = copy[0]
+        elif copy and self.is_temporary(copy[1]):
+            self._originals[copy[1]] = copy[0]
+
+    def _written(self, step: Step, action: Action, path: str) -> None:
+        self._originals.pop(path, None)
+        self._used_up.discard(path)
+        self._removed.discard(path)
+        if action is not Action.EDIT and _TEMPORARY.fullmatch(path):
+            self._temporary.add(path)
+        elif step.command.name in ("mkdir", "install", "tar") and _BACKUP_NAME.search(path):
+            self._backups.add(path)
+        if action is Action.WRITE or _TEMPORARY_NAME.search(path):
             self._made.add(path)
-            if _TEMPORARY.fullmatch(path) and path not in self._backups:
-                self._temporary.add(path)
-            elif _BACKUP.search(path) and step.command.name in ("mkdir", "install", "tar"):
-                self._backups.setdefault(path, "")
-        elif action is Action.DELETE:
-            self._removed.add(path)
-            if path in self._read or path in self._backups:
-                self._temporary.add(path)
+
+    def _deleted(self, step: Step, path: str) -> None:
+        self._removed.add(path)
+        # In `sysctl -p file || rm file` the file is meant to stay.
+        on_purpose = step.command.name == "mv" or not step.conditional or _TEMPORARY_NAME.search(path)
+        if path in self._backups or (path in self._made and path in self._read and on_purpose):
+            self._used_up.add(path)
 
     def _is_idle(self, action: Action, path: str, needed: set[str]) -> bool:
-        return self.is_scratch(path) and (path not in needed or action in (Action.DELETE, Action.CREATE))
-
-    def _is_message(self, step: Step) -> bool:
-        """Output that goes to a log. Emptying one is no message."""
-        command = step.command
-        return command.name in (">", ">>") and bool(step.stdin.text and _LOG.fullmatch(command.operands[0]))
+        unused = action in (Action.DELETE, Action.CREATE) or needed.isdisjoint(_lineage(path))
+        return unused and bool(self.arbitrary_part(path))
 
     def _is_rollback(self, step: Step) -> bool:
         """`sshd -t || cp file.bak file`."""
-        copies = _copies(step)
-        return step.conditional and bool(copies) and all(self._backups.get(a) == b for a, b in copies)
+        copy = _copy(step)
+        return step.conditional and copy is not None and self._originals.get(copy[0]) == copy[1]
 
     def _leaves_text(self, step: Step) -> bool:
         """If a script does nothing else, the text that it leaves in /tmp is what it is for."""
         path = "".join(step.command.operands[:1])
-        literal = step.command.name in (">", ">>", "touch") and is_known(path + step.stdin.text)
-        return literal and not self._is_message(step) and path not in self._removed
+        literal = step.command.name in (*_WRITES, "touch") and is_known(path + step.stdin.text)
+        return literal and not _is_message(step) and path not in self._removed
+
+
+def _is_message(step: Step) -> bool:
+    """Output that goes to a log. Emptying one is no message."""
+    command = step.command
+    return command.name in _WRITES and bool(step.stdin.text and _LOG.fullmatch(command.operands[0]))
 
 
 def _inputs(step: Step) -> set[str]:
-    """Every word that a step may read a file by."""
+    """Every word that a step may read a file by. A glob reads its folder."""
     command = step.command
     words = [*command.words, step.stdin.text]
-    if command.name in (">", ">>"):
+    if command.name in _WRITES:
         words = [step.stdin.text]
-    elif command.name in ("rm", "chmod", "chown", "chgrp", "touch", "mkdir"):
-        words = [word for word in words if not is_known(word)]
-    elif copies := copies_of(command):
-        words = [source for source, _ in copies]
-    return {part.removeprefix("if=") for word in words for part in ingredients(word)}
+    elif command.name in ("rm", "rmdir", "chmod", "chown", "chgrp", "touch", "mkdir"):
+        words = [word for word in words if not is_known(word) and not word.startswith("/")]
+    elif copy := copy_of(command):
+        words = [copy[0]]
+    paths = {part.removeprefix("if=") for word in words for part in ingredients(word)}
+    return paths | {posixpath.dirname(path) for path in paths if "*" in path}
 
 
-def _copies(step: Step) -> list[tuple[str, str]]:
+def _copy(step: Step) -> tuple[str, str] | None:
     if step.command.name == ">" and len(step.stdin.files) == 1 and step.stdin.text.count("\n") == 1:
-        return [(step.stdin.files[0], step.command.operands[0])]
-    return [] if step.command.name == "ln" else copies_of(step.command)
+        return step.stdin.files[0], step.command.operands[0]
+    return None if step.command.name == "ln" else copy_of(step.command)
 
 
-def _is_backup(source: str, copy: str, step: Step) -> bool:
-    if step.command.has("backup"):
+def _is_backup(source: str, copy: str) -> bool:
+    if copy.startswith(source) and not _MEANINGFUL_SUFFIX.fullmatch(copy.removeprefix(source) or "a"):
         return True
-    put_aside = posixpath.dirname(copy) in ("/root", "~") and source.startswith("/etc/")
-    named_alike = posixpath.basename(copy).startswith(posixpath.basename(source))
-    if put_aside and named_alike and not source.startswith("/etc/skel/"):
+    at_home = posixpath.dirname(copy) in ("/root", "~") and not posixpath.basename(copy).startswith(".")
+    if at_home and source.startswith("/etc/"):
         return True
-    return bool(_BACKUP.search(copy.removeprefix(source) if copy.startswith(source) else copy)) and (
-        not copy.startswith(f"/tmp/{VOLATILE}")
-    )
+    return bool(_BACKUP_NAME.search(copy)) and not _TEMPORARY.match(source)
 
 
 def _lineage(path: str) -> list[str]:
+    """The path's folders from the outermost, and then the path."""
     parts = path.split("/", _DEEPEST_FOLDER)
-    return ["/".join(parts[:size]) for size in range(1, len(parts) + 1)]
+    return ["/".join(parts[:size]) for size in range(1, len(parts) + 1) if parts[size - 1]]

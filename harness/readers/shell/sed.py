@@ -11,6 +11,7 @@ _SUBSTITUTION = re.compile(r"([^\\\n])((?:\\.|(?!\1).)*+)\1((?:\\.|(?!\1).)*+)\1
 _TEXT = re.compile(r"[ \t]*+(?:\\\n|\\(?!\\))?((?:\\.|[^\n])*+)", re.DOTALL)
 _FILE = re.compile(r"([^\n]*)")
 _ARGUMENT = re.compile(r"([^;\n}]*)")
+_LETTERS = re.compile(r"(?:\[(?!\^)(?P<set>[^\w\[\]-]+)\]|(?P<one>\\/|[\w ,:;=#-]))(?P<repeated>\*?)")
 _LITERAL_REPLACEMENT = re.compile(r"(?:[^&\\]|\\[^0-9LUluE])*+", re.DOTALL)
 
 
@@ -35,9 +36,26 @@ def lines_written(program: str) -> tuple[str, ...]:
     return tuple(line for text in _texts(program) for line in _unescaped(text).split("\n"))
 
 
+def applied(program: str, text: str) -> str | None:
+    """The output for `text`, if the program only strips or escapes characters: `s/[ ;]*//g`, `s|/|\\/|g`."""
+    match _instructions(program):
+        case [Instruction("", "s", replacement, pattern, "g")] if len(replacement) < 10 and (
+            letters := _LETTERS.fullmatch(pattern)
+        ):
+            pieces = re.findall(r"\\[^\w\n]|[^\\]", replacement)
+            if "".join(pieces) == replacement and not (letters["repeated"] and replacement):
+                return text.translate(
+                    {
+                        ord(letter): "".join(letter if piece == "&" else piece[-1] for piece in pieces)
+                        for letter in letters["set"] or letters["one"][-1]
+                    }
+                )
+    return None
+
+
 def _texts(program: str) -> Iterator[str]:
     for each in _instructions(program) or ():
-        if each.letter in "aic" or (each.letter == "s" and each.text and _replaces_line(each)):
+        if each.text and (each.letter in "aic" or (each.letter == "s" and _replaces_line(each))):
             yield each.text
 
 

@@ -1,8 +1,10 @@
 """A script's work in one line."""
 
+from itertools import accumulate
+
 from harness.core.fix import Action, Change
 
-_MOST_CLAUSES = 4
+_LONGEST = 160
 _MOST_SUBJECTS = 2
 _LONGEST_NAME = 70
 _VERBS = {
@@ -21,12 +23,15 @@ _THIRD_PERSON = frozenset(["install", "reinstall", "remove", "purge", "update", 
 
 def summary_of(changes: list[Change]) -> str:
     subjects: dict[str, dict[str, None]] = {}
+    filled = {
+        change.subject for change in changes if change.action in (Action.WRITE, Action.APPEND, Action.EDIT)
+    }
     for change in changes:
-        subjects.setdefault(_verb(change), {})[_subject(change)] = None
+        if change.action is not Action.CREATE or change.subject not in filled:
+            subjects.setdefault(_verb(change), {})[_subject(change)] = None
     clauses = [f"{verb} {_listed(list(names))}" for verb, names in subjects.items()]
-    if len(clauses) > _MOST_CLAUSES + 1:
-        clauses[_MOST_CLAUSES:] = [f"and {len(clauses) - _MOST_CLAUSES} more kinds of change"]
-    return "; ".join(clauses)
+    shown = max(1, sum(length <= _LONGEST for length in accumulate(len(clause) + 2 for clause in clauses)))
+    return "; ".join(clauses[:shown] + ["and more"] * (shown < len(clauses)))
 
 
 def _verb(change: Change) -> str:

@@ -8,17 +8,13 @@ from tree_sitter import Language, Node, Parser
 from harness.readers.shell.tokens import tokens_of
 from harness.readers.shell.values import Unreadable
 
-_MOST_TOKENS = 60_000
 # The grammar reads these as operators wherever they stand. In quotes they are plain words.
-_PLAIN_WORDS = frozenset(["[", "]", "==", "=~", "$"])
+_PLAIN_WORDS = frozenset(["[", "]", "==", "=~"])
 
 
 def parse(script: str) -> Node:
     """Raises Unreadable if the grammar finds an error, which it now and then does in a valid script."""
-    tokens = tokens_of(script)
-    if len(tokens) > _MOST_TOKENS:
-        raise Unreadable
-    root = Parser(_bash()).parse(_for_grammar(tokens).encode(errors="replace")).root_node
+    root = Parser(_bash()).parse(_for_grammar(tokens_of(script)).encode(errors="replace")).root_node
     if root.has_error:
         raise Unreadable
     return root

@@ -4,22 +4,27 @@ The grammar loses its way in here-documents (`cat <<EOF > f; cmd`, a body line t
 joins neighbouring backquotes, and splits a word at a line continuation. None of these is left in the tokens.
 """
 
+import itertools
 import re
+from collections.abc import Iterator
 
+from harness.readers.shell.printing import unescape
 from harness.readers.shell.values import Unreadable
 
 TEXT_INPUT = "97<"
 """Here-documents and here-strings become this redirection, followed by their text as one word."""
 
 _DEEPEST = 40
+_MOST_PIECES = 60_000
 _BLANK = re.compile(r"(?:[ \t]|\\\n)+")
 _COMMENT = re.compile(r"#[^\n]*")
 _HERE_DOCUMENT = re.compile(r"""0?<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|<>()'"\\])+)""")
 _ARITHMETIC = re.compile(r"\$?\(\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)\)")
 _OPERATOR = re.compile(r"<<<|[<>]\(|&>>?|\d?(?:>>|[<>]&|>\||<>|[<>])|&&|\|[|&]?|;;&?|;&|[;&()\n]")
-_SINGLE_QUOTED = re.compile(r"'[^']*'|\$'(?:[^'\\]|\\.)*+'", re.DOTALL)
+_SINGLE_QUOTED = re.compile(r"'([^']*)'|\$'((?:[^'\\]|\\.)*+)'", re.DOTALL)
+_LONE_DOLLAR = re.compile(r"\$(?![\w{(@*#?!$-])")
 _BACKQUOTED = re.compile(r"`((?:[^`\\]|\\.)*+)`", re.DOTALL)
-_PLAIN = re.compile(r"""[^\s;&|<>()'"`$\\}]+|\$\$|.""", re.DOTALL)
+_PLAIN = re.compile(r"""[^\s;&|<>()'"`$\\{}\[\]]+|.""", re.DOTALL)
 _WORD_ENDS = " \t\n;&|<>()"
 _CONTINUED_BY = frozenset(["&&", "||", "|", "|&", "(", ";", ";;", "&"])
 _OPENING_WORDS = frozenset(["if", "then", "elif", "else", "while", "until", "do", "{"])
@@ -44,11 +49,21 @@ def without_layout(tokens: list[str]) -> list[str]:
     return kept
 
 
+def _single_quoted(text: str) -> str:
+    return "'" + text.replace("'", "'\"'\"'") + "'"
+
+
+def _substitution(tokens: list[str]) -> str:
+    commands = "".join(tokens).strip() or ":"
+    return f"$( cat {commands})" if commands.startswith("<") else f"$( {commands})"
+
+
 class _Lexer:
-    def __init__(self, text: str, depth: int = 0) -> None:
+    def __init__(self, text: str, outer: "_Lexer | None" = None) -> None:
         self.text = text
         self.at = 0
-        self.depth = depth
+        self.depth: int = outer.depth if outer else 0
+        self.pieces: Iterator[int] = outer.pieces if outer else itertools.count()
 
     def commands(self, *, nested: bool = False) -> list[str]:
         """Read to the end of the text or, if `nested`, to the parenthesis that closes a substitution."""
@@ -56,6 +71,7 @@ class _Lexer:
         awaited: list[tuple[int, re.Match[str]]] = []
         parentheses = 0
         while self.at < len(self.text):
+            self._count()
             if here := self._take(_HERE_DOCUMENT):
                 tokens += [" ", TEXT_INPUT, " ", "''"]
                 awaited.append((len(tokens) - 1, here))
@@ -93,16 +109,25 @@ class _Lexer:
             pieces.append(self._piece(quoted=False))
         return "".join(pieces)
 
+    def _count(self) -> None:
+        if next(self.pieces) > _MOST_PIECES:
+            raise Unreadable
+
     def _piece(self, *, quoted: bool) -> str:
+        self._count()
         if self._skip("\\"):
             escaped = self.text[self.at : self.at + 1]
             self.at += 1
             if escaped == "\n":
                 return ""
             return "\\" + escaped if quoted or escaped == "'" else f"'{escaped}'"
-        if match := self._take(_ARITHMETIC) if self.text[self.at] == "$" else None:
-            return match[0]
         if not quoted and (match := self._take(_SINGLE_QUOTED)):
+            return match[0] if match[2] is None else _single_quoted(unescape(match[2]).partition("\0")[0])
+        if self._skip("$$"):
+            return "${BASHPID}"
+        if self._take(_LONE_DOLLAR):
+            return "\\$" if quoted else "" if self.text.startswith('"', self.at) else "'$'"
+        if self.text[self.at] == "$" and (match := self._take(_ARITHMETIC)):
             return match[0]
         self.depth += 1
         if self.depth > _DEEPEST:
@@ -113,10 +138,10 @@ class _Lexer:
 
     def _nested_piece(self, *, quoted: bool) -> str:
         if self._skip("$("):
-            return f"$( {''.join(self.commands(nested=True)).strip()})"
+            return _substitution(self.commands(nested=True))
         if match := self._take(_BACKQUOTED):
-            inner = _Lexer(re.sub(r"\\([$`\\])", r"\1", match[1]), self.depth)
-            return f"$( {''.join(inner.commands()).strip()})"
+            inner = _Lexer(re.sub(r"\\([$`\\])", r"\1", match[1]), self)
+            return _substitution(inner.commands())
         if self._skip("${"):
             return "${" + self._until("}", quoted=False)
         if self._skip('"'):
@@ -151,8 +176,8 @@ class _Lexer:
             return "/dev/null"
         body = "\n".join(lines)
         if marker != spelled_marker or not re.search(r"[$`\\]", body):
-            return "'" + body.replace("'", "'\"'\"'") + "'"
-        return _Lexer(body, self.depth)._expanding_body()
+            return _single_quoted(body)
+        return _Lexer(body, self)._expanding_body()
 
     def _expanding_body(self) -> str:
         """Such a body reads as if in double quotes, except that a double quote is nothing special."""

@@ -7,15 +7,16 @@ from typing import Protocol
 
 from tree_sitter import Node
 
-from harness.readers.shell.printing import unescape
-from harness.readers.shell.scope import Variables, lookup, operated
+from harness.readers.shell.scope import Variables, computed, lookup, operated
 from harness.readers.shell.syntax import text_of
 from harness.readers.shell.values import Stream, Unreadable, is_known, unknown
 
 _MOST_FIELDS = 4096
+_EFFORT_OF_AN_OPERATOR = 2000
 _SUBSTITUTIONS = frozenset(["simple_expansion", "expansion", "command_substitution", "arithmetic_expansion"])
+_WHOLE_ARRAY = re.compile(r'"\$(@|\{@\}|\{\w+\[@\]\})"')
 _PARAMETER = re.compile(r"\$\{?([#!]?(?=[\w@*]))?(\w+|.)(?:\[([^\]]*)\])?(:?[-=?+]|##?|%%?|//?|\^\^|,,)?")
-_NAME = re.compile(r"\$?\{?\b([A-Za-z_]\w*)\}?")
+
 
 # While a word is put together, these stand for what the shell acts on: they cannot come from quoted text.
 _BREAK, _QUOTED, _LEFT, _COMMA, _RIGHT = "\ufdd4", "\ufdd5", "\ufdd6", "\ufdd7", "\ufdd8"
@@ -56,14 +57,6 @@ def word(shell: Shell, node: Node | None) -> str:
     return _expand(shell, node, split=False).translate(_LITERAL) if node else ""
 
 
-def computed(shell: Shell, expression: str) -> str:
-    """The result of arithmetic, told apart by its operands' values and not by their names."""
-    shell.spend(len(expression))
-    terms = _NAME.split("".join(expression.split()))
-    terms[1::2] = ["".join(lookup(shell.variables, name)[:1]) for name in terms[1::2]]
-    return unknown("arithmetic", *terms)
-
-
 def _expand(shell: Shell, node: Node, *, split: bool) -> str:
     with shell.deeper():
         text = _expansion(shell, node, split=split)
@@ -75,20 +68,22 @@ def _expansion(shell: Shell, node: Node, *, split: bool) -> str:
     match node.type:
         case "raw_string":
             return _QUOTED + text_of(node)[1:-1]
-        case "ansi_c_string":
-            return _QUOTED + unescape(text_of(node)[2:-1])
         case "string":
             text = "".join(_quoted_pieces(shell, node))
-            return text if text_of(node) in ('"$@"', '"${@}"') and not text else _QUOTED + text
-        case "concatenation" | "command_name" | "translated_string":
-            parts = node.named_children if node.type == "translated_string" else node.children
-            return "".join(_expand(shell, part, split=split) for part in parts)
+            return text if not text and _WHOLE_ARRAY.fullmatch(text_of(node)) else _QUOTED + text
+        case "concatenation" | "command_name":
+            return "".join(_expand(shell, part, split=split) for part in node.children)
         case "process_substitution":
             return unknown("file of", shell.subshell(node, Stream()).text)
         case kind if kind in _SUBSTITUTIONS:
             text = _substituted(shell, node)
-            return re.sub(r"[ \t\n]+", _BREAK, text) if split else text
+            return text.translate(dict.fromkeys(map(ord, _separators(shell)), _BREAK)) if split else text
     return text_of(node).replace("\\'", "'").translate(_BRACES)
+
+
+def _separators(shell: Shell) -> str:
+    separators = "".join(lookup(shell.variables, "IFS"))
+    return separators if is_known(separators) else " \t\n"
 
 
 def _quoted_pieces(shell: Shell, node: Node) -> Iterator[str]:
@@ -114,7 +109,7 @@ def _substituted(shell: Shell, node: Node) -> str:
     source = text_of(node).lstrip()
     parameter = _PARAMETER.match(source)
     if node.type == "arithmetic_expansion" or not parameter:
-        return computed(shell, source)
+        return computed(shell.variables, source)
     prefix, name, index, operator = parameter.groups("")
     items = _selected(shell, name, index)
     if prefix:
@@ -124,6 +119,7 @@ def _substituted(shell: Shell, node: Node) -> str:
     operand = _operand(shell, node, node.end_byte - len(source[parameter.end() :].encode()))
     if operator in (":-", "-", ":=", "=") and _is_input(shell, name):
         items = ()
+    shell.spend(len(items) * _EFFORT_OF_AN_OPERATOR)
     values = tuple(operated(item, operator, operand) for item in items or ("",))
     if operator in (":=", "="):
         shell.variables[name] = values
@@ -141,7 +137,7 @@ def _selected(shell: Shell, name: str, index: str) -> tuple[str, ...]:
         return items
     if re.fullmatch(r"[0-9]{0,4}", index) and (not index or all(map(is_known, items))):
         return items[int(index or 0) :][:1]
-    return (unknown("item", computed(shell, index), *items),)
+    return (unknown("item", computed(shell.variables, index), *items),)
 
 
 def _operand(shell: Shell, node: Node, start: int) -> str:
