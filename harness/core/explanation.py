@@ -73,7 +73,9 @@ class Finding(Struct, frozen=True):
     example: str | None = None
     """Text that was checked to match `pattern` and to hold a wanted value."""
     example_has_placeholder: bool = False
-    """The pattern leaves part of `example` open, such as a host name, and a stand-in fills it."""
+    """The pattern leaves part of `example` open, such as a host name: it is a form to fill in."""
+    profile_value: str | None = None
+    """The id of the XCCDF Value that decides what is wanted, which a tailoring can change."""
     line: str | None = None
     """The offending line as it stands in `path`."""
     attribute: str | None = None

@@ -23,7 +23,7 @@ _SECRETS = (
     # Settings that hold a secret in the clear. The word must end the key: `PasswordAuthentication` is none.
     r"(?i)((?:(?<![a-z])(?<!/)(?:password|passphrase|secret|psk|token|authtok)|private_?key|preshared_?key"
     r"|api_?key|secret_?(?:access_)?key)[\"']?[ \t]{0,8}=[ \t]{0,8}|\b(?:bindpw|rootpw)[ \t]{1,8})"
-    r"(?!(?:yes|no|true|false)\b|\$\w{1,9}\$|grub\.pbkdf2|\{\w+\})"
+    r"(?!(?:yes|no|true|false)\b|\$\w{1,9}\$|grub\\?\.pbkdf2|\{\w+\})"
     r"(?:\"[^\"\n]{1,500}\"|'[^'\n]{1,500}'|[^\s`'\"(\[\\][^\s`]{3,})",
     r"(://[^\s/:@]{1,64}:)[^\s/@]{1,200}(?=@)",
     # The body of a key whose first line was not collected: long base64, which no path or digest resembles.

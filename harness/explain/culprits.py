@@ -12,6 +12,7 @@ from harness.scap.oval import Definition, Node, Object, Outcome, Test
 
 _MOST_WAYS = 4
 _FIXED_FACTS = ("family", "uname", "variable")
+_UNTESTED = (Outcome.UNKNOWN, Outcome.NOT_APPLICABLE)
 _REMOVABLE = ("dpkginfo", "rpminfo", "partition", "file")
 
 
@@ -34,6 +35,7 @@ class _Distance(Struct, frozen=True, order=True):
     impossible: bool
     evasive: bool
     borrowed: bool
+    untestable: bool
     hides_error: bool
     untouched: bool
     culprits: int
@@ -105,7 +107,7 @@ class _Walk:
         if not ways:
             return [()]
         best = self._distance(ways[0])
-        return [way for way in ways if _as_good(self._distance(way), best)]
+        return [ways[0], *(way for way in ways[1:] if _as_good(self._distance(way), best))]
 
     def _distance(self, way: Way) -> _Distance:
         tests = [culprit.test for culprit in way if culprit.test]
@@ -114,6 +116,7 @@ class _Walk:
             evasive=any(item.test and asks_for_absence(item.test, item.want) for item in way),
             # Content names the helpers of a definition after it. Any other one is a guard, or another rule.
             borrowed=any(self._own_name not in _name(step) for item in way for step in item.trail),
+            untestable=any(test.outcome in _UNTESTED or test.object.kind == "uname" for test in tests),
             hides_error=not any(test.outcome is Outcome.ERROR for test in tests),
             untouched=not any(map(self._touched, tests)),
             culprits=len(way),
@@ -136,8 +139,9 @@ def _is_fixed_fact(test: Test) -> bool:
 
 def _as_good(other: _Distance, best: _Distance) -> bool:
     """Whether another way is worth a mention next to the best."""
-    same_kind = (other.impossible, other.evasive, other.borrowed) == (False, best.evasive, best.borrowed)
-    return other == best or (same_kind and other.culprits <= best.culprits)
+    same_kind = (other.evasive, other.borrowed) == (best.evasive, best.borrowed)
+    open_ = not (other.impossible or other.untestable)
+    return open_ and same_kind and other.culprits <= best.culprits
 
 
 def _joined(ways: Iterable[Way]) -> Way:

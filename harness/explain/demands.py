@@ -1,6 +1,7 @@
 """What a test asks of an item, and whether an item meets it."""
 
 import operator
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
@@ -49,7 +50,7 @@ class Demand(Struct, frozen=True):
         return either != self.negated
 
     def met_by(self, fields: Fields) -> bool | None:
-        """None if only the scanner could tell, as with versions."""
+        """None if only the scanner could tell, as with the versions of packages."""
         if not self.states:
             return True
         met = _combine("OR" if self.any_one else "AND", (_meets(state, fields) for state in self.states))
@@ -92,10 +93,17 @@ def _compare(entity: Entity, found: str, wanted: str) -> bool | None:
     if entity.datatype == "int" and entity.operation in _ON_NUMBERS:
         numbers = is_number(found) and is_number(wanted)
         return numbers and _ON_NUMBERS[entity.operation](int(found), int(wanted))
+    if entity.datatype == "version" and entity.operation in _ON_NUMBERS:
+        return _ON_NUMBERS[entity.operation](_order(found, wanted), 0)
     if entity.datatype == "boolean":
         found, wanted = str(is_true(found)), str(is_true(wanted))
     compare = _ON_TEXT.get(entity.operation)
     return compare(found, wanted) if compare else None
+
+
+def _order(version: str, other: str) -> int:
+    ours, theirs = ([int(number) for number in re.findall(r"\d{1,30}", text)] for text in (version, other))
+    return (ours > theirs) - (ours < theirs)
 
 
 def is_true(text: str) -> bool:
@@ -128,7 +136,7 @@ def _suggestions(entity: Entity) -> Iterator[str]:
     values = values_of(entity)[:8]
     if entity.operation == "pattern match":
         for pattern in values:
-            found = (sample.text for sample in samples(pattern) if not sample.has_placeholder)
+            found = (sample.text for sample in samples(pattern) if not sample.has_stand_in)
             yield from islice((text for text in found if matches(pattern, text)), 3)
     elif entity.operation in _STEPS:
         yield from (str(int(value) + _STEPS[entity.operation]) for value in values if is_number(value))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness.core.explanation import Cause, Finding
+from harness.core.explanation import Cause, Finding, Subject
 from harness.core.fix import Action, Change
 from harness.core.names import short_name
 from harness.explain.checks import Check, objects_of, tests_of
@@ -16,6 +16,7 @@ from harness.explain.reach import footprint_of
 from harness.explain.remark import Remark
 from harness.explain.running import with_lag
 from harness.explain.things import remark_on_things
+from harness.explain.variables import settings_of
 from harness.explain.wording import clip, listed, quote, visible
 from harness.scap.oval import Definition, Test
 from harness.scap.results import Results, RuleResult
@@ -44,8 +45,11 @@ class Failure:
         lines = []
         for remarks in self.alternatives:
             fresh = [remark.finding for remark in remarks if remark not in self.remarks]
-            asked = listed((f"{clip(item.place, 100)}: {self._in_short(item)}" for item in fresh), 2)
-            lines += [f"Also accepted: {asked}."] if fresh else []
+            if all((finding.name or "").endswith(".socket") for finding in fresh):
+                continue  # Content offers this for every service, even those that have no socket.
+            lead = "Also accepted" if len(fresh) == len(remarks) else "Also accepted for part of that"
+            asked = listed(map(self._in_short, fresh), 2)
+            lines.append(f"{lead}: {asked}.")
         return list(dict.fromkeys(lines))[:2]
 
     def stray_fix(self) -> list[str]:
@@ -61,7 +65,8 @@ class Failure:
 
     def _in_short(self, finding: Finding) -> str:
         known = any(finding.wanted == remark.finding.wanted and finding.example for remark in self.remarks)
-        return "the same line" if known else clip(finding.wanted, 140)
+        wanted, place = "the same line" if known else clip(finding.wanted, 140), clip(finding.place, 100)
+        return f"{wanted} in {place}" if finding.subject is Subject.LINE else f"{place} ({wanted})"
 
     def _is_touched(self, test: Test) -> bool:
         paths = [change.subject for change in self._changes if change.action in _ON_FILES and change.subject]
@@ -85,6 +90,7 @@ class Failure:
         note = other and f"That belongs to another rule, {visible(other)}, which this check includes."
         return remark.noting(note).amended(
             other_rule=other,
+            profile_value=self._profile_value(fault),
             definition_id=definition.id,
             test_id=fault.test.id,
             object_id=fault.object.id or None,
@@ -96,6 +102,11 @@ class Failure:
             return remark_on_things(fault)
         goal = Goal(fault)
         return with_fix_lines(remark_on_lines(goal, self._tests), goal, self._changes, self._tests)
+
+    def _profile_value(self, fault: Fault) -> str | None:
+        exports = {variable: value for ref in self._rule.checks for variable, value in ref.exports.items()}
+        settings = (setting for entity in fault.demand.entities for setting in settings_of(entity.variable))
+        return next((exports[setting.id] for setting in settings if setting.id in exports), None)
 
     def _other_rule(self, culprit: Culprit) -> str | None:
         owners = (
@@ -112,14 +123,14 @@ def _on_condition(definition: Definition, want: bool) -> Remark:
     found = str(not want).lower()
     finding = Finding(Cause.UNMET_CONDITION, "this system", wanted, found, definition_id=definition.id)
     note = "That is a fact of the system or of the profile, and nothing that a fix should change."
-    return Remark(f"The check needs {wanted}, and here it is {found}.", finding, (note,))
+    return Remark(f"The check needs {wanted}, and here it is {found}.", finding, (note,), says_wanted=True)
 
 
 def _urgency(remark: Remark) -> tuple[bool, bool, bool]:
-    """First what no fix can mend, then what the fix or the host nearly got right, and last what is unknown."""
+    """First what no fix can mend, then what is nearly right, and last what could not be tested."""
     finding = remark.finding
     return (
         finding.cause is not Cause.UNMET_CONDITION,
         finding.cause is Cause.SCANNER_ERROR,
-        not (finding.fix_line or finding.line or finding.other_rule),
+        not (finding.fix_line or finding.line),
     )

@@ -14,7 +14,7 @@ from harness.explain.variables import (
     sources_of,
     values_of,
 )
-from harness.scap.oval import Fields, Filter, Item, Object, Outcome, State, Test, Variable
+from harness.scap.oval import Fields, Filter, Item, Object, Outcome, Test, Variable
 
 # A filter on these fields picks what a check is about. A filter on any other says how that must be.
 _SCOPE = {"filepath", "path", "filename", "type", "username", "name", "unit", "mount_point"}
@@ -59,7 +59,11 @@ def fault_of(test: Test, want: bool, siblings: Sequence[Test]) -> Fault:
         fault = replace(fault, demand=_demand_of_siblings(test, siblings))
     if test.object.kind == "variable":
         return _through_variable(fault)
-    return _through_empty_variable(fault) if fault.kind in (Kind.ABSENT, Kind.UNREADABLE) else fault
+    return (
+        _through_empty_variable(fault)
+        if fault.kind is Kind.ABSENT or test.outcome is Outcome.ERROR
+        else fault
+    )
 
 
 def _plain_fault(test: Test, want: bool) -> Fault:
@@ -135,7 +139,7 @@ def _through_variable(fault: Fault) -> Fault:
 
 def _through_empty_variable(fault: Fault) -> Fault:
     """Blame the lines that should have filled a variable, if the test found nothing for want of them."""
-    states: Sequence[State] = fault.test.states if fault.kind is Kind.UNREADABLE else ()
+    states = () if fault.kind is Kind.ABSENT else fault.test.states
     queries = queries_of(fault.object)
     starved = [query for query in queries if not all(map(values_of, query.entities.values()))]
     entities = [entity for query in starved for entity in query.entities.values()]

@@ -7,14 +7,14 @@ from itertools import islice
 from harness.explain.faults import Fault
 from harness.explain.patterns import compiled
 from harness.explain.places import Places
-from harness.explain.samples import Sample, samples
-from harness.explain.variables import queries_of, values_of
+from harness.explain.samples import Sample, is_fragment, samples
+from harness.explain.variables import queries_of, sources_of, values_of
 from harness.explain.wording import field_values
 from harness.scap.oval import Item, Object
 
 TEXT = "textfilecontent54"
 _MOST_GUESSES = 400
-_VALUE_FIELDS = ("subexpression", "value")
+VALUE_FIELDS = ("subexpression", "value")
 
 
 def pattern_of(object_: Object) -> str | None:
@@ -36,7 +36,13 @@ def line_of(item: Item) -> str:
     lines = [line for line in item.get("text").split("\n") if line.strip()]
     value = item.get("subexpression").strip("\n")
     with_value = [line for line in lines if value and value in line]
-    return with_value[-1] if with_value else "\n".join(lines)
+    return (with_value or lines or [""])[-1]
+
+
+def key_of(item: Item) -> str:
+    """What stands before the value, without regard to case and spacing."""
+    value = item.get("subexpression").strip("\n")
+    return "".join(line_of(item).rpartition(value)[0].lower().split()) if value else ""
 
 
 class Goal:
@@ -44,16 +50,21 @@ class Goal:
         self.fault = fault
         self.pattern = pattern_of(fault.object) or ""
         self.places = Places.of(fault.object)
+        self.path = self.places.instance()
         self._compiled = compiled(flagged_pattern(fault.object))
 
     def read(self, line: str) -> Item | None:
         """What the scanner would collect from a line in a file. None if it would skip the line."""
-        found = self._compiled.search(f"\n{line}\n") or self._compiled.search(f"{line}\n")
+        found = self._compiled.search(f"{line}\n") or self._compiled.search(f"\n{line}\n")
         if found is None:
             return None
         captured = tuple(group for group in found.groups() if group is not None)
-        path = self.places.instance() or ""
-        fields = {"text": (found[0],), "subexpression": captured, "filepath": (path,), "instance": ("1",)}
+        fields = {
+            "text": (found[0],),
+            "subexpression": captured,
+            "filepath": (self.path or "",),
+            "instance": ("1",),
+        }
         return Item({name: values for name, values in fields.items() if values})
 
     def accepts(self, line: str) -> bool:
@@ -62,6 +73,8 @@ class Goal:
 
     def example(self, found: Item | None = None) -> Sample | None:
         """A line that is verified to pass: the one `found` with its value mended, or else a new one."""
+        if found and self._is_record(found):
+            return None
         guesses = islice(self._guesses(found), _MOST_GUESSES)
         return next((guess for guess in guesses if guess.text.strip() and self.accepts(guess.text)), None)
 
@@ -69,19 +82,30 @@ class Goal:
         """The wanted value that an accepted line holds."""
         return next((value for value in self._values() if value in line), None)
 
+    def _is_record(self, found: Item) -> bool:
+        """Whether lines are held against a list, like accounts. Another's value would be no cure for one."""
+        variables = [entity.variable for entity in self.fault.demand.entities if entity.variable]
+        one_of_many = len(self.fault.test.items) > 1 and not key_of(found)
+        return (
+            (one_of_many and not self.fault.via)
+            or not self.fault.test.states
+            or any(map(sources_of, variables))
+        )
+
     def _values(self) -> list[str]:
-        return self.fault.demand.suggestions(*_VALUE_FIELDS)
+        return self.fault.demand.suggestions(*VALUE_FIELDS)
 
     def _guesses(self, found: Item | None) -> Iterator[Sample]:
         values = self._values()
         if found:
-            yield from (Sample(line, False) for value in values for line in self._mended(found, value))
+            for line in (line for value in values for line in self._mended(found, value)):
+                yield from (Sample(" ".join(line.split())), Sample(line))
         for value in (*values, None):
             for sample in islice(samples(self.pattern, value), _MOST_GUESSES // 5):
-                yield Sample(_spaced(sample.text), sample.has_placeholder)
-                yield sample
+                is_open = sample.has_stand_in or (value is None and is_fragment(sample.text, self.pattern))
+                yield from (Sample(_spaced(sample.text), is_open), Sample(sample.text, is_open))
         for whole in self.fault.demand.suggestions("text"):
-            yield Sample(whole, False)
+            yield Sample(whole.removesuffix("\n"))
 
     def _mended(self, found: Item, value: str) -> Iterator[str]:
         line = line_of(found)

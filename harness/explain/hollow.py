@@ -8,7 +8,7 @@ from harness.core.explanation import Subject
 from harness.core.fix import Action, Change
 from harness.explain.checks import Check, tests_of
 from harness.explain.culprits import asks_for_absence
-from harness.explain.places import Place, Places
+from harness.explain.places import Places
 from harness.explain.things import name_of, thing_of
 from harness.explain.wording import listed, visible
 from harness.scap.oval import Node, Outcome, Test
@@ -35,7 +35,7 @@ def unseen_files(checks: list[Check], kinds: Sequence[str] = ("file", "textfilec
     if any(test.items or asks_for_absence(test, True) for test in tests):
         return []
     objects = [test.object for test in tests if test.outcome is Outcome.TRUE and test.object.kind in kinds]
-    return [str(place) for place in Places.of(*objects).all if place.is_one_file]
+    return [place.spellings()[0] for place in Places.of(*objects).all if place.is_one_file]
 
 
 class _Walk:
@@ -66,21 +66,20 @@ class _Walk:
         return [] if judged else [absence for found in each for absence in found]
 
     def _of_test(self, test: Test, want: bool, excused: bool) -> list[str]:
-        if test.items or test.object.flag != "does not exist":
+        if test.items or test.object.flag not in ("does not exist", None):
             return []
         thing, name = thing_of(test.object), name_of(test.object)
         is_topic = bool(self._topic) and self._topic <= set(re.split(r"[\W_]+", name.lower()))
         dodged = excused and asks_for_absence(test, want) and not is_topic
         vacuous = want and test.object.kind == "file" and bool(test.states) and _is_one_plain_file(test)
-        return [f"{thing.label.format(name)} is {thing.absent}"] if name and (dodged or vacuous) else []
+        return [f"{thing.called(name)} is {thing.absent}"] if name and (dodged or vacuous) else []
 
 
 def _asks_for_setting(node: Node) -> bool:
     """A unit that must be off is no setting: removing its package is the surest way to that."""
-    kinds = {
-        (thing_of(test.object).subject, bool(test.states)) for test in node.tests() if not _is_bare(test)
-    }
-    return any(subject is not Subject.UNIT for subject, _ in kinds)
+    return any(
+        thing_of(test.object).subject is not Subject.UNIT for test in node.tests() if not _is_bare(test)
+    )
 
 
 def _is_bare(test: Test) -> bool:
@@ -94,7 +93,7 @@ def _judged_something(node: Node) -> bool:
 
 
 def _is_one_plain_file(test: Test) -> bool:
-    places: tuple[Place, ...] = Places.of(test.object).all
+    places = Places.of(test.object).all
     literal = not any(entity.variable for entity in test.object.entities.values())
     return literal and len(places) == 1 and places[0].is_one_file and not test.object.filters
 

@@ -27,7 +27,7 @@ def _drafts(remarks: Sequence[Remark]) -> Iterator[list[str]]:
     """From the fullest down: fewer patterns, then fewer remarks in full, then fewer named at all."""
     most = min(len(remarks), MOST_LINES)
     for named in range(most, -1 if not remarks else 0, -1):
-        for full, width in product(range(min(named, 6), -1 if not remarks else 0, -1), _PATTERN_WIDTHS):
+        for full, width in product(range(named, -1 if not remarks else 0, -1), _PATTERN_WIDTHS):
             for patterns in dict.fromkeys((full, 1)):
                 briefs = dict.fromkeys(_in_brief(remark) for remark in remarks[full:named])
                 yield [*_in_full(remarks[:full], patterns, width), *briefs, *_more(len(remarks) - named)]
@@ -41,17 +41,12 @@ def _in_full(remarks: Sequence[Remark], patterns: int, width: int) -> list[str]:
         if index == 0 or remark.headline != remarks[index - 1].headline:
             lines.append(remark.headline)
         shows_pattern = index < patterns or not finding.example
-        if not _says_it_all(remark):
+        if not remark.says_wanted:
             lines.append(f"  wanted:  {finding.wanted}{_pattern(finding, width) if shows_pattern else ''}")
         if finding.found and finding.found not in remark.headline:
             lines.append(f"  found:   {finding.found}")
         lines.extend(line for note in remark.notes if (line := f"  {note}") not in lines)
     return lines
-
-
-def _says_it_all(remark: Remark) -> bool:
-    """`Package x is not installed` needs no `wanted: installed`."""
-    return f"not {remark.finding.wanted}" in remark.headline or remark.headline.endswith("must not be.")
 
 
 def _pattern(finding: Finding, width: int) -> str:

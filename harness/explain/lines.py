@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from harness.core.explanation import Cause, Finding, Subject
-from harness.explain.demands import is_number
+from harness.explain.demands import Demand, is_number
 from harness.explain.faults import Kind
-from harness.explain.goal import Goal, line_of, pattern_of
-from harness.explain.places import Places, path_of
+from harness.explain.goal import VALUE_FIELDS, Goal, key_of, line_of, pattern_of
+from harness.explain.places import KERNEL_FOLDERS, Places, path_of
 from harness.explain.remark import MOST_ITEMS, Remark
-from harness.explain.variables import functions_of
+from harness.explain.samples import Sample
+from harness.explain.variables import functions_of, values_of
 from harness.explain.wording import field_values, listed, quote, requirement, visible
 from harness.scap.oval import Item, Outcome, Test
 
@@ -39,28 +40,41 @@ def remark_on_lines(goal: Goal, tests: Sequence[Test]) -> Remark:
 
 def _wanting(goal: Goal, cause: Cause, found: str, item: Item | None = None) -> Finding:
     """A finding that says which line is wanted."""
-    fault, example = goal.fault, goal.example(item)
-    wanted = f"a line like {quote(example.text, 300)}" if example else "a line that matches the pattern"
-    if fault.demand.states:
-        exact = all(e.operation == "equals" and e.datatype == "int" for e in fault.demand.entities)
-        exactly = "exactly " if exact and not fault.demand.negated else ""
-        on_value = all(entity.name in ("subexpression", "value") for entity in fault.demand.entities)
-        asked = requirement(fault.demand, fault.demand.entities, named=not on_value)
-        wanted += f" (value {exactly}{asked})" if on_value else f" ({asked})"
-    path = path_of(item) if item else goal.places.instance()
+    example = goal.example(item)
+    path = path_of(item) if item else goal.path
     return Finding(
         cause,
         place=visible(path_of(item)) if item else str(goal.places),
-        wanted=wanted,
+        wanted=_in_words(example) + _on_value(goal.fault.demand, example),
         found=found,
         subject=Subject.LINE,
         path=path,
         pattern=goal.pattern,
         example=example.text if example else None,
-        example_has_placeholder=bool(example and example.has_placeholder),
+        example_has_placeholder=bool(example and example.has_stand_in),
         line=line_of(item) if item else None,
         value=goal.value_in(example.text) if example else None,
     )
+
+
+def _in_words(example: Sample | None) -> str:
+    if example is None:
+        return "a line that matches the pattern"
+    noun = "lines" if "\n" in example.text else "a line"
+    return f"{noun} {'of the form' if example.has_stand_in else 'like'} {quote(example.text, 300)}"
+
+
+def _on_value(demand: Demand, example: Sample | None) -> str:
+    """What the value must be, unless the example shows all there is to it."""
+    entities = demand.entities
+    equal = not demand.negated and all(entity.operation == "equals" for entity in entities)
+    numeric = any(entity.datatype == "int" for entity in entities)
+    values = (value.strip() for entity in entities for value in values_of(entity))
+    if not entities or (example and equal and not numeric and all(value in example.text for value in values)):
+        return ""
+    if any(entity.name not in VALUE_FIELDS for entity in entities):
+        return f" ({requirement(demand, entities)})"
+    return f" (value {'exactly ' if equal and numeric else ''}{requirement(demand, entities, named=False)})"
 
 
 def _absent(goal: Goal, alike: Sequence[Test]) -> Remark:
@@ -70,14 +84,17 @@ def _absent(goal: Goal, alike: Sequence[Test]) -> Remark:
         headline = f"The scanner found no matching line in {goal.places}."
     else:
         headline = f"The scanner reads only {goal.places} and found no matching line."
-    starved = "The check learns from that line what to test, so it tested nothing."
-    return Remark(headline, finding).noting(starved if goal.fault.starves else None)
+    starved = "The check takes from such lines what it goes on to test, so it could test nothing."
+    remark = Remark(headline, finding).noting(starved if goal.fault.starves else None)
+    if (goal.path or "").startswith(KERNEL_FOLDERS):
+        return remark.amended(path=None).noting("The kernel makes that file, so a fix cannot write the line.")
+    return remark
 
 
 def _unrecorded(goal: Goal) -> Remark:
     fault = goal.fault
     if fault.kind is Kind.PRESENT or (fault.demand.negated and not fault.demand.states):
-        place, path = str(goal.places), goal.places.instance()
+        place, path = str(goal.places), goal.path
         finding = Finding(Cause.NO_EVIDENCE, place, "no line that matches the pattern", "", Subject.LINE)
         finding = replace(finding, path=path, pattern=goal.pattern)
     else:
@@ -122,7 +139,7 @@ def _wrong_value(goal: Goal, item: Item, alike: Sequence[Test]) -> Remark:
     found = quote(line_of(item))
     if values and values != (line_of(item),):
         found += f", read as {listed(quote(value, 100) for value in values)}"
-    right = _accepted_item(goal, alike)
+    right = _rival(item, goal, alike)
     finding = _wanting(goal, Cause.CONFLICT if right else Cause.WRONG_VALUE, found, item)
     headline = f"{finding.place} has a line with the wrong value."
     if item.outcome is Outcome.ERROR:
@@ -134,10 +151,11 @@ def _wrong_value(goal: Goal, item: Item, alike: Sequence[Test]) -> Remark:
     return Remark(headline, finding).noting(*notes)
 
 
-def _accepted_item(goal: Goal, alike: Sequence[Test]) -> Item | None:
-    items = [item for test in alike if test.states == goal.fault.demand.states for item in test.items]
-    wanted = Outcome.of(not goal.fault.demand.negated)
-    return None if goal.fault.demand.negated else next((i for i in items if i.outcome is wanted), None)
+def _rival(wrong: Item, goal: Goal, alike: Sequence[Test]) -> Item | None:
+    """An accepted line that sets the same key."""
+    items = (item for test in alike for item in (test.items or test.object.items)[:MOST_ITEMS])
+    key = key_of(wrong)
+    return next((item for item in items if key and key_of(item) == key and goal.fault.accepts(item)), None)
 
 
 def _on_conflict(right: Item) -> str:

@@ -1,7 +1,8 @@
 """Compare what a fix wrote with what the check reads. Results hold no trace of a line that did not match."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -79,13 +80,7 @@ def with_fix_actions(remark: Remark, changes: Sequence[Change]) -> Remark:
 def _nearest_line(
     finding: Finding, goal: Goal, changes: Sequence[Change], tests: Sequence[Test]
 ) -> _Written | None:
-    lines = [
-        _Written(line, change.subject, change.action is Action.EDIT)
-        for change in changes
-        if change.action in WRITES and change.subject
-        for line in change.lines
-        if line.strip() and len(line) < 2000
-    ][:_MOST_LINES]
+    lines = list(islice(_written(changes, whole="\n" in (finding.example or "")), _MOST_LINES))
     matching = [written for written in lines if goal.read(written.line)]
     if matching:
         return max(matching, key=lambda item: (goal.accepts(item.line), goal.places.covers(item.path)))
@@ -99,6 +94,17 @@ def _nearest_line(
         if scored
         else None
     )
+
+
+def _written(changes: Sequence[Change], *, whole: bool) -> Iterator[_Written]:
+    """Each line that a fix writes. For a pattern that spans lines, all that it writes to a file instead."""
+    by_file: dict[tuple[str, bool], list[str]] = {}
+    for change in changes:
+        if change.action in WRITES and change.subject:
+            by_file.setdefault((change.subject, change.action is Action.EDIT), []).extend(change.lines)
+    for (path, is_edit), lines in by_file.items():
+        texts = ["\n".join(lines)] if whole else lines
+        yield from (_Written(text, path, is_edit) for text in texts if text.strip() and len(text) < 4000)
 
 
 def _likeness(written: _Written, model: str, goal: Goal) -> float:

@@ -1,6 +1,5 @@
 """The files that an OVAL object reads."""
 
-import re
 from collections.abc import Iterable
 from itertools import islice, product
 from posixpath import dirname, join, normpath
@@ -10,15 +9,14 @@ from msgspec import Struct
 
 from harness.explain.patterns import matches
 from harness.explain.samples import samples
+from harness.explain.syntax import globs
 from harness.explain.variables import queries_of, values_of
 from harness.explain.wording import listed, visible
 from harness.scap.oval import Entity, Item, Object
 
+KERNEL_FOLDERS = ("/proc/", "/sys/")
 _NEW_NAME = "99-hardening"
 _MOST_PLACES = 5000
-_GLOB_TOKEN = re.compile(
-    r"(?P<any>(?:\.|\[[^\]]+\]|\\[wS])[*+])|\\(?P<escaped>\W)|(?P<plain>[\w/.@:, -])|\(\?:|."
-)
 
 
 class Name(Struct, frozen=True):
@@ -33,16 +31,15 @@ class Name(Struct, frozen=True):
             return matches(self.text, name) is not False
         return normpath(self.text) == normpath(name)
 
-    def __str__(self) -> str:
-        """As a shell glob, where the pattern is plain enough for one."""
-        return (_as_glob(self.text) or self.text) if self.is_pattern else self.text
+    def spellings(self) -> list[str]:
+        return globs(self.text) if self.is_pattern else [self.text]
 
     def instance(self) -> str | None:
         """One name that it covers."""
         if not self.is_pattern:
             return self.text
-        first_choices = re.sub(r"\{([^,}]*)[^}]*\}", r"\1", _as_glob(self.text) or "")
-        guesses = [first_choices.replace("*", _NEW_NAME), *(s.text for s in islice(samples(self.text), 4))]
+        guesses = [glob.replace("*", _NEW_NAME) for glob in self.spellings()]
+        guesses += [sample.text for sample in islice(samples(self.text), 4)]
         return next((guess for guess in guesses if guess and matches(self.text, guess)), None)
 
 
@@ -69,9 +66,12 @@ class Place(Struct, frozen=True):
             folder = dirname(folder)
         return True
 
-    def __str__(self) -> str:
-        parts = [str(self.path), *(["**"] if self.recursive else []), str(self.filename or "").lstrip("/")]
-        return join(*filter(None, parts)) if parts[0] else ""
+    def spellings(self) -> list[str]:
+        """As paths or shell globs."""
+        folders = [join(path, "**") if self.recursive else path for path in self.path.spellings()]
+        if self.filename is None:
+            return folders
+        return [join(folder, name.lstrip("/")) for folder in folders for name in self.filename.spellings()]
 
     def instance(self) -> str | None:
         names = [name.instance() for name in (self.path, self.filename) if name]
@@ -86,7 +86,14 @@ class Places(Struct, frozen=True):
     def of(cls, *objects: Object) -> Self:
         found = (place for object_ in objects for query in queries_of(object_) for place in _places(query))
         # What lies under /etc is an administrator's to change, so it is named first.
-        return cls(tuple(sorted(dict.fromkeys(found), key=lambda place: "/etc/" not in place.path.text[:6])))
+        return cls(
+            tuple(
+                sorted(
+                    dict.fromkeys(found),
+                    key=lambda place: not place.path.text.lstrip("^").startswith("/etc/"),
+                )
+            )
+        )
 
     def covers(self, path: str) -> bool:
         return any(place.covers(path) for place in self.all)
@@ -94,8 +101,12 @@ class Places(Struct, frozen=True):
     def instance(self) -> str | None:
         return next(filter(None, map(Place.instance, self.all)), None)
 
+    def spellings(self) -> list[str]:
+        return list(dict.fromkeys(spelling for place in self.all for spelling in place.spellings()))
+
     def __str__(self) -> str:
-        return listed((visible(str(place), 120) for place in self.all[:5]), 5, total=len(self.all))
+        spellings = self.spellings()
+        return listed((visible(path, 120) for path in spellings[:6]), 6, total=len(spellings))
 
 
 def names_in(entity: Entity | None) -> list[Name]:
@@ -104,6 +115,10 @@ def names_in(entity: Entity | None) -> list[Name]:
     if "not equal" in entity.operation:
         return [Name(".*", is_pattern=True)]
     return [Name(value, entity.operation == "pattern match") for value in values_of(entity) if value]
+
+
+def spellings_in(entity: Entity | None) -> list[str]:
+    return [spelling for name in names_in(entity) for spelling in name.spellings()]
 
 
 def path_of(item: Item) -> str:
@@ -119,18 +134,3 @@ def _places(query: Object) -> Iterable[Place]:
     filenames: list[Name | None] = [*names_in(query.entities.get("filename"))]
     pairs = product(names_in(query.entities.get("path")), filenames or [None])
     return (Place(path, filename, recursive) for path, filename in islice(pairs, _MOST_PLACES))
-
-
-def _as_glob(pattern: str) -> str | None:
-    body = pattern.removeprefix("^").removesuffix("$")
-    signs = {"(": "{", "(?:": "{", "|": ",", ")": "}"}
-    pieces = [
-        "*" if token["any"] else token["escaped"] or token["plain"] or signs.get(token[0])
-        for token in _GLOB_TOKEN.finditer(body)
-    ]
-    if None in pieces:
-        return None
-    glob = re.sub(r"\{([^,{}]*)\}", r"\1", "".join(filter(None, pieces)))
-    if re.search(r"^[^{]*,|,[^}]*$", glob):  # Alternatives that no group encloses.
-        return None
-    return "*" + glob if glob.startswith(".") and not pattern.startswith("^") else glob

@@ -7,7 +7,7 @@ from posixpath import normpath
 from msgspec import Struct
 
 from harness.core.explanation import Subject
-from harness.explain.places import Name, Place, Places, names_in
+from harness.explain.places import KERNEL_FOLDERS, Name, Place, Places, spellings_in
 from harness.explain.things import thing_of
 from harness.scap.oval import Object
 
@@ -41,7 +41,7 @@ class Footprint(Struct, frozen=True):
 
     @property
     def paths(self) -> tuple[str, ...]:
-        return tuple(map(str, self.places.all))
+        return tuple(self.places.spellings())
 
     def reads(self, path: str) -> bool:
         """Whether a change to this file, folder or glob may change the result. In doubt, yes."""
@@ -63,7 +63,7 @@ def footprint_of(objects: list[Object]) -> Footprint:
         sysctls=_names(queries, Subject.SYSCTL),
         mounts=_names(queries, Subject.MOUNT),
         running=bool(subjects.intersection(_RUNNING))
-        or any(str(place).startswith(("/proc/", "/sys/")) for place in places),
+        or any(_fixed_start(place).startswith(KERNEL_FOLDERS) for place in places),
         unknown=not objects or any(not query.kind for query in queries),
     )
 
@@ -72,7 +72,7 @@ def _names(queries: list[Object], subject: Subject) -> tuple[str, ...]:
     entities = (
         query.entities.get(thing_of(query).key) for query in queries if thing_of(query).subject is subject
     )
-    return tuple(dict.fromkeys(str(name) for entity in entities for name in names_in(entity)))
+    return tuple(dict.fromkeys(name for entity in entities for name in spellings_in(entity)))
 
 
 def _spellings(path: str) -> list[str]:
@@ -100,8 +100,10 @@ def _touches(path: str, place: Place) -> bool:
 def _fixed_start(place: Place) -> str:
     """The part of a place's paths that never varies."""
     if place.is_one_file:
-        return normpath(str(place))
+        return normpath(place.spellings()[0])
     if not place.path.is_pattern:
         return normpath(place.path.text)
+    if "|" in re.sub(r"\(.*\)", "", place.path.text):
+        return ""
     literal = re.match(r"(?:[\w/.-]|\\\W)*", place.path.text.removeprefix("^"))
     return (literal[0] if literal else "").replace("\\", "").rpartition("/")[0]

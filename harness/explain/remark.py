@@ -18,6 +18,9 @@ class Remark(Struct, frozen=True):
     alike: tuple[Finding, ...] = ()
     """Findings for further items that fail the same test. The text only counts them."""
 
+    says_wanted: bool = False
+    """The headline leaves no doubt about what is wanted."""
+
     def noting(self, *notes: str | None) -> Self:
         return replace(self, notes=(*self.notes, *filter(None, notes)))
 

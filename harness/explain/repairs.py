@@ -15,12 +15,12 @@ _RESPELLINGS = (  # The fault, and the substitution that undoes it.
     ("it ends in a comment", r"\s+#.*", ""),
     ("it has spaces round `=`", r"\s*=\s*", "="),
     ("it has no spaces round `=`", r"\s*=\s*", " = "),
-    ("it has `=` where the pattern wants whitespace", r"\s*=\s*", " "),
+    ("it has `=` where whitespace is needed", r"\s*=\s*", " "),
     ("it has quotes", r"[\"']", ""),
     ("it has single quotes", r"'", '"'),
     ("its value has no quotes", r"=(\s*)([^\"']+)$", r'=\1"\2"'),
-    ("it has a tab or several spaces where the pattern wants one space", r"\s+", " "),
-    ("the pattern wants two or more whitespace characters between its fields", r"(?<=\S) (?=\S)", "  "),
+    ("it has a tab or several spaces where one space is needed", r"\s+", " "),
+    ("it has one space between its fields, where two or more are needed", r"(?<=\S) (?=\S)", "  "),
 )
 
 

@@ -55,6 +55,6 @@ def _in_words(test: Test, item: Item) -> str:
     name = (
         "a value"
         if test.object.kind == "variable"
-        else thing.label.format(path or visible(item.get(thing.key), 80))
+        else thing.called(path or visible(item.get(thing.key), 80))
     )
     return f"{name} at {quote(','.join(values), 60)}" if values else name.strip()

@@ -1,5 +1,6 @@
 """Word the faults of tests on anything but lines: files, packages, units, mounts, accounts and the rest."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from harness.core.explanation import Cause, Finding, Subject
 from harness.explain.faults import Fault, Kind
 from harness.explain.goal import pattern_of
 from harness.explain.modes import BITS, ModeDemand, mode_of
-from harness.explain.places import Places, names_in, path_of
+from harness.explain.places import Places, path_of, spellings_in
 from harness.explain.remark import MOST_ITEMS, Remark
 from harness.explain.variables import behind, functions_of, queries_of, sources_of, values_of
 from harness.explain.wording import field_name, field_values, listed, quote, requirement, sentence, visible
@@ -27,10 +28,13 @@ class Thing(Struct, frozen=True):
     absent: str = "not found"
     present: str = "present"
 
+    def called(self, name: str) -> str:
+        return f"any {self.label.format('')}".strip() if name == "*" else self.label.format(name).strip()
+
 
 _PACKAGE = Thing(Subject.PACKAGE, "package {}", "name", "not installed", "installed")
 _ACCOUNT = Thing(Subject.ACCOUNT, "account {}", "username")
-_UNIT = Thing(Subject.UNIT, "unit {}", "unit", "not known to systemd", "known to systemd")
+_UNIT = Thing(Subject.UNIT, "unit {}", "unit", "unknown to systemd")
 _FILE = Thing(Subject.FILE, "{}", "filepath", "absent")
 _THINGS = {
     "dpkginfo": _PACKAGE,
@@ -40,7 +44,7 @@ _THINGS = {
     "systemdunitproperty": _UNIT,
     "systemdunitdependency": _UNIT,
     "file": _FILE,
-    "symlink": Thing(Subject.FILE, "link {}", "filepath"),
+    "symlink": Thing(Subject.FILE, "{}", "filepath", "not a symbolic link", "a symbolic link"),
     "sysctl": Thing(Subject.SYSCTL, "the running kernel's {}"),
     "partition": Thing(Subject.MOUNT, "{}", "mount_point", "not a mount of its own", "a mount of its own"),
     "selinuxboolean": Thing(Subject.OTHER, "SELinux boolean {}"),
@@ -56,7 +60,7 @@ def thing_of(object_: Object) -> Thing:
         return _THINGS[object_.kind]
     entities = queries_of(object_)[0].entities
     if "filepath" in entities or "path" in entities:
-        return Thing(Subject.FILE, "{}", "filepath", "without a match", "a match")
+        return Thing(Subject.FILE, "{}", "filepath", "missing, or lacks what the check looks for")
     return Thing(Subject.OTHER, f"{object_.kind} {{}}", next(iter(entities), "name"))
 
 
@@ -65,8 +69,14 @@ def name_of(object_: Object) -> str:
     thing = thing_of(object_)
     if thing.subject is Subject.FILE:
         return str(Places.of(object_))
-    names = [name for query in queries_of(object_) for name in names_in(query.entities.get(thing.key))]
-    return listed(visible(str(name)) for name in names[:10])
+    return listed(map(visible, _names(object_)[:10]), last="or")
+
+
+def _names(object_: Object) -> list[str]:
+    """Content offers a unit as socket or service, and the service is the one to name."""
+    key = thing_of(object_).key
+    names = [name for query in queries_of(object_) for name in spellings_in(query.entities.get(key))]
+    return [name for name in names if name.replace(".socket", ".service") not in set(names) - {name}]
 
 
 def remark_on_things(fault: Fault) -> Remark:
@@ -89,24 +99,17 @@ def _finding(fault: Fault, cause: Cause, wanted: str, found: str, item: Item | N
         one = places.instance() if len(places.all) == 1 and places.all[0].is_one_file else None
         name, path = None, (item and path_of(item)) or one
     else:
-        names = names_in(queries_of(fault.object)[0].entities.get(thing.key))
-        name, path = (item and item.get(thing.key)) or _plain_name(thing, names), None
+        plain = (name for name in _names(fault.object) if "*" not in name)
+        name, path = (item and item.get(thing.key)) or next(plain, None), None
     known = (item or path) and (name or path)
-    place = thing.label.format(visible(known) if known else name_of(fault.object)).strip()
+    place = thing.called(visible(known) if known else name_of(fault.object))
     return Finding(cause, place, wanted, found, thing.subject, name=name, path=path)
-
-
-def _plain_name(thing: Thing, names: Sequence[object]) -> str | None:
-    """One name for a program to use. Content offers `name.{socket,service}`, and means the service."""
-    name = str(names[0]) if names else ""
-    if thing.subject is Subject.UNIT and "service" in name.partition("{")[2]:
-        name = name.partition("{")[0] + "service"
-    return name if name and not set(name) & set("*{^$\\") else None
 
 
 def _about_object(fault: Fault) -> Remark:
     thing, demand = thing_of(fault.object), fault.demand
-    asked = _asked(fault, demand.entities)
+    entities = [] if fault.via else [entity for entity in demand.entities if entity.name != thing.key]
+    asked = _asked(fault, entities)
     if fault.kind is Kind.UNRECORDED:
         wanted = asked or (thing.absent if demand.negated else thing.present)
         finding = _finding(fault, Cause.NO_EVIDENCE, wanted, "not recorded")
@@ -118,8 +121,8 @@ def _about_object(fault: Fault) -> Remark:
     # A filter hides what it drops, so only an unfiltered search proves that nothing is there.
     filtered = any(part.filters for part in (fault.object, *queries_of(fault.object)))
     found = "not found, or not as the check's filters ask" if filtered else thing.absent
-    finding = _with_value(_finding(fault, Cause.MISSING, wanted, found), fault, demand.entities)
-    remark = Remark(_capital(f"{finding.place} is {found}."), finding)
+    finding = _with_value(_finding(fault, Cause.MISSING, wanted, found), fault, entities)
+    remark = Remark(_capital(f"{finding.place} is {found}."), finding, says_wanted=not asked)
     return remark.noting(_on_query(fault), *_scanner_said(fault))
 
 
@@ -128,7 +131,7 @@ def _about_item(fault: Fault, item: Item) -> Remark:
     if fault.kind is Kind.PRESENT:
         finding = _finding(fault, Cause.FORBIDDEN, thing.absent, thing.present, item)
         headline = _capital(f"{finding.place} is {thing.present}, and must not be.")
-        return Remark(headline, finding).noting(_on_query(fault))
+        return Remark(headline, finding, says_wanted=True).noting(_on_query(fault))
     unmet = fault.demand.unmet_by(item.fields)
     if fault.object.kind == "systemdunitdependency" and not fault.demand.negated:
         return _not_enabled(fault, item, unmet[0])
@@ -164,17 +167,17 @@ def _computed(fault: Fault) -> Remark:
     variables = [entity.variable for entity in fault.object.entities.values() if entity.variable]
     parts = behind(fault.object, *fault.test.states)
     sources = [part for part in parts if isinstance(part, Object) and part.kind != "variable" and part.id]
-    place = listed(thing_of(source).label.format(name_of(source)) for source in sources if name_of(source))
+    place = listed(thing_of(source).called(name_of(source)) for source in sources if name_of(source))
     values = [value for item in fault.items[:20] for value in item.fields.get("value", ())]
     counts = any("count" in functions_of(variable) for variable in variables)
     noun = "count" if counts else "value"
-    wanted = f"a {noun} {requirement(fault.demand, fault.demand.entities, named=False)}".strip()
+    wanted = f"{noun} {requirement(fault.demand, fault.demand.entities, named=False)}".strip()
     found = listed(quote(value, 60) for value in values[:20]) or "no value"
     counted = [source for variable in variables for source in sources_of(variable)]
     finding = Finding(
         Cause.WRONG_COUNT if counts else Cause.WRONG_VALUE,
         place or "the profile's values",
-        "none" if fault.kind is Kind.PRESENT else wanted.replace(f"a {noun} `", f"a {noun} of `"),
+        "none" if fault.kind is Kind.PRESENT else wanted,
         found,
         pattern=pattern_of(counted[0]) if counted else None,
     )
@@ -228,7 +231,11 @@ def _shown(item: Item, name: str) -> str:
     values = field_values(item, name)
     if not values:
         return "that is not recorded" if not item.fields else "unset"
-    return values[0] if len(values) == 1 and values[0].isdecimal() else quote(",".join(values[:50]), 120)
+    return (
+        values[0]
+        if len(values) == 1 and re.fullmatch(r"-?[0-9]{1,20}", values[0])
+        else quote(",".join(values[:50]), 120)
+    )
 
 
 def _on_query(fault: Fault) -> str | None:

@@ -25,8 +25,9 @@ def not_applicable(results: Results, rule: RuleResult) -> Remark:
     unsure = [condition for condition in conditions if _holds(results, condition) is None]
     wanted = listed(_in_words(results, condition) for condition in failed or unsure)
     if failed:
-        headline = "The rule does not apply to this system, so its check never ran."
-        return Remark(headline, Finding(Cause.NOT_APPLICABLE, "this system", wanted, "that this is not so"))
+        headline = f"The rule applies only where {wanted} holds. Here it does not hold, so no check ran."
+        finding = Finding(Cause.NOT_APPLICABLE, "this system", wanted, "does not hold")
+        return Remark(headline, finding, says_wanted=True)
     finding = Finding(Cause.NOT_APPLICABLE, "this system", wanted or "a platform that the rule is for", "")
     hint = None if results.oval else "Scan with --results-arf to learn which condition failed."
     return Remark("The scanner judged that the rule does not apply to this system.", finding).noting(hint)
@@ -49,7 +50,9 @@ def not_checked(results: Results, rule: RuleResult) -> Remark:
     else:
         why = "it found no check that it can run"
     finding = Finding(Cause.NOT_CHECKED, "the content", "a check that the scanner can run", why)
-    return Remark(f"The scanner did not check this rule: {why}.", finding).noting(hint, *_messages(rule))
+    return Remark(f"The scanner did not check this rule: {why}.", finding, says_wanted=True).noting(
+        hint or next(iter(_messages(rule)), None)
+    )
 
 
 def without_evidence(results: Results, rule: RuleResult) -> Remark:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from harness.core.secrets import MASK, mask
 from harness.explain.demands import Demand
@@ -39,6 +40,7 @@ _FIELDS = {
 _NO_SECRET = re.compile(r"[x*!]{0,2}")
 
 
+@lru_cache(maxsize=256)
 def visible(text: str, limit: int = 200) -> str:
     """One line of bounded length, with secrets masked and control characters spelled out."""
     masked = mask(text[: limit + 4000])
