@@ -197,7 +197,7 @@ class _Interpreter(Machine):
             return self._function(self._functions[spelled[0]], spelled[1:], stdin)
         command, settings = unwrapped(spelled, stdin)
         self.spend(sum(map(len, command)))
-        if not command:
+        if not any(command[:1]):
             return Stream()
         name, arguments = program_name(command[0]), command[1:]
         if name == "eval" and is_known("".join(arguments)[:1]):

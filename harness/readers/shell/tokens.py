@@ -14,7 +14,9 @@ from harness.readers.shell.values import Unreadable
 TEXT_INPUT = "97<"
 """Here-documents and here-strings become this redirection, followed by their text as one word."""
 
+# The grammar takes quadratic time to recover from some errors, so it is never given much.
 _DEEPEST = 40
+_LONGEST_ARITHMETIC = 500
 _MOST_PIECES = 60_000
 _BLANK = re.compile(r"(?:[ \t]|\\\n)+")
 _COMMENT = re.compile(r"#[^\n]*")
@@ -78,6 +80,8 @@ class _Lexer:
             elif not self._take(_COMMENT):
                 token = self._token()
                 parentheses += (token in ("(", "<(", ">(")) - (token == ")")
+                if parentheses > _DEEPEST:
+                    raise Unreadable
                 if nested and parentheses < 0:
                     return tokens
                 tokens += [" ", TEXT_INPUT] if token == "<<<" else [token]
@@ -102,7 +106,9 @@ class _Lexer:
     def _token(self) -> str:
         if self._take(_BLANK):
             return " "
-        if self.text[self.at] != "$" and (match := self._take(_ARITHMETIC) or self._take(_OPERATOR)):
+        if self.text[self.at] == "(" and (arithmetic := self._arithmetic()):
+            return arithmetic
+        if match := self._take(_OPERATOR):
             return match[0]
         pieces = []
         while self.at < len(self.text) and self.text[self.at] not in _WORD_ENDS:
@@ -112,6 +118,16 @@ class _Lexer:
     def _count(self) -> None:
         if next(self.pieces) > _MOST_PIECES:
             raise Unreadable
+
+    def _arithmetic(self) -> str | None:
+        """Taken whole, since `<<` and `#` are operators in it."""
+        match = _ARITHMETIC.match(self.text, self.at, self.at + _LONGEST_ARITHMETIC)
+        if not match:
+            return None
+        for _ in match[0]:
+            self._count()
+        self.at = match.end()
+        return match[0]
 
     def _piece(self, *, quoted: bool) -> str:
         self._count()
@@ -127,8 +143,8 @@ class _Lexer:
             return "${BASHPID}"
         if self._take(_LONE_DOLLAR):
             return "\\$" if quoted else "" if self.text.startswith('"', self.at) else "'$'"
-        if self.text[self.at] == "$" and (match := self._take(_ARITHMETIC)):
-            return match[0]
+        if self.text[self.at] == "$" and (arithmetic := self._arithmetic()):
+            return arithmetic
         self.depth += 1
         if self.depth > _DEEPEST:
             raise Unreadable
