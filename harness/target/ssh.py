@@ -26,7 +26,7 @@ _OPTIONS = (
     "ClearAllForwardings=yes",
     "ForwardAgent=no",
     "ForwardX11=no",
-    "LogLevel=ERROR",
+    "LogLevel=INFO",
     "ServerAliveInterval=10",
     "ServerAliveCountMax=6",
 )
@@ -130,8 +130,7 @@ class Ssh:
 def _unframed(raw: Finished, mark: bytes, timeout: float, cap: int) -> Finished:
     """What the command itself printed, and how it ended."""
     if mark + b"<" not in raw.stdout:
-        fault = "got no answer" if raw.timed_out else raw.fault or "could not start"
-        return replace(raw, code=None, fault=fault)
+        return replace(raw, code=None, fault=_why_not_begun(raw))
     stdout, stderr = (
         stream.split(mark + b"<", 1)[-1].partition(mark + b">")[0] for stream in (raw.stdout, raw.stderr)
     )
@@ -144,6 +143,12 @@ def _unframed(raw: Finished, mark: bytes, timeout: float, cap: int) -> Finished:
     if raw.code == _SSH_ERROR:
         return replace(own, code=None, fault="lost the connection")
     return with_expiry(own, timeout)
+
+
+def _why_not_begun(raw: Finished) -> str:
+    if raw.timed_out:
+        return "got no answer"
+    return raw.fault or ("could not log in" if raw.code == _SSH_ERROR else "could not start")
 
 
 def with_expiry(finished: Finished, timeout: float) -> Finished:

@@ -59,4 +59,4 @@ def test_only_local_checks_work_when_the_target_is_out_of_reach():
     Path("ssh_config").write_text("ProxyCommand false\n")
     with Ssh(TargetSettings(host="unreachable", ssh_config=Path("ssh_config"))) as ssh:
         assert check(ssh, command="true", on="local").ok
-        assert check(ssh, command="true").detail.startswith("could not start")
+        assert check(ssh, command="true").detail.startswith("could not log in")

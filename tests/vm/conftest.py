@@ -6,11 +6,9 @@ import pytest
 
 from harness.errors import HarnessError
 from harness.lab import folder
-from harness.target import boot
 from harness.target.host import Host
 from harness.target.settings import HealthSettings
 from harness.target.snapshots import open_snapshots
-from harness.target.ssh import Ssh
 
 PRISTINE = "pristine"
 
@@ -40,13 +38,11 @@ def booted_lab(tmp_path_factory, unavailable):
 
 @pytest.fixture
 def lab(booted_lab):
-    """The `Lab`, just as it booted, with no snapshot but `pristine`. Its folder is shared between tests."""
+    """The `Lab` as it booted, clock included, with no snapshot but `pristine`. Tests share its folder."""
     snapshots = open_snapshots(booted_lab.target.snapshots)
     snapshots.restore(PRISTINE)
     for name in set(snapshots.names()) - {PRISTINE}:
         snapshots.delete(name)
-    with Ssh(booted_lab.target) as ssh:
-        assert boot.reconnect(ssh)
     return booted_lab
 
 

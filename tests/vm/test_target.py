@@ -1,0 +1,234 @@
+"""A `Host` against the lab VM."""
+
+import json
+import subprocess
+import time
+from pathlib import Path
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from harness.cli.main import run
+from harness.core.evidence import Health, Result
+from harness.errors import HarnessError
+from harness.lab import qemu
+from harness.readers.journal import read_entries
+from harness.scap.results import read_results
+from harness.target.host import Baseline, Host
+from harness.target.settings import CheckSettings, HealthSettings
+from harness.target.ssh import Ssh
+
+pytestmark = pytest.mark.vm
+
+ROOT_LOGIN, CRONTAB = (
+    f"xccdf_org.ssgproject.content_rule_{name}"
+    for name in ("sshd_disable_root_login", "file_permissions_crontab")
+)
+NGINX = HealthSettings(
+    check=(CheckSettings(unit="nginx"), CheckSettings(name="page", url="http://127.0.0.1/"))
+)
+HARDEN = r"""
+set -e
+echo 'Authorised use only <?xml' >/etc/issue.net
+printf 'Banner /etc/issue.net\nMaxSessions 1\nClientAliveInterval 1\nClientAliveCountMax 3\n' \
+    >/etc/ssh/sshd_config.d/hard.conf
+systemctl restart ssh
+sed -i '1i umask 027; TMOUT=1; printf hello; echo noise >&2; trap "echo bye" EXIT' /home/lab/.bashrc
+printf 'Defaults use_pty, logfile=/var/log/sudo.log, log_output, umask=077\n' >/etc/sudoers.d/hard
+for folder in /tmp /var/tmp; do mount -t tmpfs -o noexec,nosuid,nodev tmpfs $folder; done
+"""
+
+
+def sh(host, script):
+    finished = host.apply(script, 60)
+    assert finished.ok, finished.complaint
+    return finished.text
+
+
+def failures(host, baseline=None):
+    return {check.name: check.detail for check in Health.of(host.check_health(baseline)).failures}
+
+
+def verdicts(arf):
+    rules = read_results(arf).rules.values()
+    return {found.rule: found.result for found in rules if found.result is not Result.NOT_SELECTED}
+
+
+def messages(journal):
+    return [entry.message for entry in read_entries(journal)]
+
+
+def test_up_again_finds_the_same_vm_whose_network_is_closed(lab, host, capsys):
+    pid = qemu.running_pid(lab.vm)
+    assert run(["lab", "up", "--dir", str(lab.folder), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["config"] == str(lab.config)
+    assert qemu.running_pid(lab.vm) == pid
+    assert sh(host, "ip -4 route show default") == ""
+
+
+def test_a_changed_host_key_is_refused(lab):
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "other"], check=True)
+    Path("known_hosts").write_text("lab " + Path("other.pub").read_text())
+    config = Path("ssh_config").absolute()
+    config.write_text(f"UserKnownHostsFile {config.with_name('known_hosts')}\n{lab.ssh_config.read_text()}")
+    with Ssh(replace(lab.target, ssh_config=config)) as ssh:
+        assert "Host key verification failed" in ssh.run(["true"], timeout=30).complaint
+
+
+def test_a_fix_runs_as_root_and_ends_as_it_says(host):
+    finished = host.apply("cat\nread -r line\n[[ $UID = 0 ]] && echo root\necho oops >&2\nexit 255", 60)
+    assert (finished.code, finished.stdout, finished.stderr) == (255, b"root\n", b"oops\n")
+    assert sh(host, "#!/usr/bin/env python3\nprint('é' * 2)") == "éé\n"
+    assert host.apply("#!/no/such/shell\ntrue", 60).code == 127
+    assert sh(host, "sleep 600 &\necho left a daemon") == "left a daemon\n"
+
+
+def test_a_fix_that_hangs_is_ended_on_the_host(host):
+    finished = host.apply("trap '' TERM; echo so far; sleep 601 & sleep 601", 3)
+    assert (finished.timed_out, finished.ending, finished.text) == (True, "timed out after 3 s", "so far\n")
+    assert "sleep 601" not in sh(host, "ps -eo args")
+
+
+def test_a_lost_connection_is_no_exit_code(host):
+    finished = host.apply("kill -9 $(ps -o pid= -u lab)", 30)
+    assert (finished.code, finished.ending) == (None, "lost the connection")
+    assert sh(host, "echo back") == "back\n"
+
+
+def test_everything_works_on_a_hardened_and_noisy_host(host):
+    baseline = host.baseline()
+    sh(host, HARDEN)
+    host.disconnect()
+    everything = bytes(range(256)) * 100
+    echoed = host.ssh.run(["cat"], timeout=30, stdin=everything, root=True)
+    assert (echoed.stdout, echoed.stderr) == (everything, b"")
+    mark = host.journal_mark()
+    host.mark_files()
+    assert sh(host, "sleep 2; logger ours; touch /etc/new; stat -c %a /etc/new") == "644\n"
+    assert "/etc/new" in host.changed_files()
+    assert "ours" in messages(host.journal_since(mark))
+    assert failures(host, baseline) == {}
+    assert verdicts(host.scan([ROOT_LOGIN])) == {ROOT_LOGIN: Result.FAIL}
+
+
+def test_health_notices_the_application_new_failures_and_a_changed_scanner(lab):
+    with Host(lab.target, NGINX, lab.scan) as host:
+        host.apply("systemd-run --wait --unit=old false", 60)
+        baseline = msgspec.json.decode(msgspec.json.encode(host.baseline()), type=Baseline)
+        assert failures(host, baseline) == {}
+        library = next(path for path in baseline.scanner if "libopenscap" in path)
+        sh(host, f"systemctl stop nginx; systemd-run --wait --unit=new false; echo >>{library}")
+        found = failures(host, baseline)
+    assert set(found) == {"unit nginx", "page", "failed_units", "scanner"}
+    assert (found["failed_units"], found["scanner"]) == ("newly failed: new.service", f"changed: {library}")
+
+
+@pytest.mark.parametrize(
+    ("fix", "broken", "clue"),
+    [
+        ("echo DenyUsers lab >/etc/ssh/sshd_config.d/x.conf; systemctl restart ssh", "login", "DenyUsers"),
+        ("rm /etc/sudoers.d/lab", "sudo", "Filesystem"),
+    ],
+)
+def test_a_lock_out_fails_health_at_once_and_still_gives_diagnostics(lab, fix, broken, clue):
+    with Host(lab.target, NGINX, lab.scan) as host:
+        sh(host, fix)
+        last = host.check_health(None)[-1]
+        assert (last.name, last.ok) == (broken, False)
+        assert clue in host.diagnostics()
+
+
+def test_changed_files_are_those_of_the_fix_and_none_of_ours(host):
+    assert host.changed_files() is None
+    host.mark_files()
+    host.write_token("t")
+    host.scan([CRONTAB])
+    sh(
+        host,
+        "touch '/etc/a b'; rm /etc/issue; chmod 700 /etc/cron.d; chown lab /etc/crontab\n"
+        "cp -p /etc/hostname /run/h; echo bal >/etc/hostname; touch -r /run/h /etc/hostname",
+    )
+    changed = [path for path in host.changed_files() if not path.startswith("/var/log/")]
+    assert changed == ["/etc/a b", "/etc/cron.d", "/etc/crontab", "/etc/hostname", "/etc/issue"]
+
+
+def test_the_fix_from_a_sliced_scan_cures_its_rule(host):
+    before = host.scan([ROOT_LOGIN, CRONTAB])
+    assert verdicts(before) == {ROOT_LOGIN: Result.FAIL, CRONTAB: Result.FAIL}
+    sh(host, read_results(before).fix_script(ROOT_LOGIN))
+    assert verdicts(host.scan([ROOT_LOGIN, CRONTAB])) == {ROOT_LOGIN: Result.PASS, CRONTAB: Result.FAIL}
+    assert host.scan_fallback is None
+    assert ROOT_LOGIN in host.rule_ids()
+
+
+def test_a_tailored_profile_is_scanned_whole_or_sliced(lab):
+    Path("tailoring.xml").write_text(f"""
+        <Tailoring xmlns="http://checklists.nist.gov/xccdf/1.2" id="xccdf_test_tailoring_t">
+          <version time="2024-01-01T00:00:00">1</version>
+          <Profile id="xccdf_test_profile_ours"><title>Ours</title>
+            <select idref="{CRONTAB}" selected="true"/></Profile></Tailoring>""")
+    scan = replace(lab.scan, tailoring=Path("tailoring.xml"), profile="xccdf_test_profile_ours")
+    with Host(replace(lab.target, scan=scan), HealthSettings(), lab.scan) as host:
+        assert verdicts(host.scan()) == verdicts(host.scan([CRONTAB])) == {CRONTAB: Result.FAIL}
+        assert host.scan_fallback is None
+
+
+def test_a_slice_that_oscap_rejects_falls_back_to_the_whole_stream(host):
+    sh(
+        host,
+        """cat >/usr/local/bin/oscap <<'END'
+#!/bin/sh
+case "$*" in *--skip-valid*) echo 'no slices here' >&2; exit 1;; esac
+exec /usr/bin/oscap "$@"
+END
+chmod 755 /usr/local/bin/oscap""",
+    )
+    assert verdicts(host.scan([CRONTAB])) == {CRONTAB: Result.FAIL}
+    assert "no slices here" in host.scan_fallback
+
+
+def test_a_scan_without_results_is_an_error_and_leaves_nothing(lab, host):
+    with Host(lab.target, HealthSettings(), replace(lab.scan, timeout=2)) as hasty:
+        with pytest.raises(HarnessError, match="timed out"):
+            hasty.scan()
+        with pytest.raises(HarnessError, match="no rule typo"):
+            hasty.scan(["typo"])
+    with (
+        Host(lab.target, HealthSettings(), replace(lab.scan, oscap="missing")) as lacking,
+        pytest.raises(HarnessError, match="missing: not found"),
+    ):
+        lacking.scan()
+    assert "harness" not in sh(host, "ls /var/tmp")
+
+
+def test_the_journal_runs_from_its_mark_and_across_a_reboot(host):
+    sh(host, "logger before")
+    mark = host.journal_mark()
+    sh(host, "logger -p err after")
+    assert {"before", "after"} & set(messages(host.journal_since(mark))) == {"after"}
+    assert host.reboot()
+    assert sh(host, "logger rebooted; systemctl is-system-running") == "running\n"
+    ours = {"before", "after", "rebooted"}
+    assert [text for text in messages(host.journal_since(mark)) if text in ours] == ["after", "rebooted"]
+    assert ours & set(messages(host.journal_since(None))) == {"rebooted"}
+
+
+def test_a_journal_that_cannot_be_read_is_not_a_clean_one(host):
+    mark = host.journal_mark()
+    sh(host, "ln -s /bin/true /usr/local/bin/journalctl")
+    assert host.journal_since(mark) is None
+    assert host.journal_since(host.journal_mark()) is None
+
+
+def test_a_host_that_does_not_answer_is_reported(lab, host):
+    sh(host, "systemctl stop ssh")
+    with Host(replace(lab.target, boot_timeout=1), HealthSettings(), lab.scan) as other:
+        assert not other.reconnect()
+        assert not other.reboot()
+
+
+def test_reconnecting_catches_the_clock_up(host):
+    sh(host, "date --set='-1 hour'")
+    assert host.reconnect()
+    assert abs(int(sh(host, "date +%s")) - time.time()) < 600
