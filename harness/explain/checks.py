@@ -19,7 +19,8 @@ class Check(Struct, frozen=True):
 
 def checks_of(results: Results, rule: RuleResult) -> list[Check]:
     """Empty if the results hold no OVAL evidence for the rule."""
-    return [check for ref in rule.checks if (check := _check(results, ref))]
+    found = (_check(results, ref, name) for ref in rule.checks for name in _definitions(results, ref))
+    return [check for check in found if check]
 
 
 def tests_of(checks: list[Check]) -> list[Test]:
@@ -35,13 +36,19 @@ def _parts(tests: list[Test]) -> list[Part]:
     return behind(*(test.object for test in tests), *(state for test in tests for state in test.states))
 
 
-def _check(results: Results, ref: CheckRef) -> Check | None:
+def _definitions(results: Results, ref: CheckRef) -> list[str]:
+    """A reference that names no definition stands for all those of its file."""
+    report = results.oval.get(ref.href.removeprefix("#"))
+    return [ref.name] if ref.name else report.definitions() if report else []
+
+
+def _check(results: Results, ref: CheckRef, definition: str) -> Check | None:
     exported = {
         variable: results.set_values[value]
         for variable, value in ref.exports.items()
         if value in results.set_values
     }
-    trees = [tree for report in _reports(results, ref) for tree in report.trees(ref.name or "", exported)]
+    trees = [tree for report in _reports(results, ref) for tree in report.trees(definition, exported)]
     if not trees:
         return None
     # The rule-result does not say which evaluation of a definition it took. The values give it away.

@@ -10,7 +10,8 @@ from harness.explain.culprits import Culprit, Way, ways_to_pass
 from harness.explain.faults import Fault, Kind, fault_of
 from harness.explain.goal import Goal, pattern_of
 from harness.explain.lines import remark_on_lines
-from harness.explain.near_misses import WRITES, with_fix_actions, with_fix_lines
+from harness.explain.near_actions import on_actions
+from harness.explain.near_misses import WRITES, NearMisses
 from harness.explain.places import Places
 from harness.explain.reach import footprint_of
 from harness.explain.remark import Remark
@@ -35,6 +36,7 @@ class Failure:
         self._rule = rule
         self._changes = changes
         self._tests = tests_of(checks)
+        self._near_misses = NearMisses(changes, self._tests, short_name(rule.rule))
         self._remarked: dict[Culprit, Remark] = {}
         ways = [ways for check in checks if (ways := ways_to_pass(check, self._is_touched))]
         self.remarks = self._remarks(tuple(culprit for options in ways for culprit in options[0]))
@@ -85,10 +87,10 @@ class Failure:
         if culprit.test is None:
             return _on_condition(definition, culprit.want)
         fault = fault_of(culprit.test, culprit.want, self._tests)
-        remark = with_fix_actions(self._worded(fault), self._changes)
+        remark = self._worded(fault)
         other = self._other_rule(culprit)
         note = other and f"That belongs to another rule, {visible(other)}, which this check includes."
-        return remark.noting(note).amended(
+        return remark.noting(on_actions(remark.finding, self._changes), note).amended(
             other_rule=other,
             profile_value=self._profile_value(fault),
             definition_id=definition.id,
@@ -101,7 +103,7 @@ class Failure:
         if fault.kind is Kind.UNREADABLE or pattern_of(fault.object) is None:
             return remark_on_things(fault)
         goal = Goal(fault)
-        return with_fix_lines(remark_on_lines(goal, self._tests), goal, self._changes, self._tests)
+        return self._near_misses.add_to(remark_on_lines(goal, self._tests), goal)
 
     def _profile_value(self, fault: Fault) -> str | None:
         exports = {variable: value for ref in self._rule.checks for variable, value in ref.exports.items()}

@@ -131,10 +131,13 @@ def _through_variable(fault: Fault) -> Fault:
         return replace(traced, kind=Kind.UNRECORDED, items=())
     if not items:
         return _through_empty_variable(replace(traced, kind=Kind.ABSENT, items=()))
-    if not alike[0].kind.startswith("textfilecontent") or fault.kind not in (Kind.MISMATCH, Kind.PRESENT):
+    if not alike[0].kind.startswith("textfilecontent") or fault.kind is Kind.COUNT:
         return fault
     blamed = [item for item in items[:_MOST_TRACED] if not traced.accepts(item)]
-    return replace(traced, items=blamed or items)
+    if fault.kind in (Kind.MISMATCH, Kind.PRESENT):
+        return replace(traced, items=blamed or items)
+    # The lines are there, but the scanner could not work out the variable from them.
+    return replace(traced, kind=Kind.MISMATCH, items=blamed) if blamed else fault
 
 
 def _through_empty_variable(fault: Fault) -> Fault:

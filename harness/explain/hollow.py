@@ -1,6 +1,5 @@
 """Spot a rule that passes only because the thing that it is about is gone."""
 
-import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
@@ -10,7 +9,7 @@ from harness.explain.checks import Check, tests_of
 from harness.explain.culprits import asks_for_absence
 from harness.explain.places import Places
 from harness.explain.things import name_of, thing_of
-from harness.explain.wording import listed, visible
+from harness.explain.wording import listed, visible, words_in
 from harness.scap.oval import Node, Outcome, Test
 
 _SWITCHING_OFF = {"disable", "disabled", "remove", "removed", "uninstall", "no", "not", "service", "package"}
@@ -40,7 +39,7 @@ def unseen_files(checks: list[Check], kinds: Sequence[str] = ("file", "textfilec
 
 class _Walk:
     def __init__(self, rule_name: str) -> None:
-        self._topic = set(re.split(r"[\W_]+", rule_name.lower())) - _SWITCHING_OFF
+        self._topic = words_in(rule_name) - _SWITCHING_OFF
         self._found: dict[tuple[Node, bool, bool], list[str]] = {}
 
     def absences(self, node: Node, want: bool, *, excused: bool = False) -> list[str]:
@@ -69,7 +68,7 @@ class _Walk:
         if test.items or test.object.flag not in ("does not exist", None):
             return []
         thing, name = thing_of(test.object), name_of(test.object)
-        is_topic = bool(self._topic) and self._topic <= set(re.split(r"[\W_]+", name.lower()))
+        is_topic = bool(self._topic) and self._topic <= words_in(name)
         dodged = excused and asks_for_absence(test, want) and not is_topic
         vacuous = want and test.object.kind == "file" and bool(test.states) and _is_one_plain_file(test)
         return [f"{thing.called(name)} is {thing.absent}"] if name and (dodged or vacuous) else []

@@ -36,10 +36,11 @@ def why_missed(line: str, example: str | None, fits: Callable[[str], bool]) -> s
 
 
 def _word_swaps(words: list[str], model: list[str]) -> Iterator[tuple[list[tuple[str, str]], list[str]]]:
-    """Take over each difference from the model on its own, then two at a time."""
+    """Take over each difference from the model: its first word alone, all of it, then two at a time."""
     edits = [edit[1:] for edit in SequenceMatcher(None, words, model).get_opcodes() if edit[0] != "equal"][:6]
+    firsts = [(a, a + 1, c, d) for a, b, c, d in edits if b > a + 1]
     pairs = [[first, second] for index, first in enumerate(edits) for second in edits[index + 1 :]]
-    for chosen in (*([edit] for edit in edits), *pairs):
+    for chosen in (*([edit] for edit in (*firsts, *edits)), *pairs):
         mended = list(words)
         for start, end, model_start, model_end in reversed(chosen):
             mended[start:end] = model[model_start:model_end]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from enum import Enum, auto
 from functools import partial
 from itertools import product
 
@@ -22,13 +23,21 @@ class Sample(Struct, frozen=True):
     """The pattern leaves part of it open, and a stand-in such as `VALUE` fills that."""
 
 
+class _Ahead(Enum):
+    """Where to write what a lookahead asks for."""
+
+    NOWHERE = auto()
+    IN_PLACE = auto()
+    AT_THE_END = auto()
+
+
 class _Style(Struct, frozen=True):
     """One way to settle all that a pattern leaves open."""
 
     slot: Part | None
     value: str
     branch: int
-    lookaheads: bool
+    lookaheads: _Ahead
     optionals: bool
 
 
@@ -41,8 +50,8 @@ def samples(pattern: str, value: str | None = None) -> Iterator[Sample]:
         slots = [part for part in parts if part.kind is Kind.CAPTURE]
         slots += [part for part in reversed(parts) if part.repeats and _fits(part, value)]
     seen = set()
-    for optionals, branch, lookaheads, slot in product((False, True), range(3), (False, True), slots[:12]):
-        draft = _Writer(_Style(slot, value or "", branch, lookaheads, optionals)).write(root)
+    for optionals, branch, lookaheads, slot in product((False, True), range(3), _Ahead, slots[:12]):
+        draft = _Writer(_Style(slot, value or "", branch, lookaheads, optionals)).draft(root)
         for text in _finished(draft):
             if text not in seen and len(text) < _LONGEST and (value or "") in text:
                 seen.add(text)
@@ -59,8 +68,13 @@ class _Writer:
     def __init__(self, style: _Style) -> None:
         self._style = style
         self._captured: list[str] = []
+        self._postponed: list[str] = []
 
-    def write(self, part: Part) -> str:
+    def draft(self, root: Part) -> str:
+        text = self._write(root)
+        return _GAP.join([text, *self._postponed]) if self._style.lookaheads is _Ahead.AT_THE_END else text
+
+    def _write(self, part: Part) -> str:
         if part.kind is Kind.CAPTURE:
             self._captured.append("")
         number = len(self._captured)
@@ -84,7 +98,8 @@ class _Writer:
         if part.kind is Kind.ANCHOR:
             return {"^": _LINE_START, "\\b": _GAP}.get(part.text, "")
         if part.kind is Kind.LOOKAHEAD:
-            return self._branch(part) + _GAP if self._style.lookaheads else ""
+            self._postponed.append(self._branch(part) + _GAP)
+            return self._postponed.pop() if self._style.lookaheads is _Ahead.IN_PLACE else ""
         wanted = self._style.optionals or self._holds_slot(part)
         return self._branch(part) * max(part.least, wanted)
 
@@ -92,7 +107,7 @@ class _Writer:
         branches = [branch for branch in group.branches if any(map(self._holds_slot, branch))]
         # A name reads better than the number that it stands for.
         branches = branches or sorted(group.branches, key=_is_number)
-        return "".join(map(self.write, branches[min(self._style.branch, len(branches) - 1)]))
+        return "".join(map(self._write, branches[min(self._style.branch, len(branches) - 1)]))
 
     def _holds_slot(self, part: Part) -> bool:
         return self._style.slot is not None and self._style.slot in part.descend()

@@ -80,10 +80,10 @@ def _names(object_: Object) -> list[str]:
 
 
 def remark_on_things(fault: Fault) -> Remark:
-    if fault.kind is Kind.UNREADABLE:
-        return _unreadable(fault)
     if fault.object.kind == "variable":
         return _computed(fault)
+    if fault.kind is Kind.UNREADABLE:
+        return _unreadable(fault)
     if fault.kind in (Kind.ABSENT, Kind.UNRECORDED, Kind.COUNT):
         return _about_object(fault)
     remarks = [_about_item(fault, item) for item in fault.items[:MOST_ITEMS]]

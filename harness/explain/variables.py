@@ -116,6 +116,8 @@ def _apply(function: str, options: Mapping[str, str], arguments: Sequence[Sequen
 
 def _substring(value: str, options: Mapping[str, str]) -> str:
     start, length = max(int(options["substring_start"]), 1) - 1, int(options["substring_length"])
+    if start >= len(value):
+        raise ValueError("OVAL makes a start beyond the end an error")
     return value[start:] if length < 0 else value[start : start + length]
 
 

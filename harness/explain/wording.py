@@ -64,6 +64,10 @@ def listed(names: Iterable[str], most: int = 3, last: str = "and", total: int | 
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
+def words_in(text: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]{2,}|[0-9]", text.lower()))
+
+
 def sentence(text: str) -> str:
     return text if text.endswith(".") else f"{text}."
 

@@ -50,20 +50,23 @@ class OvalReport:
 
         `exported` holds the values of external variables, for where the results do not record them.
         """
-        instances = [_instance(result) for result in self.all("definition result", definition)]
+        instances = map(_instance, self._index("definition result").get(definition, []))
         return [_TreeReader(self, exported).definition(definition, instance) for instance in instances]
 
-    def all(self, section: str, id_: str) -> list[Element]:
+    def definitions(self) -> list[str]:
+        return list(self._index("definition result"))
+
+    def one(self, section: str, id_: str, instance: str = "1") -> Element | None:
+        found = self._index(section).get(id_, [])
+        return next((item for item in found if _instance(item) == instance), found[0] if found else None)
+
+    def _index(self, section: str) -> dict[str, list[Element]]:
         if section not in self._indexes:
             path, attribute = _SECTIONS[section]
             index = self._indexes[section] = {}
             for element in self._element.iterfind(f"{path}/*"):
                 index.setdefault(element.get(attribute, ""), []).append(element)
-        return self._indexes[section].get(id_, [])
-
-    def one(self, section: str, id_: str, instance: str = "1") -> Element | None:
-        found = self.all(section, id_)
-        return next((item for item in found if _instance(item) == instance), found[0] if found else None)
+        return self._indexes[section]
 
 
 class _Memo:

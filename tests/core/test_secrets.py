@@ -1,0 +1,60 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.core.secrets import mask
+
+BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7x1Zq8Jm3Kd0Lw"
+SECRETS = [
+    ("root:$6$salt$0123456789abcdef/.:19000:0:::::", "root:$6$[masked]:19000:0:::::"),
+    ("u:!$y$j9T$salt$0123456789:1::::::", "u:!$y$[masked]:1::::::"),
+    ("$2b$12$0123456789012345678901", "$2b$[masked]"),
+    ("old:ab0123456789.:19000:0:9:7:::", "old:[masked]:19000:0:9:7:::"),
+    (
+        "password_pbkdf2 root grub.pbkdf2.sha512.10000.AB12CD34.EF56",
+        "password_pbkdf2 root grub.pbkdf2.sha512.[masked]",
+    ),
+    ("olcRootPW: {SSHA}0123456789abcdef==", "olcRootPW: {SSHA}[masked]"),
+    (
+        f"-----BEGIN PRIVATE KEY-----\n{BODY}\n-----END PRIVATE KEY-----",
+        "-----BEGIN PRIVATE KEY-----[masked]-----END PRIVATE KEY-----",
+    ),
+    ("-----BEGIN EC PRIVATE KEY-----\nMHcCAQ", "-----BEGIN EC PRIVATE KEY-----[masked]"),
+    (f"found {BODY}", "found [masked]"),
+    ("ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIabc me", "ssh-ed25519 [masked] me"),
+    ("1 SHA256 HEX:0123456789ABCDEF", "1 SHA256 [masked]"),
+    ("ldap_default_authtok = hunter22", "ldap_default_authtok = [masked]"),
+    ('DB_PASSWORD="two words" other', "DB_PASSWORD=[masked] other"),
+    ("bindpw hunter22", "bindpw [masked]"),
+    ("https://user:hunter22@proxy.example/", "https://user:[masked]@proxy.example/"),
+]
+
+
+@pytest.mark.parametrize(("text", "masked"), SECRETS)
+def test_a_secret_is_masked_and_its_surroundings_stay(text, masked):
+    assert mask(text) == masked
+    assert mask(masked) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "PasswordAuthentication no",
+        "PermitEmptyPasswords=no",
+        "password requisite pam_pwhistory.so use_authtok remember=5",
+        "root:x:0:0:root:/root:/bin/bash",
+        "daemon:*:19000:0:99999:7:::",
+        r"^\s*password\s*=\s*(\S+)$",
+        r"^[^:]+:\$6\$.*",
+        "awk '{print $1,$2}' costs $5",
+        "sha256 " + "0123456789abcdef" * 4,
+        "/usr/share/xml/scap/ssg/content/Some/Very/Long/Path/With/1/Digit/And/More/Parts",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert mask(text) == text
+
+
+@given(st.sampled_from(SECRETS[:3]), st.text("ab $:=\n'"), st.text("ab $:=\n'"))
+def test_a_hash_is_masked_whatever_stands_round_it(case, before, after):
+    assert "0123456789" not in mask(f"{before} {case[0]} {after}")

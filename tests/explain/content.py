@@ -1,0 +1,231 @@
+"""Write a one-rule benchmark, scan a scratch folder with the real oscap, and read what it says."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from xml.sax.saxutils import escape, quoteattr
+
+import pytest
+
+from harness.explain.telling import explanation_of
+from harness.readers.shell import changes_of
+from harness.scap.results import read_results
+
+OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
+FAMILIES = {"file": "unix", "sysctl": "unix", "uname": "unix", "password": "unix", "partition": "linux"}
+FAMILIES["dpkginfo"] = "linux"
+
+
+def tag(name, /, *children, **attributes):
+    listed = "".join(f" {key}={quoteattr(str(value))}" for key, value in attributes.items())
+    # oscap's reader loses its place, and can crash, where no whitespace parts two elements.
+    body = "".join(f"\n{child}\n" if child.startswith("<") else child for child in children)
+    return f"<{name}{listed}>{body}</{name}>" if body else f"<{name}{listed}/>"
+
+
+def field(name, value="", operation="equals", **attributes):
+    return tag(name, escape(str(value)), operation=operation, **attributes)
+
+
+def matching(name, pattern):
+    return field(name, pattern, "pattern match")
+
+
+def number(name, value="", operation="equals", **attributes):
+    return field(name, value, operation, datatype="int", **attributes)
+
+
+def bits(**values):
+    return [field(name, str(value).lower(), datatype="boolean") for name, value in values.items()]
+
+
+def all_of(*children, **attributes):
+    return tag("criteria", *children, operator="AND", **attributes)
+
+
+def any_of(*children, **attributes):
+    return tag("criteria", *children, operator="OR", **attributes)
+
+
+def negated(child):
+    return child.replace(" ", ' negate="true" ', 1)
+
+
+class Content:
+    """Each method adds one OVAL element and returns what refers to it."""
+
+    def __init__(self):
+        self._sections = defaultdict(list)
+        self._values = {}
+        self._other_rules = []
+
+    def _add(self, section, suffix, name, *children, stem="own", **attributes):
+        id_ = f"oval:{stem}:{suffix}:{len(self._sections[section]) + 1}"
+        self._sections[section].append(tag(name, *children, id=id_, version=1, **attributes))
+        return id_
+
+    def _typed(self, section, suffix, kind, *children, **attributes):
+        family = f"{OVAL}#{FAMILIES.get(kind, 'independent')}"
+        return self._add(section, suffix, f"{kind}_{section[:-1]}", *children, xmlns=family, **attributes)
+
+    def object(self, kind, *fields):
+        return self._typed("objects", "obj", kind, *fields)
+
+    def state(self, kind, *fields, **attributes):
+        return self._typed("states", "ste", kind, *fields, **attributes)
+
+    def filter(self, kind, action, *fields, **attributes):
+        return tag("filter", self.state(kind, *fields, **attributes), action=action, xmlns=OVAL)
+
+    def union(self, kind, *objects):
+        return self.object(kind, tag("set", *(tag("object_reference", item) for item in objects), xmlns=OVAL))
+
+    def test(self, kind, object_, *fields, exists="at_least_one_exists", check="all"):
+        states = [tag("state", state_ref=self.state(kind, *fields))] if fields else []
+        children = [tag("object", object_ref=object_), *states]
+        id_ = self._typed("tests", "tst", kind, *children, check=check, check_existence=exists, comment="own")
+        return tag("criterion", test_ref=id_)
+
+    def lines(self, path, pattern, *, first_only=False):
+        """A path that starts with `^` is a pattern."""
+        where = matching("filepath", path) if path.startswith("^") else field("filepath", path)
+        instance = number("instance", 1, "equals" if first_only else "greater than or equal")
+        return self.object("textfilecontent54", where, matching("pattern", pattern), instance)
+
+    def line_test(self, path, pattern, *fields, first_only=False, **options):
+        return self.test(
+            "textfilecontent54", self.lines(path, pattern, first_only=first_only), *fields, **options
+        )
+
+    def file_test(self, path, *fields, filters=(), **options):
+        return self.test("file", self.object("file", field("filepath", path), *filters), *fields, **options)
+
+    def setting(self, value, datatype="int"):
+        """A value of the profile."""
+        id_ = self._add("variables", "var", "external_variable", datatype=datatype, comment="own")
+        self._values[id_] = value
+        return id_
+
+    def computed(self, step, datatype="string"):
+        return self._add("variables", "var", "local_variable", step, datatype=datatype, comment="own")
+
+    def definition(self, criteria, *, title="Own", stem="own", purpose="compliance"):
+        metadata = tag("metadata", tag("title", title), tag("description", title))
+        criteria = criteria if criteria.startswith("<criteria") else all_of(criteria)
+        return self._add(
+            "definitions", "def", "definition", metadata, criteria, stem=stem, **{"class": purpose}
+        )
+
+    def extend(self, criteria, *, rule=None, **options):
+        id_ = self.definition(criteria, stem=rule or "helper", **options)
+        self._other_rules += [self._rule(rule, id_, selected="false")] if rule else []
+        return tag("extend_definition", definition_ref=id_)
+
+    def _rule(self, name, definition, *children, negate="false", **attributes):
+        exports = [
+            tag("check-export", **{"export-name": id_, "value-id": f"xccdf_own_value_{index}"})
+            for index, id_ in enumerate(self._values)
+        ]
+        reference = tag("check-content-ref", href="oval.xml", name=definition)
+        check = tag("check", *exports, reference, system=OVAL, negate=negate) if definition else ""
+        title = tag("title", f"Title of {name}")
+        return tag("Rule", title, *children, check, id=f"xccdf_own_rule_{name}", **attributes)
+
+    def _platforms(self, applies_if):
+        if applies_if is None:
+            return ""
+        id_ = self.definition(applies_if, purpose="inventory")
+        fact = tag(
+            "check-fact-ref",
+            system=OVAL,
+            href="oval.xml",
+            description="The widget is there",
+            **{"id-ref": id_},
+        )
+        platform = tag("platform", tag("logical-test", fact, operator="AND", negate="false"), id="widget")
+        return tag("platform-specification", platform, xmlns="http://cpe.mitre.org/language/2.0")
+
+    def _write(self, folder, criteria, name, applies_if, purpose, rule_options):
+        definition = self.definition(criteria, purpose=purpose) if criteria else None
+        platforms = self._platforms(applies_if)
+        rule = self._rule(
+            name, definition, tag("platform", idref="#widget") if platforms else "", **rule_options
+        )
+        values = [
+            tag("Value", tag("value", str(value)), id=f"xccdf_own_value_{index}")
+            for index, value in enumerate(self._values.values())
+        ]
+        head = [tag("status", "draft"), platforms, tag("version", "1")]
+        xccdf = {
+            "xmlns": "http://checklists.nist.gov/xccdf/1.2",
+            "id": "xccdf_own_benchmark_own",
+            "resolved": 1,
+        }
+        (folder / "xccdf.xml").write_text(tag("Benchmark", *head, *values, *self._other_rules, rule, **xccdf))
+        common = {"xmlns": "http://oval.mitre.org/XMLSchema/oval-common-5"}
+        version, time = (
+            tag("schema_version", "5.11.1", **common),
+            tag("timestamp", "2024-01-01T00:00:00", **common),
+        )
+        order = ("definitions", "tests", "objects", "states", "variables")
+        sections = [tag(section, *self._sections[section]) for section in order if self._sections[section]]
+        (folder / "oval.xml").write_text(
+            tag("oval_definitions", tag("generator", version, time), *sections, xmlns=OVAL)
+        )
+
+    def scan(
+        self, criteria, files=None, *options, name="subject", applies_if=None, purpose="compliance", **rule
+    ):
+        """With no `files`, oscap reads this machine, for the probes that cannot work on a folder."""
+        if not shutil.which("oscap"):
+            pytest.skip("oscap is not installed")
+        folder = Path(tempfile.mkdtemp(dir=Path.cwd()))
+        self._write(folder, criteria, name, applies_if, purpose, rule)
+        environment = dict(os.environ)
+        if files is not None:
+            environment["OSCAP_PROBE_ROOT"] = str(_fill(folder / "root", files))
+        output = "--results" if "--results" in options else "--results-arf"
+        flags = [option for option in options if option != output]
+        command = ["oscap", "xccdf", "eval", *flags, output, "results.xml", "xccdf.xml"]
+        done = subprocess.run(
+            command, cwd=folder, env=environment, capture_output=True, text=True, timeout=60
+        )
+        assert done.returncode in (0, 2), done.stderr
+        return Scan(folder / "results.xml", name)
+
+
+class Scan:
+    def __init__(self, path, name):
+        self.path = path
+        self.results = read_results(path)
+        self.rule = self.results.find(name)
+
+    def explained(self, fix=""):
+        """Without the net that `explain` spreads, so that a fault fails the test."""
+        explanation = explanation_of(self.results, self.rule, changes_of(fix) if fix else ())
+        assert_fits(explanation.text)
+        return explanation
+
+    def finding(self, fix=""):
+        (finding,) = self.explained(fix).findings
+        return finding
+
+
+def assert_fits(text):
+    assert 0 < len(text) <= 1200
+    assert len(text.splitlines()) <= 12
+
+
+def _fill(root, files):
+    """A file is its text, or its text and mode."""
+    root.mkdir()
+    for name, content in files.items():
+        text, mode = content if isinstance(content, tuple) else (content, 0o644)
+        path = root / name.lstrip("/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        path.chmod(mode)
+    return root
