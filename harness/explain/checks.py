@@ -9,6 +9,9 @@ from harness.scap.oval import Node, Object, Test, Variable
 from harness.scap.oval_report import OvalReport
 from harness.scap.results import CheckRef, Results, RuleResult
 
+FIXED_FACTS = ("family", "uname", "variable")
+"""The types of object that read nothing which a fix could change."""
+
 
 class Check(Struct, frozen=True):
     """A result tree, and the outcome that it needs for the rule to pass."""

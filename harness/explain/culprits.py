@@ -6,12 +6,11 @@ from itertools import chain
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.explain.checks import Check
+from harness.explain.checks import FIXED_FACTS, Check
 from harness.explain.variables import behind
 from harness.scap.oval import Definition, Node, Object, Outcome, Test
 
 _MOST_WAYS = 4
-_FIXED_FACTS = ("family", "uname", "variable")
 _UNTESTED = (Outcome.UNKNOWN, Outcome.NOT_APPLICABLE)
 _REMOVABLE = ("dpkginfo", "rpminfo", "partition", "file")
 
@@ -134,7 +133,7 @@ class _Walk:
 
 def _is_fixed_fact(test: Test) -> bool:
     parts = behind(test.object, *test.states)
-    return all(part.kind in _FIXED_FACTS for part in parts if isinstance(part, Object))
+    return all(part.kind in FIXED_FACTS for part in parts if isinstance(part, Object))
 
 
 def _as_good(other: _Distance, best: _Distance) -> bool:

@@ -9,7 +9,7 @@ from harness.explain.patterns import compiled
 from harness.explain.places import Places
 from harness.explain.samples import Sample, is_fragment, samples
 from harness.explain.variables import queries_of, sources_of, values_of
-from harness.explain.wording import field_values
+from harness.explain.wording import field_values, text_of
 from harness.scap.oval import Item, Object
 
 TEXT = "textfilecontent54"
@@ -33,7 +33,7 @@ def flagged_pattern(object_: Object) -> str:
 
 def line_of(item: Item) -> str:
     """The line that a match is about. A pattern may take in blank lines, or all of the file up to there."""
-    lines = [line for line in item.get("text").split("\n") if line.strip()]
+    lines = [line for line in text_of(item).split("\n") if line.strip()]
     value = item.get("subexpression").strip("\n")
     with_value = [line for line in lines if value and value in line]
     return (with_value or lines or [""])[-1]
@@ -55,7 +55,7 @@ class Goal:
 
     def read(self, line: str) -> Item | None:
         """What the scanner would collect from a line in a file. None if it would skip the line."""
-        found = self._compiled.search(f"{line}\n") or self._compiled.search(f"\n{line}\n")
+        found = self._compiled.search(f"{line}\n") or self._compiled.search(f"#\n{line}\n")
         if found is None:
             return None
         captured = tuple(group for group in found.groups() if group is not None)
@@ -66,6 +66,9 @@ class Goal:
             "instance": ("1",),
         }
         return Item({name: values for name, values in fields.items() if values})
+
+    def needs_line_before(self, line: str) -> bool:
+        return self._compiled.search(f"{line}\n") is None
 
     def accepts(self, line: str) -> bool:
         item = self.read(line)

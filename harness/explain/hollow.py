@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from harness.core.explanation import Subject
 from harness.core.fix import Action, Change
-from harness.explain.checks import Check, tests_of
+from harness.explain.checks import FIXED_FACTS, Check, tests_of
 from harness.explain.culprits import asks_for_absence
 from harness.explain.places import Places
 from harness.explain.things import name_of, thing_of
@@ -86,9 +86,7 @@ def _is_bare(test: Test) -> bool:
 
 
 def _judged_something(node: Node) -> bool:
-    return any(
-        test.items and test.object.kind not in ("variable", "family", "uname") for test in node.tests()
-    )
+    return any(test.items and test.object.kind not in FIXED_FACTS for test in node.tests())
 
 
 def _is_one_plain_file(test: Test) -> bool:

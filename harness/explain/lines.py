@@ -86,6 +86,8 @@ def _absent(goal: Goal, alike: Sequence[Test]) -> Remark:
         headline = f"The scanner reads only {goal.places} and found no matching line."
     starved = "The check takes from such lines what it goes on to test, so it could test nothing."
     remark = Remark(headline, finding).noting(starved if goal.fault.starves else None)
+    if finding.example and goal.needs_line_before(finding.example):
+        remark = remark.noting("The pattern does not match on the first line of a file.")
     if (goal.path or "").startswith(KERNEL_FOLDERS):
         return remark.amended(path=None).noting("The kernel makes that file, so a fix cannot write the line.")
     return remark

@@ -106,7 +106,9 @@ def _judge(written: _Written, finding: Finding, goal: Goal) -> tuple[Cause, str 
         also = "" if goal.accepts(written.line) else " The line would not pass there either."
         return Cause.WRONG_FILE, f"Your fix wrote {line} to {path}, which this check does not read.{also}"
     if not goal.read(written.line):
-        why = why_missed(written.line, finding.example, lambda mended: goal.read(mended) is not None)
+        # A change that also gets the value right is the truer reason.
+        tests = (goal.accepts, lambda mended: goal.read(mended) is not None)
+        why = next(filter(None, (why_missed(written.line, finding.example, fits) for fits in tests)), None)
         because = f": {why}" if why else ""
         return Cause.PATTERN_MISSED, f"Your fix wrote {line}, which misses the pattern{because}."
     if goal.accepts(written.line):

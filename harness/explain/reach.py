@@ -7,6 +7,7 @@ from posixpath import normpath
 from msgspec import Struct
 
 from harness.core.explanation import Subject
+from harness.explain.checks import FIXED_FACTS
 from harness.explain.places import KERNEL_FOLDERS, Name, Place, Places, spellings_in
 from harness.explain.things import thing_of
 from harness.scap.oval import Object
@@ -22,7 +23,6 @@ _IMPLIED = {  # The files and folders behind the probes that name none.
     Subject.ACCOUNT: ("/etc/passwd", "/etc/shadow", "/etc/nsswitch.conf"),
 }
 _RUNNING = (Subject.UNIT, Subject.SYSCTL, Subject.MOUNT, Subject.OTHER)
-_NEVER_CHANGING = ("family", "uname", "variable")
 _GLOB_SIGN = re.compile(r"[*?\[{]")
 
 
@@ -51,7 +51,7 @@ class Footprint(Struct, frozen=True):
 
 
 def footprint_of(objects: list[Object]) -> Footprint:
-    queries = [item for item in objects if not item.members and item.kind not in _NEVER_CHANGING]
+    queries = [item for item in objects if not item.members and item.kind not in FIXED_FACTS]
     subjects = {thing_of(query).subject for query in queries}
     implied = [path for subject, paths in _IMPLIED.items() if subject in subjects for path in paths]
     places = (*Places.of(*queries).all, *(Place(Name(path), recursive=True) for path in implied))

@@ -37,6 +37,7 @@ _FIELDS = {
     "canonical_path": "link target",
     "value_of": "value",
 }
+_FILE_OF_HASHES = re.compile(r"/g?shadow-?$")
 _NO_SECRET = re.compile(r"[x*!]{0,2}")
 
 
@@ -76,6 +77,13 @@ def field_name(name: str) -> str:
     return _FIELDS.get(name, name.replace("_", " "))
 
 
+def text_of(item: Item) -> str:
+    """What a pattern matched. It may stop inside a hash, so in files of hashes the place decides."""
+    if not _FILE_OF_HASHES.search(item.get("filepath")):
+        return item.get("text")
+    return re.sub(r"(?m)^([^:\n]*:!*(?:\$\w{1,9}\$)?)[^:\n]{3,}", rf"\1{MASK}", item.get("text"))
+
+
 def field_values(item: Item, name: str) -> tuple[str, ...]:
     """An item's values, less those that are secrets by their place and not by their looks."""
     values = item.fields.get(name, ())
@@ -84,7 +92,7 @@ def field_values(item: Item, name: str) -> tuple[str, ...]:
             value if _NO_SECRET.fullmatch(value) or mask(value) != value else MASK for value in values
         )
     if name == "subexpression":
-        harmless = mask(item.get("text"))
+        harmless = mask(text_of(item))
         return tuple(value if value in harmless else MASK for value in values)
     return values
 

@@ -61,6 +61,7 @@ class Content:
         self._sections = defaultdict(list)
         self._values = {}
         self._other_rules = []
+        self._twin_value = None
 
     def _add(self, section, suffix, name, *children, stem="own", **attributes):
         id_ = f"oval:{stem}:{suffix}:{len(self._sections[section]) + 1}"
@@ -108,6 +109,10 @@ class Content:
         id_ = self._add("variables", "var", "external_variable", datatype=datatype, comment="own")
         self._values[id_] = value
         return id_
+
+    def twin(self, value):
+        """Put a rule first that runs the same definition with another value for the first setting."""
+        self._twin_value = value
 
     def computed(self, step, datatype="string"):
         return self._add("variables", "var", "local_variable", step, datatype=datatype, comment="own")
@@ -158,6 +163,9 @@ class Content:
             tag("Value", tag("value", str(value)), id=f"xccdf_own_value_{index}")
             for index, value in enumerate(self._values.values())
         ]
+        if self._twin_value is not None:
+            values.append(tag("Value", tag("value", str(self._twin_value)), id="xccdf_own_value_twin"))
+            rule = self._rule("twin", definition).replace("value_0", "value_twin") + rule
         head = [tag("status", "draft"), platforms, tag("version", "1")]
         xccdf = {
             "xmlns": "http://checklists.nist.gov/xccdf/1.2",

@@ -80,6 +80,12 @@ def test_no_secret_gets_out(content, line, pattern, secret):
     assert secret not in msgspec.json.encode(told).decode()
 
 
+def test_a_hash_is_known_by_its_place_in_the_shadow_file(content):
+    test = content.line_test("/etc/shadow", r"^\w+:([^:]+)", matching("subexpression", "^x$"))
+    finding = content.scan(test, {"/etc/shadow": "old:ab0123456789.:1::::::\n"}).finding()
+    assert finding.found == "`old:[masked]`, read as `[masked]`"
+
+
 def test_control_characters_from_the_host_are_spelled_out(content):
     scan = content.scan(guests(content), {CONF: "Guests a\u2028b\u202ec\x9b\n"})
     assert r"a\u2028b\u202ec\x9b" in scan.explained().text

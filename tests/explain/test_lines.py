@@ -1,6 +1,7 @@
 import pytest
 
 from harness.core.explanation import Cause, Subject
+from harness.explain import explain
 from tests.explain.content import Content, all_of, field, matching, negated, number, tag
 
 CONF = "/etc/gate.conf"
@@ -80,6 +81,19 @@ def test_the_wanted_value_comes_from_the_profile(content):
     finding = content.scan(content.line_test(CONF, TRIES, state), {CONF: "tries=8\n"}).finding()
     assert (finding.example, finding.value, finding.profile_value) == ("tries=14", "14", "xccdf_own_value_0")
     assert "at least 14" in finding.wanted
+
+
+def test_of_two_evaluations_the_one_with_this_rules_value_is_explained(content):
+    content.twin(5)
+    test = content.line_test(CONF, TRIES, number("subexpression", var_ref=content.setting(3)))
+    scan = content.scan(test, {CONF: "tries=8\n"})
+    twin = explain(scan.results, scan.results.find("twin"))
+    assert (scan.finding().example, twin.findings[0].example) == ("tries=3", "tries=5")
+
+
+def test_a_pattern_that_cannot_match_the_first_line_is_pointed_out(content):
+    scan = content.scan(content.line_test(CONF, r".*\n(HASH strong)\n"), {CONF: "HASH strong\n"})
+    assert "does not match on the first line" in scan.explained().text
 
 
 def test_an_option_is_added_to_those_that_are_there(content):

@@ -47,6 +47,11 @@ def test_a_line_that_misses_the_pattern_gets_the_reason(no_line, line, reason):
     assert reason in no_line.explained(fix).text
 
 
+def test_the_reason_is_the_change_that_would_pass_and_not_just_match(content):
+    scan = content.scan(content.line_test(CONF, r"^Store +(.+)$", DISK), {})
+    assert "`=` where whitespace is needed" in scan.explained(f"echo Store=disk > {CONF}").text
+
+
 def test_an_edit_that_found_nothing_to_change(no_line):
     fix = f"sed -i 's/^Store=.*/Store=disk/' {CONF}"
     assert no_line.finding(fix).cause is Cause.NO_EFFECT

@@ -4,6 +4,11 @@ from pathlib import Path
 import pytest
 
 from harness.core.explanation import Cause, Subject
+from harness.explain.demands import Demand
+from harness.explain.faults import Fault, Kind
+from harness.explain.running import with_lag
+from harness.explain.things import remark_on_things
+from harness.scap import oval
 from tests.explain.content import all_of, bits, field, matching, number
 
 KEY = "/etc/gate.key"
@@ -103,6 +108,22 @@ def test_a_running_value_lags_only_if_the_file_is_right(content, stored, lags):
     explanation = content.scan(all_of(on_disk, running)).explained()
     assert explanation.only_not_loaded is lags
     assert (explanation.findings[-1].name, explanation.findings[-1].value) == ("kernel.ostype", "Other")
+
+
+@pytest.mark.parametrize(
+    ("state", "enabled", "lags"),
+    [("inactive", True, True), ("failed", True, False), ("inactive", False, False)],
+)
+def test_a_unit_lags_only_if_it_is_enabled_and_was_never_tried(state, enabled, lags):
+    """Made by hand, since systemd's probes need a booted machine."""
+    active = Demand((oval.State("", (oval.Entity("value", "active"),)),))
+    unit = oval.Object("", "systemdunitproperty", {"property": oval.Entity("property", "ActiveState")})
+    target = oval.Item({"dependency": ("gate.service",) if enabled else ()})
+    wants = oval.Test("", "", unit, (), "any_exist", "all", "AND", oval.Outcome.TRUE, (target,))
+    item = oval.Item({"unit": ("gate.service",), "value": (state,)})
+    (remark,) = with_lag([remark_on_things(Fault(Kind.MISMATCH, wants, unit, [item], active))], [wants], ())
+    assert remark.headline == f"Unit gate.service has ActiveState `{state}`."
+    assert (remark.finding.cause is Cause.NOT_LOADED) is lags
 
 
 def test_an_account(content):
