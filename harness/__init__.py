@@ -1,1 +1,24 @@
-"""Keep or revert OpenSCAP fixes by health, then rule, then journal."""
+"""Keep or revert OpenSCAP fixes by health, then rule, then journal.
+
+What `__all__` lists is the public API.
+"""
+
+from typing import TYPE_CHECKING
+
+from harness.core.attempt import Evaluation
+from harness.core.verdict import Mode, Verdict
+from harness.errors import HarnessError
+
+if TYPE_CHECKING:
+    from harness.evaluator.api import evaluate
+
+__all__ = ["Evaluation", "HarnessError", "Mode", "Verdict", "evaluate"]
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on demand, so that commands that need no history do not wait for SQLAlchemy.
+    if name == "evaluate":
+        from harness.evaluator.api import evaluate
+
+        return evaluate
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

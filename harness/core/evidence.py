@@ -98,4 +98,19 @@ class Journal(Struct, frozen=True):
     noise_count: int = 0
     noise: tuple[Entry, ...] = ()
     old_noise_count: int = 0
+    old_noise: tuple[Entry, ...] = ()
     """Entries that would be noise, had the journal from before the fix not held them too."""
+
+
+class Scan(Struct, frozen=True):
+    """What the scanner said of the rule, and which scan that was. All is None without results."""
+
+    result: Result | None = None
+    host: str | None = None
+    profile: str | None = None
+    benchmark: str | None = None
+    benchmark_version: str | None = None
+    scanner: str | None = None
+    time: str | None = None
+    digest: str | None = None
+    """The SHA-256 of the results file, unpacked."""

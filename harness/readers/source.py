@@ -119,7 +119,7 @@ def _unpacked(stream: BinaryIO) -> Iterator[bytes]:
     elif head.startswith(b"\xfd7zXZ\x00"):
         import lzma
 
-        reader, corrupt = lzma.LZMAFile(whole), (lzma.LZMAError,)
+        reader, corrupt = lzma.LZMAFile(whole), (lzma.LZMAError,)  # noqa: SIM115 (the caller owns the file)
     elif head.startswith((b"PK\x03\x04", b"\x28\xb5\x2f\xfd")):
         raise ValueError(
             "it is a zip or zstd archive; unpack it first (gzip, bzip2 and xz are read directly)"

@@ -1,0 +1,52 @@
+from typing import Any
+
+import click
+
+import harness
+from harness.cli import output
+from harness.cli.options import FILE, config_options, json_option
+from harness.report import attempts
+
+
+@click.command()
+@click.option("--rule", required=True, metavar="RULE", help="A full id, a short name, or a CCE or STIG id.")
+@click.option("--results", type=FILE, metavar="FILE", help="The scan after the fix: ARF or XCCDF results.")
+@click.option("--before", type=FILE, metavar="FILE", help="The scan before the fix, to catch regressions.")
+@click.option("--target", metavar="NAME", help="The host being fixed, as the history is to name it.")
+@click.option("--host", metavar="NAME", help="Which host, if the results hold several.")
+@click.option(
+    "--health", type=click.Choice(["ok", "failed"]), multiple=True, help="The host's health, if you know it."
+)
+@click.option(
+    "--health-cmd", metavar="CMD", multiple=True, help="Run here by sh; exit 0 is healthy. Repeatable."
+)
+@click.option(
+    "--health-file", type=FILE, metavar="FILE", help='JSON with "healthy", or HEALTHY or UNHEALTHY.'
+)
+@click.option("--journal", type=FILE, metavar="FILE", help="journalctl or syslog output since the fix.")
+@click.option(
+    "--journal-before", type=FILE, metavar="FILE", help="The same from before; its noise is not new."
+)
+@click.option("--fix", type=FILE, metavar="FILE", help="The fix script. It is read, never run.")
+@click.option("--fix-exit", type=int, metavar="N", help="The script's exit code.")
+@click.option("--approach", metavar="TEXT", help="What the fix does, in words.")
+@click.option("--worker", metavar="NAME", help="Who wrote the fix.")
+@click.option("--duration", type=float, metavar="SECONDS", help="How long the attempt took.")
+@click.option("--attempt-id", metavar="ID", help="Makes the call safe to repeat.")
+@click.option("--dry-run", is_flag=True, help="Record and send nothing.")
+@config_options
+@json_option
+def evaluate(as_json: bool, health: tuple[str, ...], **arguments: Any) -> int:
+    """Decide whether to keep a fix, and record the attempt.
+
+    Exits 0 for ACCEPT, 1 for REVERT, 3 for REVERT in a scanner gap, and 2 for an input error, so
+    `harness evaluate ... || revert` is always safe. A FILE may be compressed, or `-` for standard input.
+    """
+    evaluation = harness.evaluate(health="failed" not in health if health else None, **arguments)
+    if as_json:
+        output.show_json(evaluation)
+    else:
+        colour = "green" if evaluation.accepted else "red"
+        output.show(attempts.details(evaluation), lead=evaluation.verdict, colour=colour)
+        output.warn(evaluation.warnings)
+    return evaluation.exit_code

@@ -1,0 +1,66 @@
+"""The `harness` command, and the one place where errors become exit codes."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from harness.cli import output
+from harness.errors import HarnessError
+
+COMMANDS = ("evaluate", "explain", "history", "payload", "report", "lab")
+"""Each is the name of a module in this package, and of the command in it."""
+
+INPUT_ERROR = 2
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that runs: `evaluate` is called once per attempt, and must start fast."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"harness.cli.{cmd_name}"), cmd_name)
+        return command
+
+
+@click.group(
+    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="remediation-harness")
+def cli() -> None:
+    """Keep or revert OpenSCAP fixes by health, then rule, then journal."""
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit code."""
+    try:
+        return int(cli.main(arguments, prog_name="harness", standalone_mode=False) or 0)
+    except HarnessError as error:
+        output.error(error, as_json="--json" in arguments)
+    except click.ClickException as error:
+        if "--json" in arguments:
+            output.error(HarnessError("usage", error.format_message()), as_json=True)
+        else:
+            error.show()
+    except click.Abort:
+        return INTERRUPTED
+    return INPUT_ERROR
+
+
+def main() -> NoReturn:
+    try:
+        code = run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
+        code = BROKEN_PIPE
+    sys.exit(code)

@@ -1,0 +1,57 @@
+"""The options that commands share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from harness.config import DEFAULT_TARGET, Config
+from harness.core import names
+from harness.core.attempt import Evaluation
+from harness.core.text import inert, listed
+from harness.errors import HarnessError
+
+if TYPE_CHECKING:
+    from harness.store.history import History
+
+Command = TypeVar("Command", bound=Callable[..., object])
+
+# Whether a file can be read is for the reader to say: a health failure outranks a missing one.
+FILE = click.Path(readable=False, allow_dash=True)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+target_option = click.option("--target", metavar="NAME", help="Only this target.")
+
+
+def config_options(command: Command) -> Command:
+    """`--config` and `--db`."""
+    command = click.option(
+        "--db",
+        type=FILE,
+        metavar="PATH_OR_URL",
+        help="The history. [default: $HARNESS_DB, the config's, .harness/history.db]",
+    )(command)
+    return click.option(
+        "--config", type=FILE, metavar="FILE", help="The config. [default: $HARNESS_CONFIG, ./harness.toml]"
+    )(command)
+
+
+@contextmanager
+def reading(config: Config) -> Iterator["History"]:
+    from harness.store.database import Database
+
+    with Database(config.db, config.history.timeout) as database, database.read() as history:
+        yield history
+
+
+def trail_of(history: "History", config: Config, target: str | None, rule: str) -> list[Evaluation]:
+    """The attempts that `--target` and `--rule` pick out, of which there must be some."""
+    target, known = inert(target or config.target.name or DEFAULT_TARGET), history.rules.lookup(inert(rule))
+    if trail := history.attempts(target, known):
+        return trail
+    if elsewhere := sorted({attempt.target for attempt in history.attempts(None, known)}):
+        hint = f"; name one that has some with --target: {listed(elsewhere)}"
+    else:
+        hint = names.suggestions(rule, dict.fromkeys(history.rules.ids(), ()))
+    raise HarnessError("rule_not_found", f"no attempts of {rule} on target {target}{hint}")

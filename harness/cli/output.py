@@ -1,0 +1,51 @@
+"""Results go to stdout, the rest to stderr, and text from a host never drives the terminal."""
+
+import os
+import sys
+from collections.abc import Iterable
+from typing import TextIO
+
+import click
+
+from harness.core.attempt import SCHEMA
+from harness.core.document import to_json
+from harness.core.evidence import Notice
+from harness.core.text import inert, one_line
+from harness.errors import HarnessError
+
+
+def show(text: str, *, lead: str = "", colour: str | None = None) -> None:
+    """Print a result. `lead` comes first, and in colour on a terminal."""
+    _write(sys.stdout, lead, colour, text)
+
+
+def show_json(value: object) -> None:
+    click.echo(to_json(value, indent=2))
+
+
+def show_document(**members: object) -> None:
+    show_json({"schema": SCHEMA, **members})
+
+
+def note(text: str) -> None:
+    _write(sys.stderr, "", None, text)
+
+
+def warn(warnings: Iterable[Notice]) -> None:
+    for warning in warnings:
+        _write(sys.stderr, "warning", "yellow", f" ({warning.code}): {one_line(warning.message)}")
+
+
+def error(fault: HarnessError, *, as_json: bool) -> None:
+    message = inert(fault.message).replace("\n", "\\n")
+    if as_json:
+        show_json({"error": {"code": fault.code, "message": message}})
+    else:
+        _write(sys.stderr, "error", "red", f": {message}")
+
+
+def _write(stream: TextIO, lead: str, colour: str | None, text: str) -> None:
+    if lead and colour and not os.environ.get("NO_COLOR"):
+        lead = click.style(lead, fg=colour, bold=True)
+    encoding = stream.encoding or "utf-8"
+    click.echo(lead + inert(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)

@@ -1,0 +1,23 @@
+import click
+
+from harness import config as configuration
+from harness.agents.prompts import architect_prompt
+from harness.cli import output
+from harness.cli.options import config_options, json_option, reading, trail_of
+from harness.core.payload import as_it_stands
+
+
+@click.command()
+@click.option("--rule", required=True, metavar="RULE", help="The rule, by any of its names.")
+@click.option("--target", metavar="NAME", help="The target. [default: the config's, else `default`]")
+@config_options
+@json_option
+def payload(rule: str, target: str | None, config: str | None, db: str | None, as_json: bool) -> None:
+    """Show what the architect would be told of a rule now: a prompt, or the payload with --json."""
+    settings = configuration.load(config, db)
+    with reading(settings) as history:
+        current = as_it_stands(trail_of(history, settings, target, rule), settings.deciding)
+    if as_json:
+        output.show_json(current)
+    else:
+        output.show(architect_prompt(current))

@@ -1,0 +1,165 @@
+"""`harness.toml`: where it is found, and what it may say."""
+
+import contextlib
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, field
+from msgspec.structs import replace
+
+from harness.core.noise import PRIORITIES
+from harness.core.policy import Policy
+from harness.errors import HarnessError
+from harness.readers.source import MIB, expand, read_text
+from harness.target.settings import HealthSettings, ScanSettings, Seconds, Section, TargetSettings
+
+DEFAULT_TARGET = "default"
+Count = Annotated[int, Meta(ge=1, le=1_000_000)]
+Arguments = Annotated[tuple[str, ...], Meta(min_length=1)]
+Location = str | os.PathLike[str]
+
+
+class HistorySettings(Section, frozen=True):
+    db: str | None = None
+    timeout: Seconds = 15.0
+
+
+class GapSettings(Section, frozen=True):
+    threshold: Count = 3
+
+
+class JournalSettings(Section, frozen=True):
+    priority: str | Annotated[int, Meta(ge=0, le=7)] = "warning"
+    ignore: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.priority, str) and self.priority not in PRIORITIES:
+            raise ValueError(f"`priority` is {self.priority!r}, not 0 to 7 or one of {', '.join(PRIORITIES)}")
+        for pattern in self.ignore:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"`ignore` has the bad pattern {pattern!r} ({error})") from None
+
+    @property
+    def level(self) -> int:
+        return PRIORITIES.index(self.priority) if isinstance(self.priority, str) else self.priority
+
+
+class PolicySettings(Section, frozen=True):
+    on_regression: Literal["revert", "warn"] = "revert"
+
+
+class ArchitectSettings(Section, frozen=True):
+    command: Arguments | None = None
+    url: Annotated[str, Meta(pattern="^https?://")] | None = None
+    token_env: str | None = None
+    timeout: Seconds = 30.0
+    every: Count = 3
+    max_pivots: Annotated[int, Meta(ge=0, le=1000)] = 2
+
+    def __post_init__(self) -> None:
+        if self.command and self.url:
+            raise ValueError("give `command` or `url`, not both")
+
+    @property
+    def configured(self) -> bool:
+        return bool(self.command or self.url)
+
+
+class Settings(Section, frozen=True):
+    """The tables of the file."""
+
+    history: HistorySettings = field(default_factory=HistorySettings)
+    target: TargetSettings = field(default_factory=TargetSettings)
+    scan: ScanSettings = field(default_factory=ScanSettings)
+    health: HealthSettings = field(default_factory=HealthSettings)
+    journal: JournalSettings = field(default_factory=JournalSettings)
+    gap: GapSettings = field(default_factory=GapSettings)
+    policy: PolicySettings = field(default_factory=PolicySettings)
+    architect: ArchitectSettings = field(default_factory=ArchitectSettings)
+
+
+class Config(Settings, frozen=True, kw_only=True):
+    """The settings in force. Paths in them are absolute."""
+
+    db: str
+    """The history to use: a path or a URL."""
+
+    @property
+    def deciding(self) -> Policy:
+        return Policy(
+            gap_threshold=self.gap.threshold,
+            architect_every=self.architect.every,
+            max_pivots=self.architect.max_pivots,
+            journal_priority=self.journal.level,
+            journal_ignore=self.journal.ignore,
+            on_regression=self.policy.on_regression,
+            health_required=self.health.required,
+        )
+
+
+def load(path: Location | None = None, db: Location | None = None) -> Config:
+    """Read `path`, else `$HARNESS_CONFIG`, else `./harness.toml`, else take the defaults."""
+    file = _find(path)
+    folder = file.absolute().parent if file else Path.cwd()
+
+    def as_path(kind: type, value: object) -> Path:
+        if kind is not Path or not isinstance(value, str):
+            raise TypeError("Expected a path")
+        return folder / expand(value)
+
+    try:
+        settings = msgspec.convert(_tables(file), Settings, dec_hook=as_path)
+    except msgspec.ValidationError as error:
+        raise HarnessError("config_invalid", f"{file}: {_in_toml_words(str(error))}") from None
+    return _located(settings, folder, db)
+
+
+def salvage(path: Location | None, db: Location | None) -> Config:
+    """The defaults, with the history and the target's name from a bad config where it still gives them."""
+    settings, file = Settings(), _find(path)
+    with contextlib.suppress(HarnessError):
+        tables = _tables(file)
+        match tables.get("history"):
+            case {"db": str(location)}:
+                settings = replace(settings, history=HistorySettings(db=location))
+        match tables.get("target"):
+            case {"name": str(name)}:
+                settings = replace(settings, target=TargetSettings(name=name))
+    return _located(settings, file.absolute().parent if file else Path.cwd(), db)
+
+
+def _find(path: Location | None) -> Path | None:
+    if named := path or os.environ.get("HARNESS_CONFIG"):
+        return expand(named)
+    return Path("harness.toml") if os.path.lexists("harness.toml") else None
+
+
+def _tables(file: Path | None) -> dict[str, Any]:
+    if file is None:
+        return {}
+    try:
+        return tomllib.loads(read_text(file, limit=MIB, code="config_invalid"))
+    except (ValueError, RecursionError) as error:
+        raise HarnessError("config_invalid", f"{file} is not valid TOML: {error}") from None
+
+
+def _located(settings: Settings, folder: Path, db: Location | None) -> Config:
+    location = os.fspath(db) if db else os.environ.get("HARNESS_DB")
+    if not location and (named := settings.history.db):
+        location = named if "://" in named else str(folder / expand(named))
+    return Config(**msgspec.structs.asdict(settings), db=location or ".harness/history.db")
+
+
+def _in_toml_words(message: str) -> str:
+    """Turn msgspec's "Object contains unknown field `b` - at `$.a`" into "unknown key a.b"."""
+    problem, _, place = message.partition(" - at `$.")
+    place = place.rstrip("`")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        return f"unknown key {'.'.join(filter(None, (place, unknown[1])))}"
+    return f"{place}: {problem}" if place else problem

@@ -1,0 +1,163 @@
+"""An attempt: its evidence going in, and its evaluation coming out."""
+
+from enum import StrEnum
+
+from msgspec import Struct, field
+
+from harness.core.evidence import Health, Journal, JournalStatus, Notice, Scan
+from harness.core.explanation import Explanation
+from harness.core.fix import Approach
+from harness.core.policy import Policy
+from harness.core.regressions import Regressions
+from harness.core.verdict import Mode, Signals, Verdict
+
+SCHEMA = 1
+"""The version of every JSON document that we print or send. Keys are only ever added."""
+
+
+class Fix(Struct, frozen=True):
+    """The fix as it was given, and how running it went."""
+
+    script: str | None = None
+    label: str | None = None
+    exit_code: int | None = None
+    output: str | None = None
+
+    @property
+    def declared(self) -> bool:
+        """Whether we were told what the fix was, and so need not infer it from the scan."""
+        return self.script is not None or self.label is not None
+
+
+class Evidence(Struct, frozen=True, kw_only=True):
+    """Everything known of an attempt before the history is consulted."""
+
+    target: str
+    target_named: bool = True
+    rule: str
+    title: str = ""
+    time: str
+    """When it was evaluated: UTC, ISO 8601."""
+    worker: str | None = None
+    duration: float | None = None
+    health: Health
+    scan: Scan = field(default_factory=Scan)
+    journal: Journal = field(default_factory=Journal)
+    regressions: Regressions | None = None
+    fix: Fix = field(default_factory=Fix)
+    approach: Approach | None = None
+    explanation: Explanation | None = None
+    vendor_fix: str | None = None
+    """The content's own script for the rule, with its variables filled in."""
+    warnings: tuple[Notice, ...] = ()
+
+    @property
+    def signals(self) -> Signals:
+        return Signals(
+            health_failed=self.health.failed,
+            result=self.scan.result,
+            fix_failed=bool(self.fix.exit_code),
+            journal_noisy=self.journal.status is JournalStatus.NOISY,
+        )
+
+
+class AttemptId(Struct, frozen=True):
+    id: str
+    number: int
+
+
+class Streak(Struct, frozen=True):
+    attempts: int = 0
+    distinct_approaches: int = 0
+
+
+class Trigger(StrEnum):
+    SCANNER_GAP = "scanner_gap"
+    REPEATED_APPROACH = "repeated_approach"
+    ATTEMPT_THRESHOLD = "attempt_threshold"
+
+
+class Decision(StrEnum):
+    CONTINUE = "CONTINUE"
+    PIVOT = "PIVOT"
+    ESCALATE = "ESCALATE"
+
+
+class Reply(Struct, frozen=True):
+    """What the architect decided."""
+
+    decision: Decision
+    plan: str | None = None
+
+
+class Tried(Struct, frozen=True):
+    """An attempt as the architect is told of it."""
+
+    number: int
+    verdict: Verdict
+    mode: Mode
+    reason: str
+    worker: str | None
+    approach: Approach | None
+    script: str | None
+    noise: tuple[str, ...]
+
+
+class Reengagement(Struct, frozen=True, kw_only=True):
+    """The architect's payload."""
+
+    schema: int = SCHEMA
+    id: str
+    target: str
+    rule: str
+    title: str
+    trigger: Trigger | None
+    """None only in a payload that was asked for while nothing had raised one."""
+    scanner_gap_detected: bool
+    streak: Streak
+    attempts: tuple[Tried, ...]
+    explanation: Explanation | None
+    vendor_fix: str | None = None
+    decisions: tuple[Decision, ...] = tuple(Decision)
+    recommendation: Decision
+    reply: Reply | None = None
+
+
+class Withdrawal(Struct, frozen=True):
+    """Why an ACCEPT no longer stands."""
+
+    time: str
+    reason: str
+
+
+class Evaluation(Evidence, frozen=True, kw_only=True):
+    """An attempt's evidence and its verdict. The fields are the keys of `harness evaluate --json`."""
+
+    schema: int = SCHEMA
+    recorded: bool = False
+    attempt: AttemptId | None = None
+    verdict: Verdict
+    mode: Mode
+    reason: str
+    streak: Streak | None = None
+    scanner_gap_detected: bool = False
+    reengagement: Reengagement | None = None
+    policy: Policy
+    withdrawn: Withdrawal | None = None
+
+    @property
+    def accepted(self) -> bool:
+        """Whether the fix is to be kept."""
+        return self.verdict is Verdict.ACCEPT and self.withdrawn is None
+
+    @property
+    def exit_code(self) -> int:
+        """What `harness evaluate` exits with: 0 for ACCEPT, 1 for REVERT, 3 for REVERT in a scanner gap."""
+        if self.accepted:
+            return 0
+        return 3 if self.scanner_gap_detected else 1
+
+    @property
+    def number(self) -> int:
+        """The attempt's number, or 0 if it has none."""
+        return self.attempt.number if self.attempt else 0

@@ -1,0 +1,66 @@
+"""The verdict: health, then rule, then journal."""
+
+from collections.abc import Callable
+from enum import StrEnum
+
+from msgspec import Struct
+
+from harness.core.evidence import Result
+
+
+class Verdict(StrEnum):
+    ACCEPT = "ACCEPT"
+    REVERT = "REVERT"
+
+
+class Mode(StrEnum):
+    """Why an attempt got its verdict."""
+
+    HEALTH_FAILURE = "health_failure"
+    PASSED = "passed"
+    INCONCLUSIVE = "inconclusive"
+    FIX_FAILED = "fix_failed"
+    JOURNAL_ERRORS = "journal_errors"
+    SCANNER_REJECTED = "scanner_rejected"
+    # These two come from the loop, for an attempt that never reached the table.
+    INTERRUPTED = "interrupted"
+    REFUSED = "refused"
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.ACCEPT if self is Mode.PASSED else Verdict.REVERT
+
+    @property
+    def ends_streak(self) -> bool:
+        return self in (Mode.HEALTH_FAILURE, Mode.PASSED)
+
+    @property
+    def counts(self) -> bool:
+        """Whether the attempt lengthens the streak: a healthy host, a fix that ran, and still `fail`."""
+        return self in (Mode.JOURNAL_ERRORS, Mode.SCANNER_REJECTED)
+
+
+class Signals(Struct, frozen=True):
+    """All that a verdict depends on. Neither the history nor the config is among it."""
+
+    health_failed: bool
+    result: Result | None
+    fix_failed: bool = False
+    journal_noisy: bool = False
+
+
+Row = tuple[Mode, Callable[[Signals], bool]]
+
+TABLE: tuple[Row, ...] = (
+    (Mode.HEALTH_FAILURE, lambda seen: seen.health_failed),
+    (Mode.PASSED, lambda seen: seen.result is not None and seen.result.passing),
+    (Mode.INCONCLUSIVE, lambda seen: seen.result is not Result.FAIL),
+    (Mode.FIX_FAILED, lambda seen: seen.fix_failed),
+    (Mode.JOURNAL_ERRORS, lambda seen: seen.journal_noisy),
+    (Mode.SCANNER_REJECTED, lambda seen: True),
+)
+
+
+def decide(seen: Signals) -> Mode:
+    """The first row that fits."""
+    return next(mode for mode, fits in TABLE if fits(seen))

@@ -1,0 +1,1 @@
+"""Evidence in, recorded verdict out. Needs no VM."""

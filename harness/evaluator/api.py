@@ -1,0 +1,172 @@
+"""`evaluate`, for the command and for Python alike."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Literal
+
+from harness import config as configuration
+from harness.config import DEFAULT_TARGET, Config, Location
+from harness.core import judge
+from harness.core.attempt import Evaluation, Fix
+from harness.core.evidence import Health, HealthStatus, Notice
+from harness.core.text import inert
+from harness.errors import HarnessError
+from harness.evaluator import sources
+from harness.evaluator.evidence import Seen, evidence_of
+from harness.evaluator.record import deliver, record
+from harness.readers.script import read_script
+from harness.readers.source import Source
+from harness.scap.results import read_results
+from harness.store.database import Database
+
+_REVERT_PATIENCE_SECONDS = 5.0
+"""How long a health failure waits for a locked history: the host is broken meanwhile."""
+
+
+def evaluate(
+    rule: str,
+    results: Source | None = None,
+    *,
+    before: Source | None = None,
+    target: str | None = None,
+    host: str | None = None,
+    health: Literal["ok", "failed"] | bool | None = None,
+    health_cmd: str | Sequence[str] = (),
+    health_file: Source | None = None,
+    journal: Source | None = None,
+    journal_before: Source | None = None,
+    fix: Source | None = None,
+    fix_exit: int | None = None,
+    approach: str | None = None,
+    worker: str | None = None,
+    duration: float | None = None,
+    attempt_id: str | None = None,
+    dry_run: bool = False,
+    config: Location | None = None,
+    db: Location | None = None,
+) -> Evaluation:
+    """Decide whether to keep a fix, record the attempt, and tell the architect if the rule is stuck.
+
+    The arguments are the flags of `harness evaluate`. A file is a path, `-`, or its content as bytes.
+    A failed fix is a verdict; HarnessError is raised for bad input, and never once health has failed.
+    """
+    faults = _Faults()
+    settings = _settings(config, db, faults)
+    policy, target = settings.deciding, _given(target) or settings.target.name
+    commands = [health_cmd] if isinstance(health_cmd, str) else health_cmd
+    checks = sources.given_checks(_health_word(health), health_file, commands, settings.health.timeout)
+    if not Health.of(checks).failed:
+        checks += sources.configured_checks(settings)
+    seen = Seen(
+        target=target or DEFAULT_TARGET,
+        target_named=target is not None,
+        rule=inert(rule.strip()),
+        checks=checks,
+        worker=_given(worker),
+    )
+    script = None
+    with faults.held():
+        _require_one_stdin(results, before, health_file, journal, journal_before, fix)
+    with faults.held():
+        seen = replace(seen, duration=_seconds(duration))
+    with faults.held():
+        script = None if fix is None else read_script(fix)
+    seen = _with_results(seen, results, before, host, faults)
+    noise, warnings = sources.read_journal(journal, journal_before, policy)
+    seen = replace(seen, journal=noise, fix=Fix(script, _given(approach), fix_exit), warnings=warnings)
+
+    evaluation = faults.settle(judge.judge(evidence_of(seen, policy), policy))
+    aliases = seen.results.own_aliases(seen.found) if seen.results and seen.found else []
+    patience = min(
+        settings.history.timeout, _REVERT_PATIENCE_SECONDS if evaluation.health.failed else math.inf
+    )
+    with Database(settings.db, patience) as database:
+        evaluation = record(
+            database, evaluation, aliases=aliases, attempt_id=_given(attempt_id), dry_run=dry_run
+        )
+        if (
+            evaluation.recorded
+            and settings.architect.configured
+            and not (dry_run or evaluation.health.failed)
+        ):
+            evaluation = deliver(database, settings.architect, evaluation)
+    return evaluation
+
+
+class _Faults:
+    """Input errors, held back until health is known: a health failure outranks them all."""
+
+    def __init__(self) -> None:
+        self._errors: list[HarnessError] = []
+
+    def add(self, error: HarnessError) -> None:
+        self._errors.append(error)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        try:
+            yield
+        except HarnessError as error:
+            self.add(error)
+
+    def settle(self, evaluation: Evaluation) -> Evaluation:
+        """Raise the first error, or with failed health turn them all into warnings."""
+        if evaluation.health.failed:
+            return judge.warned(evaluation, *(Notice(error.code, error.message) for error in self._errors))
+        if self._errors:
+            raise self._errors[0]
+        if evaluation.health.status is HealthStatus.UNCHECKED and evaluation.policy.health_required:
+            raise HarnessError(
+                "health_required",
+                "health.required is set and there is no health evidence; give --health, --health-cmd or "
+                "--health-file, or add a [[health.check]]",
+            )
+        return evaluation
+
+
+def _settings(config: Location | None, db: Location | None, faults: _Faults) -> Config:
+    with faults.held():
+        return configuration.load(config, db)
+    return configuration.salvage(config, db)
+
+
+def _with_results(
+    seen: Seen, results: Source | None, before: Source | None, host: str | None, faults: _Faults
+) -> Seen:
+    if results is None:
+        if not Health.of(seen.checks).failed:
+            faults.add(HarnessError("results_missing", "no results to judge by; give --results FILE"))
+        return seen
+    # The earlier scan comes first, so that only one of the two is in memory at a time.
+    with faults.held():
+        seen = replace(seen, before=None if before is None else read_results(before, host).outcomes)
+    with faults.held():
+        scan = read_results(results, host)
+        seen = replace(seen, results=scan)  # Even without the rule, the scan may show a regression.
+        return replace(seen, found=scan.find(seen.rule))
+    return seen
+
+
+def _health_word(health: str | bool | None) -> str | None:
+    if isinstance(health, bool):
+        return "ok" if health else "failed"
+    if health not in (None, "ok", "failed"):
+        raise HarnessError("usage", f"health is {health!r}, and must be 'ok' or 'failed'")
+    return health
+
+
+def _given(text: str | None) -> str | None:
+    return inert(text.strip()) or None if text else None
+
+
+def _seconds(duration: float | None) -> float | None:
+    if duration is not None and not 0 <= duration < math.inf:
+        raise HarnessError("usage", f"--duration is {duration}, and must be a number of seconds from 0 up")
+    return duration
+
+
+def _require_one_stdin(*files: Source | None) -> None:
+    if sum(isinstance(file, str) and file == "-" for file in files) > 1:
+        raise HarnessError("usage", "only one file can be `-`, since there is one standard input")

@@ -1,0 +1,66 @@
+"""Attempts in the terminal."""
+
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+
+from harness.core.attempt import Evaluation
+from harness.core.evidence import Entry
+from harness.core.names import short_name
+from harness.core.text import clip, counted, one_line
+from harness.report.tables import Table
+
+_NOISE_SHOWN = 3
+
+
+def details(evaluation: Evaluation) -> str:
+    """One evaluation, from just after the word ACCEPT or REVERT."""
+    attempt = f"attempt {evaluation.number}" if evaluation.recorded else "not recorded"
+    heading = f"{short_name(evaluation.rule)} on {evaluation.target} ({evaluation.mode}, {attempt})"
+    body = [
+        one_line(evaluation.reason),
+        *(f"{label:<10}{one_line(text)}" for label, text in _facts(evaluation)),
+    ]
+    if evaluation.explanation and not evaluation.health.failed:
+        body += ["", evaluation.explanation.text]
+    return f" {one_line(heading)}\n" + indent("\n".join(body), "  ")
+
+
+def table(attempts: Sequence[Evaluation]) -> Table:
+    return Table(
+        ("Time (UTC)", "Target", "Rule", "No", "Verdict", "Mode", "Note", "Approach"),
+        [
+            (
+                attempt.time[:19].replace("T", " "),
+                attempt.target,
+                short_name(attempt.rule),
+                attempt.number,
+                attempt.verdict,
+                attempt.mode,
+                "withdrawn" if attempt.withdrawn else "gap" if attempt.scanner_gap_detected else None,
+                clip(attempt.approach.summary, 100) if attempt.approach else None,
+            )
+            for attempt in attempts
+        ],
+    )
+
+
+def _facts(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
+    for index, entry in enumerate(evaluation.journal.noise[:_NOISE_SHOWN]):
+        yield "" if index else "noise", clip(_logged(entry), 160)
+    if approach := evaluation.approach:
+        yield (
+            "approach",
+            approach.summary + (f" (as in attempt {approach.repeat_of})" if approach.repeat_of else ""),
+        )
+    if (streak := evaluation.streak) and streak.attempts:
+        distinct = counted(streak.distinct_approaches, "distinct approach", "distinct approaches")
+        gap = ": scanner_gap_detected" if evaluation.scanner_gap_detected else ""
+        yield "streak", f"{counted(streak.attempts, 'attempt')}, {distinct}{gap}"
+    if payload := evaluation.reengagement:
+        yield "architect", f"payload raised by {payload.trigger}, recommending {payload.recommendation}"
+        if payload.reply:
+            yield "reply", ": ".join(filter(None, (payload.reply.decision, payload.reply.plan)))
+
+
+def _logged(entry: Entry) -> str:
+    return f"{entry.source}: {entry.message}" if entry.source else entry.message

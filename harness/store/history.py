@@ -1,0 +1,125 @@
+"""Attempts, written once and read back whole."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, true
+
+from harness.core.attempt import Evaluation, Reply, Withdrawal
+from harness.core.document import to_json
+from harness.core.fix import Basis
+from harness.core.names import key_of
+from harness.core.verdict import Verdict
+from harness.readers import shell
+from harness.store.outbox import Outbox
+from harness.store.rules import KnownRule, Rules
+from harness.store.schema import attempts, deliveries, withdrawals
+
+_decode = msgspec.json.Decoder(Evaluation).decode
+
+
+class History:
+    """The history within one transaction."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.rules = Rules(connection)
+        self.outbox = Outbox(connection)
+
+    def append(self, evaluation: Evaluation) -> None:
+        """Store an attempt, and in the same breath queue its payload or cancel those that it outdates."""
+        assert evaluation.attempt
+        statement = insert(attempts).values(
+            target=evaluation.target,
+            name_key=key_of(evaluation.rule),
+            id=evaluation.attempt.id,
+            number=evaluation.attempt.number,
+            time=evaluation.time,
+            verdict=evaluation.verdict.value,
+            mode=evaluation.mode.value,
+            gap=evaluation.scanner_gap_detected,
+            evaluation=to_json(evaluation),
+        )
+        seq = self._connection.execute(statement.returning(attempts.c.seq)).scalar_one()
+        if evaluation.reengagement:
+            self.outbox.queue(seq)
+        if evaluation.verdict is Verdict.ACCEPT:
+            self.outbox.cancel(_of(evaluation.target, self.rules.lookup(evaluation.rule)))
+
+    def withdraw(self, evaluation: Evaluation, withdrawal: Withdrawal) -> None:
+        """Record that a stored ACCEPT has proved wrong."""
+        assert evaluation.attempt
+        where = _of(evaluation.target, self.rules.lookup(evaluation.rule)) & (
+            attempts.c.id == evaluation.attempt.id
+        )
+        seq = self._connection.scalar(select(func.min(attempts.c.seq)).where(where))
+        self._connection.execute(
+            insert(withdrawals).values(attempt=seq, time=withdrawal.time, reason=withdrawal.reason)
+        )
+
+    def find(self, target: str, rule: KnownRule, attempt_id: str) -> Evaluation | None:
+        return next(iter(self._load(_of(target, rule) & (attempts.c.id == attempt_id))), None)
+
+    def at(self, seq: int) -> Evaluation:
+        return self._load(attempts.c.seq == seq)[0]
+
+    def count(self, target: str, rule: KnownRule) -> int:
+        return self._connection.execute(select(func.count()).where(_of(target, rule))).scalar_one()
+
+    def recent(self, target: str, rule: KnownRule) -> list[Evaluation]:
+        """A rule's trail from its last ACCEPT on, which is all that the next attempt depends on."""
+        accepts = _of(target, rule) & (attempts.c.verdict == Verdict.ACCEPT.value)
+        last_accept = self._connection.scalar(select(func.max(attempts.c.seq)).where(accepts))
+        return self._load(_of(target, rule) & (attempts.c.seq >= (last_accept or 0)))
+
+    def attempts(self, target: str | None = None, rule: KnownRule | None = None) -> list[Evaluation]:
+        """Oldest first."""
+        return self._load(_of(target, rule))
+
+    def trails_with_gaps(self, target: str | None = None) -> Iterator[list[Evaluation]]:
+        """The whole trail of each target and rule that ever had a gap. No other attempt is read."""
+        flagged = select(attempts.c.target, attempts.c.name_key).where(
+            attempts.c.gap == true(), _of(target, None)
+        )
+        rows = self._connection.execute(flagged.distinct()).all()
+        for target_name, rule in dict.fromkeys((row.target, self.rules.lookup(row.name_key)) for row in rows):
+            yield self.attempts(target_name, rule)
+
+    def _load(self, where: ColumnElement[bool]) -> list[Evaluation]:
+        joined = attempts.outerjoin(withdrawals).outerjoin(deliveries)
+        columns = (attempts.c.evaluation, withdrawals.c.time, withdrawals.c.reason, deliveries.c.reply)
+        rows = self._connection.execute(
+            select(*columns).select_from(joined).where(where).order_by(attempts.c.seq)
+        )
+        lookup = cache(self.rules.lookup)
+        return [
+            # A name that came without results may have been linked to its rule since.
+            attempt if attempt.scan.result else replace(attempt, rule=lookup(attempt.rule).id)
+            for attempt in map(_evaluation, rows.all())
+        ]
+
+
+def _of(target: str | None, rule: KnownRule | None) -> ColumnElement[bool]:
+    on_target = true() if target is None else attempts.c.target == target
+    return on_target if rule is None else attempts.c.name_key.in_(rule.keys) & on_target
+
+
+def _evaluation(row: Row[str, str, str, str]) -> Evaluation:
+    attempt = _decode(row.evaluation)
+    if row.reason is not None:
+        attempt = replace(attempt, withdrawn=Withdrawal(row.time, row.reason))
+    if row.reply is not None and attempt.reengagement:
+        reply = msgspec.json.decode(row.reply, type=Reply)
+        attempt = replace(attempt, reengagement=replace(attempt.reengagement, reply=reply))
+    return _with_current_fingerprint(attempt)
+
+
+def _with_current_fingerprint(attempt: Evaluation) -> Evaluation:
+    """Fingerprints of two versions cannot be compared, so an old one is worked out again from its script."""
+    stored, script = attempt.approach, attempt.fix.script
+    if not stored or stored.basis is not Basis.SCRIPT or stored.fingerprint.startswith(f"{shell.VERSION}:"):
+        return attempt
+    current = shell.approach_of(script or "")
+    return replace(attempt, approach=current and replace(stored, fingerprint=current.fingerprint))

@@ -1,0 +1,56 @@
+"""Create or upgrade the schema. Alembic is imported only when there is something for it to do."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, column, inspect, select, table
+
+from harness.errors import HarnessError
+
+REVISIONS = ("0001",)
+"""Every migration, oldest first. A test holds this to the files."""
+HEAD = REVISIONS[-1]
+
+
+def scripts_folder() -> Path:
+    """A wheel carries the migrations inside the package; a checkout has them beside it."""
+    package = Path(__file__).parents[1]
+    return package / "_migrations" if (package / "_migrations").is_dir() else package.parent / "migrations"
+
+
+def is_current(connection: Connection, location: str) -> bool:
+    """Whether the schema is this release's. One that we cannot upgrade is an error."""
+    tables = inspect(connection).get_table_names()
+    revision = None
+    if "alembic_version" in tables:
+        revision = connection.scalar(select(column("version_num")).select_from(table("alembic_version")))
+    if revision is None and set(tables) - {"alembic_version"}:
+        raise HarnessError(
+            "history_foreign", f"{location} is a database, but not a history; choose another --db"
+        )
+    if revision is not None and revision not in REVISIONS:
+        raise HarnessError(
+            "history_newer",
+            f"{location} has schema {revision}, newer than this release knows ({HEAD}), and was left "
+            "untouched; upgrade remediation-harness",
+        )
+    return revision == HEAD
+
+
+def upgrade(connection: Connection, revision: str = HEAD) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(scripts_folder()).replace("%", "%%"))
+    command.upgrade(config, revision)
+
+
+def append_only(name: str) -> None:
+    """For migrations: have the database itself refuse to change or drop a table's rows."""
+    from alembic import op
+
+    for verb in ("update", "delete"):
+        op.execute(
+            f"CREATE TRIGGER {name}_no_{verb} BEFORE {verb} ON {name} "
+            "BEGIN SELECT RAISE(ABORT, 'the history only grows'); END"
+        )

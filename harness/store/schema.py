@@ -1,0 +1,60 @@
+"""The tables as they stand after the last migration. Only `outbox` ever loses or changes a row."""
+
+from sqlalchemy import Boolean, Column, Float, ForeignKey, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("seq", Integer, primary_key=True),
+    Column("target", Text, nullable=False),
+    # The key of the name that the attempt came under. `rule_names` tells which keys are one rule.
+    Column("name_key", Text, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("time", Text, nullable=False),
+    Column("verdict", Text, nullable=False),
+    Column("mode", Text, nullable=False),
+    Column("gap", Boolean, nullable=False),
+    # The whole evaluation, evidence and payload included, as `evaluate --json` prints it.
+    Column("evaluation", Text, nullable=False),
+    Index("attempts_by_rule", "name_key", "target", "number", unique=True),
+    Index("attempts_by_id", "id", "name_key", "target", unique=True),
+    Index("attempts_by_gap", "gap", "name_key", "target"),
+)
+
+rule_names = Table(
+    "rule_names",
+    metadata,
+    Column("name_key", Text, primary_key=True),
+    Column("rule_key", Text, nullable=False),
+    Column("rule", Text, nullable=False),
+    Index("rule_names_by_rule", "rule_key"),
+)
+
+withdrawals = Table(
+    "withdrawals",
+    metadata,
+    Column("attempt", Integer, ForeignKey("attempts.seq"), primary_key=True),
+    Column("time", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("attempt", Integer, ForeignKey("attempts.seq"), primary_key=True),
+    Column("time", Text, nullable=False),
+    Column("reply", Text),
+)
+
+# The attempts whose payload is still to be sent, and who is sending it just now.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("attempt", Integer, ForeignKey("attempts.seq"), primary_key=True),
+    Column("failures", Integer, nullable=False),
+    Column("sender", Text),
+    Column("sender_until", Float),
+)
