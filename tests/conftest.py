@@ -1,6 +1,9 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from harness.cli.main import run
+from tests.command import Ran, flags
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -18,3 +21,14 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("HARNESS_CONFIG", raising=False)
     monkeypatch.delenv("HARNESS_DB", raising=False)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command line in this process. Keyword arguments become flags."""
+
+    def call(*arguments, **options):
+        code = run([*map(str, arguments), *flags(**options)])
+        return Ran(code, *capsys.readouterr())
+
+    return call
