@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, field
 from msgspec.structs import replace
 
+from harness.agents.settings import DEFAULT_LADDER, ArchitectSettings, Count, WorkerSettings
 from harness.core.noise import PRIORITIES
 from harness.core.policy import Policy
 from harness.errors import HarnessError
@@ -18,8 +19,6 @@ from harness.readers.source import MIB, expand, read_text
 from harness.target.settings import HealthSettings, ScanSettings, Seconds, Section, TargetSettings
 
 DEFAULT_TARGET = "default"
-Count = Annotated[int, Meta(ge=1, le=1_000_000)]
-Arguments = Annotated[tuple[str, ...], Meta(min_length=1)]
 Location = str | os.PathLike[str]
 
 
@@ -54,34 +53,42 @@ class PolicySettings(Section, frozen=True):
     on_regression: Literal["revert", "warn"] = "revert"
 
 
-class ArchitectSettings(Section, frozen=True):
-    command: Arguments | None = None
-    url: Annotated[str, Meta(pattern="^https?://")] | None = None
-    token_env: str | None = None
-    timeout: Seconds = 30.0
-    every: Count = 3
-    max_pivots: Annotated[int, Meta(ge=0, le=1000)] = 2
-
-    def __post_init__(self) -> None:
-        if self.command and self.url:
-            raise ValueError("give `command` or `url`, not both")
-
-    @property
-    def configured(self) -> bool:
-        return bool(self.command or self.url)
+class RunSettings(Section, frozen=True):
+    rule_attempts: Count = 10
+    rule_seconds: Seconds = 1800.0
+    attempts: Count | None = None
+    seconds: Seconds | None = None
+    fix_timeout: Seconds = 300.0
+    reboot: bool = True
+    rescan_sweeps: bool = False
+    hold: tuple[str, ...] = ()
+    last: tuple[str, ...] = ("audit_rules_immutable",)
 
 
 class Settings(Section, frozen=True):
     """The tables of the file."""
 
     history: HistorySettings = field(default_factory=HistorySettings)
-    target: TargetSettings = field(default_factory=TargetSettings)
+    target: TargetSettings | tuple[TargetSettings, ...] = field(default_factory=TargetSettings)
     scan: ScanSettings = field(default_factory=ScanSettings)
     health: HealthSettings = field(default_factory=HealthSettings)
     journal: JournalSettings = field(default_factory=JournalSettings)
     gap: GapSettings = field(default_factory=GapSettings)
     policy: PolicySettings = field(default_factory=PolicySettings)
     architect: ArchitectSettings = field(default_factory=ArchitectSettings)
+    run: RunSettings = field(default_factory=RunSettings)
+    worker: tuple[WorkerSettings, ...] = DEFAULT_LADDER
+
+    def __post_init__(self) -> None:
+        names = [target.name for target in self.targets]
+        if not names or (len(names) > 1 and (None in names or len(set(names)) < len(names))):
+            raise ValueError("each [[target]] needs a `name` of its own")
+        if len({worker.label for worker in self.worker}) < len(self.worker):
+            raise ValueError("each [[worker]] of one kind needs a `name` of its own")
+
+    @property
+    def targets(self) -> tuple[TargetSettings, ...]:
+        return self.target if isinstance(self.target, tuple) else (self.target,)
 
 
 class Config(Settings, frozen=True, kw_only=True):
@@ -89,6 +96,17 @@ class Config(Settings, frozen=True, kw_only=True):
 
     db: str
     """The history to use: a path or a URL."""
+
+    def target_named(self, name: str | None) -> TargetSettings:
+        """The target that `--target` picks. A lone one answers to any name, and takes it."""
+        if len(self.targets) == 1:
+            return replace(self.targets[0], name=name or self.targets[0].name)
+        for target in self.targets:
+            if target.name == name:
+                return target
+        known = ", ".join(str(target.name) for target in self.targets)
+        problem = f"has no target {name}" if name else "has several targets"
+        raise HarnessError("target_unknown", f"the config {problem}; pick one with --target: {known}")
 
     @property
     def deciding(self) -> Policy:

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextmanager
 def serving(answer):
-    """Yield a URL and the (headers, JSON body) of each POST. `answer(body)` gives (status, text[, headers])."""
+    """Yield a URL and each POST's (headers, JSON body). `answer(body)` gives (status, text[, headers])."""
     received = []
 
     class Handler(BaseHTTPRequestHandler):

@@ -4,7 +4,7 @@ import json
 import re
 
 from harness.agents import http
-from harness.config import ArchitectSettings
+from harness.agents.settings import ArchitectSettings
 from harness.core.attempt import Decision, Reengagement, Reply
 from harness.core.document import to_json
 from harness.core.text import clip, inert

@@ -11,6 +11,7 @@ from harness.report import attempts
 @click.command()
 @click.option("--rule", required=True, metavar="RULE", help="A full id, a short name, or a CCE or STIG id.")
 @click.option("--results", type=FILE, metavar="FILE", help="The scan after the fix: ARF or XCCDF results.")
+@click.option("--scan", is_flag=True, help="Gather results, health and journal from the configured target.")
 @click.option("--before", type=FILE, metavar="FILE", help="The scan before the fix, to catch regressions.")
 @click.option("--target", metavar="NAME", help="The host being fixed, as the history is to name it.")
 @click.option("--host", metavar="NAME", help="Which host, if the results hold several.")

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from harness.cli import output
-from harness.cli.options import json_option
+from harness.cli.options import config_options, json_option
 from harness.readers.source import expand
 
 dir_option = click.option(
@@ -25,8 +25,9 @@ def lab() -> None:
 
 @lab.command()
 @dir_option
+@config_options
 @json_option
-def up(place: Path, as_json: bool) -> None:
+def up(place: Path, as_json: bool, **_unused: str | None) -> None:
     """Build and boot the VM, and write a harness.toml and an ssh_config for it."""
     from harness.lab import folder
 
@@ -45,8 +46,9 @@ def up(place: Path, as_json: bool) -> None:
 
 @lab.command()
 @dir_option
+@config_options
 @json_option
-def down(place: Path, as_json: bool) -> None:
+def down(place: Path, as_json: bool, **_unused: str | None) -> None:
     """End the VM and delete its files. An edited harness.toml stays."""
     from harness.lab import folder
 

@@ -11,7 +11,7 @@ import click
 from harness.cli import output
 from harness.errors import HarnessError
 
-COMMANDS = ("evaluate", "explain", "history", "payload", "report", "lab")
+COMMANDS = ("evaluate", "explain", "history", "payload", "report", "run", "lab")
 """Each is the name of a module in this package, and of the command in it."""
 
 INPUT_ERROR = 2

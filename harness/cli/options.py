@@ -47,7 +47,10 @@ def reading(config: Config) -> Iterator["History"]:
 
 def trail_of(history: "History", config: Config, target: str | None, rule: str) -> list[Evaluation]:
     """The attempts that `--target` and `--rule` pick out, of which there must be some."""
-    target, known = inert(target or config.target.name or DEFAULT_TARGET), history.rules.lookup(inert(rule))
+    target, known = (
+        inert(target or config.target_named(None).name or DEFAULT_TARGET),
+        history.rules.lookup(inert(rule)),
+    )
     if trail := history.attempts(target, known):
         return trail
     if elsewhere := sorted({attempt.target for attempt in history.attempts(None, known)}):

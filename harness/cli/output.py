@@ -39,7 +39,7 @@ def warn(warnings: Iterable[Notice]) -> None:
 def error(fault: HarnessError, *, as_json: bool) -> None:
     message = inert(fault.message).replace("\n", "\\n")
     if as_json:
-        show_json({"error": {"code": fault.code, "message": message}})
+        click.echo(to_json({"error": {"code": fault.code, "message": message}}))
     else:
         _write(sys.stderr, "error", "red", f": {message}")
 

@@ -22,11 +22,38 @@ class Fix(Struct, frozen=True):
     label: str | None = None
     exit_code: int | None = None
     output: str | None = None
+    rebooted: bool = False
+    """Whether the host was rebooted after the script, to load what it wrote."""
 
     @property
     def declared(self) -> bool:
         """Whether we were told what the fix was, and so need not infer it from the scan."""
         return self.script is not None or self.label is not None
+
+
+class Authorship(Struct, frozen=True, kw_only=True):
+    """How the loop came by a fix."""
+
+    kind: str
+    """The kind of worker: `reuse`, `vendor`, `scripts`, `command` or `chat`."""
+    source: str | None = None
+    """Which of that worker's ready scripts it is, such as a file's name."""
+    why: str = ""
+    """Why it was this worker's turn."""
+    step: int = 1
+    budget: int = 1
+    """This was attempt `step` of the `budget` that the rule has in one run."""
+    worker_budget: int | None = None
+    fallback: str | None = None
+    """The next worker on the ladder."""
+    model: str | None = None
+    hypothesis: str | None = None
+    tools: tuple[str, ...] = ()
+    """The read-only tools that the worker used, in order."""
+    claimed_success: bool | None = None
+    """The worker's own view of its fix, if it gave one. It counts for nothing in the verdict."""
+    malformed_replies: int = 0
+    had_explanation: bool = False
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
@@ -40,7 +67,12 @@ class Evidence(Struct, frozen=True, kw_only=True):
     """When it was evaluated: UTC, ISO 8601."""
     worker: str | None = None
     duration: float | None = None
+    run: str | None = None
+    """The id of the run that made the attempt."""
+    authorship: Authorship | None = None
     health: Health
+    diagnostics: str | None = None
+    """What the host had to say for itself after a health failure, before the revert."""
     scan: Scan = field(default_factory=Scan)
     journal: Journal = field(default_factory=Journal)
     regressions: Regressions | None = None
@@ -149,6 +181,12 @@ class Evaluation(Evidence, frozen=True, kw_only=True):
     def accepted(self) -> bool:
         """Whether the fix is to be kept."""
         return self.verdict is Verdict.ACCEPT and self.withdrawn is None
+
+    @property
+    def reusable(self) -> bool:
+        """Whether the fix has proved itself, and not merely removed or waived what is checked."""
+        doubted = any(warning.code in ("hollow_pass", "overridden") for warning in self.warnings)
+        return self.accepted and self.fix.script is not None and not doubted
 
     @property
     def exit_code(self) -> int:

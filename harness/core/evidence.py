@@ -114,3 +114,8 @@ class Scan(Struct, frozen=True):
     time: str | None = None
     digest: str | None = None
     """The SHA-256 of the results file, unpacked."""
+
+    @property
+    def content(self) -> tuple[str | None, ...]:
+        """What the rule was judged by. Another profile may want another value."""
+        return self.benchmark, self.benchmark_version, self.profile

@@ -16,11 +16,15 @@ from harness.core.verdict import Mode, decide
 def judge(evidence: Evidence, policy: Policy) -> Evaluation:
     """The verdict. It needs no history, which is why no trouble with the history can change it."""
     mode = decide(evidence.signals)
-    return rule_as(mode, _reason(mode, evidence), evidence, policy)
+    return _evaluation(mode, _reason(mode, evidence), evidence, policy)
 
 
-def rule_as(mode: Mode, reason: str, evidence: Evidence, policy: Policy) -> Evaluation:
-    """An evaluation with a given mode."""
+def unjudged(mode: Mode, reason: str, evidence: Evidence, policy: Policy) -> Evaluation:
+    """An attempt that was refused or interrupted. Nothing was checked, and that needs no warning."""
+    return _evaluation(mode, reason, replace(evidence, warnings=()), policy)
+
+
+def _evaluation(mode: Mode, reason: str, evidence: Evidence, policy: Policy) -> Evaluation:
     return Evaluation(**asdict(evidence), verdict=mode.verdict, mode=mode, reason=reason, policy=policy)
 
 
@@ -103,6 +107,8 @@ def _reason(mode: Mode, evidence: Evidence) -> str:
         case Mode.PASSED:
             aside = f", so the noise in {noise} is only recorded" if evidence.journal.noise_count else ""
             return f"{healthy} and the rule passes{aside}."
+        case Mode.INCONCLUSIVE if evidence.scan.result is None:
+            return "The scan after the fix gave no result."
         case Mode.INCONCLUSIVE:
             return f"The scanner's result is {evidence.scan.result}, which does not show that the fix worked."
         case Mode.FIX_FAILED:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 
 from harness.errors import HarnessError
 
@@ -26,22 +27,27 @@ def keys_of(rule: str, aliases: Iterable[str] = ()) -> set[str]:
     return {key_of(name) for name in (rule, short_name(rule), *aliases)}
 
 
+def matches(pattern: str, rule: str, aliases: Iterable[str] = ()) -> bool:
+    """Whether a name, or a shell pattern such as `sshd_*`, fits one of a rule's names."""
+    return any(fnmatchcase(key, key_of(pattern)) for key in keys_of(rule, aliases))
+
+
 def resolve(name: str, rules: Mapping[str, Iterable[str]], where: str) -> str:
     """Find the one id among `rules` (ids and their aliases) that `name` stands for."""
     if name in rules:
         return name
     key = key_of(name)
     # A rule's own name outranks an id that another rule merely cites.
-    matches = [rule for rule in rules if key in keys_of(rule)] or [
+    fitting = [rule for rule in rules if key in keys_of(rule)] or [
         rule for rule, aliases in rules.items() if key in map(key_of, aliases)
     ]
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        shorts = [short_name(rule) for rule in matches]
-        listed = ", ".join((shorts if len(set(shorts)) == len(shorts) else matches)[:6])
+    if len(fitting) == 1:
+        return fitting[0]
+    if fitting:
+        shorts = [short_name(rule) for rule in fitting]
+        listed = ", ".join((shorts if len(set(shorts)) == len(shorts) else fitting)[:6])
         raise HarnessError(
-            "rule_ambiguous", f"{name} names {len(matches)} rules in {where}; pick one: {listed}"
+            "rule_ambiguous", f"{name} names {len(fitting)} rules in {where}; pick one: {listed}"
         )
     raise HarnessError("rule_not_found", f"no rule {name} in {where}{suggestions(name, rules)}")
 

@@ -25,27 +25,33 @@ _INCIDENTAL = re.compile(
 )
 
 
-def assess(entries: Iterable[Entry], before: Iterable[Entry], policy: Policy) -> Journal:
-    """Find the entries that are severe enough, not ignored, and not already there before the fix."""
+def candidates(entries: Iterable[Entry], policy: Policy) -> list[Entry]:
+    """The entries that are severe enough, and not ignored."""
     ignored = [re.compile(pattern) for pattern in policy.journal_ignore]
+    severe = (
+        entry for entry in entries if entry.priority is None or entry.priority <= policy.journal_priority
+    )
+    return [entry for entry in severe if not _is_ignored(entry, ignored)]
+
+
+def assess(entries: Iterable[Entry], before: Iterable[Entry], policy: Policy) -> Journal:
+    """Sort the candidates into new noise, and what was already there before the fix."""
     known: defaultdict[str, set[str | None]] = defaultdict(set)
     for entry in before:
         known[_gist(entry)].add(entry.source)
     new: list[Entry] = []
     old: list[Entry] = []
-    for entry in entries:
-        severe = entry.priority is None or entry.priority <= policy.journal_priority
-        if severe and not _is_ignored(entry, ignored):
-            sources = known.get(_gist(entry)) if known else None
-            # `journalctl -o cat` names no source, so a missing one matches any.
-            seen = sources and (entry.source is None or not sources.isdisjoint({entry.source, None}))
-            (old if seen else new).append(entry)
+    for entry in candidates(entries, policy):
+        sources = known.get(_gist(entry)) if known else None
+        # `journalctl -o cat` names no source, so a missing one matches any.
+        seen = sources and (entry.source is None or not sources.isdisjoint({entry.source, None}))
+        (old if seen else new).append(entry)
     return Journal(
         status=JournalStatus.NOISY if new else JournalStatus.CLEAN,
         noise_count=len(new),
-        noise=_sample(new),
+        noise=sample(new),
         old_noise_count=len(old),
-        old_noise=_sample(old),
+        old_noise=sample(old),
     )
 
 
@@ -60,7 +66,8 @@ def _is_ignored(entry: Entry, patterns: Iterable[re.Pattern[str]]) -> bool:
     )
 
 
-def _sample(entries: list[Entry]) -> tuple[Entry, ...]:
+def sample(entries: list[Entry]) -> tuple[Entry, ...]:
+    """The first entries, fit to be stored or sent."""
     return tuple(
         replace(entry, message=clip(mask(entry.message), _MESSAGE_LIMIT)) for entry in entries[:SAMPLE_SIZE]
     )

@@ -31,6 +31,10 @@ class Mode(StrEnum):
         return Verdict.ACCEPT if self is Mode.PASSED else Verdict.REVERT
 
     @property
+    def was_judged(self) -> bool:
+        return self not in (Mode.INTERRUPTED, Mode.REFUSED)
+
+    @property
     def ends_streak(self) -> bool:
         return self in (Mode.HEALTH_FAILURE, Mode.PASSED)
 

@@ -20,6 +20,7 @@ from harness.readers.script import read_script
 from harness.readers.source import Source
 from harness.scap.results import read_results
 from harness.store.database import Database
+from harness.target.settings import TargetSettings
 
 _REVERT_PATIENCE_SECONDS = 5.0
 """How long a health failure waits for a locked history: the host is broken meanwhile."""
@@ -29,6 +30,7 @@ def evaluate(
     rule: str,
     results: Source | None = None,
     *,
+    scan: bool = False,
     before: Source | None = None,
     target: str | None = None,
     host: str | None = None,
@@ -54,37 +56,43 @@ def evaluate(
     """
     faults = _Faults()
     settings = _settings(config, db, faults)
-    policy, target = settings.deciding, _given(target) or settings.target.name
+    policy, machine = settings.deciding, TargetSettings(name=_given(target))
+    with faults.held():
+        machine = settings.target_named(_given(target))
     commands = [health_cmd] if isinstance(health_cmd, str) else health_cmd
-    checks = sources.given_checks(_health_word(health), health_file, commands, settings.health.timeout)
-    if not Health.of(checks).failed:
-        checks += sources.configured_checks(settings)
     seen = Seen(
-        target=target or DEFAULT_TARGET,
-        target_named=target is not None,
+        target=inert(machine.name or DEFAULT_TARGET),
+        target_named=machine.name is not None,
         rule=inert(rule.strip()),
-        checks=checks,
+        checks=sources.given_checks(_health_word(health), health_file, commands, settings.health.timeout),
+        fix=Fix(label=_given(approach), exit_code=fix_exit),
         worker=_given(worker),
     )
-    script = None
+    if not (scan or faults.any or Health.of(seen.checks).failed):
+        seen = replace(seen, checks=[*seen.checks, *sources.configured_checks(settings.health, machine)])
     with faults.held():
         _require_one_stdin(results, before, health_file, journal, journal_before, fix)
     with faults.held():
         seen = replace(seen, duration=_seconds(duration))
     with faults.held():
-        script = None if fix is None else read_script(fix)
-    seen = _with_results(seen, results, before, host, faults)
-    noise, warnings = sources.read_journal(journal, journal_before, policy)
-    seen = replace(seen, journal=noise, fix=Fix(script, _given(approach), fix_exit), warnings=warnings)
+        seen = replace(seen, fix=Fix(None if fix is None else read_script(fix), seen.fix.label, fix_exit))
+    # The earlier scan comes first, so that only one of the two is in memory at a time.
+    with faults.held():
+        seen = replace(seen, before=None if before is None else read_results(before, host).outcomes)
+    if scan and results is not None:
+        faults.add(HarnessError("usage", "give --scan or --results, not both"))
+    seen = _from_target(seen, settings, machine, faults) if scan else _from_file(seen, results, host, faults)
+    if journal is not None:
+        noise, warnings = sources.read_journal(journal, journal_before, policy)
+        seen = replace(seen, journal=noise, warnings=warnings)
 
     evaluation = faults.settle(judge.judge(evidence_of(seen, policy), policy))
-    aliases = seen.results.own_aliases(seen.found) if seen.results and seen.found else []
     patience = min(
         settings.history.timeout, _REVERT_PATIENCE_SECONDS if evaluation.health.failed else math.inf
     )
     with Database(settings.db, patience) as database:
         evaluation = record(
-            database, evaluation, aliases=aliases, attempt_id=_given(attempt_id), dry_run=dry_run
+            database, evaluation, aliases=seen.aliases, attempt_id=_given(attempt_id), dry_run=dry_run
         )
         if (
             evaluation.recorded
@@ -100,6 +108,10 @@ class _Faults:
 
     def __init__(self) -> None:
         self._errors: list[HarnessError] = []
+
+    @property
+    def any(self) -> bool:
+        return bool(self._errors)
 
     def add(self, error: HarnessError) -> None:
         self._errors.append(error)
@@ -132,20 +144,30 @@ def _settings(config: Location | None, db: Location | None, faults: _Faults) -> 
     return configuration.salvage(config, db)
 
 
-def _with_results(
-    seen: Seen, results: Source | None, before: Source | None, host: str | None, faults: _Faults
-) -> Seen:
+def _from_file(seen: Seen, results: Source | None, host: str | None, faults: _Faults) -> Seen:
     if results is None:
         if not Health.of(seen.checks).failed:
-            faults.add(HarnessError("results_missing", "no results to judge by; give --results FILE"))
+            faults.add(
+                HarnessError("results_missing", "no results to judge by; give --results FILE or --scan")
+            )
         return seen
-    # The earlier scan comes first, so that only one of the two is in memory at a time.
-    with faults.held():
-        seen = replace(seen, before=None if before is None else read_results(before, host).outcomes)
     with faults.held():
         scan = read_results(results, host)
         seen = replace(seen, results=scan)  # Even without the rule, the scan may show a regression.
         return replace(seen, found=scan.find(seen.rule))
+    return seen
+
+
+def _from_target(seen: Seen, settings: Config, machine: TargetSettings, faults: _Faults) -> Seen:
+    from harness.evaluator import gathering
+    from harness.target.host import Host
+
+    if Health.of(seen.checks).failed:
+        return seen
+    with faults.held(), Host(machine, settings.health, settings.scan) as host:
+        seen = gathering.with_health(seen, host)
+        if not Health.of(seen.checks).failed:
+            seen = gathering.with_scan(gathering.with_journal(seen, host, settings.deciding), host)
     return seen
 
 

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from harness import explain
 from harness.core import regressions
-from harness.core.attempt import Evidence, Fix
+from harness.core.attempt import Authorship, Evidence, Fix
 from harness.core.evidence import Check, Health, HealthStatus, Journal, Notice, Result, Scan
-from harness.core.fix import Approach, Basis
+from harness.core.fix import Approach, Basis, Change
 from harness.core.policy import Policy
 from harness.core.secrets import mask
 from harness.core.text import clip, clip_middle, one_line
@@ -36,7 +36,14 @@ class Seen:
     fix: Fix = field(default_factory=Fix)
     worker: str | None = None
     duration: float | None = None
+    run: str | None = None
+    authorship: Authorship | None = None
+    diagnostics: str | None = None
     warnings: Sequence[Notice] = ()
+
+    @property
+    def aliases(self) -> list[str]:
+        return self.results.own_aliases(self.found) if self.results and self.found else []
 
 
 def now() -> str:
@@ -58,7 +65,10 @@ def evidence_of(seen: Seen, policy: Policy) -> Evidence:
         time=now(),
         worker=seen.worker,
         duration=seen.duration,
+        run=seen.run,
+        authorship=seen.authorship,
         health=health,
+        diagnostics=seen.diagnostics and _storable_text(seen.diagnostics),
         journal=seen.journal,
         regressions=changed,
         fix=replace(seen.fix, output=seen.fix.output and _storable_text(seen.fix.output)),
@@ -68,30 +78,35 @@ def evidence_of(seen: Seen, policy: Policy) -> Evidence:
     return _with_scan(evidence, seen.results, seen.found) if seen.results and seen.found else evidence
 
 
+def scan_of(results: Results, found: RuleResult) -> Scan:
+    return Scan(
+        result=found.result,
+        host=results.host,
+        profile=results.profile,
+        benchmark=results.benchmark,
+        benchmark_version=results.benchmark_version,
+        scanner=results.scanner,
+        time=results.time,
+        digest=results.digest,
+    )
+
+
 def _with_scan(evidence: Evidence, results: Results, found: RuleResult) -> Evidence:
     fix, passing = evidence.fix, found.result.passing
     approach = evidence.approach if fix.declared else explain.scan_approach(results, found)
+    changes = shell.changes_of(fix.script) if fix.script else ()
     warnings = list(evidence.warnings)
     if passing and not evidence.health.failed:
-        warnings += _pass_warnings(results, found)
+        warnings += _pass_warnings(results, found, fix, changes)
     if found.result is Result.FAIL and approach is None:
         warnings.append(_no_approach(fix))
     return replace(
         evidence,
         title=found.title,
-        scan=Scan(
-            result=found.result,
-            host=results.host,
-            profile=results.profile,
-            benchmark=results.benchmark,
-            benchmark_version=results.benchmark_version,
-            scanner=results.scanner,
-            time=results.time,
-            digest=results.digest,
-        ),
+        scan=scan_of(results, found),
         fix=fix if fix.exit_code is not None else replace(fix, exit_code=found.fix_exit),
         approach=approach,
-        explanation=None if passing else explain.explain(results, found, shell.changes_of(fix.script or "")),
+        explanation=None if passing else explain.explain(results, found, changes),
         vendor_fix=None if passing else results.fix_script(found.rule),
         warnings=tuple(warnings),
     )
@@ -119,11 +134,15 @@ def _no_approach(fix: Fix) -> Notice:
     )
 
 
-def _pass_warnings(results: Results, found: RuleResult) -> Iterator[Notice]:
+def _pass_warnings(
+    results: Results, found: RuleResult, fix: Fix, changes: Sequence[Change]
+) -> Iterator[Notice]:
     if found.override:
         yield Notice("overridden", f"this pass is a waiver and not the scanner's finding: {found.override}")
-    elif hollow := explain.hollow_pass(results, found):
+    elif hollow := explain.hollow_pass(results, found, changes):
         yield Notice("hollow_pass", hollow)
+    elif fix.script is None and (doubt := explain.doubtful_pass(results, found)):
+        yield Notice("hollow_pass", doubt)
 
 
 def _health_warnings(health: Health) -> Iterator[Notice]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from harness.config import ArchitectSettings
+from harness.agents.settings import ArchitectSettings
 from harness.core import judge
 from harness.core.attempt import AttemptId, Evaluation, Withdrawal
 from harness.core.evidence import Notice

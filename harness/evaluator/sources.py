@@ -1,9 +1,8 @@
 """Read the files and run the checks that `evaluate` is given."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
-from harness.config import Config
 from harness.core import noise
 from harness.core.evidence import Check, Entry, Health, Journal, Notice
 from harness.core.policy import Policy
@@ -12,7 +11,7 @@ from harness.readers.health import read_health
 from harness.readers.journal import read_entries
 from harness.readers.source import Source
 from harness.target.probes import run_checks
-from harness.target.settings import CheckSettings
+from harness.target.settings import CheckSettings, HealthSettings, TargetSettings
 from harness.target.ssh import Ssh
 
 
@@ -30,25 +29,31 @@ def given_checks(
     return checks + run_checks([CheckSettings(command=command) for command in commands], timeout=timeout)
 
 
-def configured_checks(config: Config) -> list[Check]:
+def configured_checks(settings: HealthSettings, target: TargetSettings) -> list[Check]:
     with ExitStack() as stack:
-        remote = config.target.host and any(check.on == "target" for check in config.health.check)
-        ssh = stack.enter_context(Ssh(config.target)) if remote else None
-        return run_checks(config.health.check, timeout=config.health.timeout, ssh=ssh)
+        ssh = stack.enter_context(Ssh(target)) if target.host else None
+        return run_checks(settings.check, timeout=settings.timeout, ssh=ssh)
 
 
-def read_journal(
-    source: Source | None, before: Source | None, policy: Policy
-) -> tuple[Journal, list[Notice]]:
+def read_journal(source: Source, before: Source | None, policy: Policy) -> tuple[Journal, list[Notice]]:
     """The journal never decides, so trouble with it is only a warning."""
-    warnings: list[Notice] = []
+    old, old_warnings = _entries(before) if before is not None else ([], [])
+    journal, warnings = assess_journal(source, old or (), policy)
+    return journal, warnings + old_warnings
 
-    def entries(file: Source | None) -> list[Entry] | None:
-        try:
-            return None if file is None else read_entries(file)
-        except HarnessError as error:
-            warnings.append(Notice(error.code, error.message))
-            return None
 
-    new = entries(source)
-    return Journal() if new is None else noise.assess(new, entries(before) or (), policy), warnings
+def assess_journal(
+    source: Source | None, before: Iterable[Entry], policy: Policy
+) -> tuple[Journal, list[Notice]]:
+    """`source` is None where a host would not give its journal."""
+    if source is None:
+        return Journal(), [Notice("journal_unreadable", "the host's journal could not be read")]
+    entries, warnings = _entries(source)
+    return Journal() if entries is None else noise.assess(entries, before, policy), warnings
+
+
+def _entries(source: Source) -> tuple[list[Entry] | None, list[Notice]]:
+    try:
+        return read_entries(source), []
+    except HarnessError as error:
+        return None, [Notice(error.code, error.message)]

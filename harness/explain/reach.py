@@ -43,6 +43,11 @@ class Footprint(Struct, frozen=True):
     def paths(self) -> tuple[str, ...]:
         return tuple(self.places.spellings())
 
+    @property
+    def sweeps(self) -> bool:
+        """Whether it walks the whole file system."""
+        return any(place.recursive and place.path.text == "/" for place in self.places.all)
+
     def reads(self, path: str) -> bool:
         """Whether a change to this file, folder or glob may change the result. In doubt, yes."""
         if self.unknown or not path.startswith("/"):

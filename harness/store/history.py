@@ -15,6 +15,7 @@ from harness.core.verdict import Verdict
 from harness.readers import shell
 from harness.store.outbox import Outbox
 from harness.store.rules import KnownRule, Rules
+from harness.store.runs import Runs
 from harness.store.schema import attempts, deliveries, withdrawals
 
 _decode = msgspec.json.Decoder(Evaluation).decode
@@ -27,6 +28,7 @@ class History:
         self._connection = connection
         self.rules = Rules(connection)
         self.outbox = Outbox(connection)
+        self.runs = Runs(connection)
 
     def append(self, evaluation: Evaluation) -> None:
         """Store an attempt, and in the same breath queue its payload or cancel those that it outdates."""
@@ -73,6 +75,18 @@ class History:
         accepts = _of(target, rule) & (attempts.c.verdict == Verdict.ACCEPT.value)
         last_accept = self._connection.scalar(select(func.max(attempts.c.seq)).where(accepts))
         return self._load(_of(target, rule) & (attempts.c.seq >= (last_accept or 0)))
+
+    def since_any_accept(self, target: str, rule: KnownRule) -> list[Evaluation]:
+        """A rule's attempts since the last ACCEPT that stands, of any rule, on the target."""
+        standing = (attempts.c.verdict == Verdict.ACCEPT.value) & withdrawals.c.attempt.is_(None)
+        latest = select(attempts.c.seq).outerjoin(withdrawals).where(_of(target, None), standing)
+        last_accept = self._connection.scalar(latest.order_by(attempts.c.seq.desc()).limit(1))
+        return self._load(_of(target, rule) & (attempts.c.seq > (last_accept or 0)))
+
+    def accepts(self, target: str | None = None, rule: KnownRule | None = None) -> list[Evaluation]:
+        """The ACCEPTs that stand, oldest first."""
+        accepted = self._load(_of(target, rule) & (attempts.c.verdict == Verdict.ACCEPT.value))
+        return [attempt for attempt in accepted if attempt.accepted]
 
     def attempts(self, target: str | None = None, rule: KnownRule | None = None) -> list[Evaluation]:
         """Oldest first."""

@@ -49,6 +49,20 @@ deliveries = Table(
     Column("reply", Text),
 )
 
+# What each run did, step by step. The next run recovers from a crash by reading it.
+events = Table(
+    "events",
+    metadata,
+    Column("seq", Integer, primary_key=True),
+    Column("target", Text, nullable=False),
+    Column("run", Text, nullable=False),
+    Column("time", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("event", Text, nullable=False),
+    Index("events_by_run", "run"),
+    Index("events_by_kind", "kind", "target"),
+)
+
 # The attempts whose payload is still to be sent, and who is sending it just now.
 outbox = Table(
     "outbox",

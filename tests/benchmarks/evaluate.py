@@ -1,4 +1,4 @@
-"""Whole-process time and memory of `harness evaluate` beside `oscap-report -f JSON`, and at ten times the size.
+"""Whole-process time and memory of `harness evaluate` beside `oscap-report -f JSON`, and of a large file.
 
 python -m tests.benchmarks.evaluate [ARF [RULE]]
 """
@@ -95,7 +95,8 @@ def main(source=CORPUS / "vm" / "before.xml.xz", rule="sshd_disable_root_login")
     (their_time, their_memory), (our_time, our_memory), _, (large_time, _) = medians
     growth = len(files["large.xml"]) / len(arf)
     print(
-        f"{their_time / our_time:.2f} times as fast (goal 2.5), in {our_memory / their_memory:.0%} of the memory (goal 60%)."
+        f"{their_time / our_time:.2f} times as fast (goal 2.5), "
+        f"in {our_memory / their_memory:.0%} of the memory (goal 60%)."
     )
     print(f"A file {growth:.1f} times the size takes {large_time / our_time:.1f} times as long.")
 

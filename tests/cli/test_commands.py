@@ -49,7 +49,8 @@ def test_the_json_has_the_documented_shape(cli):
         "journal": "status noise_count noise",
         "approach": "fingerprint summary repeat_of",
         "explanation": "text findings",
-        "reengagement": "id target rule title trigger scanner_gap_detected attempts explanation decisions recommendation",
+        "reengagement": "id target rule title trigger scanner_gap_detected attempts explanation "
+        "decisions recommendation",
     }
     for key, members in nested.items():
         assert set(members.split()) <= document[key].keys()

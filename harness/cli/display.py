@@ -1,0 +1,130 @@
+"""A run's progress: a live display on a terminal, plain lines elsewhere, or JSON events."""
+
+import contextlib
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+import click
+import msgspec
+
+from harness.cli import output
+from harness.core import events
+from harness.core.attempt import SCHEMA
+from harness.core.document import to_json
+from harness.core.events import Logged
+from harness.core.names import short_name
+from harness.core.text import inert, one_line
+from harness.loop.log import Listener
+from harness.report import progress
+
+_COLOURS = {
+    "ACCEPT": "green",
+    "REVERT": "red",
+    "WITHDRAWN": "red",
+    "warning": "yellow",
+    "escalated": "yellow",
+}
+
+
+@contextlib.contextmanager
+def listening(*, as_json: bool, several: bool) -> Iterator[Listener]:
+    """Yield a listener that any thread may call. Each run's closing summary goes to stdout."""
+    lock, summaries = threading.Lock(), []
+    with contextlib.ExitStack() as stack:
+        live = stack.enter_context(_Live()) if sys.stderr.isatty() and not as_json else None
+
+        def listen(logged: Logged) -> None:
+            # A closed pipe or terminal must not get in the way of a revert.
+            with lock, contextlib.suppress(OSError):
+                if as_json:
+                    click.echo(to_json(_flat(logged)))
+                elif isinstance(logged.event, events.Finished):
+                    summaries.append(f"{logged.target}: {progress.summary(logged.event)}")
+                elif text := progress.line(logged.event):
+                    clock = f"{datetime.fromisoformat(logged.time).astimezone():%H:%M:%S}"
+                    (live.print if live else _print)(
+                        f"{clock} {logged.target} " if several else f"{clock} ", text
+                    )
+                if live:
+                    live.update(logged)
+
+        try:
+            yield listen
+        finally:
+            stack.close()
+            for summary in summaries:
+                output.show(summary)
+
+
+def _flat(logged: Logged) -> dict[str, object]:
+    stamp = {"schema": SCHEMA, "time": logged.time, "target": logged.target, "run": logged.run}
+    return {**stamp, **msgspec.to_builtins(logged.event)}
+
+
+def _print(prefix: str, text: str) -> None:
+    output.note(prefix + text)
+
+
+class _Live(contextlib.AbstractContextManager["_Live"]):
+    """One bar for each target, below the lines."""
+
+    def __init__(self) -> None:
+        from rich import progress as bars
+        from rich.console import Console
+        from rich.table import Column
+
+        self._bars = bars.Progress(
+            bars.SpinnerColumn(),
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(16),
+            bars.MofNCompleteColumn(),
+            bars.TimeElapsedColumn(),
+            bars.TextColumn(
+                "{task.fields[status]}", markup=False, table_column=Column(no_wrap=True, ratio=1)
+            ),
+            console=Console(stderr=True),
+            transient=True,
+            expand=True,
+            refresh_per_second=4,
+        )
+        self._tasks: dict[str, bars.TaskID] = {}
+        self._rules: dict[str, str] = {}
+        self._verdicts = Counter[tuple[str, str]]()
+
+    def __enter__(self) -> "_Live":
+        self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            self._bars.stop()
+
+    def print(self, prefix: str, text: str) -> None:
+        from rich.text import Text
+
+        word, space, rest = inert(text).partition(" ")
+        styled = Text.assemble((inert(prefix), "dim"), (word, _COLOURS.get(word, "")), space, rest)
+        self._bars.console.print(styled)
+
+    def update(self, logged: Logged) -> None:
+        target = logged.target
+        if target not in self._tasks:
+            self._tasks[target] = self._bars.add_task(one_line(target), total=None, status="")
+        task = self._tasks[target]
+        match logged.event:
+            case events.RuleBegun(rule, position, total):
+                self._rules[target] = short_name(rule)
+                self._bars.update(task, completed=position - 1, total=total)
+            case events.RuleEnded() if self._rules.pop(target, None):
+                self._bars.advance(task, 0.999)  # A full bar would stop the clock before the closing check.
+            case events.Judged(verdict=verdict):
+                self._verdicts[target, verdict] += 1
+            case events.Working(phase, detail):
+                kept, reverted = (self._verdicts[target, verdict] for verdict in ("ACCEPT", "REVERT"))
+                parts = (f"{kept} kept, {reverted} reverted", self._rules.get(target), f"{phase} {detail}")
+                self._bars.update(task, status=one_line(" · ".join(filter(None, parts))))
+            case events.Finished() | events.Stopped():
+                self._bars.update(task, visible=False)

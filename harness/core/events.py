@@ -1,0 +1,225 @@
+"""What happens in a run. The same events are its record, its progress display and its `--json` output."""
+
+import re
+from collections.abc import Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from harness.core.attempt import Authorship, Decision
+from harness.core.evidence import Result
+from harness.core.verdict import Mode, Verdict
+
+
+def _snake_case(name: str) -> str:
+    return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+class _Event(Struct, frozen=True, tag_field="event", tag=_snake_case):
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Phase(StrEnum):
+    SCAN = "scan"
+    PROVE = "prove"
+    PROPOSE = "propose"
+    APPLY = "apply"
+    CHECK = "check"
+    REBOOT = "reboot"
+    SAVE = "save"
+    REVERT = "revert"
+    ARCHITECT = "architect"
+    BLAME = "blame"
+
+
+class Outcome(StrEnum):
+    """How a run left a rule that failed."""
+
+    FIXED = "fixed"
+    CURED = "cured"
+    """The fix for another rule made it pass, or not apply."""
+    ESCALATED = "escalated"
+    EXHAUSTED = "exhausted"
+    """Its attempts or its time ran out."""
+    UNFIXED = "unfixed"
+    """The workers had nothing, or nothing more."""
+    PAUSED = "paused"
+    """A worker could not be reached."""
+    HELD = "held"
+    WAIVED = "waived"
+    NOT_REACHED = "not_reached"
+    WITHDRAWN = "withdrawn"
+    """Its fix was accepted, proved wrong later, and was taken out."""
+
+
+class Started(_Event, frozen=True):
+    benchmark: str | None
+    benchmark_version: str | None
+    profile: str | None
+    failed_units: tuple[str, ...]
+    scanner: Mapping[str, str]
+    """The last two are the baseline that health checks compare with."""
+
+
+class Resumed(_Event, frozen=True):
+    pass
+
+
+class Scanned(_Event, frozen=True):
+    """A scan of the whole profile. Rules that it does not select are left out."""
+
+    results: Mapping[str, Result]
+    titles: Mapping[str, str]
+    final: bool = False
+    """It followed the closing reboot."""
+
+
+class Working(_Event, frozen=True):
+    """Progress only: it is shown and not stored."""
+
+    phase: Phase
+    detail: str = ""
+
+
+class Warned(_Event, frozen=True):
+    code: str
+    message: str
+
+
+class Planned(_Event, frozen=True):
+    """What a dry run would do about a rule."""
+
+    rule: str
+    plan: str
+    script: str | None = None
+
+
+class RuleBegun(_Event, frozen=True):
+    rule: str
+    position: int
+    total: int
+
+
+class RuleEnded(_Event, frozen=True):
+    rule: str
+    outcome: Outcome
+    reason: str = ""
+    explanation: str | None = None
+
+
+class AttemptBegun(_Event, frozen=True):
+    """The intent to apply a script, committed before the host is touched."""
+
+    attempt: str
+    rule: str
+    worker: str
+    script: str
+    authorship: Authorship
+
+
+class Judged(_Event, frozen=True):
+    """Stored in the same transaction as the attempt."""
+
+    attempt: str
+    rule: str
+    number: int
+    worker: str | None
+    verdict: Verdict
+    mode: Mode
+    reason: str
+    scanner_gap_detected: bool
+    seconds: float | None
+
+
+class Decided(_Event, frozen=True):
+    rule: str
+    decision: Decision
+    plan: str | None
+    by: str
+    in_gap: bool
+
+
+class Withdrawn(_Event, frozen=True):
+    attempt: str
+    rule: str
+    reason: str
+
+
+class Diverging(_Event, frozen=True):
+    """The host is about to differ from the good snapshot, outside any attempt."""
+
+    purpose: str
+
+
+class Saving(_Event, frozen=True):
+    """A snapshot of this name may exist from now on."""
+
+    snapshot: str
+
+
+class Saved(_Event, frozen=True):
+    """The host is as this snapshot has it: the good one, with the first `fixes` of the accepted fixes."""
+
+    snapshot: str
+    fixes: int
+
+
+class Reverted(_Event, frozen=True):
+    snapshot: str
+    fixes: int
+
+
+class Dropped(_Event, frozen=True):
+    snapshot: str
+
+
+class Stopped(_Event, frozen=True):
+    """The run broke off. The next one resumes it."""
+
+    code: str
+    message: str
+
+
+class Finished(_Event, frozen=True):
+    """The run is over. `before` and `after` count the profile's rules by result."""
+
+    summary: str
+    before: Mapping[Result, int]
+    after: Mapping[Result, int]
+    outcomes: Mapping[str, Outcome]
+    lost: tuple[str, ...] = ()
+    """Rules that passed before the run and fail after it."""
+
+
+Event = (
+    Started
+    | Resumed
+    | Scanned
+    | Working
+    | Warned
+    | Planned
+    | RuleBegun
+    | RuleEnded
+    | AttemptBegun
+    | Judged
+    | Decided
+    | Withdrawn
+    | Diverging
+    | Saving
+    | Saved
+    | Reverted
+    | Dropped
+    | Stopped
+    | Finished
+)
+
+
+class Logged(Struct, frozen=True):
+    """An event, with where and when it happened."""
+
+    target: str
+    run: str
+    time: str
+    event: Event

@@ -1,0 +1,1 @@
+"""The overnight run, its recovery and its final check."""

@@ -1,0 +1,112 @@
+"""One rule, from its first attempt in a run to its last."""
+
+import time
+from collections.abc import Callable
+
+from harness import explain
+from harness.core import escalation, events, noise, streak
+from harness.core.attempt import Decision, Evaluation
+from harness.core.brief import Situation
+from harness.core.events import Outcome, Phase, RuleEnded
+from harness.core.text import counted
+from harness.errors import HarnessError
+from harness.evaluator.evidence import scan_of
+from harness.evaluator.record import deliver
+from harness.loop import trial
+from harness.loop.night import Night
+from harness.scap.results import Results
+
+
+def work_on(night: Night, rule: str, run_is_over: Callable[[], str | None]) -> RuleEnded:
+    """Try fixes until one is accepted, the architect gives up, or a bound is reached."""
+    night.log.working(Phase.SCAN, "the rule")
+    results = night.survey.refresh([rule])
+    if not (result := night.survey.results[rule]).failing:
+        return RuleEnded(rule, Outcome.CURED, f"an earlier fix turned its result to {result}")
+    began = time.monotonic() - sum(
+        attempt.duration or 0 for attempt in situation_of(night, results, rule).this_run
+    )
+    while True:
+        asked_at = time.monotonic()
+        situation = situation_of(night, results, rule, spent=asked_at - began)
+        if bound := _bound_reached(situation) or run_is_over():
+            return _left(situation, Outcome.EXHAUSTED, bound)
+        night.log.working(Phase.PROPOSE)
+        try:
+            offer = night.ladder.offer(situation)
+        except HarnessError as error:
+            return _left(situation, Outcome.PAUSED, error.message)
+        if offer is None:
+            tried = situation.this_run
+            reason = (
+                f"no worker has another fix. Last: {tried[-1].reason}"
+                if tried
+                else "no worker has a fix for it"
+            )
+            return _left(situation, Outcome.UNFIXED, reason)
+        evaluation = trial.attempt(night, rule, offer, asked_at)
+        if evaluation.accepted:
+            return RuleEnded(rule, Outcome.FIXED)
+        if (decided := _consult(night, evaluation)) and decided.decision is Decision.ESCALATE:
+            reason = decided.plan or f"the {decided.by} handed it to a person"
+            return _left(situation_of(night, results, rule), Outcome.ESCALATED, reason)
+
+
+def situation_of(night: Night, results: Results, rule: str, spent: float = 0.0) -> Situation:
+    log, found, limits = night.log, results.find(rule), night.config.run
+    with log.database.read() as history:
+        earlier = tuple(streak.since_accept(history.recent(log.target, history.rules.lookup(rule))))
+    described = results.content.rules.get(rule)
+    plans = [decided.plan for decided in _decisions(night, rule) if decided.decision is Decision.PIVOT]
+    return Situation(
+        target=log.target,
+        rule=rule,
+        aliases=found.aliases,
+        title=found.title,
+        description=described.description if described else "",
+        scan=scan_of(results, found),
+        explanation=explain.explain(results, found),
+        vendor_fix=results.fix_script(rule),
+        earlier=earlier,
+        old_noise=noise.sample(night.old_noise),
+        plan=plans[-1] if plans else None,
+        run=log.id,
+        step=1 + sum(attempt.run == log.id for attempt in earlier),
+        budget=limits.rule_attempts,
+        seconds_left=limits.rule_seconds - spent,
+    )
+
+
+def _bound_reached(situation: Situation) -> str | None:
+    if situation.step > situation.budget:
+        return f"it has had its {counted(situation.budget, 'attempt')}"
+    return "its time is up" if situation.seconds_left <= 0 else None
+
+
+def _left(situation: Situation, outcome: Outcome, reason: str) -> RuleEnded:
+    explanation = streak.latest_explanation(situation.this_run) or situation.explanation
+    return RuleEnded(situation.rule, outcome, reason, explanation.text if explanation else None)
+
+
+def _decisions(night: Night, rule: str) -> list[events.Decided]:
+    return [decided for decided in night.log.state.decisions if decided.rule == rule]
+
+
+def _consult(night: Night, evaluation: Evaluation) -> events.Decided | None:
+    """Re-engage the architect. The host is reverted by now, so even a health failure can wait for it."""
+    log, settings = night.log, night.config.architect
+    if settings.configured:
+        if evaluation.reengagement:
+            log.working(Phase.ARCHITECT)
+        known = len(evaluation.warnings)
+        evaluation = deliver(log.database, settings, evaluation)
+        for warning in evaluation.warnings[known:]:
+            log.add(events.Warned(warning.code, warning.message))
+    with log.database.read() as history:
+        trail = history.recent(log.target, history.rules.lookup(evaluation.rule))
+    decided = escalation.decide(
+        evaluation, trail, _decisions(night, evaluation.rule), can_adapt=bool(night.ladder.adaptive)
+    )
+    if decided:
+        log.add(decided)
+    return decided

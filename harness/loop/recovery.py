@@ -1,0 +1,68 @@
+"""Bring a host that a run left in mid-step back to a saved state."""
+
+from harness.core import events
+from harness.core.attempt import Evaluation
+from harness.core.events import Phase
+from harness.core.names import short_name
+from harness.core.verdict import Mode
+from harness.errors import HarnessError
+from harness.loop import trial
+from harness.loop.keeper import complaint_of
+from harness.loop.night import Night
+
+
+def settle(night: Night) -> None:
+    """Revert what has no verdict, and recheck an ACCEPT whose snapshot was not yet saved."""
+    log, keeper = night.log, night.keeper
+    if unsaved := log.state.unsaved:
+        if fault := _fault_of(night, unsaved.rule):
+            log.withdraw(
+                unsaved, f"The run broke off before the fix was saved, and on a second look {fault}."
+            )
+        else:
+            keeper.save(len(log.state.accepted))
+    # The revert comes before its record, so that a history that cannot be written never holds it up.
+    if log.state.diverged:
+        keeper.revert()
+    close_undecided(night)
+
+
+def close_undecided(night: Night) -> None:
+    if undecided := night.log.state.undecided:
+        trial.close_unjudged(
+            night, undecided, Mode.INTERRUPTED, "The run broke off before a verdict was reached."
+        )
+
+
+def rebuild(night: Night) -> None:
+    """Put back the accepted fixes that the good snapshot lacks, as it does after a search for a culprit."""
+    log, keeper = night.log, night.keeper
+    while log.state.good and log.state.good.fixes < len(log.state.accepted):
+        position = log.state.good.fixes
+        accepted = log.state.accepted[position]
+        keeper.diverge(events.Diverging(f"applying the fix for {short_name(accepted.rule)} again"))
+        apply_again(night, log.attempt(accepted))
+        if fault := _fault_of(night, accepted.rule):
+            log.withdraw(accepted, f"When it was applied again, after another fix was taken out, {fault}.")
+            keeper.revert()
+        else:
+            keeper.save(position + 1)
+
+
+def apply_again(night: Night, attempt: Evaluation) -> None:
+    night.log.working(Phase.APPLY, f"{short_name(attempt.rule)} again")
+    night.host.apply(attempt.fix.script or "", night.config.run.fix_timeout)
+    if attempt.fix.rebooted:
+        night.log.working(Phase.REBOOT)
+        night.host.reboot()
+
+
+def _fault_of(night: Night, rule: str) -> str | None:
+    night.log.working(Phase.CHECK, short_name(rule))
+    if complaint := complaint_of(night.keeper.health()):
+        return f"the host was not healthy ({complaint})"
+    try:
+        result = night.survey.scan([rule]).find(rule).result
+    except HarnessError as error:
+        return f"the rule could not be scanned ({error})"
+    return None if result.passing else f"the rule's result was {result}"
