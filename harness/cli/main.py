@@ -1,6 +1,5 @@
 """The `harness` command, and the one place where errors become exit codes."""
 
-import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -9,31 +8,26 @@ from typing import NoReturn
 import click
 
 from harness.cli import output
+from harness.cli.lazy import LazyGroup
 from harness.errors import HarnessError
 
-COMMANDS = ("evaluate", "explain", "history", "payload", "report", "run", "lab")
-"""Each is the name of a module in this package, and of the command in it."""
+COMMANDS = (
+    *("evaluate", "explain", "history", "payload"),
+    *("init", "doctor", "run", "lab"),
+    *("report", "export", "waive"),
+    *("advise", "label", "replay", "schema"),
+)
 
 INPUT_ERROR = 2
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
 
-class _LazyGroup(click.Group):
-    """Imports only the command that runs: `evaluate` is called once per attempt, and must start fast."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = getattr(importlib.import_module(f"harness.cli.{cmd_name}"), cmd_name)
-        return command
-
-
 @click.group(
-    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=LazyGroup,
+    package="harness.cli",
+    modules=COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="remediation-harness")
 def cli() -> None:

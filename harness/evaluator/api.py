@@ -69,7 +69,10 @@ def evaluate(
         worker=_given(worker),
     )
     if not (scan or faults.any or Health.of(seen.checks).failed):
-        seen = replace(seen, checks=[*seen.checks, *sources.configured_checks(settings.health, machine)])
+        seen = replace(
+            seen,
+            checks=[*seen.checks, *sources.configured_checks(machine.health or settings.health, machine)],
+        )
     with faults.held():
         _require_one_stdin(results, before, health_file, journal, journal_before, fix)
     with faults.held():

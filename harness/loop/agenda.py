@@ -4,10 +4,12 @@ import time
 from collections.abc import Iterator, Sequence
 
 from harness.core import events, names
+from harness.core.annotations import waiver_of
 from harness.core.events import Outcome, RuleEnded
 from harness.core.evidence import Result
 from harness.core.text import counted
 from harness.errors import HarnessError
+from harness.evaluator.evidence import now
 from harness.loop import episode
 from harness.loop.night import Night
 
@@ -33,7 +35,10 @@ class Agenda:
         """Why a rule is to be left alone, if it is."""
         if any(self._fits(pattern, rule) for pattern in self._night.config.run.hold):
             return RuleEnded(rule, Outcome.HELD, "it is on the hold-back list, run.hold")
-        return None
+        log, keys = self._night.log, names.keys_of(rule, self._night.survey.aliases[rule])
+        with log.database.read() as history:
+            waiver = waiver_of(history.waivers.all(), log.target, keys, now())
+        return RuleEnded(rule, Outcome.WAIVED, waiver.reason) if waiver else None
 
     def work(self) -> None:
         log, paused = self._night.log, []

@@ -7,16 +7,18 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, true
 
+from harness.core.annotations import Call, Label, Waiver
 from harness.core.attempt import Evaluation, Reply, Withdrawal
 from harness.core.document import to_json
 from harness.core.fix import Basis
 from harness.core.names import key_of
 from harness.core.verdict import Verdict
 from harness.readers import shell
+from harness.store.annotations import Annotations
 from harness.store.outbox import Outbox
 from harness.store.rules import KnownRule, Rules
 from harness.store.runs import Runs
-from harness.store.schema import attempts, deliveries, withdrawals
+from harness.store.schema import attempts, calls, deliveries, labels, waivers, withdrawals
 
 _decode = msgspec.json.Decoder(Evaluation).decode
 
@@ -29,6 +31,9 @@ class History:
         self.rules = Rules(connection)
         self.outbox = Outbox(connection)
         self.runs = Runs(connection)
+        self.calls = Annotations(connection, calls, Call)
+        self.labels = Annotations(connection, labels, Label)
+        self.waivers = Annotations(connection, waivers, Waiver)
 
     def append(self, evaluation: Evaluation) -> None:
         """Store an attempt, and in the same breath queue its payload or cancel those that it outdates."""

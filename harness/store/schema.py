@@ -63,6 +63,17 @@ events = Table(
     Index("events_by_kind", "kind", "target"),
 )
 
+calls, labels, waivers = (
+    Table(
+        name,
+        metadata,
+        Column("seq", Integer, primary_key=True),
+        Column("target", Text),
+        Column("document", Text, nullable=False),
+    )
+    for name in ("calls", "labels", "waivers")
+)
+
 # The attempts whose payload is still to be sent, and who is sending it just now.
 outbox = Table(
     "outbox",

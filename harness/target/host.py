@@ -19,7 +19,7 @@ class Host:
 
     def __init__(self, target: TargetSettings, health: HealthSettings, scan: ScanSettings) -> None:
         self.ssh = Ssh(target)
-        self._health = health
+        self._health = target.health or health
         self._scan = target.scan or scan
         self._scanner = Scanner(self.ssh, self._scan)
         self._marked_files: files.Listing | None = None

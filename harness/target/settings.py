@@ -43,7 +43,7 @@ class CheckSettings(Section, frozen=True):
 
 
 class HealthSettings(Section, frozen=True):
-    """`[health]`"""
+    """`[health]`, or `[target.health]` in its place."""
 
     required: bool = False
     timeout: Seconds = 30.0
@@ -100,6 +100,7 @@ class TargetSettings(Section, frozen=True):
     set_clock: bool = True
     snapshots: SnapshotSettings | None = None
     scan: ScanSettings | None = None
+    health: HealthSettings | None = None
 
     def __post_init__(self) -> None:
         for key, value in (("host", self.host), ("user", self.user)):

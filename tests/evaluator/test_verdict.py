@@ -196,4 +196,6 @@ def test_corpus_gap_results():
         label = json.loads((case / "case.json").read_text())
         assert evaluate(label["rule"], case / "fail.xml.xz").scan.result == label["result"]
         if (case / "pass.xml.xz").exists():
-            assert warnings_of(evaluate(label["rule"], case / "pass.xml.xz", health="ok", fix=b"touch /a")) == []
+            assert (
+                warnings_of(evaluate(label["rule"], case / "pass.xml.xz", health="ok", fix=b"touch /a")) == []
+            )

@@ -7,12 +7,7 @@ from harness.core import streak
 from harness.report import gaps as gap_report
 
 
-@click.group()
-def report() -> None:
-    """Read the history."""
-
-
-@report.command()
+@click.command()
 @click.option("--all", "everything", is_flag=True, help="Add the gaps that an ACCEPT has resolved.")
 @target_option
 @click.option(

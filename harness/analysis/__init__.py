@@ -1,0 +1,1 @@
+"""Measures of the loop, from the history alone."""

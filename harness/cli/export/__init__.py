@@ -1,0 +1,8 @@
+import click
+
+from harness.cli.lazy import LazyGroup
+
+
+@click.group(cls=LazyGroup, package=__name__, modules=("script", "ansible", "checklist", "gap"))
+def export() -> None:
+    """Take the accepted fixes to other hosts, or the evidence to an assessor."""

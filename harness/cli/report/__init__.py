@@ -1,0 +1,8 @@
+import click
+
+from harness.cli.lazy import LazyGroup
+
+
+@click.group(cls=LazyGroup, package=__name__, modules=("gaps", "run", "html", "loop", "workers"))
+def report() -> None:
+    """Read the history: gaps, a night's results, and how well the loop works."""
