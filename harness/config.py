@@ -101,10 +101,14 @@ class Config(Settings, frozen=True, kw_only=True):
         """The target that `--target` picks. A lone one answers to any name, and takes it."""
         if len(self.targets) == 1:
             return replace(self.targets[0], name=name or self.targets[0].name)
+        return self.configured_target(name)
+
+    def configured_target(self, name: str | None) -> TargetSettings:
+        """The target of just this name. A command that changes a host must not take another for it."""
         for target in self.targets:
-            if target.name == name:
+            if (target.name or DEFAULT_TARGET) == name:
                 return target
-        known = ", ".join(str(target.name) for target in self.targets)
+        known = ", ".join(target.name or DEFAULT_TARGET for target in self.targets)
         problem = f"has no target {name}" if name else "has several targets"
         raise HarnessError("target_unknown", f"the config {problem}; pick one with --target: {known}")
 

@@ -1,4 +1,4 @@
-"""A command group that imports only the command that runs: `evaluate` is called often, and must start fast."""
+"""A command group that imports only the command that runs: `evaluate` must start fast."""
 
 import importlib
 from collections.abc import Sequence

@@ -42,7 +42,7 @@ def run(
     from harness.loop.until import deadline
 
     settings = configuration.load(config, db)
-    chosen = [settings.target_named(name) for name in dict.fromkeys(targets)] or settings.targets
+    chosen = [settings.configured_target(name) for name in dict.fromkeys(targets)] or settings.targets
     limits = [deadline(until, datetime.now())] if until is not None else []
     limits += [time.time() + settings.run.seconds] if settings.run.seconds else []
     for ending in (signal.SIGTERM, signal.SIGHUP):

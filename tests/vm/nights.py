@@ -1,0 +1,178 @@
+"""`harness run` on the lab, with a content of a few rules that scans in a second."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+from tests.command import HARNESS, spawn
+
+OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
+
+
+def full(name):
+    return f"xccdf_org.example_rule_{name}"
+
+
+def switch(name, **more):
+    """A rule that wants the line `enabled yes` in /etc/NAME.conf. Its vendor fix writes that."""
+    return {
+        "name": name,
+        "file": f"/etc/{name}.conf",
+        "pattern": "^enabled yes$",
+        "fix": enable(name),
+        **more,
+    }
+
+
+def enable(name):
+    return f"echo 'enabled yes' > /etc/{name}.conf\n"
+
+
+def content(*rules):
+    """Write content.xml, a data stream.
+
+    A rule is a dict with `name`, `file` and `pattern`, and perhaps `value` (what the pattern's group must
+    be), `fix`, `sysctl` (a key whose running value must be `value` too) and `needs` (a rule that must pass
+    for this one to apply).
+    """
+    parts = {part: "" for part in ("platforms", "rules", "definitions", "tests", "objects", "states")}
+    numbers = {rule["name"]: number for number, rule in enumerate(rules, start=1)}
+    for rule in rules:
+        for part, text in _markup(rule, numbers[rule["name"]], numbers.get(rule.get("needs"))):
+            parts[part] += text + "\n"
+    sections = "".join(f"<{part}>{parts[part]}</{part}>" for part in list(parts)[2:] if parts[part])
+    Path("oval.xml").write_text(
+        f"""<oval_definitions xmlns="{OVAL}" xmlns:ind="{OVAL}#independent" xmlns:unix="{OVAL}#unix"
+          xmlns:oval="http://oval.mitre.org/XMLSchema/oval-common-5"><generator>
+          <oval:schema_version>5.11.2</oval:schema_version><oval:timestamp>2026-01-01T00:00:00</oval:timestamp>
+        </generator>{sections}</oval_definitions>"""
+    )
+    platforms = (
+        parts["platforms"] and f"<c:platform-specification>{parts['platforms']}</c:platform-specification>"
+    )
+    Path("xccdf.xml").write_text(
+        f"""<Benchmark xmlns="http://checklists.nist.gov/xccdf/1.2" xmlns:c="http://cpe.mitre.org/language/2.0"
+          id="xccdf_org.example_benchmark_night" resolved="1"><status>draft</status>{platforms}
+        <version>1</version>{parts["rules"]}</Benchmark>"""
+    )
+    subprocess.run(["oscap", "ds", "sds-compose", "xccdf.xml", "content.xml"], check=True)
+
+
+def _markup(rule, number, needed):
+    def id_(kind, suffix=""):
+        return f"oval:night:{kind}:{number}{suffix}"
+
+    def probe(prefix, kind, suffix, entities, field):
+        state = f'<{prefix}:state state_ref="{id_("ste", suffix)}"/>' if "value" in rule else ""
+        inner = {
+            "test": f'<{prefix}:object object_ref="{id_("obj", suffix)}"/>{state}',
+            "object": entities,
+            "state": state and f"<{prefix}:{field}>{rule['value']}</{prefix}:{field}>",
+        }
+        for (part, body), short in zip(inner.items(), ("tst", "obj", "ste"), strict=True):
+            more = ' check="all" comment="test"' if part == "test" else ""
+            tag = f"{prefix}:{kind}_{part}"
+            yield f"{part}s", body and f'<{tag} id="{id_(short, suffix)}" version="1"{more}>{body}</{tag}>'
+
+    text = (
+        f'<ind:filepath>{rule["file"]}</ind:filepath><ind:pattern operation="pattern match">'
+        f'{escape(rule["pattern"])}</ind:pattern><ind:instance datatype="int">1</ind:instance>'
+    )
+    tests = [*probe("ind", "textfilecontent54", "", text, "subexpression")]
+    criteria = f'<criterion test_ref="{id_("tst")}"/>'
+    if "sysctl" in rule:
+        tests += probe("unix", "sysctl", "000", f"<unix:name>{rule['sysctl']}</unix:name>", "value")
+        criteria += f'<criterion test_ref="{id_("tst", "000")}"/>'
+    yield from ((part, markup) for part, markup in tests if markup)
+    yield (
+        "definitions",
+        f"""<definition class="compliance" id="{id_("def")}" version="1">
+        <metadata><title>{rule["name"]}</title><description/></metadata><criteria>{criteria}</criteria>
+        </definition>""",
+    )
+    if needed:
+        yield (
+            "platforms",
+            f"""<c:platform id="p{number}"><c:logical-test operator="AND" negate="false">
+            <c:check-fact-ref system="{OVAL}" href="oval.xml" id-ref="oval:night:def:{needed}"/>
+            </c:logical-test></c:platform>""",
+        )
+    platform = f'<platform idref="#p{number}"/>' if needed else ""
+    fix = f'<fix system="urn:xccdf:fix:script:sh">{escape(rule["fix"])}</fix>' if rule.get("fix") else ""
+    yield (
+        "rules",
+        f"""<Rule id="{full(rule["name"])}" selected="true"><title>{rule["name"]}</title>
+        {platform}{fix}<check system="{OVAL}"><check-content-ref href="oval.xml" name="{id_("def")}"/></check>
+        </Rule>""",
+    )
+
+
+def target(lab, name="lab", table="[target]", snapshots=None):
+    """The config of one target."""
+    qmp = f"kind = 'qmp'\nsocket = {json.dumps(str(lab.target.snapshots.socket))}"
+    ssh = f"name = '{name}'\nhost = 'lab'\nssh_config = {json.dumps(str(lab.ssh_config))}"
+    return f"{table}\n{ssh}\n[target.snapshots]\n{snapshots or qmp}\n"
+
+
+def configure(targets, more="", workers=("scripts", "vendor")):
+    """Write harness.toml for content.xml, with nginx as the application."""
+    Path("fixes").mkdir(exist_ok=True)
+    ladder = "".join(
+        f"[[worker]]\nkind = '{kind}'\n" + ("folder = 'fixes'\n" if kind == "scripts" else "")
+        for kind in workers
+    )
+    Path("harness.toml").write_text(
+        f"{more}\n{targets}{ladder}[scan]\ncontent = 'content.xml'\n[[health.check]]\nunit = 'nginx'\n"
+    )
+
+
+def scripts(name, *texts):
+    """Give the scripts worker these fixes for a rule."""
+    Path("fixes", name).mkdir(parents=True, exist_ok=True)
+    for number, text in enumerate(texts, start=1):
+        Path("fixes", name, f"{number}.sh").write_text(text)
+
+
+def run(*arguments, code=0):
+    """A whole run, and its events."""
+    ran = spawn("run", "--json", *arguments, timeout=1500)
+    assert (ran.code, ran.err) == (code, ""), ran.out[-3000:]
+    return [json.loads(line) for line in ran.out.splitlines()]
+
+
+@contextmanager
+def running(*arguments):
+    """A run in the background. Whatever is left of it at the end is killed."""
+    with subprocess.Popen(
+        [*HARNESS, "run", "--json", *arguments], stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_for(process, **members):
+    """Read events up to the first that has these members."""
+    seen = []
+    for line in process.stdout:
+        seen.append(event := json.loads(line))
+        if members.items() <= event.items():
+            return seen
+    raise AssertionError(f"the run ended without {members}: {seen[-5:]}")
+
+
+def attempts(name=None):
+    return spawn("history", "--json", *(["--rule", name] if name else [])).json["attempts"]
+
+
+def modes(name):
+    return [attempt["mode"] for attempt in attempts(name)]
+
+
+def outcomes(events):
+    """How the last run among these events left each rule, by short name."""
+    finished = [event for event in events if event.get("event") == "finished"][-1]
+    return {rule.removeprefix(full("")): outcome for rule, outcome in finished["outcomes"].items()}

@@ -1,0 +1,156 @@
+"""The run breaks off, or the snapshots let it down."""
+
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.target.snapshots import open_snapshots
+from tests.command import program, spawn
+from tests.vm import nights
+from tests.vm.nights import enable, switch
+
+pytestmark = pytest.mark.vm
+
+# QMP through the command back end, so that a test can stall a call or make it do nothing.
+SNAPSHOT = """
+import os, sys, time
+from pathlib import Path
+from harness.target.settings import QmpSettings
+from harness.target.snapshots import open_snapshots
+
+verb, name = sys.argv[1], os.environ.get("HARNESS_SNAPSHOT")
+if Path(f"stall-{verb}").exists():
+    Path(f"stall-{verb}").rename("stalled")
+    while Path("stalled").exists():
+        time.sleep(0.1)
+elif not Path(f"skip-{verb}").exists():
+    getattr(open_snapshots(QmpSettings(socket=Path(os.environ["SOCKET"]))), verb)(name)
+"""
+
+
+@pytest.fixture
+def target(lab, monkeypatch):
+    monkeypatch.setenv("SOCKET", str(lab.target.snapshots.socket))
+    command = program("snapshot.py", SNAPSHOT).removesuffix("]")
+    verbs = "\n".join(f'{verb} = {command}, "{verb}"]' for verb in ("save", "restore", "delete"))
+    return nights.target(lab, snapshots=f"kind = 'command'\n{verbs}")
+
+
+def exists(host, path):
+    host.disconnect()
+    return host.apply(f"test -e {path}", 60).ok
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def kill_in(process, verb, **event):
+    """Kill the run while it is inside the snapshot call that follows an event."""
+    seen = nights.wait_for(process, **event)
+    Path(f"stall-{verb}").touch()
+    wait_until(Path("stalled").exists)
+    process.kill()
+    process.wait()
+    Path("stalled").unlink()
+    return seen
+
+
+def test_a_run_killed_in_each_phase_is_resumed(lab, host, target):
+    nights.content(*map(switch, ("apply", "check", "save", "revert")))
+    nights.configure(target, "run.rule_attempts = 2")
+    nights.scripts("revert", "echo 'DenyUsers lab' >> /etc/ssh/sshd_config; systemctl reload ssh")
+
+    nights.scripts("apply", "touch /etc/half-done; sleep 3600")
+    with nights.running() as process:
+        nights.wait_for(process, phase="apply")
+        wait_until(lambda: exists(host, "/etc/half-done"))
+        assert "another run" in spawn("run").err
+    assert "middle of a run" in spawn("run", db="other.db").err
+
+    nights.scripts("apply", enable("apply"))
+    nights.scripts("check", enable("check") + "touch /etc/unchecked")
+    with nights.running() as process:
+        nights.wait_for(process, event="attempt_begun", rule=nights.full("check"))
+        nights.wait_for(process, phase="check")
+
+    nights.scripts("check", enable("check"))
+    with nights.running() as process:
+        kill_in(process, "save", event="attempt_begun", rule=nights.full("save"))
+    with nights.running() as process:
+        seen = kill_in(process, "restore", event="attempt_begun", rule=nights.full("revert"))
+    assert "reverted" not in [event["event"] for event in seen]  # The unsaved ACCEPT was checked, and kept.
+
+    events = nights.run()
+    assert {name: nights.modes(name) for name in nights.outcomes(events)} == {
+        "apply": ["interrupted", "passed"],
+        "check": ["interrupted", "passed"],
+        "save": ["passed"],
+        "revert": ["health_failure", "passed"],
+    }
+    (finished,) = [event for event in events if event["event"] == "finished"]
+    assert (finished["before"], finished["after"]) == ({"fail": 4}, {"pass": 4})
+    assert not exists(host, "/etc/half-done") and not exists(host, "/etc/unchecked")
+    assert open_snapshots(lab.target.snapshots).names() == ["pristine"]
+
+
+def test_ctrl_c_reverts_at_once_and_an_unsaved_accept_that_has_gone_bad_is_withdrawn(host, target):
+    nights.content(switch("first"))
+    nights.configure(target)
+    nights.scripts("first", "touch /etc/half-done; sleep 3600")
+    with nights.running() as process:
+        nights.wait_for(process, phase="apply")
+        wait_until(lambda: exists(host, "/etc/half-done"))
+        process.send_signal(signal.SIGINT)
+        nights.wait_for(process, event="stopped")
+        assert process.wait() == 130
+    assert (nights.modes("first"), exists(host, "/etc/half-done")) == (["interrupted"], False)
+
+    nights.scripts("first", enable("first"))
+    with nights.running() as process:
+        kill_in(process, "save", event="attempt_begun")
+    host.apply("systemctl stop nginx", 60)
+    with nights.running() as process:
+        nights.wait_for(process, event="reverted")
+    assert "nginx" in nights.attempts("first")[-1]["withdrawn"]["reason"]
+    assert not exists(host, "/etc/first.conf")
+
+
+def test_no_fix_is_applied_unless_a_revert_has_been_seen_to_work(host, target):
+    nights.content(switch("first"))
+    nights.configure(target)
+    Path("skip-restore").touch()
+    error = nights.run(code=2)[-1]["error"]
+    assert (error["code"], "the disk did not go back" in error["message"]) == ("revert_failed", True)
+    assert (nights.attempts(), exists(host, "/etc/first.conf")) == ([], False)
+
+
+def test_a_revert_that_fails_stops_the_run(host, target):
+    nights.content(switch("first", fix="touch /etc/wrong"), switch("second"))
+    nights.configure(target)
+    with nights.running() as process:
+        nights.wait_for(process, event="attempt_begun")
+        Path("skip-restore").touch()
+        assert nights.wait_for(process, event="stopped")[-1]["code"] == "revert_failed"
+        assert process.wait() == 2
+    assert not exists(host, "/etc/second.conf")
+
+
+def test_a_run_does_not_start_on_the_wrong_content_or_a_sick_host_and_a_dry_run_changes_nothing(lab, host):
+    nights.content(switch("first"), switch("second", fix=None))
+    nights.configure(nights.target(lab))
+    plans = [event["plan"] for event in nights.run("--dry-run") if event["event"] == "planned"]
+    assert plans == ["vendor: writes /etc/first.conf", "no worker has a fix"]
+    assert "closest: first" in spawn("run", rule="frist").err
+
+    nights.content(switch("first", needs="first"))
+    assert nights.run(code=2)[-1]["error"]["code"] == "content_mismatch"
+    host.apply("systemctl stop nginx", 60)
+    assert nights.run(code=2)[-1]["error"]["code"] == "target_unhealthy"
+    assert not Path(".harness").exists()
+    assert (host.read_token(), open_snapshots(lab.target.snapshots).names()) == (None, ["pristine"])
