@@ -37,7 +37,7 @@ def content(*rules):
     be), `fix`, `sysctl` (a key whose running value must be `value` too) and `needs` (a rule that must pass
     for this one to apply).
     """
-    parts = {part: "" for part in ("platforms", "rules", "definitions", "tests", "objects", "states")}
+    parts = dict.fromkeys(("platforms", "rules", "definitions", "tests", "objects", "states"), "")
     numbers = {rule["name"]: number for number, rule in enumerate(rules, start=1)}
     for rule in rules:
         for part, text in _markup(rule, numbers[rule["name"]], numbers.get(rule.get("needs"))):

@@ -20,7 +20,7 @@ from pathlib import Path
 from harness.target.settings import QmpSettings
 from harness.target.snapshots import open_snapshots
 
-verb, name = sys.argv[1], os.environ.get("HARNESS_SNAPSHOT")
+verb, name = sys.argv[1:]
 if Path(f"stall-{verb}").exists():
     Path(f"stall-{verb}").rename("stalled")
     while Path("stalled").exists():
@@ -34,7 +34,7 @@ elif not Path(f"skip-{verb}").exists():
 def target(lab, monkeypatch):
     monkeypatch.setenv("SOCKET", str(lab.target.snapshots.socket))
     command = program("snapshot.py", SNAPSHOT).removesuffix("]")
-    verbs = "\n".join(f'{verb} = {command}, "{verb}"]' for verb in ("save", "restore", "delete"))
+    verbs = "\n".join(f'{verb} = {command}, "{verb}", "{{name}}"]' for verb in ("save", "restore", "delete"))
     return nights.target(lab, snapshots=f"kind = 'command'\n{verbs}")
 
 
