@@ -49,7 +49,14 @@ class RunState(Struct, frozen=True):
 
     @property
     def outcomes(self) -> dict[str, Outcome]:
-        return {rule: ended.outcome for rule, ended in self.ended.items()}
+        """How each rule ended. Whether another fix cured it is for the closing scan to say."""
+        outcomes = {rule: ended.outcome for rule, ended in self.ended.items()}
+        for rule, result in self.after.results.items() if self.after else ():
+            if result.passing and outcomes.get(rule, Outcome.FIXED) is not Outcome.FIXED:
+                outcomes[rule] = Outcome.CURED
+            elif result.failing and outcomes.get(rule) is Outcome.CURED:
+                outcomes[rule] = Outcome.UNFIXED
+        return outcomes
 
     @property
     def lost(self) -> tuple[str, ...]:

@@ -8,8 +8,6 @@ from msgspec import Struct
 from harness.agents.ladder import Ladder
 from harness.config import DEFAULT_TARGET, Config
 from harness.core import events, names
-from harness.core.events import Outcome
-from harness.core.evidence import Result
 from harness.core.run import tally
 from harness.errors import HarnessError
 from harness.loop import closing, lock, preflight, recovery
@@ -142,12 +140,4 @@ def _finish(night: Night, summary: str) -> None:
 
 def _finished(night: Night, summary: str) -> events.Finished:
     state = night.log.state
-    final = state.after.results if state.after else {}
-    # A rule that was given up may have been cured by a later fix.
-    cured = {
-        rule
-        for rule, outcome in state.outcomes.items()
-        if outcome is not Outcome.FIXED and final.get(rule) is Result.PASS
-    }
-    outcomes = {**state.outcomes, **dict.fromkeys(cured, Outcome.CURED)}
-    return events.Finished(summary, tally(state.before), tally(state.after), outcomes, state.lost)
+    return events.Finished(summary, tally(state.before), tally(state.after), state.outcomes, state.lost)

@@ -66,8 +66,8 @@ def read_entries(source: Source) -> list[Entry]:
 def _from_text(text: str) -> list[Entry]:
     if text.startswith("LPKSHHRH"):
         raise ValueError("it is a binary journal; convert it with journalctl --file FILE -o json")
-    if "\0" in text[:1024].strip("\0"):
-        raise ValueError("it is binary data, not journalctl or syslog output")
+    is_binary = "\0" in text[:1024].strip("\0")
+    text = text.replace("\0", "")  # A crash leaves runs of them in a log file.
     # Not splitlines(): journalctl leaves U+2028 and its kin raw inside messages.
     lines = [line for line in text.split("\n") if line.strip() and not _MARKER.match(line)]
     complaints = [line for line in lines if _COMPLAINT.match(line)]
@@ -83,6 +83,8 @@ def _from_text(text: str) -> list[Entry]:
             return list(_from_lines(lines))
         if (line == "[" or _JSON_START.match(line)) and _JSON_FIELD.search(text):
             return _from_json(text)
+    if is_binary:
+        raise ValueError("it is binary data, not journalctl or syslog output")
     return [Entry(line) for line in lines]  # -o cat
 
 

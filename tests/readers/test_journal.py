@@ -134,3 +134,7 @@ def test_corpus_journals():
     counts = {path.name: assessed(path).noise_count for path in (CORPUS / "journal").iterdir()}
     assert [counts.pop(name) for name in ("noentries.short", "info-only.json", "noisy.cat")] == [0, 0, 6]
     assert set(counts.values()) == {5}
+
+
+def test_the_nuls_that_a_crash_leaves_in_a_log_cost_no_entry():
+    assert len(read_entries(b"Nov  4 22:13:29 h a: one\n\0\0\0Nov  4 22:14:00 h a: two\n")) == 2
