@@ -12,6 +12,7 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from harness.agents.settings import DEFAULT_LADDER, ArchitectSettings, Count, WorkerSettings
+from harness.core.intervention import Thresholds
 from harness.core.noise import PRIORITIES
 from harness.core.policy import Policy
 from harness.errors import HarnessError
@@ -76,6 +77,7 @@ class Settings(Section, frozen=True):
     gap: GapSettings = field(default_factory=GapSettings)
     policy: PolicySettings = field(default_factory=PolicySettings)
     architect: ArchitectSettings = field(default_factory=ArchitectSettings)
+    advise: Thresholds = field(default_factory=Thresholds)
     run: RunSettings = field(default_factory=RunSettings)
     worker: tuple[WorkerSettings, ...] = DEFAULT_LADDER
 

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from harness.core.evidence import Health, Journal, JournalStatus, Notice, Scan
 from harness.core.explanation import Explanation
 from harness.core.fix import Approach
+from harness.core.intervention import Intervention
 from harness.core.policy import Policy
 from harness.core.regressions import Regressions
 from harness.core.verdict import Mode, Signals, Verdict
@@ -152,6 +153,8 @@ class Reengagement(Struct, frozen=True, kw_only=True):
     vendor_fix: str | None = None
     decisions: tuple[Decision, ...] = tuple(Decision)
     recommendation: Decision
+    intervention: Intervention | None = None
+    """What to change about the worker, as `harness advise` has it."""
     reply: Reply | None = None
 
 

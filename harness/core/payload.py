@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from harness.core import streak
 from harness.core.attempt import Decision, Evaluation, Reengagement, Tried, Trigger
+from harness.core.diagnosis import diagnose
+from harness.core.intervention import Thresholds, advise
 from harness.core.policy import Policy
 from harness.core.secrets import mask
 from harness.core.streak import Trail
@@ -62,6 +64,7 @@ def build(id_: str, trail: Trail, trigger: Trigger | None, policy: Policy) -> Re
         explanation=streak.latest_explanation(reverts),
         vendor_fix=next((attempt.vendor_fix for attempt in reversed(reverts) if attempt.vendor_fix), None),
         recommendation=recommendation,
+        intervention=advise(report, Thresholds()) if (report := diagnose(reverts)) else None,
     )
 
 
