@@ -6,12 +6,26 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.agents import workers
-from harness.agents.settings import ReuseSettings, ScriptsSettings, VendorSettings, WorkerSettings
+from harness.agents.adaptive import Adaptive, Model, Program
+from harness.agents.settings import (
+    ChatSettings,
+    CommandSettings,
+    ReuseSettings,
+    ScriptsSettings,
+    VendorSettings,
+    WorkerSettings,
+)
+from harness.agents.tools import Tools
 from harness.agents.workers import Worker
+from harness.core.attempt import Evaluation
 from harness.core.brief import Proposal, Situation
+from harness.core.diagnosis import names_a_cause
 from harness.core.text import counted
+from harness.core.verdict import Mode
 from harness.store.database import Database
 from harness.target.host import Host
+
+_REFUSALS_IN_A_ROW = 3
 
 
 class Offer(Struct, frozen=True):
@@ -19,35 +33,63 @@ class Offer(Struct, frozen=True):
     proposal: Proposal
 
 
+class _Rung(Struct, frozen=True):
+    settings: WorkerSettings
+    worker: Worker
+
+    def attempts(self, situation: Situation) -> list[Evaluation]:
+        return [attempt for attempt in situation.this_run if attempt.worker == self.settings.label]
+
+    def spent(self, situation: Situation) -> str | None:
+        """Why it gets no further turn at this rule."""
+        own, share = self.attempts(situation), self.settings.attempts
+        if share is not None and len(own) >= share:
+            return f"has had its {counted(len(own), 'attempt')}"
+        refused = sum(attempt.mode is Mode.REFUSED for attempt in own[-_REFUSALS_IN_A_ROW:])
+        if self.worker.adapts and refused == _REFUSALS_IN_A_ROW:
+            return f"was refused {refused} times in a row"
+        return None
+
+    def propose(self, situation: Situation) -> Proposal | None:
+        """The worker is told of the attempts that are left to it, which may be fewer than the rule's."""
+        if (share := self.settings.attempts) is not None:
+            last_step = situation.step + share - len(self.attempts(situation)) - 1
+            situation = replace(situation, budget=min(situation.budget, last_step))
+        return self.worker.propose(situation)
+
+
 class Ladder:
     def __init__(self, settings: Sequence[WorkerSettings], database: Database, host: Host) -> None:
-        self._rungs = [(rung, _open(rung, database, host)) for rung in settings]
+        self._rungs = [_Rung(rung, _open(rung, database, host)) for rung in settings]
 
     @property
     def adaptive(self) -> list[str]:
         """The workers that could follow a plan."""
-        return [rung.label for rung, worker in self._rungs if worker.adapts]
+        return [rung.settings.label for rung in self._rungs if rung.worker.adapts]
 
     def offer(self, situation: Situation, *, ready_only: bool = False) -> Offer | None:
         """The next fix. `ready_only` asks no worker that would have to write one."""
-        passed_over = []
-        for index, (rung, worker) in enumerate(self._rungs):
-            used = sum(attempt.worker == rung.label for attempt in situation.this_run)
-            if rung.attempts is not None and used >= rung.attempts:
-                passed_over.append(f"{rung.label} has had its {counted(used, 'attempt')}")
-            elif (ready_only and worker.adapts) or (proposal := worker.propose(situation)) is None:
-                passed_over.append(f"{rung.label} has no {'further ' if used else ''}fix")
+        rungs, reasons = self._rungs, []
+        if situation.plan and self.adaptive:  # A ready script cannot follow a plan.
+            rungs = sorted(rungs, key=lambda rung: not rung.worker.adapts)
+            reasons.append("the architect has a plan")
+        for index, rung in enumerate(rungs):
+            label = rung.settings.label
+            if spent := rung.spent(situation):
+                reasons.append(f"{label} {spent}")
+            elif (ready_only and rung.worker.adapts) or (proposal := rung.propose(situation)) is None:
+                reasons.append(f"{label} has no {'further ' if rung.attempts(situation) else ''}fix")
             else:
                 authorship = replace(
                     proposal.authorship,
-                    why="; ".join(passed_over) or "it is first on the ladder",
+                    why="; ".join(reasons) or "it is first on the ladder",
                     step=situation.step,
                     budget=situation.budget,
-                    worker_budget=rung.attempts,
-                    fallback=next((later.label for later, _ in self._rungs[index + 1 :]), None),
-                    had_explanation=bool(situation.explanation and situation.explanation.findings),
+                    worker_budget=rung.settings.attempts,
+                    fallback=next((later.settings.label for later in rungs[index + 1 :]), None),
+                    had_explanation=names_a_cause(situation.explanation),
                 )
-                return Offer(rung.label, replace(proposal, authorship=authorship))
+                return Offer(label, replace(proposal, authorship=authorship))
         return None
 
 
@@ -59,3 +101,7 @@ def _open(settings: WorkerSettings, database: Database, host: Host) -> Worker:
             return workers.Vendor()
         case ScriptsSettings():
             return workers.Scripts(settings.folder)
+        case CommandSettings():
+            return Adaptive(settings, Program(settings), Tools(host))
+        case ChatSettings():
+            return Adaptive(settings, Model(settings, database), Tools(host))

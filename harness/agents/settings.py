@@ -8,24 +8,48 @@ from msgspec import Meta
 from harness.target.settings import Seconds, Section, Text
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000)]
+Amount = Annotated[int, Meta(ge=0, le=1000)]
 Arguments = Annotated[tuple[str, ...], Meta(min_length=1)]
+Url = Annotated[str, Meta(pattern="^https?://")]
+Characters = Annotated[int, Meta(ge=4000)]
+BRIEF_CHARS = 24_000
+MAX_TOKENS = 2048
 
 
 class ArchitectSettings(Section, frozen=True):
     command: Arguments | None = None
-    url: Annotated[str, Meta(pattern="^https?://")] | None = None
+    url: Url | None = None
+    model: Text | None = None
+    """With a model, `url` is an OpenAI-compatible server and no webhook."""
     token_env: str | None = None
+    max_tokens: Count = MAX_TOKENS
+    brief_chars: Characters = BRIEF_CHARS
     timeout: Seconds = 30.0
     every: Count = 3
-    max_pivots: Annotated[int, Meta(ge=0, le=1000)] = 2
+    max_pivots: Amount = 2
 
     def __post_init__(self) -> None:
         if self.command and self.url:
             raise ValueError("give `command` or `url`, not both")
+        if self.model and not self.url:
+            raise ValueError("a `model` needs the `url` of its server")
 
     @property
     def configured(self) -> bool:
         return bool(self.command or self.url)
+
+    @property
+    def chat(self) -> "ChatSettings | None":
+        if not (self.url and self.model):
+            return None
+        return ChatSettings(
+            url=self.url,
+            model=self.model,
+            token_env=self.token_env,
+            timeout=self.timeout,
+            max_tokens=self.max_tokens,
+            brief_chars=self.brief_chars,
+        )
 
 
 class WorkerSection(Section, frozen=True, kw_only=True, tag_field="kind"):
@@ -56,5 +80,28 @@ class ScriptsSettings(WorkerSection, frozen=True, tag="scripts"):
     folder: Path
 
 
-WorkerSettings = ReuseSettings | VendorSettings | ScriptsSettings
+class AdaptiveSettings(WorkerSection, frozen=True, kw_only=True):
+    """What the workers that write their fixes have in common."""
+
+    timeout: Seconds = 300.0
+    brief_chars: Characters = BRIEF_CHARS
+    tool_calls: Amount = 6
+    malformed_replies: Count = 3
+
+
+class CommandSettings(AdaptiveSettings, frozen=True, tag="command"):
+    command: Arguments
+
+
+class ChatSettings(AdaptiveSettings, frozen=True, tag="chat"):
+    url: Url
+    model: Text
+    token_env: str | None = None
+    max_tokens: Count = MAX_TOKENS
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    retries: Amount = 4
+    backoff: Seconds = 1.0
+
+
+WorkerSettings = ReuseSettings | VendorSettings | ScriptsSettings | CommandSettings | ChatSettings
 DEFAULT_LADDER = (ReuseSettings(), VendorSettings())

@@ -1,10 +1,14 @@
 """What a worker is given, and what it gives back."""
 
+from collections.abc import Callable, Sequence
+from typing import Literal
+
 from msgspec import Struct
 
-from harness.core.attempt import Authorship, Evaluation
+from harness.core.attempt import SCHEMA, Authorship, Evaluation, Tried
 from harness.core.evidence import Entry, Scan
 from harness.core.explanation import Explanation
+from harness.core.tools import JudgeLine, Page, Request, Ruling
 
 
 class Situation(Struct, frozen=True, kw_only=True):
@@ -18,6 +22,8 @@ class Situation(Struct, frozen=True, kw_only=True):
     scan: Scan
     explanation: Explanation | None
     """Of the host as it is now. Each attempt has the one of the host as that fix left it."""
+    judge_line: Callable[[JudgeLine], Sequence[Ruling]] | None = None
+    """What the same scan would make of a line."""
     vendor_fix: str | None = None
     earlier: tuple[Evaluation, ...] = ()
     """The rule's attempts since its last ACCEPT, those of earlier runs included."""
@@ -39,3 +45,64 @@ class Situation(Struct, frozen=True, kw_only=True):
 class Proposal(Struct, frozen=True):
     script: str
     authorship: Authorship
+    refusal: str | None = None
+    """Why there is no script to try, though the worker has spent an attempt."""
+
+
+class Failed(Tried, frozen=True):
+    """An earlier attempt. `explanation` is of the host as that fix left it, before the revert."""
+
+    hypothesis: str | None
+    output: str | None
+    explanation: Explanation | None
+
+
+class Noise(Struct, frozen=True):
+    """A journal entry. An `old` one was there before any fix, and a `new` one came with `attempt`."""
+
+    age: Literal["old", "new"]
+    attempt: int | None
+    text: str
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """One of the worker's replies within this attempt, and the tool's `result` or else an `error`."""
+
+    hypothesis: str | None = None
+    tool: Request | None = None
+    result: Page | None = None
+    error: str | None = None
+
+
+class Brief(Struct, frozen=True, kw_only=True):
+    """What a worker is told. It is at most `budget` characters, and `abridged` if it was cut to fit."""
+
+    schema: int = SCHEMA
+    instructions: str
+    target: str
+    rule: str
+    title: str
+    description: str
+    explanation: Explanation | None
+    vendor_fix: str | None
+    attempts: tuple[Failed, ...]
+    attempts_total: int
+    journal: tuple[Noise, ...]
+    plan: str | None
+    attempt: int
+    attempts_left: int
+    demand: str | None
+    tools: tuple[str, ...]
+    tool_calls_left: int
+    steps: tuple[Step, ...]
+    budget: int
+    abridged: bool
+
+
+class Answer(Struct, frozen=True, forbid_unknown_fields=True):
+    """A worker's reply: a `tool` to use first, or a `script`, or neither if it has no fix."""
+
+    hypothesis: str | None = None
+    tool: Request | None = None
+    script: str | None = None
+    claimed_success: bool | None = None

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.agents.settings import ArchitectSettings
 from harness.core import judge
-from harness.core.attempt import AttemptId, Evaluation, Withdrawal
+from harness.core.attempt import AttemptId, Evaluation, Reengagement, Reply, Withdrawal
 from harness.core.evidence import Notice
 from harness.core.names import short_name
 from harness.errors import HarnessError
@@ -84,19 +84,17 @@ def _repeat(history: History, stored: Evaluation, repeat: Evaluation, *, dry_run
 
 def deliver(database: Database, settings: ArchitectSettings, evaluation: Evaluation) -> Evaluation:
     """Send every waiting payload, within one timeout for all. Adds this attempt's reply, or warnings."""
-    from harness.agents import architect
-
     deadline, tried = time.monotonic() + settings.timeout, set[int]()
     try:
         while (left := round(deadline - time.monotonic(), 1)) > 0 or not tried:
             with database.write() as history:
                 seq = history.outbox.claim(settings.timeout + _CLAIM_MARGIN_SECONDS, skip=tried)
-                payload = None if seq is None else history.at(seq).reengagement
-            if seq is None or payload is None:
+                raised_by = None if seq is None else history.at(seq)
+            if seq is None or raised_by is None or (payload := raised_by.reengagement) is None:
                 break
             tried.add(seq)
             try:
-                reply = architect.send(settings, payload, max(left, 0.1))
+                reply = _send(database, settings, payload, raised_by.run, max(left, 0.1))
             except HarnessError as error:
                 evaluation = _undelivered(evaluation, error)
                 with database.write() as history:
@@ -109,6 +107,16 @@ def deliver(database: Database, settings: ArchitectSettings, evaluation: Evaluat
     except HarnessError as error:
         return _undelivered(evaluation, error)
     return evaluation
+
+
+def _send(
+    database: Database, settings: ArchitectSettings, payload: Reengagement, run: str | None, timeout: float
+) -> Reply | None:
+    from harness.agents import architect, chat, chat_architect  # Most calls have nothing to send.
+
+    if settings.chat:
+        return chat_architect.consult(chat.Chat(settings.chat, database), payload, run, timeout)
+    return architect.send(settings, payload, timeout)
 
 
 def _undelivered(evaluation: Evaluation, error: HarnessError) -> Evaluation:

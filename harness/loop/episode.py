@@ -1,17 +1,22 @@
 """One rule, from its first attempt in a run to its last."""
 
 import time
+import uuid
 from collections.abc import Callable
+from functools import partial
 
 from harness import explain
+from harness.agents.ladder import Offer
 from harness.core import escalation, events, noise, streak
 from harness.core.attempt import Decision, Evaluation
 from harness.core.brief import Situation
 from harness.core.events import Outcome, Phase, RuleEnded
 from harness.core.text import counted
+from harness.core.verdict import Mode
 from harness.errors import HarnessError
 from harness.evaluator.evidence import scan_of
 from harness.evaluator.record import deliver
+from harness.explain.line_judge import judge_line
 from harness.loop import trial
 from harness.loop.night import Night
 from harness.scap.results import Results
@@ -37,14 +42,8 @@ def work_on(night: Night, rule: str, run_is_over: Callable[[], str | None]) -> R
         except HarnessError as error:
             return _left(situation, Outcome.PAUSED, error.message)
         if offer is None:
-            tried = situation.this_run
-            reason = (
-                f"no worker has another fix. Last: {tried[-1].reason}"
-                if tried
-                else "no worker has a fix for it"
-            )
-            return _left(situation, Outcome.UNFIXED, reason)
-        evaluation = trial.attempt(night, rule, offer, asked_at)
+            return _without_fix(situation, _decisions(night, rule))
+        evaluation = _try(night, rule, offer, asked_at)
         if evaluation.accepted:
             return RuleEnded(rule, Outcome.FIXED)
         if (decided := _consult(night, evaluation)) and decided.decision is Decision.ESCALATE:
@@ -66,6 +65,7 @@ def situation_of(night: Night, results: Results, rule: str, spent: float = 0.0) 
         description=described.description if described else "",
         scan=scan_of(results, found),
         explanation=explain.explain(results, found),
+        judge_line=partial(judge_line, results, found),
         vendor_fix=results.fix_script(rule),
         earlier=earlier,
         old_noise=noise.sample(night.old_noise),
@@ -75,6 +75,23 @@ def situation_of(night: Night, results: Results, rule: str, spent: float = 0.0) 
         budget=limits.rule_attempts,
         seconds_left=limits.rule_seconds - spent,
     )
+
+
+def _try(night: Night, rule: str, offer: Offer, asked_at: float) -> Evaluation:
+    """A worker that answered with no usable script has spent an attempt too, so that nonsense has an end."""
+    proposal = offer.proposal
+    if proposal.refusal is None:
+        return trial.attempt(night, rule, offer, asked_at)
+    begun = events.AttemptBegun(str(uuid.uuid4()), rule, offer.worker, proposal.script, proposal.authorship)
+    return trial.close_unjudged(night, begun, Mode.REFUSED, proposal.refusal, time.monotonic() - asked_at)
+
+
+def _without_fix(situation: Situation, decisions: list[events.Decided]) -> RuleEnded:
+    if not (tried := situation.this_run):
+        return _left(situation, Outcome.UNFIXED, "no worker has a fix for it")
+    if any(decided.in_gap for decided in decisions):
+        return _left(situation, Outcome.ESCALATED, "it is in a scanner gap, and no worker has another fix")
+    return _left(situation, Outcome.UNFIXED, f"no worker has another fix. Last: {tried[-1].reason}")
 
 
 def _bound_reached(situation: Situation) -> str | None:

@@ -1,0 +1,52 @@
+"""Read a file or list a folder on the target, for a path that anyone may have chosen."""
+
+from msgspec import Struct
+
+from harness.errors import HarnessError
+from harness.target.ssh import Ssh
+
+_CAP = 1 << 18
+_SECONDS = 15
+# The path is only ever an argument, and is judged with its links resolved. Opening a device can act on it,
+# and reading /proc/kmsg or a trace pipe empties it, so of the kernel's files only settings are allowed.
+# Masking knows a secret by its form, and so cannot help with a file that holds nothing else.
+_READ = f"""
+refuse() {{ echo "$1" >&2; exit 1; }}
+path=$(realpath -e -- "$1" 2>/dev/null) || refuse "it does not exist"
+case $path in
+/proc/sys | /proc/sys/* | /proc/cmdline | /proc/modules | /proc/*/mounts) ;;
+/proc/* | /dev/* | /sys/kernel/debug/* | /sys/kernel/tracing/*) refuse "it is the kernel's, and no setting" ;;
+esac
+if [ -d "$path" ]; then printf d; exec ls -Apq -- "$path"; fi
+[ -f "$path" ] || refuse "it is not a regular file"
+case $path in
+*.key | *_key | *.keytab | */.netrc | */.pgpass | */.env | */.*_history | */credentials | *[/._-]token | \\
+*[/._-]secret | *[/._-]secrets | */secrets/* | */private/* | */.gnupg/*)
+    refuse "its name says that it is a secret" ;;
+esac
+printf f; exec dd if="$path" iflag=nonblock,nofollow,noatime,fullblock bs={_CAP + 1} count=1 status=none
+"""
+
+
+class Contents(Struct, frozen=True):
+    text: str
+    """For a folder, one name to a line."""
+    is_folder: bool
+
+
+def read(ssh: Ssh, path: str) -> Contents:
+    """Raises for anything but a folder or a text file of modest size."""
+    if not (path.startswith("/") and path.isprintable()):
+        raise _unreadable("the path must be absolute, and printable")
+    finished = ssh.shell(_READ, path, timeout=_SECONDS, cap=1 + _CAP)
+    if not finished.ok:
+        raise _unreadable(finished.stderr.decode(errors="replace").strip()[-300:] or finished.ending)
+    if finished.truncated:
+        raise _unreadable(f"it is larger than {_CAP >> 10} KiB")
+    if b"\0" in finished.stdout:
+        raise _unreadable("it is not text")
+    return Contents(finished.text[1:], is_folder=finished.text.startswith("d"))
+
+
+def _unreadable(why: str) -> HarnessError:
+    return HarnessError("file_unreadable", f"cannot read it: {why}")
