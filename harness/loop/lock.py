@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness.errors import HarnessError
+from harness.store.database import Database
 from harness.target.settings import TargetSettings
 
 
@@ -15,26 +16,40 @@ from harness.target.settings import TargetSettings
 def exclusive(name: str, target: TargetSettings, history: str) -> Iterator[None]:
     """Lock the target by its name in the history, and by its VM. The locks end with the process.
 
-    They hold for one user of one machine. The token on the host keeps out everybody else.
+    They hold for one user of one machine, and the name also for all who share the history's server. The
+    token on the host keeps out everybody else.
     """
     place = history if "://" in history else Path(history).resolve()
+    with (
+        _local_lock(name, f"{place} {name}"),
+        _local_lock(name, f"{target.host} {target.port} {target.snapshots!r}"),
+        Database(history) as database,
+        database.claim(name) as claimed,
+    ):
+        if not claimed:
+            raise HarnessError(
+                "target_busy",
+                f"another run that shares this history is working on {name}; wait for it to end",
+            )
+        yield
+
+
+@contextmanager
+def _local_lock(name: str, identity: str) -> Iterator[None]:
     folder = Path(
         os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "remediation-harness", "locks"
     )
     with ExitStack() as stack:
-        for identity in (f"{place} {name}", f"{target.host} {target.port} {target.snapshots!r}"):
-            try:
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                file = stack.enter_context(
-                    (folder / hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]).open("a")
-                )
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise HarnessError(
-                    "target_busy", f"another run is working on {name}; wait for it to end"
-                ) from None
-            except OSError as error:
-                raise HarnessError(
-                    "lock_failed", f"cannot lock {name} in {folder}: {error.strerror}"
-                ) from None
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            file = stack.enter_context(
+                (folder / hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]).open("a")
+            )
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise HarnessError(
+                "target_busy", f"another run is working on {name}; wait for it to end"
+            ) from None
+        except OSError as error:
+            raise HarnessError("lock_failed", f"cannot lock {name} in {folder}: {error.strerror}") from None
         yield

@@ -9,6 +9,7 @@ from harness.errors import HarnessError
 REVISIONS = ("0001", "0002", "0003")
 """Every migration, oldest first. A test holds this to the files."""
 HEAD = REVISIONS[-1]
+_ONLY_GROWS = "the history only grows"
 
 
 def scripts_folder() -> Path:
@@ -17,8 +18,8 @@ def scripts_folder() -> Path:
     return package / "_migrations" if (package / "_migrations").is_dir() else package.parent / "migrations"
 
 
-def is_current(connection: Connection, location: str) -> bool:
-    """Whether the schema is this release's. One that we cannot upgrade is an error."""
+def revision_of(connection: Connection, location: str) -> str | None:
+    """None for a blank database. One that we can neither use nor upgrade is an error."""
     tables = inspect(connection).get_table_names()
     revision = None
     if "alembic_version" in tables:
@@ -33,7 +34,7 @@ def is_current(connection: Connection, location: str) -> bool:
             f"{location} has schema {revision}, newer than this release knows ({HEAD}), and was left "
             "untouched; upgrade remediation-harness",
         )
-    return revision == HEAD
+    return revision
 
 
 def upgrade(connection: Connection, revision: str = HEAD) -> None:
@@ -49,8 +50,12 @@ def append_only(name: str) -> None:
     """For migrations: have the database itself refuse to change or drop a table's rows."""
     from alembic import op
 
-    for verb in ("update", "delete"):
+    verbs, refusal = ["update", "delete"], f"BEGIN SELECT RAISE(ABORT, '{_ONLY_GROWS}'); END"
+    if op.get_context().dialect.name == "postgresql":
         op.execute(
-            f"CREATE TRIGGER {name}_no_{verb} BEFORE {verb} ON {name} "
-            "BEGIN SELECT RAISE(ABORT, 'the history only grows'); END"
+            "CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql "
+            f"AS $$BEGIN RAISE integrity_constraint_violation USING MESSAGE = '{_ONLY_GROWS}'; END$$"
         )
+        verbs, refusal = [*verbs, "truncate"], "EXECUTE FUNCTION refuse_change()"
+    for verb in verbs:
+        op.execute(f"CREATE TRIGGER {name}_no_{verb} BEFORE {verb} ON {name} {refusal}")

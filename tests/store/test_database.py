@@ -1,59 +1,48 @@
+"""What holds on every back end."""
+
 import json
-import os
 import random
-import sqlite3
-import stat
 import subprocess
 import sys
 import time
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import create_engine
+from msgspec.structs import replace
+from sqlalchemy import inspect
+from sqlalchemy.exc import IntegrityError
 
 from harness import evaluate
+from harness.core.annotations import Waiver
+from harness.core.attempt import AttemptId, Withdrawal
+from harness.core.events import Logged, Warned
+from harness.errors import HarnessError
 from harness.readers import shell
 from harness.store import migrate, schema
+from harness.store.database import Database
 from tests.command import HARNESS, configure, flags, program, warnings_of
-from tests.samples import RULE, results, tried
-
-DB = Path(".harness/history.db")
+from tests.samples import REJECTED, RULE, results, tried
 
 
-def sql(script, path=DB):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(script)
-
-
-def test_the_migrations_build_the_schema_that_the_code_expects():
+def test_the_migrations_build_the_schema_that_the_code_expects(place):
     evaluate(**tried("quoted"))
-    with create_engine(f"sqlite:///{DB}").connect() as connection:
+    with place.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
     scripts = ScriptDirectory(str(migrate.scripts_folder()))
     assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == migrate.REVISIONS
 
 
-def test_only_its_owner_can_read_the_history():
-    umask = os.umask(0)
-    try:
-        evaluate(**tried("quoted"))
-    finally:
-        os.umask(umask)
-    assert [stat.S_IMODE(path.stat().st_mode) for path in (DB.parent, DB)] == [0o700, 0o600]
-
-
 @pytest.mark.parametrize("statement", ["DELETE FROM attempts", "UPDATE attempts SET verdict = 'ACCEPT'"])
-def test_the_history_only_grows(statement):
+def test_the_history_only_grows(place, statement):
     evaluate(**tried("quoted"))
-    with pytest.raises(sqlite3.IntegrityError, match="only grows"):
-        sql(statement)
+    with pytest.raises(IntegrityError, match="only grows"):
+        place.sql(statement)
 
 
-def test_evidence_outlives_its_files(cli):
+def test_evidence_outlives_its_files(cli, place):
     Path("fix.sh").write_text("touch /etc/x")
     Path("log").write_text("Nov  4 22:13:29 h app: oops")
     more = {"fix": "fix.sh", "journal": "log", "health_cmd": "echo all well", "duration": 2.5, "worker": "w"}
@@ -65,34 +54,25 @@ def test_evidence_outlives_its_files(cli):
     assert (printed["health"]["checks"][1]["output"], printed["duration"]) == ("all well", 2.5)
 
 
-@pytest.mark.parametrize("location", ["odd name?#%.db", "sqlite:///url.db", "~/home.db"])
-def test_a_history_is_a_path_or_a_url(location, tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    assert [evaluate(**tried("quoted", db=location)).attempt.number for _ in range(2)] == [1, 2]
-    assert [path.name for path in tmp_path.iterdir()] == [location.rpartition("/")[2]]
+def everything_in(place):
+    with place.connect() as connection:
+        tables = inspect(connection).get_table_names()
+    return {table: place.sql(f"SELECT * FROM {table}") for table in tables}
 
 
-def newer():
+def newer(place):
     evaluate(**tried("quoted"))
-    sql("UPDATE alembic_version SET version_num = '9999'")
+    place.sql("UPDATE alembic_version SET version_num = '9999'")
 
 
-def foreign():
-    DB.parent.mkdir()
-    sql("CREATE TABLE invoices (id)")
+def foreign(place):
+    place.sql("CREATE TABLE invoices (id integer)")
 
 
-def corrupt():
-    DB.parent.mkdir()
-    DB.write_bytes(b"not a database" * 100)
-
-
-@pytest.mark.parametrize(
-    ("make", "said"), [(newer, "newer"), (foreign, "not a history"), (corrupt, "not a database")]
-)
-def test_a_history_that_cannot_be_used_is_left_untouched_and_changes_no_verdict(cli, make, said):
-    make()
-    content = DB.read_bytes()
+@pytest.mark.parametrize(("make", "said"), [(newer, "newer"), (foreign, "not a history")])
+def test_a_history_that_cannot_be_used_is_left_untouched_and_changes_no_verdict(cli, place, make, said):
+    make(place)
+    content = everything_in(place)
     evaluation = evaluate(**tried("plain"))
     assert (evaluation.exit_code, evaluation.recorded, evaluation.attempt, evaluation.streak) == (
         0,
@@ -103,28 +83,95 @@ def test_a_history_that_cannot_be_used_is_left_untouched_and_changes_no_verdict(
     assert warnings_of(evaluation) == ["not_recorded"]
     listing = cli("history")
     assert (listing.code, said in listing.err) == (2, True)
-    assert DB.read_bytes() == content
+    assert everything_in(place) == content
 
 
-@pytest.mark.parametrize("location", ["/dev/full", "/dev/null/x.db", "nonsense://", "sqlite://", "://"])
-def test_a_history_that_cannot_be_made_changes_no_verdict(location):
-    evaluation = evaluate(**tried("quoted", db=location))
-    assert (evaluation.exit_code, warnings_of(evaluation)) == (1, ["not_recorded"])
+def test_a_writer_stops_once_a_newer_release_has_upgraded_the_history(place):
+    with Database(place.url) as database:
+        with database.write():
+            pass
+        newer(place)
+        with pytest.raises(HarnessError, match="newer"), database.write():
+            pass
 
 
-def test_a_locked_history_changes_no_verdict_and_can_still_be_read(cli):
+def test_an_older_schema_is_upgraded_and_keeps_its_rows(place):
+    with place.connect() as connection:
+        migrate.upgrade(connection, migrate.REVISIONS[0])
+    place.sql("INSERT INTO rule_names VALUES ('a', 'a', 'A')")
+    with Database(place.url) as database, database.read() as history:
+        assert (history.rules.ids(), history.runs.ids()) == (["A"], [])
+    assert place.sql("SELECT * FROM alembic_version") == [(migrate.HEAD,)]
+
+
+def test_reading_creates_nothing(cli, place):
+    assert cli("history", "--json").json["attempts"] == []
+    with Database(place.url) as database:
+        assert database.is_writable()
+    assert (list(Path().iterdir()), everything_in(place)) == ([], {})
+
+
+def test_a_read_is_one_view_whatever_is_written_meanwhile(place):
+    evaluate(**tried("quoted"))
+    with Database(place.url) as database, database.read() as history:
+        before = history.attempts()
+        assert evaluate(**tried("plain")).recorded
+        assert history.attempts() == before
+
+
+def test_a_write_that_fails_leaves_nothing(place):
+    with Database(place.url) as database:
+        with pytest.raises(ZeroDivisionError), database.write() as history:
+            history.rules.learn("rule", ["alias"])
+            raise ZeroDivisionError
+        with database.read() as history:
+            assert history.rules.ids() == []
+
+
+def test_a_gap_is_found_resolved_and_reopened(cli, place):
+    def statuses():
+        return [gap["status"] for gap in cli("report", "gaps", "--all", "--json").json["gaps"]]
+
+    assert [evaluate(**tried(name)).exit_code for name in REJECTED] == [1, 1, 3]
+    assert statuses() == ["open"]
+    evaluate(**tried("plain", attempt_id="last"))
+    assert statuses() == ["resolved"]
+    evaluate(**tried("plain", attempt_id="last", health="failed"))
+    assert statuses() == ["open"]
+
+
+def test_any_text_is_stored_and_found_again(place):
+    odd = "a\0b %s :name ' \\ \N{SNOWMAN}"
+    accept = replace(evaluate(**tried("plain", dry_run=True)), target=odd, attempt=AttemptId(odd, 1))
+    logged = Logged(odd, odd, accept.time, Warned("code", odd))
+    waiver = Waiver(time=accept.time, target=odd, rule=RULE, reason=odd)
+    with Database(place.url) as database:
+        with database.write() as history:
+            history.append(accept)
+            history.runs.append(logged)
+            history.waivers.append(waiver)
+        with database.write() as history:
+            assert history.accepts(odd) == [accept]
+            assert [stored.event for stored in history.runs.events(odd)] == [logged.event]
+            assert history.waivers.all(odd) == [waiver]
+            history.withdraw(accept, Withdrawal(accept.time, odd))
+            assert history.accepts(odd) == []
+
+
+def test_a_locked_history_changes_no_verdict_and_can_still_be_read(cli, place):
     configure("history.timeout = 0.1")
     evaluate(**tried("quoted"))
-    with closing(sqlite3.connect(DB)) as other:
-        other.execute("BEGIN IMMEDIATE")
+    with Database(place.url) as other, other.write():
         assert "locked" in evaluate(**tried("plain")).warnings[0].message
         assert len(cli("history", "--json").json["attempts"]) == 1
 
 
-def test_old_fingerprints_are_recomputed_from_the_stored_scripts():
+def test_old_fingerprints_are_recomputed_from_the_stored_scripts(place):
     first = evaluate(**tried("quoted"))
-    sql(
-        "DROP TRIGGER attempts_no_update;"
+    place.sql(
+        "DROP TRIGGER attempts_no_update" + (" ON attempts" if place.url.startswith("postgresql") else "")
+    )
+    place.sql(
         f"UPDATE attempts SET evaluation = replace(evaluation, '{first.approach.fingerprint}', '0:abc')"
     )
     second = evaluate(**tried("quoted"))
@@ -132,7 +179,7 @@ def test_old_fingerprints_are_recomputed_from_the_stored_scripts():
     assert (second.approach.repeat_of, second.streak.distinct_approaches) == (1, 1)
 
 
-def test_sixteen_processes_into_a_new_history_lose_and_double_nothing(cli):
+def test_sixteen_processes_into_a_new_history_lose_and_double_nothing(cli, place):
     architect = program("architect.py", "import sys; open('received', 'a').write(sys.stdin.read())")
     configure(f"[architect]\ncommand = {architect}")
     command = [*HARNESS, "evaluate", "--json", *flags(rule=RULE, results=results("quoted"), health="ok")]
@@ -169,10 +216,10 @@ while True:
 """
 
 
-def test_kill_9_at_random_moments_loses_no_verdict_that_was_printed(cli):
-    moments, printed = random.Random(9), {}
+def test_kill_9_at_random_moments_loses_no_verdict_that_was_printed(cli, new_place):
+    moments, printed, places = random.Random(9), {}, [new_place() for _ in range(6)]
     for round_ in range(12):
-        db = f"{round_ // 2}.db"  # Every other kill meets a history that is still being created.
+        db = places[round_ // 2].url  # Every other kill meets a history that is still being created.
         with subprocess.Popen(
             [sys.executable, "-c", WRITER, db], stdout=subprocess.PIPE, text=True
         ) as writer:

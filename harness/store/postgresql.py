@@ -1,0 +1,112 @@
+"""The history on a PostgreSQL server, which a team can share."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from sqlalchemy import URL, Connection, create_engine, event, text
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
+
+from harness.errors import HarnessError
+
+# Advisory locks are per database, and each of its schemas may hold a history of its own.
+_LOCK = "hashtextextended(concat('remediation-harness ', current_schema(), ' ', CAST(:name AS text)), 0)"
+_LOCK_NOT_AVAILABLE = "55P03"
+_STALLED_WRITER_SECONDS = 60
+# A claim is silent all night. The server must not take that for idling, and must notice a dead machine.
+_CLAIM_SETTINGS = {
+    "idle_session_timeout": "0",
+    "tcp_keepalives_idle": "60",
+    "tcp_keepalives_interval": "10",
+    "tcp_keepalives_count": "6",
+}
+_MAY_WRITE = """
+SELECT NOT current_setting('transaction_read_only')::boolean AND coalesce(
+    has_table_privilege(to_regclass('attempts'), 'INSERT'), has_schema_privilege(current_schema(), 'CREATE')
+)
+"""
+
+
+class Postgresql:
+    def __init__(self, url: URL, timeout: float) -> None:
+        self._timeout = timeout
+        seconds = math.ceil(timeout)
+        defaults = {
+            "fallback_application_name": "remediation-harness",
+            "connect_timeout": str(seconds),
+            "keepalives_idle": str(min(seconds, 60)),
+            "tcp_user_timeout": str(seconds * 1000),
+        }
+        query = {**defaults, **url.query, "client_encoding": "utf8"}
+        try:
+            # A night outlasts many a connection, so each is tried before it is used again.
+            self.engine = create_engine(
+                url.set(drivername="postgresql+psycopg", query=query), pool_pre_ping=True
+            )
+        except ImportError:
+            raise HarnessError(
+                "history_unavailable",
+                "a history on PostgreSQL needs its driver: pip install 'remediation-harness[postgresql]'",
+            ) from None
+        event.listen(self.engine, "before_cursor_execute", _spell_out_nul, retval=True)
+
+    def exists(self) -> bool:
+        return True
+
+    def prepare(self) -> None:
+        """The database is its administrator's to create."""
+
+    def begin(self, connection: Connection, *, write: bool) -> None:
+        # Whatever the server's default, a writer must see what was committed while it waited for the lock.
+        mode = "READ COMMITTED" if write else "REPEATABLE READ, READ ONLY"
+        connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL {mode}")
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = {math.ceil(self._timeout * 1000)}")
+        if write:
+            self._await_turn(connection)
+
+    def is_writable(self) -> bool:
+        with self.engine.connect() as connection:
+            return bool(connection.scalar(text(_MAY_WRITE)))
+
+    @contextmanager
+    def claim(self, name: str) -> Iterator[bool]:
+        """The lock belongs to a session of its own, and so ends with this process."""
+        key = {"name": f"claim {name}"}
+        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as session:
+            try:
+                for setting, value in _CLAIM_SETTINGS.items():  # An older server lacks some.
+                    session.execute(
+                        text("SELECT set_config(name, :value, false) FROM pg_settings WHERE name = :setting"),
+                        {"setting": setting, "value": value},
+                    )
+                yield bool(session.scalar(text(f"SELECT pg_try_advisory_lock({_LOCK})"), key))
+            finally:
+                # Closing would free it too, but only a moment after we have returned.
+                with suppress(SQLAlchemyError):
+                    session.exec_driver_sql("SELECT pg_advisory_unlock_all()")
+                session.invalidate()
+
+    def _await_turn(self, connection: Connection) -> None:
+        # A machine that goes to sleep in mid-write must not stop the whole team.
+        connection.exec_driver_sql(
+            f"SET LOCAL idle_in_transaction_session_timeout = '{_STALLED_WRITER_SECONDS}s'"
+        )
+        try:
+            connection.execute(text(f"SELECT pg_advisory_xact_lock({_LOCK})"), {"name": "writer"})
+        except OperationalError as error:
+            if getattr(error.orig, "sqlstate", None) != _LOCK_NOT_AVAILABLE:
+                raise
+            raise TimeoutError(f"another writer kept it locked for {self._timeout:g} s") from None
+
+
+def _spell_out_nul(
+    _connection: Connection, _cursor: object, statement: str, parameters: Any, *_: object
+) -> tuple[str, Any]:
+    """PostgreSQL's text cannot hold NUL. JSON has it escaped already; this is for the plain columns."""
+    if isinstance(parameters, dict):
+        parameters = {
+            name: value.replace("\0", r"\x00") if isinstance(value, str) else value
+            for name, value in parameters.items()
+        }
+    return statement, parameters

@@ -1,0 +1,42 @@
+import os
+import stat
+from pathlib import Path
+
+import pytest
+
+from harness import evaluate
+from tests.command import warnings_of
+from tests.samples import tried
+
+DB = Path(".harness/history.db")
+
+
+def test_only_its_owner_can_read_the_history():
+    umask = os.umask(0)
+    try:
+        evaluate(**tried("quoted"))
+    finally:
+        os.umask(umask)
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (DB.parent, DB)] == [0o700, 0o600]
+
+
+@pytest.mark.parametrize("location", ["odd name?#%.db", "sqlite:///url.db", "~/home.db"])
+def test_a_history_is_a_path_or_a_url(location, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert [evaluate(**tried("quoted", db=location)).attempt.number for _ in range(2)] == [1, 2]
+    assert [path.name for path in tmp_path.iterdir()] == [location.rpartition("/")[2]]
+
+
+@pytest.mark.parametrize("location", ["/dev/full", "/dev/null/x.db", "nonsense://", "sqlite://", "://"])
+def test_a_history_that_cannot_be_made_changes_no_verdict(location):
+    evaluation = evaluate(**tried("quoted", db=location))
+    assert (evaluation.exit_code, warnings_of(evaluation)) == (1, ["not_recorded"])
+
+
+def test_a_file_that_is_no_database_is_left_untouched(cli):
+    content = b"not a database" * 100
+    DB.parent.mkdir()
+    DB.write_bytes(content)
+    evaluation, listing = evaluate(**tried("plain")), cli("history")
+    assert (evaluation.exit_code, warnings_of(evaluation)) == (0, ["not_recorded"])
+    assert (listing.code, "not a database" in listing.err, DB.read_bytes()) == (2, True, content)
