@@ -1,0 +1,225 @@
+"""The exported script really runs here. Its fixes touch only the test's folder."""
+
+import fcntl
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from harness import evaluate
+from harness.core.attempt import AttemptId, Fix, Withdrawal
+from harness.core.events import Logged, Scanned
+from harness.core.evidence import Notice
+from harness.export import script
+from harness.export.rollout import Rollout
+from harness.store.database import Database
+from harness.target.settings import HealthSettings
+from tests.command import configure
+from tests.export.fixes import accept, files_in, hostile
+from tests.installed import installed
+from tests.samples import RULE, tried
+
+REBOOT_DUE = 75
+
+
+@pytest.fixture
+def out(tmp_path):
+    """Where fixes write."""
+    (tmp_path / "out").mkdir()
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def export(cli):
+    def write(*arguments):
+        ran = cli("export", "script", "--out", "rollout.sh", *arguments)
+        assert ran.code == 0, ran.err
+        return ran
+
+    return write
+
+
+def roll(state="state", **environment):
+    environment = {**os.environ, "HARNESS_STATE": str(Path(state).absolute()), **environment}
+    return subprocess.run(
+        ["bash", "rollout.sh"], env=environment, input="typed\n", capture_output=True, text=True, umask=0o077
+    )
+
+
+def pretend_to_reboot():
+    for done in Path("state").glob("*.done"):
+        done.write_text("an earlier boot\n")
+
+
+def exported(cli, *arguments):
+    return [fix["attempt"]["id"] for fix in cli("export", "script", "--json", *arguments).json["fixes"]]
+
+
+def test_fixes_run_once_each_and_in_order_across_their_reboots(export, out):
+    for name in "abc":
+        accept(name, f"printf {name} >> {out}/log", rebooted=name == "b")
+    export()
+    for code, log in ((REBOOT_DUE, "ab"), (REBOOT_DUE, "abc"), (0, "abc")):
+        for _ in range(2):  # Running it again is no substitute for the reboot.
+            assert (roll().returncode, (out / "log").read_text()) == (code, log)
+        pretend_to_reboot()
+    applied = Path("state/applied").read_text().splitlines()
+    assert [line.split(maxsplit=2)[2] for line in applied] == [f"exit 0 {n} (attempt id-{n})" for n in "abc"]
+
+
+def test_a_later_export_applies_only_what_is_new(export, out):
+    for name in "ab":
+        accept(name, f"printf {name} >> {out}/log")
+        export()
+        roll()
+    assert (out / "log").read_text() == "ab"
+
+
+def test_a_fix_runs_as_it_did_in_the_loop(export, out):
+    accept("leaky", "set -e; cd /tmp; umask 777; export LEAK=1; fix() { :; }; exit 0")
+    accept("plain", f'echo "$PWD $(umask) $DEBIAN_FRONTEND [$(cat)$LEAK] ${{BASH##*/}}" > {out}/plain')
+    accept("awk", f'#!/usr/bin/awk -f\nBEGIN {{ print "awk" > "{out}/awk" }}')
+    export()
+    assert roll().returncode == REBOOT_DUE
+    assert files_in(out) == {"plain": b"/ 0022 noninteractive [] bash\n", "awk": b"awk\n"}
+
+
+def test_only_an_unexpected_exit_code_stops_it(export, out):
+    accept("as_before", "exit 3", exit_code=3)
+    accept("better", "exit 0", exit_code=3)
+    accept("worse", "echo no such package; exit 4", exit_code=3)
+    accept("next", f"touch {out}/next")
+    export()
+    stopped = roll()
+    assert (stopped.returncode, files_in(out)) == (1, {})
+    assert "no such package\nworse (attempt id-worse) exited 4" in stopped.stderr
+    assert (roll(HARNESS_KEEP_GOING="1").returncode, files_in(out)) == (REBOOT_DUE, {"next": b""})
+
+
+def test_a_fix_that_hangs_is_killed(export):
+    configure("run.fix_timeout = 1")
+    accept("hung_then_too", "sleep 600", exit_code=124)
+    accept("hangs", "sleep 600")
+    export()
+    stopped = roll()
+    assert (stopped.returncode, "hangs (attempt id-hangs) timed out" in stopped.stderr) == (1, True)
+
+
+def test_a_failed_check_stops_it_before_a_reboot_and_before_any_further_fix(export, out):
+    configure(
+        f"""health.check = [
+            {{name = 'app', command = 'test ! -e {out}/broken'}},
+            {{name = 'slow', command = 'test -e {out}/tried || ! touch {out}/tried', retries = 1}},
+            {{name = 'hint', command = ['false'], required = false}},
+            {{name = 'outside', command = ['false'], on = 'local'}},
+        ]"""
+    )
+    accept("breaks", f"touch {out}/broken", rebooted=True)
+    accept("next", f"touch {out}/next")
+    assert "leaves out outside" in export().err
+    for _ in range(2):
+        stopped = roll()
+        assert (stopped.returncode, "The check app failed" in stopped.stderr) == (1, True)
+        assert set(files_in(out)) == {"tried", "broken"}
+        pretend_to_reboot()
+
+
+def test_two_rollouts_do_not_run_at_once(export, out):
+    accept("a", f"touch {out}/a")
+    export()
+    Path("state").mkdir()
+    with Path("state/lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "Another rollout" in roll().stderr
+    assert files_in(out) == {}
+
+
+def test_text_stays_text(export, out):
+    scripts = hostile(out)
+    export()
+    assert (roll().returncode, files_in(out)) == (REBOOT_DUE, scripts)
+    assert Path("rollout.sh").read_text().replace("\n", "").replace("\t", "").isprintable()
+
+
+PIECES = st.sampled_from(["END_OF_FIX", "_", "\n", "\\", "'", "$x", "\t", " ", "é", "\0", "\\c", "%"])
+
+
+@settings(max_examples=25)
+@given(st.lists(st.lists(PIECES | st.text(max_size=2)).map("".join), min_size=1, max_size=4))
+def test_any_script_arrives_byte_for_byte(tmp_path_factory, texts):
+    passed, state = evaluate(**tried("plain", dry_run=True)), tmp_path_factory.mktemp("state")
+    scripts = [f"#!/bin/true\n{text}" for text in texts]
+    fixes = (replace(passed, attempt=AttemptId(str(n), n), fix=Fix(text)) for n, text in enumerate(scripts))
+    limits = {"fix_timeout": 60, "boot_timeout": 60}
+    rollout = Rollout(target="t", fixes=(*fixes,), health=HealthSettings(), sudo=True, warnings=(), **limits)
+    Path("rollout.sh").write_bytes(script.render(rollout).encode())
+    assert roll(state).returncode == REBOOT_DUE
+    assert sorted(path.read_bytes() for path in state.glob("*.fix")) == sorted(map(str.encode, scripts))
+
+
+def test_shellcheck_finds_nothing(export):
+    configure("health.check = [{unit = 'nginx'}, {url = 'http://localhost/', required = false}]")
+    accept("a", "echo $unquoted", rebooted=True)
+    export()
+    shellcheck = installed("shellcheck", "apt-get install shellcheck")
+    assert subprocess.run([shellcheck, "rollout.sh"], capture_output=True, text=True).stdout == ""
+
+
+def test_only_fixes_that_stand_and_have_proved_themselves_are_exported(cli):
+    evaluate(**tried("quoted", target="web01"))
+    accept("good", "true")
+    accept("hollow", "true", warnings=(Notice("hollow_pass", "the file is gone"),))
+    accept("waived", "true", warnings=(Notice("overridden", "this pass is a waiver"),))
+    accept("by_hand", None)
+    wrong = accept("wrong", "true")
+    with Database(".harness/history.db") as database, database.write() as history:
+        history.withdraw(wrong, Withdrawal(wrong.time, "it broke the boot"))
+    assert exported(cli) == ["id-good"]
+    assert exported(cli, "--include-doubted") == ["id-good", "id-hollow", "id-waived"]
+    ran = cli("export", "script")
+    assert (ran.out.startswith("#!/bin/bash\n"), RULE in ran.out) == (True, False)
+    assert [line.removeprefix("warning (left_out): ") for line in ran.err.splitlines()] == [
+        "hollow (attempt id-hollow): the file is gone (--include-doubted exports it)",
+        "waived (attempt id-waived): this pass is a waiver (--include-doubted exports it)",
+        "by_hand (attempt id-by_hand): it was recorded without its script",
+    ]
+
+
+def test_the_fixes_of_two_targets_are_never_mixed(cli):
+    accept("a", "true")
+    accept("b", "true", target="db01")
+    assert "--target: db01, web01" in cli("export", "script").err
+    assert exported(cli, "--target", "db01") == ["id-b"]
+    configure("target.name = 'web01'")
+    assert exported(cli) == ["id-a"]
+
+
+def test_a_repeated_rule_and_a_run_without_its_closing_check_are_pointed_out(cli):
+    def warnings(*arguments):
+        return [notice["code"] for notice in cli("export", "script", "--json", *arguments).json["warnings"]]
+
+    first = accept("a", "true", run="monday")
+    accept("a", "true", run="tuesday", attempt=AttemptId("again", 2))
+    with Database(".harness/history.db") as database, database.write() as history:
+        history.runs.append(Logged("web01", "monday", first.time, Scanned({}, {}, final=True)))
+    assert warnings() == ["fixed_twice", "run_unconfirmed"]
+    assert (warnings("--run", "monday"), exported(cli, "--run", "monday")) == ([], ["id-a"])
+
+
+def test_with_nothing_to_export_the_old_file_stays(cli):
+    Path("rollout.sh").write_text("old")
+    assert "no accepted fix" in cli("export", "script", out="rollout.sh").err
+    accept("by_hand", None)
+    ran = cli("export", "script", out="rollout.sh")
+    assert (ran.code, "without its script" in ran.err, Path("rollout.sh").read_text()) == (2, True, "old")
+
+
+def test_the_file_is_executable_and_one_that_cannot_be_written_is_an_error(cli, export):
+    accept("a", "true")
+    export()
+    assert os.access("rollout.sh", os.X_OK)
+    assert "cannot write nowhere/x.sh" in cli("export", "script", out="nowhere/x.sh").err
