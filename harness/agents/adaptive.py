@@ -114,10 +114,13 @@ class Adaptive:
         return Proposal("", authorship, "The worker had no script when the rule's time was up.")
 
     def _ask(self, inquiry: Inquiry, deadline: float) -> Answer:
+        """Small models give both a tool and a script. While calls are left, the script is a draft."""
         answer = self._author.answer(inquiry, deadline)
-        if answer.tool and not inquiry.tool_calls_left:
+        if inquiry.tool_calls_left:
+            return answer
+        if answer.tool and not answer.script:
             raise Malformed("it asks for a tool, and no tool calls are left")
-        return answer
+        return replace(answer, tool=None)
 
 
 def _note(text: str) -> str:

@@ -33,10 +33,7 @@ def unwrapped(text: str) -> str:
 
 def json_answer(text: str) -> Answer:
     answer = decoded(text, Answer)
-    script = answer.script if answer.script and answer.script.strip() else None
-    if script and answer.tool:
-        raise Malformed("it has both a `tool` and a `script`")
-    return replace(answer, script=script)
+    return answer if answer.script and answer.script.strip() else replace(answer, script=None)
 
 
 def script_or_answer(text: str) -> Answer:
