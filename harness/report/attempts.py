@@ -1,5 +1,6 @@
 """Attempts in the terminal."""
 
+import re
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
@@ -10,6 +11,7 @@ from harness.core.text import clip, counted, one_line
 from harness.report.tables import Table
 
 _NOISE_SHOWN = 3
+_UUID = re.compile(r"([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def details(evaluation: Evaluation) -> str:
@@ -27,7 +29,7 @@ def details(evaluation: Evaluation) -> str:
 
 def table(attempts: Sequence[Evaluation]) -> Table:
     return Table(
-        ("Time (UTC)", "Target", "Rule", "No", "Verdict", "Mode", "Note", "Approach"),
+        ("Time (UTC)", "Target", "Rule", "No", "Verdict", "Mode", "Id", "Note", "Approach"),
         [
             (
                 attempt.time[:19].replace("T", " "),
@@ -36,12 +38,19 @@ def table(attempts: Sequence[Evaluation]) -> Table:
                 attempt.number,
                 attempt.verdict,
                 attempt.mode,
+                short_id(attempt),
                 "withdrawn" if attempt.withdrawn else "gap" if attempt.scanner_gap_detected else None,
                 clip(attempt.approach.summary, 100) if attempt.approach else None,
             )
             for attempt in attempts
         ],
     )
+
+
+def short_id(attempt: Evaluation) -> str:
+    """Enough of the id for `harness label`. One that the user chose may differ only at its end."""
+    id_ = attempt.attempt.id if attempt.attempt else ""
+    return random[1] if (random := _UUID.fullmatch(id_)) else id_
 
 
 def _facts(evaluation: Evaluation) -> Iterator[tuple[str, str]]:

@@ -97,12 +97,24 @@ class History:
         """Oldest first."""
         return self._load(_of(target, rule))
 
+    def with_id(self, prefix: str, target: str | None, rule: KnownRule | None) -> list[Evaluation]:
+        """The attempts of just this id, or else those whose id starts so."""
+        # LIKE would ignore case in SQLite.
+        starts = func.substr(attempts.c.id, 1, len(prefix)) == prefix
+        among = _of(target, rule)
+        return self._load(among & (attempts.c.id == prefix)) or self._load(among & starts)
+
+    def trails(self, target: str | None = None) -> Iterator[list[Evaluation]]:
+        """The whole trail of each target and rule, one at a time."""
+        return self._trails(_of(target, None))
+
     def trails_with_gaps(self, target: str | None = None) -> Iterator[list[Evaluation]]:
         """The whole trail of each target and rule that ever had a gap. No other attempt is read."""
-        flagged = select(attempts.c.target, attempts.c.name_key).where(
-            attempts.c.gap == true(), _of(target, None)
-        )
-        rows = self._connection.execute(flagged.distinct()).all()
+        return self._trails((attempts.c.gap == true()) & _of(target, None))
+
+    def _trails(self, where: ColumnElement[bool]) -> Iterator[list[Evaluation]]:
+        names = select(attempts.c.target, attempts.c.name_key).where(where)
+        rows = self._connection.execute(names.distinct()).all()
         for target_name, rule in dict.fromkeys((row.target, self.rules.lookup(row.name_key)) for row in rows):
             yield self.attempts(target_name, rule)
 
