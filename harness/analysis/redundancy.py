@@ -1,0 +1,45 @@
+"""Fixes that a model wrote although one was at hand."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from harness.analysis.episodes import Episode, was_ready
+from harness.analysis.figures import Share, share
+from harness.readers import shell
+from harness.store.history import History
+
+
+def redundant_fixes(history: History, worked: Sequence[Episode]) -> Share | None:
+    """Of the rules that a model or program fixed, those for which a stored or vendor fix went untried."""
+
+    @cache
+    def stored(rule: str, content: tuple[str | None, ...]) -> dict[str, str]:
+        """When each approach was first accepted, on any target."""
+        return {
+            accept.approach.fingerprint: accept.time
+            for accept in reversed(history.accepts(None, history.rules.lookup(rule)))
+            if accept.reusable and accept.approach and accept.scan.content == content
+        }
+
+    def is_redundant(episode: Episode) -> bool:
+        began, last = episode.attempts[0].time, episode.last
+        at_hand = {
+            approach for approach, time in stored(last.rule, last.scan.content).items() if time < began
+        }
+        if last.approach and last.approach.fingerprint in _vendor_approaches(episode):
+            at_hand.add(last.approach.fingerprint)
+        failed = {attempt.approach.fingerprint for attempt in episode.attempts[:-1] if attempt.approach}
+        return bool(at_hand - failed)
+
+    return share(
+        is_redundant(episode)
+        for episode in worked
+        if episode.fixed and episode.last.authorship and not was_ready(episode.last)
+    )
+
+
+def _vendor_approaches(episode: Episode) -> Iterator[str]:
+    """Only a rejected attempt records the content's script."""
+    for script in {attempt.vendor_fix for attempt in episode.attempts}:
+        if script and (approach := shell.approach_of(script)):
+            yield approach.fingerprint

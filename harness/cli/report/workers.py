@@ -1,0 +1,29 @@
+import click
+
+from harness import config as configuration
+from harness.analysis.episodes import episodes, scope_of
+from harness.analysis.workers import By, grade
+from harness.cli import output
+from harness.cli.options import config_options, json_option, reading, target_option
+from harness.cli.report.scope import run_option
+from harness.report import workers as worker_report
+
+
+@click.command()
+@click.option("--by", type=click.Choice([by.value for by in By]), default="worker", show_default=True)
+@target_option
+@run_option
+@config_options
+@json_option
+def workers(
+    by: str, target: str | None, run: str | None, config: str | None, db: str | None, as_json: bool
+) -> None:
+    """Score each worker or model, and name the change to its prompt that would help."""
+    settings = configuration.load(config, db)
+    budget = settings.run.rule_attempts
+    with reading(settings) as history:
+        grades = grade(episodes(history, scope_of(history, target, run)), By(by), budget)
+    if as_json:
+        output.show_document(by=by, assumed_budget=budget, workers=grades)
+    else:
+        output.show(worker_report.as_text(grades, By(by), budget))
