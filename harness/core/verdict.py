@@ -65,6 +65,6 @@ TABLE: tuple[Row, ...] = (
 )
 
 
-def decide(seen: Signals) -> Mode:
-    """The first row that fits."""
-    return next(mode for mode, fits in TABLE if fits(seen))
+def decide(seen: Signals, table: tuple[Row, ...] = TABLE) -> Mode:
+    """The first row that fits. Only a replay gives another table."""
+    return next(mode for mode, fits in table if fits(seen))
