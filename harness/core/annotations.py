@@ -1,6 +1,8 @@
 """What the history holds beside attempts: calls to models, and people's labels and waivers."""
 
 from collections.abc import Collection, Iterable
+from datetime import datetime
+from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct
@@ -35,6 +37,12 @@ class Label(Struct, frozen=True, kw_only=True):
     note: str | None = None
 
 
+class WaiverStatus(StrEnum):
+    IN_FORCE = "in_force"
+    EXPIRED = "expired"
+    LIFTED = "lifted"
+
+
 class Waiver(Struct, frozen=True, kw_only=True):
     """A person's decision that the loop is to leave a rule alone. The latest for a rule counts."""
 
@@ -44,15 +52,26 @@ class Waiver(Struct, frozen=True, kw_only=True):
     rule: str
     reason: str
     until: str | None = None
-    """When it lapses: UTC, ISO 8601."""
+    """Its last moment: ISO 8601, with the offset of whoever gave it, so that the date reads as they typed."""
+    lifted: bool = False
+    """The history only grows, so a waiver is lifted by a further one."""
 
-    def holds_at(self, time: str) -> bool:
-        return self.until is None or time < self.until
+    def status_at(self, time: str) -> WaiverStatus:
+        if self.lifted:
+            return WaiverStatus.LIFTED
+        lapsed = self.until is not None and datetime.fromisoformat(time) > datetime.fromisoformat(self.until)
+        return WaiverStatus.EXPIRED if lapsed else WaiverStatus.IN_FORCE
+
+
+def latest_waiver(waivers: Iterable[Waiver], target: str | None, keys: Collection[str]) -> Waiver | None:
+    """The last word on a rule, given the keys of all its names. It may have expired, or be a lifting."""
+    fitting = [
+        waiver for waiver in waivers if waiver.target in (None, target) and key_of(waiver.rule) in keys
+    ]
+    return fitting[-1] if fitting else None
 
 
 def waiver_of(waivers: Iterable[Waiver], target: str, keys: Collection[str], time: str) -> Waiver | None:
     """The waiver in force for a rule, given the keys of all its names."""
-    fitting = [
-        waiver for waiver in waivers if waiver.target in (None, target) and key_of(waiver.rule) in keys
-    ]
-    return fitting[-1] if fitting and fitting[-1].holds_at(time) else None
+    waiver = latest_waiver(waivers, target, keys)
+    return waiver if waiver and waiver.status_at(time) is WaiverStatus.IN_FORCE else None

@@ -3,8 +3,7 @@ import click
 from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import config_options, json_option, reading, target_option
-from harness.core import streak
-from harness.report import gaps as gap_report
+from harness.core.text import inert
 
 
 @click.command()
@@ -23,12 +22,11 @@ def gaps(
     everything: bool, target: str | None, form: str, config: str | None, db: str | None, as_json: bool
 ) -> None:
     """List the rules on which the scanner rejects approach after approach."""
+    from harness.evaluator.evidence import now
+    from harness.report import gaps as gap_report
+
     with reading(configuration.load(config, db)) as history:
-        found = [gap for trail in history.trails_with_gaps(target) for gap in streak.gaps(trail)]
-    found = sorted(
-        (gap for gap in found if everything or gap.status is streak.GapStatus.OPEN),
-        key=lambda gap: (gap.status, gap.target, gap.detected_at),
-    )
+        found = gap_report.find(history, now(), target and inert(target), resolved=everything)
     if as_json or form == "json":
         output.show_document(gaps=found)
     else:
