@@ -1,0 +1,159 @@
+"""The doctor with the real oscap. The host is this machine, behind stand-ins for ssh and sudo."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import config
+from harness.core import events
+from harness.loop import lock
+from harness.loop.keeper import token_prefix
+from harness.loop.log import Log
+from harness.store.database import Database
+from harness.target.files import TOKEN_PATH
+from tests.command import configure
+from tests.installed import installed
+from tests.vm import nights
+
+CONFIG = """
+[target]
+name = "web01"
+host = "stand-in"
+snapshots = {kind = "command", save = "touch a", restore = "touch b", delete = "touch c", list = "true"}
+[scan]
+content = "content.xml"
+profile = "strict"
+[[health.check]]
+name = "app"
+command = "test ! -e broken"
+"""
+PROFILE = '<Profile id="xccdf_org.example_profile_strict"><title>Strict</title></Profile>'
+
+
+def stand_in(name, body):
+    Path("bin", name).write_text(f"#!/bin/sh\n{body}\n")
+    Path("bin", name).chmod(0o755)
+
+
+def edit(name, old, new):
+    text = Path(name).read_text()
+    assert old in text
+    Path(name).write_text(text.replace(old, new, 1))
+
+
+@pytest.fixture(autouse=True)
+def ready(tmp_path, monkeypatch):
+    installed("oscap", "apt-get install openscap-scanner")
+    Path("bin").mkdir()
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    moved = f"s|{TOKEN_PATH}|token|g; s|/var/tmp|{tmp_path}|g"
+    stand_in("ssh", f"""for command; do :; done; exec sh -c "$(printf %s "$command" | sed '{moved}')" """)
+    stand_in("sudo", 'shift 2; exec "$@"')
+    stand_in("id", "echo 0")
+    stand_in("journalctl", "")
+    nights.content(nights.switch("example"))
+    edit("content.xml", "<version>1</version>", f"<version>1</version>{PROFILE}")
+    configure(CONFIG)
+
+
+@pytest.fixture
+def examine(cli):
+    """The exit code, and each finding that is not `ok`, as text by its check."""
+
+    def call(*arguments):
+        ran = cli("doctor", "--json", *arguments)
+        assert ran.json["ready"] == (ran.code == 0)
+        findings = (finding for finding in ran.json["findings"] if finding["status"] != "ok")
+        return ran.code, {each["check"]: "{status}: {detail}: {mend}".format(**each) for each in findings}
+
+    return call
+
+
+def test_a_sound_setup_is_ready_and_stays_as_it_was(cli):
+    before = set(Path().iterdir())
+    ran = cli("doctor")
+    checks = "config tools workers history content profile snapshots login sudo health programs oscap scan"
+    assert [line.split()[1] for line in ran.out.splitlines() if line.startswith("ok")] == checks.split()
+    assert (ran.code, set(Path().iterdir()) - before) == (0, {Path("state")})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "check", "said"),
+    [
+        ("[scan]", "[scna]", "config", "unknown key scna"),
+        ('host = "stand-in"', "", "config", "harness init"),
+        ('"content.xml"', '"gone.xml"', "content", "No such file"),
+        ('"content.xml"', '"xccdf.xml"', "content", "not a source data stream"),
+        ('"strict"', '"lax"', "profile", "one of: strict"),
+        ("snapshots =", "# ", "snapshots", "add [target.snapshots]"),
+        ("snapshots =", "snapshots = {kind = 'qmp', socket = 'no.sock'} #", "snapshots", "-qmp unix:"),
+        ('save = "touch a"', "save = ['./gone']", "snapshots", "no program ./gone"),
+        ("[scan]", "[scan]\noscap = '/gone/oscap'", "oscap", "install openscap-scanner"),
+        ("test ! -e broken", "echo it is down; false", "health", "app: exited 1: it is down"),
+        ("[scan]", "[[worker]]\nkind = 'scripts'\nfolder = 'gone'\n[scan]", "workers", "no folder"),
+        ("[scan]", "[history]\ndb = 'content.xml'\n[scan]", "history", "not a database"),
+        ("[scan]", "[history]\ndb = 'content.xml/h.db'\n[scan]", "history", "cannot be written"),
+    ],
+)
+def test_a_fault_in_the_config_is_named_with_its_remedy(examine, old, new, check, said):
+    edit("harness.toml", old, new)
+    code, found = examine()
+    assert (code, found[check].startswith("failed"), said in found[check]) == (1, True, True), found
+
+
+@pytest.mark.parametrize(
+    ("program", "check", "said"), [("ssh", "login", "`ssh stand-in true`"), ("sudo", "sudo", "NOPASSWD")]
+)
+def test_it_goes_on_after_a_failure(examine, program, check, said):
+    stand_in(program, "echo refused >&2; exit 255")
+    edit("harness.toml", '"strict"', '"lax"')
+    code, found = examine()
+    assert (code, list(found)) == (1, ["profile", check, "host"])
+    assert "refused" in found[check] and said in found[check]
+
+
+def test_missing_tools_are_named(examine, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    assert examine()[1]["tools"] == "failed: ssh is not on the PATH: install openssh-client"
+
+
+def test_content_for_another_system_is_caught(examine):
+    edit("content.xml", "<version>1<", '<platform idref="cpe:/o:example:another_system"/><version>1<')
+    code, found = examine()
+    assert (code, list(found), "does not apply" in found["scan"]) == (1, ["scan"], True)
+
+
+def test_what_would_not_stop_a_run_is_a_warning(examine):
+    Path("broken").touch()
+    configure(f"{CONFIG}required = false\n[architect]\ncommand = ['./gone']")
+    edit("harness.toml", 'profile = "strict"', "")
+    code, found = examine()
+    assert (code, list(found)) == (0, ["workers", "profile", "health"])
+
+
+def test_a_host_is_left_alone_while_a_run_works_on_it(examine):
+    stand_in("ssh", "touch used")
+    settings = config.load()
+    with lock.exclusive("web01", settings.target, settings.db):
+        code, found = examine()
+    assert (code, "another run" in found["run"], Path("used").exists()) == (1, True, False)
+
+
+def test_a_half_done_run_blocks_only_a_history_that_cannot_resume_it(examine):
+    with Database(config.load().db) as database:
+        log = Log(database, "web01", lambda _: None)
+        log.add(events.Started(None, None, None, (), {}), events.Diverging("a fix"))
+    Path("token").write_text(f"{token_prefix(log.id)}changed")
+    Path("broken").touch()
+    code, found = examine()
+    assert (code, "resumes" in found["run"], "first reverts" in found["health"]) == (0, True, True)
+    code, found = examine("--db", "other.db")
+    assert (code, "does not have open" in found["run"]) == (1, True)
+
+
+def test_each_target_is_examined_unless_one_is_picked(cli):
+    configure("target = [{name = 'a', host = 'stand-in'}, {name = 'b'}]")
+    assert ("Target a" in cli("doctor").out, "Target a" in cli("doctor", target="b").out) == (True, False)
+    assert cli("doctor", target="c").code == 2
