@@ -51,6 +51,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    if os.environ.get("_HARNESS_COMPLETE", "").endswith("_complete"):
+        from harness.cli import completion
+
+        completion.add_names(cli)
     try:
         code = run(sys.argv[1:])
         sys.stdout.flush()
