@@ -9,7 +9,7 @@ from harness.core.attempt import Decision, Evaluation
 from harness.core.events import Outcome
 from harness.core.run import fold
 from harness.core.streak import Trail
-from harness.core.text import listed
+from harness.core.text import inert, listed
 from harness.core.verdict import Verdict
 from harness.errors import HarnessError
 from harness.store.history import History
@@ -43,6 +43,7 @@ class Scope(Struct, frozen=True):
 
 def scope_of(history: History, target: str | None, run: str | None) -> Scope:
     """`run` is `last`, an id or the start of one."""
+    target = target and inert(target)
     if run is None:
         return Scope(target)
     ids = history.runs.ids(target)

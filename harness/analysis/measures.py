@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 from msgspec import Struct
 
-from harness.analysis.episodes import Episode, Scope, episodes
+from harness.analysis.episodes import Episode, Scope, episodes, was_ready
 from harness.analysis.figures import Share, grouped, seconds_of, share, total
 from harness.analysis.redundancy import redundant_fixes
 from harness.analysis.routes import Route, routes
@@ -144,7 +144,7 @@ def _hit_cap(episode: Episode) -> bool | None:
     last = episode.last
     if last.authorship is None or episode.outcome is None:
         return None
-    if episode.outcome is Outcome.UNFIXED and last.authorship.worker_budget:
+    if episode.outcome is Outcome.UNFIXED and last.authorship.worker_budget and not was_ready(last):
         return (
             sum(attempt.worker == last.worker for attempt in episode.attempts)
             >= last.authorship.worker_budget

@@ -23,8 +23,8 @@ class Route(Struct, frozen=True, kw_only=True):
     """Its time, less what the workers behind it would have taken over the rules that it fixed."""
 
 
-class _Turn(Struct, frozen=True):
-    """One worker's part in an episode."""
+class _Leg(Struct, frozen=True):
+    """One worker's attempts in an episode, and those that came after its last."""
 
     own: Trail
     later: Trail
@@ -35,36 +35,36 @@ class _Turn(Struct, frozen=True):
 
 
 def routes(worked: Sequence[Episode]) -> list[Route]:
-    turns = (turn for episode in worked for turn in _turns(episode))
-    found = (_route(worker, own) for worker, own in grouped(turns, lambda turn: turn.own[0].worker).items())
+    legs = (leg for episode in worked for leg in _legs(episode))
+    found = (_route(worker, own) for worker, own in grouped(legs, lambda leg: leg.own[0].worker).items())
     return sorted(found, key=lambda route: (-route.rules, route.worker or ""))
 
 
-def _turns(episode: Episode) -> Iterator[_Turn]:
+def _legs(episode: Episode) -> Iterator[_Leg]:
     ends = {attempt.worker: end for end, attempt in enumerate(episode.attempts, start=1)}
     for worker, own in grouped(episode.attempts, lambda attempt: attempt.worker).items():
-        yield _Turn(own, episode.attempts[ends[worker] :])
+        yield _Leg(own, episode.attempts[ends[worker] :])
 
 
-def _route(worker: str | None, turns: Sequence[_Turn]) -> Route:
-    passed_on = [turn for turn in turns if turn.later]
+def _route(worker: str | None, legs: Sequence[_Leg]) -> Route:
+    passed_on = [leg for leg in legs if leg.later]
     return Route(
         worker=worker,
-        rules=len(turns),
-        attempts=sum(len(turn.own) for turn in turns),
-        fixed=sum(turn.fixed for turn in turns),
-        seconds=total(seconds_of(turn.own) for turn in turns),
+        rules=len(legs),
+        attempts=sum(len(leg.own) for leg in legs),
+        fixed=sum(leg.fixed for leg in legs),
+        seconds=total(seconds_of(leg.own) for leg in legs),
         fallbacks=len(passed_on),
-        fixed_by_fallback=sum(turn.later[-1].accepted for turn in passed_on),
-        net_seconds_lost=_net_loss([turn for turn in turns if turn.fixed or turn.later]),
+        fixed_by_fallback=sum(leg.later[-1].accepted for leg in passed_on),
+        net_seconds_lost=_net_loss([leg for leg in legs if leg.fixed or leg.later]),
     )
 
 
-def _net_loss(turns: Sequence[_Turn]) -> float | None:
+def _net_loss(legs: Sequence[_Leg]) -> float | None:
     """Ready scripts could not take over every rule, so only workers that write their own are compared."""
-    behind = (seconds_of(turn.later) for turn in turns if not all(map(was_ready, turn.later)))
+    behind = (seconds_of(leg.later) for leg in legs if not all(map(was_ready, leg.later)))
     prices = [seconds for seconds in behind if seconds is not None]
-    spent = total(seconds_of(turn.own) for turn in turns)
+    spent = total(seconds_of(leg.own) for leg in legs)
     if spent is None or not prices:
         return None
-    return round(spent - sum(turn.fixed for turn in turns) * fmean(prices), 3)
+    return round(spent - sum(leg.fixed for leg in legs) * fmean(prices), 3)

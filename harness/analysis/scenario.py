@@ -1,6 +1,7 @@
 """What a replay is to change: settings of the policy, and perhaps an intervention."""
 
 import json
+import os
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -112,7 +113,7 @@ def load(source: str | None, assignments: Sequence[str] = ()) -> Scenario:
 
 
 def _read(source: str) -> dict[str, Any]:
-    if source != "-" and not Path(source).exists():
+    if source != "-" and not os.path.lexists(source):
         if source not in presets():
             raise _invalid(f"{source} is neither a file nor one of the presets {', '.join(presets())}")
         source = str(PRESETS / f"{source}.toml")
