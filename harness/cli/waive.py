@@ -2,13 +2,15 @@ from datetime import date, datetime, time
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import config_options, json_option, reading
-from harness.core import events, names
+from harness.core import names
 from harness.core.annotations import Waiver
 from harness.core.evidence import Notice
+from harness.core.run import fold
 from harness.core.text import inert, one_line
 from harness.errors import HarnessError
 
@@ -40,7 +42,8 @@ def waive(
     from harness.evaluator.evidence import now
 
     settings = configuration.load(config, db)
-    rule, target, reason = rule and inert(rule.strip()), target and inert(target), one_line(reason or "")
+    rule = rule and names.short_name(inert(rule.strip()))
+    target, reason = target and inert(target), one_line(reason or "")
     if listing:
         if lift or reason or until:
             raise click.UsageError("--list takes only --rule and --target")
@@ -90,15 +93,19 @@ def _record(settings: configuration.Config, waiver: Waiver, *, as_json: bool) ->
     from harness.report.waivers import Waivers
     from harness.store.database import Database
 
-    where = waiver.target or "every target"
     with Database(settings.db, settings.history.timeout) as database:
         with database.read() as history:
-            waivers = Waivers(history, waiver.time)
+            waivers, warnings = (
+                Waivers(history, waiver.time),
+                _unknown_target(history, settings, waiver.target),
+            )
+            if not waivers.current(None, waiver.rule):
+                rule, unknown = _own_name(history, settings, waiver.rule)
+                waiver, warnings = replace(waiver, rule=rule), [*unknown, *warnings]
             if waiver.lifted and not waivers.current(waiver.target, waiver.rule):
                 raise HarnessError(
                     "waiver_not_found", f"{waiver.rule} has no waiver to lift; see harness waive --list"
                 )
-            warnings = [] if waiver.lifted else _unknown_names(history, settings, waiver)
         with database.write() as history:
             history.waivers.append(waiver)
     output.warn(warnings)
@@ -106,25 +113,36 @@ def _record(settings: configuration.Config, waiver: Waiver, *, as_json: bool) ->
     if as_json:
         output.show_document(waiver=shown, warnings=warnings)
     else:
-        output.show(f"{names.short_name(waiver.rule)} on {where}. {shown.sentence}")
+        output.show(f"{waiver.rule} on {waiver.target or 'every target'}. {shown.sentence}")
 
 
-def _unknown_names(history: "History", settings: configuration.Config, waiver: Waiver) -> list[Notice]:
-    """A waiver may come before the first run, so a name that nothing knows is only a warning."""
+def _own_name(history: "History", settings: configuration.Config, name: str) -> tuple[str, list[Notice]]:
+    """Until a rule has had an attempt, reports know it by this name alone."""
+    from harness.report import gather
+    from harness.scap.checklist import read_catalogue
+
+    rules: dict[str, tuple[str, ...]] = {
+        rule: history.rules.lookup(rule).keys for rule in history.rules.ids()
+    }
+    for log in gather.latest_logs(history):
+        if before := fold(logged.event for logged in log).before:
+            rules = dict.fromkeys(before.results, ()) | rules
+    for content in {(target.scan or settings.scan).content for target in settings.targets}:
+        if content and content.exists():
+            rules |= {rule: found.aliases for rule, found in read_catalogue(content).rules.items()}
+    by_name = {names.short_name(rule): aliases for rule, aliases in rules.items()}
+    try:
+        return names.resolve(name, by_name, "the history or the content"), []
+    except HarnessError as error:
+        if error.code != "rule_not_found":
+            raise
+        return name, [Notice("rule_unknown", error.message)]
+
+
+def _unknown_target(history: "History", settings: configuration.Config, name: str | None) -> list[Notice]:
     from harness.report import gather
 
-    rules = {rule: history.rules.lookup(rule).keys for rule in history.rules.ids()}
-    for log in gather.latest_logs(history):
-        for logged in log:
-            if isinstance(logged.event, events.Scanned):
-                rules = dict.fromkeys(logged.event.results, ()) | rules
-    warnings = []
-    if not any(names.key_of(waiver.rule) in names.keys_of(*known) for known in rules.items()):
-        hint = names.suggestions(waiver.rule, dict.fromkeys(rules, ()))
-        warnings.append(Notice("rule_unknown", f"the history knows no rule {waiver.rule}{hint}"))
     configured = [target.name or configuration.DEFAULT_TARGET for target in settings.targets]
-    if waiver.target and waiver.target not in configured and waiver.target not in gather.targets(history):
-        warnings.append(
-            Notice("target_unknown", f"neither the config nor the history has a target {waiver.target}")
-        )
-    return warnings
+    if name is None or name in configured or name in gather.targets(history):
+        return []
+    return [Notice("target_unknown", f"neither the config nor the history has a target {name}")]

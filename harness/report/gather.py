@@ -63,7 +63,7 @@ def latest_logs(history: History, target: str | None = None) -> list[list[Logged
 
 def _named_log(history: History, target: str | None, start: str) -> list[Logged]:
     ids = history.runs.ids(target)[::-1]
-    fitting = [start] if start in ids else [id_ for id_ in ids if id_.startswith(start)]
+    fitting = ids[:1] if start == "last" else [id_ for id_ in ids if id_.startswith(start)]
     if len(fitting) == 1:
         return history.runs.events(fitting[0])
     if fitting:

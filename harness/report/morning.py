@@ -166,13 +166,5 @@ def _is_open(rule: RuleReport) -> bool:
     return rule.after.failing or rule.after is Result.UNKNOWN or _was_failing(rule)
 
 
-def duration(seconds: float) -> str:
-    """`42 s`, `7 min 05 s`, `6 h 20 min`."""
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60:02} min"
-    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
-
-
 def moment(time: str) -> str:
     return time[:16].replace("T", " ")

@@ -12,7 +12,8 @@ from harness.core.names import short_name
 from harness.core.secrets import mask
 from harness.core.text import clip_middle, counted, inert
 from harness.report import progress, terminal
-from harness.report.morning import Score, Standing, TargetReport, duration, moment
+from harness.report.figures import duration
+from harness.report.morning import Score, Standing, TargetReport, moment
 from harness.report.timeline import Timeline
 
 _LONGEST_TEXT = 20_000

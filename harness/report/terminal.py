@@ -9,7 +9,8 @@ from harness.core.evidence import Result
 from harness.core.names import short_name
 from harness.core.text import clip, counted, one_line
 from harness.report import gaps, progress
-from harness.report.morning import RuleReport, Score, Standing, TargetReport, duration, moment
+from harness.report.figures import duration
+from harness.report.morning import RuleReport, Score, Standing, TargetReport, moment
 from harness.report.tables import Table
 
 

@@ -7,8 +7,8 @@ from tests.report.nights import CRONTAB, TRIES, Night, hostile_night, usual_nigh
 from tests.samples import FULL_RULE, REJECTED, RULE, tried
 
 
-def report(cli, *arguments, **options):
-    (target,) = cli("report", "run", "--json", *arguments, **options).json["targets"]
+def report(cli, **options):
+    (target,) = cli("report", "run", "--json", **options).json["targets"]
     return target, {rule["rule"]: rule for rule in target["rules"]}
 
 
@@ -71,7 +71,8 @@ def test_an_old_run_is_told_as_it_was(cli):
     Night().attempt("plain").finish("plain")
     latest, rules = report(cli)
     assert (latest["previous_run"], rules[FULL_RULE]["standing"]) == (first.id, "fixed")
-    old, rules = report(cli, first.id[:8])
+    assert report(cli, run="last")[0] == latest
+    old, rules = report(cli, run=first.id[:8])
     assert (old["run"], rules[FULL_RULE]["standing"]) == (first.id, "gap")
     assert [warning["code"] for warning in old["warnings"]] == ["later_attempts"]
 
@@ -101,7 +102,7 @@ def test_unknown_names_are_errors_and_an_empty_history_is_not(cli):
     assert "history is empty" in cli("report", "html", out="page.html").err
     assert list(Path().iterdir()) == []
     night = usual_night()
-    assert f"no run zzz in the history; latest first: {night.id}" in cli("report", "run", "zzz").err
+    assert f"no run zzz in the history; latest first: {night.id}" in cli("report", "run", run="zzz").err
     assert "no target db; it has web" in cli("report", "run", target="db").err
 
 

@@ -6,10 +6,12 @@ import pytest
 from harness import config
 from harness.cli.options import reading
 from harness.core.annotations import waiver_of
+from harness.core.events import Outcome, RuleEnded
 from harness.core.names import keys_of
 from harness.evaluator.evidence import now
-from tests.report.nights import CRONTAB, usual_night, waive_until_yesterday
-from tests.samples import FULL_RULE, RULE
+from tests.command import configure
+from tests.report.nights import CRONTAB, Night, usual_night, waive_until_yesterday
+from tests.samples import FULL_RULE, OPENSCAP, RULE
 
 
 def skipped(target="web", rule=FULL_RULE, at=None):
@@ -63,6 +65,16 @@ def test_only_names_that_nothing_knows_get_a_warning(cli):
     ran = cli("waive", rule="ssh_no_rot_login", reason="x", target="wob")
     assert ran.code == 0
     assert f"closest: {RULE}" in ran.err and "target wob" in ran.err
+
+
+def test_the_content_links_an_id_to_a_rule_that_had_no_attempt(cli):
+    configure(f"[scan]\ncontent = '{OPENSCAP / 'content/benchmark.xml'}'")
+    Night().add(RuleEnded(FULL_RULE, Outcome.WAIVED, "x"))
+    assert cli("waive", rule="CCE-90001-1", reason="x").err == ""
+    assert "Waived (1)" in cli("report", "run").out
+    assert "names 2 rules" in cli("waive", rule="DEMO-01-000099", reason="x").err
+    cli("waive", "--lift", rule=FULL_RULE)
+    assert (skipped(), listed(cli)) == (False, [])
 
 
 def test_a_waiver_is_for_one_target_or_all_and_can_be_lifted(cli):

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("run_id", metavar="[RUN]", required=False)
+@click.option(
+    "--run", "run_id", metavar="ID", help="`last`, an id, or the start of one. [default: the latest]"
+)
 @click.option("--results", type=FILE, metavar="FILE", help="Take each status from this scan, not from a run.")
 @click.option("--host", metavar="NAME", help="Which host, if the results hold several.")
 @click.option("--target", metavar="NAME", help="Whose history. [default: the only target]")
@@ -30,15 +32,12 @@ def checklist(
     config: str | None,
     db: str | None,
 ) -> None:
-    """Write a STIG Viewer checklist (CKL) for one target, with the grounds for each status.
-
-    RUN is a run's id, or the start of one. Without it, the target's latest run is used.
-    """
+    """Write a STIG Viewer checklist (CKL) for one target, with the grounds for each status."""
     from harness.report import files
     from harness.scap.checklist import as_ckl
 
     if run_id and results:
-        raise click.UsageError("give a run or --results, not both")
+        raise click.UsageError("give --run or --results, not both")
     settings, target = configuration.load(config, db), target and inert(target)
     made = _of_results(settings, target, results, host) if results else _of_history(settings, target, run_id)
     if not made.items:

@@ -6,17 +6,19 @@ from harness.core.text import inert
 
 
 @click.command()
-@click.argument("run_id", metavar="[RUN]", required=False)
+@click.option(
+    "--run",
+    "run_id",
+    metavar="ID",
+    help="`last`, an id, or the start of one. [default: each target's latest]",
+)
 @click.option(
     "--out", required=True, type=FILE, metavar="FILE", help="Where to write the page; - for stdout."
 )
 @target_option
 @config_options
 def html(run_id: str | None, out: str, target: str | None, config: str | None, db: str | None) -> None:
-    """Write the report of a run as one page that needs no network.
-
-    RUN is a run's id, or the start of one. Without it, each target's latest run is told.
-    """
+    """Write the report of a run as one page that needs no network."""
     from harness.evaluator.evidence import now
     from harness.report import files, gather, page
 

@@ -7,15 +7,17 @@ from harness.core.text import inert
 
 
 @click.command()
-@click.argument("run_id", metavar="[RUN]", required=False)
+@click.option(
+    "--run",
+    "run_id",
+    metavar="ID",
+    help="`last`, an id, or the start of one. [default: each target's latest]",
+)
 @target_option
 @config_options
 @json_option
 def run(run_id: str | None, target: str | None, config: str | None, db: str | None, as_json: bool) -> None:
-    """Tell what a run changed, and what it left for a person.
-
-    RUN is a run's id, or the start of one. Without it, each target's latest run is told.
-    """
+    """Tell what a run changed, and what it left for a person."""
     from harness.evaluator.evidence import now
     from harness.report import gather, terminal
 
