@@ -23,7 +23,7 @@ def for_worker(*, with_tools: bool) -> Schema:
     return _strict(
         hypothesis=_TEXT,
         tool={"anyOf": [*tools, _NULL]},
-        script={"anyOf": [_TEXT, _NULL]},
+        script=_TEXT,  # Empty for none. Offered a null, a small model takes it and never writes a fix.
         claimed_success={"anyOf": [{"type": "boolean"}, _NULL]},
     )
 

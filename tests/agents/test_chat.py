@@ -46,7 +46,7 @@ def test_a_request_has_the_model_the_key_and_a_schema_and_is_recorded(monkeypatc
 
 
 def test_the_schema_offers_tools_only_while_calls_are_left():
-    asking = {**ANSWER, "script": None, "tool": {"name": "check_health", "page": 1}}
+    asking = {**ANSWER, "script": "", "tool": {"name": "check_health", "page": 1}}
     proposal, received = ask(completion(asking), GOOD, more="tool_calls = 1")
     first, last = (
         jsonschema.Draft202012Validator(body["response_format"]["json_schema"]["schema"])
