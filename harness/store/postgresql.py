@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import URL, Connection, create_engine, event, text
+from sqlalchemy import URL, Connection, NullPool, create_engine, event, text
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from harness.errors import HarnessError
@@ -73,7 +73,9 @@ class Postgresql:
     def claim(self, name: str) -> Iterator[bool]:
         """The lock belongs to a session of its own, and so ends with this process."""
         key = {"name": f"claim {name}"}
-        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as session:
+        # Our own keepalives are impatient: one lost probe would end the session, and the claim with it.
+        url = self.engine.url.update_query_dict({"keepalives": "0"})
+        with create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT").connect() as session:
             try:
                 for setting, value in _CLAIM_SETTINGS.items():  # An older server lacks some.
                     session.execute(
