@@ -22,7 +22,11 @@ from harness.report import attempts
     "--health-cmd", metavar="CMD", multiple=True, help="Run here by sh; exit 0 is healthy. Repeatable."
 )
 @click.option(
-    "--health-file", type=FILE, metavar="FILE", help='JSON with "healthy", or HEALTHY or UNHEALTHY.'
+    "--health-file",
+    type=FILE,
+    multiple=True,
+    metavar="FILE",
+    help='JSON with "healthy", or HEALTHY or UNHEALTHY.',
 )
 @click.option("--journal", type=FILE, metavar="FILE", help="journalctl or syslog output since the fix.")
 @click.option(
@@ -37,13 +41,14 @@ from harness.report import attempts
 @click.option("--dry-run", is_flag=True, help="Record and send nothing.")
 @config_options
 @json_option
-def evaluate(as_json: bool, health: tuple[str, ...], **arguments: Any) -> int:
+def evaluate(as_json: bool, health: tuple[str, ...], health_file: tuple[str, ...], **arguments: Any) -> int:
     """Decide whether to keep a fix, and record the attempt.
 
     Exits 0 for ACCEPT, 1 for REVERT, 3 for REVERT in a scanner gap, and 2 for an input error, so
     `harness evaluate ... || revert` is always safe. A FILE may be compressed, or `-` for standard input.
     """
-    evaluation = harness.evaluate(health="failed" not in health if health else None, **arguments)
+    healthy = "failed" not in health if health else None
+    evaluation = harness.evaluate(health=healthy, health_file=list(health_file), **arguments)
     if as_json:
         output.show_json(evaluation)
     else:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
+from harness.cli import output
 from harness.config import DEFAULT_TARGET, Config
 from harness.core import names
 from harness.core.attempt import Evaluation
@@ -38,10 +39,13 @@ def config_options(command: Command) -> Command:
 
 
 @contextmanager
-def reading(config: Config) -> Iterator["History"]:
+def reading(config: Config, *, mention_empty: bool = False) -> Iterator["History"]:
+    """`mention_empty` is for a report that would take a mistyped --db for good news."""
     from harness.store.database import Database
 
     with Database(config.db, config.history.timeout) as database, database.read() as history:
+        if mention_empty and history.is_empty():
+            output.note(f"There is no attempt in {database.name}.")
         yield history
 
 

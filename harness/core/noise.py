@@ -15,13 +15,13 @@ PRIORITIES = ("emerg", "alert", "crit", "err", "warning", "notice", "info", "deb
 SAMPLE_SIZE = 50
 _MESSAGE_LIMIT = 2000
 
-# What differs between two tellings of one complaint. A digit inside a name (sda1, eth0) stays.
+# What differs between two tellings of one complaint. Names (sda1) and addresses (10.0.0.1) stay.
 _INCIDENTAL = re.compile(
     r"\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.,]*(?:Z|[+-]\d\d:?\d\d)?"
     r"|\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +)?(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) +\d\d?\b"
     r"|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b"
     r"|\b0x[0-9a-fA-F]+\b|\b[0-9a-f]{8}(?:-?[0-9a-f]{4}){2,}\b"
-    r"|\b\d+(?:\.\d+)?(?:[nuµm]?s|min|h)?\b"
+    r"|(?<![\d.])\b\d+(?:\.\d+)?(?:[nuµm]?s|min|h)?\b(?!\.\d)"
 )
 
 

@@ -18,7 +18,7 @@ from harness.evaluator.evidence import Seen, evidence_of
 from harness.evaluator.record import deliver, record
 from harness.readers.script import read_script
 from harness.readers.source import Source
-from harness.scap.results import read_results
+from harness.scap.results import Results, read_results
 from harness.store.database import Database
 from harness.target.settings import TargetSettings
 
@@ -36,7 +36,7 @@ def evaluate(
     host: str | None = None,
     health: Literal["ok", "failed"] | bool | None = None,
     health_cmd: str | Sequence[str] = (),
-    health_file: Source | None = None,
+    health_file: Source | list[Source] | None = None,
     journal: Source | None = None,
     journal_before: Source | None = None,
     fix: Source | None = None,
@@ -60,11 +60,12 @@ def evaluate(
     with faults.held():
         machine = settings.target_named(_given(target))
     commands = [health_cmd] if isinstance(health_cmd, str) else health_cmd
+    files = health_file if isinstance(health_file, list) else [] if health_file is None else [health_file]
     seen = Seen(
         target=inert(machine.name or DEFAULT_TARGET),
         target_named=machine.name is not None,
         rule=inert(rule.strip()),
-        checks=sources.given_checks(_health_word(health), health_file, commands, settings.health.timeout),
+        checks=sources.given_checks(_health_word(health), files, commands, settings.health.timeout),
         fix=Fix(label=_given(approach), exit_code=fix_exit),
         worker=_given(worker),
     )
@@ -74,14 +75,14 @@ def evaluate(
             checks=[*seen.checks, *sources.configured_checks(machine.health or settings.health, machine)],
         )
     with faults.held():
-        _require_one_stdin(results, before, health_file, journal, journal_before, fix)
+        _require_one_stdin(results, before, *files, journal, journal_before, fix)
     with faults.held():
         seen = replace(seen, duration=_seconds(duration))
     with faults.held():
         seen = replace(seen, fix=Fix(None if fix is None else read_script(fix), seen.fix.label, fix_exit))
     # The earlier scan comes first, so that only one of the two is in memory at a time.
     with faults.held():
-        seen = replace(seen, before=None if before is None else read_results(before, host).outcomes)
+        seen = seen if before is None else _with_before(seen, read_results(before, host))
     if scan and results is not None:
         faults.add(HarnessError("usage", "give --scan or --results, not both"))
     seen = _from_target(seen, settings, machine, faults) if scan else _from_file(seen, results, host, faults)
@@ -90,18 +91,13 @@ def evaluate(
         seen = replace(seen, journal=noise, warnings=warnings)
 
     evaluation = faults.settle(judge.judge(evidence_of(seen, policy), policy))
-    patience = min(
-        settings.history.timeout, _REVERT_PATIENCE_SECONDS if evaluation.health.failed else math.inf
-    )
-    with Database(settings.db, patience) as database:
+    patience = _REVERT_PATIENCE_SECONDS if evaluation.health.failed else math.inf
+    with Database(settings.db, min(settings.history.timeout, patience)) as database:
         evaluation = record(
             database, evaluation, aliases=seen.aliases, attempt_id=_given(attempt_id), dry_run=dry_run
         )
-        if (
-            evaluation.recorded
-            and settings.architect.configured
-            and not (dry_run or evaluation.health.failed)
-        ):
+        may_send = evaluation.recorded and not dry_run and not evaluation.health.failed
+        if may_send and settings.architect.configured:
             evaluation = deliver(database, settings.architect, evaluation)
     return evaluation
 
@@ -145,6 +141,10 @@ def _settings(config: Location | None, db: Location | None, faults: _Faults) -> 
     with faults.held():
         return configuration.load(config, db)
     return configuration.salvage(config, db)
+
+
+def _with_before(seen: Seen, before: Results) -> Seen:
+    return replace(seen, before=before.outcomes, before_host=before.host)
 
 
 def _from_file(seen: Seen, results: Source | None, host: str | None, faults: _Faults) -> Seen:

@@ -32,6 +32,7 @@ class Seen:
     results: Results | None = None
     found: RuleResult | None = None
     before: Mapping[str, Result] | None = None
+    before_host: str | None = None
     journal: Journal = field(default_factory=Journal)
     fix: Fix = field(default_factory=Fix)
     worker: str | None = None
@@ -57,6 +58,9 @@ def evidence_of(seen: Seen, policy: Policy) -> Evidence:
         changed = regressions.compare(seen.before, seen.results.outcomes, rule)
         checks += changed.checks(policy)
         warnings += changed.notices(policy)
+        if seen.before_host not in (None, seen.results.host):
+            hosts = f"--before is from {seen.before_host} and the results are from {seen.results.host}"
+            warnings.append(Notice("before_other_host", f"{hosts}, so a regression may be none"))
     health = Health.of(map(_storable, checks))
     evidence = Evidence(
         target=seen.target,

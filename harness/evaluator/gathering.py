@@ -1,13 +1,13 @@
 """`evaluate --scan`: take the evidence from the target itself."""
 
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from harness.core import names, noise
-from harness.core.evidence import Entry, Health
+from harness.core.evidence import Health
 from harness.core.policy import Policy
 from harness.evaluator.evidence import Seen
-from harness.evaluator.sources import assess_journal
+from harness.evaluator.sources import NO_JOURNAL
 from harness.readers.journal import read_entries
 from harness.scap.results import read_results
 from harness.target.host import Host
@@ -24,14 +24,15 @@ def with_journal(seen: Seen, host: Host, policy: Policy) -> Seen:
     """The fix is taken to have begun `duration` before this boot's last entry, which our own login made."""
     log = host.journal_since(None)
     if not log:
-        return replace(seen, warnings=assess_journal(None, (), policy)[1])
-    timed = [(datetime.fromisoformat(entry.time), entry) for entry in read_entries(log) if entry.time]
-    split: dict[bool, list[Entry]] = {True: [], False: []}
-    for time, entry in timed:
-        split[timed[-1][0] - time <= timedelta(seconds=min(seen.duration or _ASSUMED_SECONDS, 1e9))].append(
-            entry
-        )
-    return replace(seen, journal=noise.assess(split[True], split[False], policy))
+        return replace(seen, warnings=[NO_JOURNAL])
+    timed = [
+        (datetime.fromisoformat(entry.time).timestamp(), entry) for entry in read_entries(log) if entry.time
+    ]
+    began = max((time for time, _ in timed), default=0) - (seen.duration or _ASSUMED_SECONDS)
+    since = [entry for time, entry in timed if time >= began]
+    return replace(
+        seen, journal=noise.assess(since, (entry for time, entry in timed if time < began), policy)
+    )
 
 
 def with_scan(seen: Seen, host: Host) -> Seen:

@@ -14,14 +14,15 @@ from harness.target.probes import run_checks
 from harness.target.settings import CheckSettings, HealthSettings, TargetSettings
 from harness.target.ssh import Ssh
 
+NO_JOURNAL = Notice("journal_unreadable", "the host's journal could not be read")
+
 
 def given_checks(
-    health: str | None, file: Source | None, commands: Sequence[str], timeout: float
+    health: str | None, files: Sequence[Source], commands: Sequence[str], timeout: float
 ) -> list[Check]:
     """The health sources among the arguments. Once one has failed, no revert waits for a command."""
     checks = [] if health is None else [Check("--health", ok=health == "ok", detail=f"given as {health}")]
-    if file is not None:
-        checks.append(read_health(file))
+    checks += map(read_health, files)
     if Health.of(checks).failed:
         return checks
     if not all(command.strip() for command in commands):  # An unset shell variable, most likely.
@@ -47,7 +48,7 @@ def assess_journal(
 ) -> tuple[Journal, list[Notice]]:
     """`source` is None where a host would not give its journal."""
     if source is None:
-        return Journal(), [Notice("journal_unreadable", "the host's journal could not be read")]
+        return Journal(), [NO_JOURNAL]
     entries, warnings = _entries(source)
     return Journal() if entries is None else noise.assess(entries, before, policy), warnings
 

@@ -1,12 +1,17 @@
 """A health file: JSON with a boolean `healthy`, or text whose first word is HEALTHY or UNHEALTHY."""
 
 import json
+import re
 
 from harness.core.evidence import Check
 from harness.errors import HarnessError
 from harness.readers.source import MIB, Source, read_text
 
 _NAME = "health file"
+# In `HEALTHY: no` and `HEALTHY = false` the word is a key, and not the answer.
+_FIRST_WORD = re.compile(
+    r"(HEALTHY|UNHEALTHY)(?=[:.,;!]?(?:\s|$))(?![\s:]*(?:=|(?i:no|false|0)\W*$))", re.MULTILINE
+)
 
 
 def read_health(source: Source) -> Check:
@@ -34,5 +39,5 @@ def _from_json(text: str) -> bool | None:
 
 
 def _from_first_word(text: str) -> bool | None:
-    word = text.split(maxsplit=1)[0].partition(":")[0].rstrip(".,;!")
-    return {"HEALTHY": True, "UNHEALTHY": False}.get(word.upper())
+    first = _FIRST_WORD.match(text)
+    return first and first[1] == "HEALTHY"

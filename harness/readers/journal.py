@@ -7,22 +7,26 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from harness.core.evidence import Entry
+from harness.core.noise import PRIORITIES
 from harness.core.text import inert
 from harness.errors import HarnessError
 from harness.readers.source import MIB, Source, decode, marked_encoding, name_of, read_bytes
 
 SIZE_LIMIT = 128 * MIB
+_LEVELS = {word: level for level, name in enumerate(PRIORITIES) for word in (name, str(level))}
 _INFO = 6  # What journald assumes of an entry that states no priority.
 
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m|\x1b\]8;[^\x07\x1b]*(?:\x07|\x1b\\)")
 _MARKER = re.compile(
-    r"-- (No entries|Boot [0-9a-f]{32}|Reboot|(Logs begin|Journal begins) at .*) --\s*$|-- cursor: "
+    r"-- (No entries|Boot [0-9a-f]{32}|Reboot|(Logs begin|Journal begins) at .*) --\s*$|-- cursor: |\[\s*\]$"
 )
-# journalctl's own complaints, which `2>&1` mixes in.
+# The complaints of journalctl, and of ssh and sudo on the way to it, which `2>&1` mixes in.
 _COMPLAINT = re.compile(
     r"Hint: You are currently not seeing|\s+Users in (the )?groups? '|\s+Pass -q to turn off"
     r"|No journal files were|Journal file \S+ (is truncated|uses an unsupported)"
-    r"|Failed to (open journal|seek to cursor|parse timestamp)"
+    r"|Failed to (open journal|seek to cursor|parse timestamp|add match)"
+    r"|ssh: (connect to host|Could not resolve)|sudo: a (password|terminal) is required"
+    r"|\S+: Permission denied \(publickey"
 )
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _FULL_TIME = rf"\w+\.? \d{{4}}-\d\d-\d\d {_CLOCK} \S+"
@@ -72,7 +76,7 @@ def _from_text(text: str) -> list[Entry]:
     lines = [line for line in text.split("\n") if line.strip() and not _MARKER.match(line)]
     complaints = [line for line in lines if _COMPLAINT.match(line)]
     if complaints and len(complaints) == len(lines):
-        raise ValueError(f"journalctl could not read the journal ({complaints[0].strip()[:100]})")
+        raise ValueError(f"the command could not read the journal ({complaints[0].strip()[:100]})")
     if complaints:
         lines = [line for line in lines if not _COMPLAINT.match(line)]
     # A banner may come first, so the first line of a known shape decides.
@@ -147,7 +151,7 @@ def _from_export(data: bytes) -> Iterator[Entry]:
 
 
 def _entry(fields: Mapping[str, object], time: str | None = None) -> Entry:
-    priorities = [int(value) for value in _values(fields.get("PRIORITY")) if re.fullmatch("[0-7]", value)]
+    priorities = [_LEVELS[value] for value in _values(fields.get("PRIORITY")) if value in _LEVELS]
     sources = _values(fields.get("SYSLOG_IDENTIFIER")) or _values(fields.get("_COMM"))
     return Entry(
         message="\n".join(_values(fields.get("MESSAGE"))) or "(no message)",

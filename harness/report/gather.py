@@ -48,7 +48,7 @@ def require(history: History, now: str, target: str | None, run_id: str | None) 
 
 
 def targets(history: History) -> list[str]:
-    return sorted({log[0].target for log in latest_logs(history)}.union(trails.by_target(history)))
+    return sorted({log[0].target for log in latest_logs(history)}.union(history.targets()))
 
 
 def latest_logs(history: History, target: str | None = None) -> list[list[Logged]]:

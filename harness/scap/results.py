@@ -136,8 +136,10 @@ def read_results(source: Source, host: str | None = None) -> Results:
     )
     name = name_of(source)
     assets = _assets(root)
-    scans = _test_results(root, name)
-    scan, scanned_host = _latest_of_host(scans, assets, host, name)
+    # oscap appends, and treats a host's last TestResult as current. Its times are unreliable.
+    latest = {(_host_of(scan, assets) or "").casefold(): scan for scan in _test_results(root, name)}
+    scan = _pick(latest, host, name)
+    scanned_host = _host_of(scan, assets)
     ns = f"{{{namespace(scan)}}}"
     return Results(
         name=name,
@@ -151,7 +153,7 @@ def read_results(source: Source, host: str | None = None) -> Results:
         rules=_rule_results(scan, content, name),
         set_values={item.get("idref", ""): item.text or "" for item in scan.iterchildren(f"{ns}set-value")},
         content=content,
-        oval=_oval_reports(root, assets, scanned_host, several_hosts=_count_hosts(scans, assets) > 1),
+        oval=_oval_reports(root, assets, scanned_host, several_hosts=len(latest) > 1),
         platforms=Platforms(root),
         is_arf=root.tag == f"{_ARF}asset-report-collection",
     )
@@ -204,22 +206,14 @@ def _host_of(scan: Element, assets: Mapping[str, str]) -> str | None:
     return text_of(scan.find(f"{{{namespace(scan)}}}target")) or about
 
 
-def _count_hosts(scans: Sequence[Element], assets: Mapping[str, str]) -> int:
-    return len({(_host_of(scan, assets) or "").casefold() for scan in scans})
-
-
-def _latest_of_host(
-    scans: Sequence[Element], assets: Mapping[str, str], wanted: str | None, name: str
-) -> tuple[Element, str | None]:
-    """oscap appends, and treats the last TestResult in the document as current. Its times are unreliable."""
-    latest = {(_host_of(scan, assets) or "").casefold(): scan for scan in scans}
-    listed = ", ".join(_host_of(scan, assets) or "(unnamed)" for scan in list(latest.values())[:20])
+def _pick(latest: Mapping[str, Element], wanted: str | None, name: str) -> Element:
+    listed = ", ".join(host or "(unnamed)" for host in list(latest)[:20])
     if wanted is None and len(latest) > 1:
         raise HarnessError("host_ambiguous", f"{name} holds several hosts ({listed}); pick one with --host")
-    scan = scans[-1] if wanted is None else latest.get(wanted.casefold())
+    scan = next(iter(latest.values())) if wanted is None else latest.get(wanted.casefold())
     if scan is None:
         raise HarnessError("host_not_found", f"{name} has no results for host {wanted}; it holds {listed}")
-    return scan, _host_of(scan, assets)
+    return scan
 
 
 def _oval_reports(

@@ -97,6 +97,13 @@ class History:
         """Oldest first."""
         return self._load(_of(target, rule))
 
+    def is_empty(self) -> bool:
+        return self._connection.scalar(select(attempts.c.seq).limit(1)) is None
+
+    def targets(self) -> list[str]:
+        """Every target that has an attempt."""
+        return sorted(self._connection.scalars(select(attempts.c.target).distinct()))
+
     def with_id(self, prefix: str, target: str | None, rule: KnownRule | None) -> list[Evaluation]:
         """The attempts of just this id, or else those whose id starts so."""
         # LIKE would ignore case in SQLite.
@@ -120,16 +127,30 @@ class History:
 
     def _load(self, where: ColumnElement[bool]) -> list[Evaluation]:
         joined = attempts.outerjoin(withdrawals).outerjoin(deliveries)
-        columns = (attempts.c.evaluation, withdrawals.c.time, withdrawals.c.reason, deliveries.c.reply)
+        columns = (
+            attempts.c.seq,
+            attempts.c.evaluation,
+            withdrawals.c.time,
+            withdrawals.c.reason,
+            deliveries.c.reply,
+        )
         rows = self._connection.execute(
             select(*columns).select_from(joined).where(where).order_by(attempts.c.seq)
         )
         lookup = cache(self.rules.lookup)
+        loaded = [(row.seq, _evaluation(row)) for row in rows.all()]
         return [
-            # A name that came without results may have been linked to its rule since.
-            attempt if attempt.scan.result else replace(attempt, rule=lookup(attempt.rule).id)
-            for attempt in map(_evaluation, rows.all())
+            attempt if attempt.scan.result else self._linked(attempt, seq, lookup(attempt.rule))
+            for seq, attempt in loaded
         ]
+
+    def _linked(self, attempt: Evaluation, seq: int, rule: KnownRule) -> Evaluation:
+        """An attempt that came without results, under the rule that its name has since been linked to."""
+        if attempt.rule == rule.id or attempt.attempt is None:
+            return attempt
+        up_to_it = _of(attempt.target, rule) & (attempts.c.seq <= seq)
+        number = self._connection.execute(select(func.count()).where(up_to_it)).scalar_one()
+        return replace(attempt, rule=rule.id, attempt=replace(attempt.attempt, number=number))
 
 
 def _of(target: str | None, rule: KnownRule | None) -> ColumnElement[bool]:
@@ -137,7 +158,7 @@ def _of(target: str | None, rule: KnownRule | None) -> ColumnElement[bool]:
     return on_target if rule is None else attempts.c.name_key.in_(rule.keys) & on_target
 
 
-def _evaluation(row: Row[str, str, str, str]) -> Evaluation:
+def _evaluation(row: Row[int, str, str, str, str]) -> Evaluation:
     attempt = _decode(row.evaluation)
     if row.reason is not None:
         attempt = replace(attempt, withdrawn=Withdrawal(row.time, row.reason))

@@ -173,3 +173,13 @@ def test_markdown_holds_no_markup_from_a_host(cli, hostile_gap):
     assert "&lt;img src=x&gt;" in page
     assert "<img" not in page and "<a " not in page
     assert (page.count("<td>"), page.count("<h1>")) == (6, 1)
+
+
+def test_every_health_file_counts(cli):
+    Path("bad").write_text("UNHEALTHY")
+    Path("good").write_text("HEALTHY")
+    assert cli("evaluate", "--health-file", "bad", **tried("plain", health_file="good")).code == 1
+
+
+def test_a_history_that_is_not_there_is_mentioned(cli):
+    assert "typo.db" in cli("report", "gaps", db="typo.db").err

@@ -129,6 +129,7 @@ def test_all_names_of_a_rule_share_one_history(cli):
     assert evaluate("SV-900001", results("stig-viewer")).attempt.number == 5
     attempts = cli("history", "--json", rule="cce-90001-1").json["attempts"]
     assert [attempt["rule"] for attempt in attempts] == [*[FULL_RULE] * 4, "SV-900001r1_rule"]
+    assert [attempt["attempt"]["number"] for attempt in attempts] == [1, 2, 3, 4, 5]
 
 
 def test_a_new_disa_revision_and_a_fuller_id_continue_the_history():

@@ -138,6 +138,12 @@ def test_a_fix_that_breaks_another_rule_fails_health():
     assert (evaluation.accepted, warnings_of(evaluation)) == (True, ["regressions"])
 
 
+def test_a_scan_of_another_host_as_before_is_pointed_out():
+    assert warnings_of(evaluate(**tried("plain", before=samples.from_host("before", "db01")))) == [
+        "before_other_host"
+    ]
+
+
 def test_no_regression_does_not_make_health_ok():
     assert evaluate(RULE, results("plain"), before=results("before")).health.status == "unchecked"
 

@@ -49,7 +49,9 @@ def test_syslog_lines(line, priority):
     assert (entry.source, entry.message, entry.priority) == ("sshd", "no: way", priority)
 
 
-@pytest.mark.parametrize("text", ["", "\n", "-- No entries --\n", f"-- Boot {'a' * 32} --\n-- Reboot --\n"])
+@pytest.mark.parametrize(
+    "text", ["", "\n", "[]", "-- No entries --\n", f"-- Boot {'a' * 32} --\n-- Reboot --\n"]
+)
 def test_markers_alone_are_a_clean_journal(text):
     assert assessed(text.encode()).status == "clean"
 
@@ -91,6 +93,7 @@ def test_a_cut_last_line_a_banner_and_utf16_cost_no_whole_entry():
         (b"LPKSHHRH\0\0\0", "binary journal"),
         (b"\x7fELF\x02\x01\0\0\x03", "binary data"),
         (b'{"__CURSOR":"s=1', "no complete entry"),
+        (b"ssh: connect to host web01 port 22: Connection refused\n", "could not read the journal"),
         (b"No journal files were found.\n-- No entries --\n", "could not read the journal"),
     ],
 )
@@ -138,3 +141,7 @@ def test_corpus_journals():
 
 def test_the_nuls_that_a_crash_leaves_in_a_log_cost_no_entry():
     assert len(read_entries(b"Nov  4 22:13:29 h a: one\n\0\0\0Nov  4 22:14:00 h a: two\n")) == 2
+
+
+def test_a_complaint_about_another_address_is_new():
+    assert assessed(b"cannot bind 10.0.0.2", before=b"cannot bind 10.0.0.1").status == "noisy"

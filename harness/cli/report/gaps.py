@@ -25,7 +25,7 @@ def gaps(
     from harness.evaluator.evidence import now
     from harness.report import gaps as gap_report
 
-    with reading(configuration.load(config, db)) as history:
+    with reading(configuration.load(config, db), mention_empty=True) as history:
         found = gap_report.find(history, now(), target and inert(target), resolved=everything)
     if as_json or form == "json":
         output.show_document(gaps=found)
