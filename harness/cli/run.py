@@ -45,9 +45,7 @@ def run(
     chosen = [settings.configured_target(name) for name in dict.fromkeys(targets)] or settings.targets
     limits = [deadline(until, datetime.now())] if until is not None else []
     limits += [time.time() + settings.run.seconds] if settings.run.seconds else []
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) is signal.SIG_DFL:  # nohup has its say.
-            signal.signal(ending, signal.default_int_handler)
+    _interrupt_on_signals()
     with listening(as_json=as_json, several=len(chosen) > 1) as listener:
         errors = run_targets(
             settings, chosen, Request(rules, min(limits, default=None), dry_run), listener, jobs
@@ -56,3 +54,12 @@ def run(
         raise next(iter(errors.values()))
     if errors:
         raise HarnessError("targets_failed", "; ".join(f"{name}: {error}" for name, error in errors.items()))
+
+
+def _interrupt_on_signals() -> None:
+    """End through a revert. A shell starts background jobs deaf to SIGINT; only nohup's choice stands."""
+    endings = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        endings.append(signal.SIGHUP)
+    for ending in endings:
+        signal.signal(ending, signal.default_int_handler)
