@@ -5,16 +5,23 @@ from datetime import datetime
 from itertools import accumulate, pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.analysis.episodes import Episode, Scope, episodes, was_ready
 from harness.analysis.figures import Share, grouped, seconds_of, share, total
 from harness.analysis.redundancy import redundant_fixes
 from harness.analysis.routes import Route, routes
 from harness.core.annotations import Call
-from harness.core.attempt import Evaluation
+from harness.core.attempt import Evaluation, Fix
 from harness.core.events import Outcome, Resumed
+from harness.core.evidence import Health, Journal
 from harness.core.verdict import Mode, Verdict
 from harness.store.history import History
+
+_NO_EVIDENCE = {
+    **dict.fromkeys(("explanation", "reengagement", "diagnostics", "regressions")),
+    **{"health": Health.of(()), "journal": Journal(), "fix": Fix(), "warnings": ()},
+}
 
 
 class ModeCost(Struct, frozen=True):
@@ -81,7 +88,7 @@ class Measures(Struct, frozen=True, kw_only=True):
 
 def measure(history: History, scope: Scope) -> tuple[Measures, list[Episode]]:
     """The measures, and the episodes that they were taken from."""
-    worked = list(episodes(history, scope))
+    worked = list(map(_lean, episodes(history, scope)))
     attempts = [attempt for episode in worked for attempt in episode.attempts]
     calls = [call for call in history.calls.all(scope.target) if scope.covers(call.run)]
     measures = Measures(
@@ -102,6 +109,12 @@ def measure(history: History, scope: Scope) -> tuple[Measures, list[Episode]]:
         by_worker=routes(worked),
     )
     return measures, worked
+
+
+def _lean(episode: Episode) -> Episode:
+    """Without the bulky evidence, which no measure reads: all episodes are in memory at once."""
+    attempts = [replace(attempt, **_NO_EVIDENCE) for attempt in episode.attempts]
+    return Episode(attempts, episode.outcome)
 
 
 def _time_running(history: History, scope: Scope) -> Iterator[float]:

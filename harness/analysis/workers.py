@@ -45,30 +45,63 @@ class Grade(Struct, frozen=True, kw_only=True):
     advice: str
 
 
+class _Marks(Struct, frozen=True, kw_only=True):
+    """All that a grade needs of one turn, so that its attempts need not stay in memory."""
+
+    author: str | None
+    fixed: bool
+    ready: bool
+    attempts: int
+    without_budget: int
+    ignores_old_noise: tuple[bool, ...]
+    uses_evidence: tuple[bool, ...]
+    steady_when_late: tuple[bool, ...]
+    right_kind: tuple[bool | None, ...]
+    right_place: bool | None
+    score: float
+
+
 def grade(worked: Iterable[Episode], by: By, assumed_budget: int) -> list[Grade]:
     """The best first. `assumed_budget` stands in where an attempt recorded none."""
-    taken = (turn for episode in worked for turn in turns(episode.attempts, by.author, assumed_budget))
-    grades = (_grade(name, own) for name, own in grouped(taken, lambda turn: turn.author).items())
+    marked = (
+        _marks(turn) for episode in worked for turn in turns(episode.attempts, by.author, assumed_budget)
+    )
+    grades = (_grade(name, own) for name, own in grouped(marked, lambda marks: marks.author).items())
     return sorted(grades, key=lambda grade: (-grade.score, grade.name or ""))
 
 
-def _grade(name: str | None, own: Sequence[Turn]) -> Grade:
-    attempts = [step.attempt for turn in own for step in turn.steps]
-    mean = fmean(map(score, own))
+def _marks(turn: Turn) -> _Marks:
+    return _Marks(
+        author=turn.author,
+        fixed=turn.fixed,
+        ready=all(was_ready(step.attempt) for step in turn.steps),
+        attempts=len(turn.steps),
+        without_budget=sum(step.attempt.authorship is None for step in turn.steps),
+        ignores_old_noise=tuple(habits.ignores_old_noise(turn)),
+        uses_evidence=tuple(habits.uses_evidence(turn)),
+        steady_when_late=tuple(habits.steady_when_late(turn)),
+        right_kind=tuple(habits.right_kind(turn)),
+        right_place=turn.right_place,
+        score=score(turn),
+    )
+
+
+def _grade(name: str | None, own: Sequence[_Marks]) -> Grade:
+    mean = fmean(marks.score for marks in own)
     level = level_of(mean)
     return Grade(
         name=name,
         rules=len(own),
-        fixed=sum(turn.fixed for turn in own),
-        attempts=len(attempts),
-        attempts_without_budget=sum(attempt.authorship is None for attempt in attempts),
-        ignores_old_noise=share(answer for turn in own for answer in habits.ignores_old_noise(turn)),
-        uses_evidence=share(answer for turn in own for answer in habits.uses_evidence(turn)),
-        steady_when_late=share(answer for turn in own for answer in habits.steady_when_late(turn)),
-        right_kind=share(answer for turn in own for answer in habits.right_kind(turn)),
-        right_place=share(turn.right_place for turn in own),
+        fixed=sum(marks.fixed for marks in own),
+        attempts=sum(marks.attempts for marks in own),
+        attempts_without_budget=sum(marks.without_budget for marks in own),
+        ignores_old_noise=share(answer for marks in own for answer in marks.ignores_old_noise),
+        uses_evidence=share(answer for marks in own for answer in marks.uses_evidence),
+        steady_when_late=share(answer for marks in own for answer in marks.steady_when_late),
+        right_kind=share(answer for marks in own for answer in marks.right_kind),
+        right_place=share(marks.right_place for marks in own),
         score=round(mean, 4),
         level=level.number,
         level_name=level.name,
-        advice=_NO_PROMPT if all(map(was_ready, attempts)) else level.advice,
+        advice=_NO_PROMPT if all(marks.ready for marks in own) else level.advice,
     )
