@@ -17,7 +17,7 @@ from harness.target import process
 
 __all__ = ["VERSION", "approach_of", "changes_of", "syntax_error", "text_digest"]
 
-VERSION = 1
+VERSION = 2
 """Raise it with any change that gives some script another fingerprint."""
 
 _SYNTAX_CHECK_SECONDS = 10

@@ -44,8 +44,9 @@ def _on_files(command: Command) -> list[Change]:
     name, paths = command.name, command.operands
     match name:
         case "sed" | "perl" if command.has("i"):
-            lines = sed.lines_written(command.option("e") or "") if name == "sed" else ()
-            return [Change(Action.EDIT, name, path, lines) for path in paths]
+            program = (command.option("e") or "") if name == "sed" else ""
+            verb = "insert" if sed.only_inserts(program) else None
+            return [Change(Action.EDIT, name, path, sed.lines_written(program), verb) for path in paths]
         case _ if name in AWKS and command.has("i"):
             return [Change(Action.EDIT, name, path) for path in paths[1:]]
         case "rm" | "rmdir" | "unlink":

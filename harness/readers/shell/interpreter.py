@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from harness.readers.shell import words
 from harness.readers.shell.command import Step, program_name
-from harness.readers.shell.invocation import found_commands, inner_script, unwrapped
+from harness.readers.shell.invocation import found_commands, inner_script, reruns_script, unwrapped
 from harness.readers.shell.machine import Machine
 from harness.readers.shell.redirection import Redirections
 from harness.readers.shell.scope import Variables, computed, either
@@ -197,7 +197,7 @@ class _Interpreter(Machine):
             return self._function(self._functions[spelled[0]], spelled[1:], stdin)
         command, settings = unwrapped(spelled, stdin)
         self.spend(sum(map(len, command)))
-        if not any(command[:1]):
+        if not any(command[:1]) or reruns_script(command):
             return Stream()
         name, arguments = program_name(command[0]), command[1:]
         if name == "eval" and is_known("".join(arguments)[:1]):

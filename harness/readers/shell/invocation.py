@@ -9,7 +9,7 @@ from harness.readers.shell.programs import SHELLS, WRAPPERS
 from harness.readers.shell.values import Stream, Unreadable, unknown
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_IDLE_SETTING = re.compile(r"(LC_\w+|LANG|LANGUAGE|PATH|IFS|TERM|DEBIAN_\w+|NEEDRESTART_\w+|\w*PAGER)=")
+_IDLE_SETTING = re.compile(r"(LC_\w+|LANG|LANGUAGE|PATH|TERM|DEBIAN_\w+|NEEDRESTART_\w+|\w*PAGER)=")
 _MOST_PLACEHOLDERS = 100
 _FIND_ACTIONS = ("-exec", "-execdir", "-ok")
 
@@ -52,6 +52,12 @@ def inner_script(name: str, arguments: list[str], stdin: Stream) -> tuple[str, l
     if all(word.startswith("-") for word in arguments) and stdin.text:
         return stdin.text, []
     return None
+
+
+def reruns_script(command: list[str]) -> bool:
+    """`"$0"` or `bash "$0"`, with which a script starts over as root."""
+    words = command[1:] if program_name(command[0]) in SHELLS else command
+    return next((word for word in words if not word.startswith("-")), None) == unknown("$", "0")
 
 
 def found_commands(arguments: list[str]) -> tuple[list[str], list[list[str]]]:

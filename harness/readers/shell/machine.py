@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import zip_longest
 
 from msgspec import structs
 
@@ -18,6 +19,7 @@ _EFFORT_OF_A_NODE = 100
 _DEEPEST = 80
 _UMASK = "(umask)"  # Kept among the variables, since it is scoped like one.
 _CALCULATED = re.compile(r"\b(\w++) *+(?:\+\+|--|[-+*/%]?=(?!=))|(?:\+\+|--)(\w+)")
+_PLAIN_LINE = re.compile(r"[\t -\[\]-~]*\n")  # One line of ASCII, without a backslash.
 _NOT_A_FILE = re.compile(r"/dev/(null|std(out|err)|tty|console|kmsg|fd/\d)|/proc/self/fd/\d|-|")
 
 
@@ -71,7 +73,8 @@ class Machine:
                     lookup(self.variables, "OLDPWD" if arguments or name == "popd" else "HOME")
                 )
             case "read" | "readarray" | "mapfile", _:
-                self._read(command_of("read", [a for a in arguments if a != "-t"], self.path), stdin)
+                command = command_of("read", [a for a in arguments if a != "-t"], self.path)
+                self._read(structs.replace(command, name=name), settings, stdin)
             case "shift", _:
                 self.variables["@"] = lookup(self.variables, "@")[2 if arguments == ["2"] else 1 :]
             case "set", ["--", *rest]:
@@ -98,8 +101,14 @@ class Machine:
         self.variables["OLDPWD"] = self.variables.get("PWD", (".",))
         self.variables["PWD"] = folder
 
-    def _read(self, command: Command, stdin: Stream) -> None:
+    def _read(self, command: Command, settings: list[Option], stdin: Stream) -> None:
         names = command.operands or (command.option("a") or "REPLY",)
+        line = _PLAIN_LINE.fullmatch(stdin.text)
+        if line and command.name == "read" and not (command.options or settings or "IFS" in self.variables):
+            self.spend(len(stdin.text))
+            fields = line[0].strip().split(maxsplit=len(names) - 1)
+            self.variables |= {name: (field,) for name, field in zip_longest(names, fields, fillvalue="")}
+            return
         for place, name in enumerate(names):
             self.spend(len(stdin.text))
             whole = len(names) == 1 and command.option("d") == ""

@@ -34,7 +34,7 @@ READ_ONLY = frozenset(
     getenforce sestatus getsebool aa-status apparmor_status ausearch aureport dpkg-query apt-cache
     lsb_release systemd-detect-virt systemd-analyze md5sum sha1sum sha256sum sha512sum cksum base64 od xxd
     hexdump strings jq less more yes getconf getopts iptables-save ip6tables-save testparm selinuxenabled
-    set shopt exit return break continue alias unalias ulimit wall dirs jobs disown""".split()
+    set shopt exit return break continue alias unalias ulimit wall dirs jobs disown ntpstat""".split()
 )
 
 _TALK = "verbose=v quiet=q "
@@ -96,6 +96,7 @@ PROGRAMS = {
         "lastday=d expiredate=E inactive=I mindays=m maxdays=M warndays=W list=l",
         reading="-l",
     ),
+    "chronyc": Program("h p", reading="sources* tracking activity ntpdata authdata clients serverstats"),
     "crontab": Program("u", reading="-l"),
     "cut": Program("d f c b", "delimiter=d fields=f", paths_from=0),
     "date": Program("d r s", "date=d reference=r set=s"),
@@ -121,6 +122,7 @@ PROGRAMS = {
     "modprobe": Program("", _TALK + "remove=r dry-run=n show=n showconfig=c", "v q", "-n -c --show-depends"),
     "mount": Program("o t", _TALK + "options=o types=t all=a", "v"),
     "nft": Program("f", "file=f check=c", reading="list -c"),
+    "ntpq": Program("c", "peers=p", reading="-p"),
     "oscap": Program("profile rule results results-arf report tailoring-file"),
     "passwd": Program(
         "n x w i", "lock=l unlock=u delete=d status=S mindays=n maxdays=x warndays=w quiet=q", "q", "-S"

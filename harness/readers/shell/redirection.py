@@ -28,11 +28,14 @@ class Redirections:
         """The grammar takes the words that follow a redirection for more of its targets."""
         self._shell = shell
         self._outputs: dict[str, tuple[str, ...]] = {}
+        self._reader: Node | None = None
         for node in nodes:
             self._add(node)
 
     def deliver(self, output: Stream) -> Stream:
         """Write the output where it was sent, and return what is left for a pipe."""
+        if self._reader:
+            return self._shell.subshell(self._reader, output)
         if "1" not in self._outputs:
             return output
         operator, path = self._outputs["1"]
@@ -59,8 +62,11 @@ class Redirections:
         self.arguments += targets[size:]
         descriptor = text_of(node.child_by_field_name("descriptor"))
         operator = next(child.type for child in node.children if not child.is_named)
-        if operator == "<" and targets[0].type == "process_substitution":
-            self.stdin = self._shell.subshell(targets[0], Stream())
+        if targets[0].type == "process_substitution":
+            if operator == "<":
+                self.stdin = self._shell.subshell(targets[0], Stream())
+            elif descriptor in ("", "1"):
+                self._reader = targets[0]
             return
         target = "".join(words.word(self._shell, part) for part in targets[:size])
         if operator == "<":

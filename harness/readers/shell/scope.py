@@ -11,6 +11,7 @@ Variables = dict[str, tuple[str, ...]]
 
 _PRESET = {"$": VOLATILE, "RANDOM": VOLATILE, "BASHPID": VOLATILE, "TMPDIR": "/tmp", "HOME": "~"}
 _NAME = re.compile(r"\$?\{?\b([A-Za-z_]\w*)\}?")
+_AS_ROOT = re.compile(r"(((/usr)?/bin/)?(sudo|doas)( -\w+)*)? *")
 _LONGEST_TRIMMED = 500
 
 
@@ -35,7 +36,9 @@ def either(outcomes: list[Variables]) -> Variables:
 
 
 def _one_of(values: list[tuple[str, ...]]) -> tuple[str, ...]:
-    """A command kept in an array is still that command if a branch adds an option to it."""
+    """A command is still that command if a branch adds an option to it, or puts `sudo` before it."""
+    if all(_AS_ROOT.fullmatch(" ".join(value)) for value in values):
+        return values[-1]
     shorter, longer = values[0], values[-1]
     extends = len(values) == 2 and shorter and longer[: len(shorter)] == shorter
     if extends and all(word.startswith("-") for word in longer[len(shorter) :]):

@@ -39,6 +39,7 @@ class Scratch:
             if not self._is_rollback(step):
                 self.steps.append(step)
                 self._observe(step)
+        self._temporary -= _lasting_folders(self.steps) - self._read - self._removed
 
     def is_temporary(self, path: str) -> bool:
         if path in self._used_up:
@@ -110,10 +111,20 @@ class Scratch:
         return literal and not _is_message(step) and path not in self._removed
 
 
+def _lasting_folders(steps: list[Step]) -> set[str]:
+    """A folder that is made, given a mode and left empty is there for another program's use."""
+    changes = [change for step in steps for change in effects_of(step)]
+    made = {c.subject or "" for c in changes if c.action is Action.CREATE and c.command != "touch"}
+    with_mode = {c.subject for c in changes if c.action is Action.MODE}
+    filled = {folder for c in changes for folder in _lineage(c.subject or "")[:-1]}
+    return set(filter(is_known, (made & with_mode) - filled))
+
+
 def _is_message(step: Step) -> bool:
     """Output that goes to a log. Emptying one is no message."""
     command = step.command
-    return command.name in _WRITES and bool(step.stdin.text and _LOG.fullmatch(command.operands[0]))
+    adds = command.name == ">>" or (command.name == ">" and step.stdin.text)
+    return bool(adds and _LOG.fullmatch(command.operands[0]))
 
 
 def _inputs(step: Step) -> set[str]:

@@ -36,6 +36,12 @@ def lines_written(program: str) -> tuple[str, ...]:
     return tuple(line for text in _texts(program) for line in _unescaped(text).split("\n"))
 
 
+def only_inserts(program: str) -> bool:
+    """Whether it adds text at fixed places, such as the first line, whatever the file holds."""
+    instructions = _instructions(program) or []
+    return bool(instructions) and all(e.letter in "ai" and e.address in ("1", "$") for e in instructions)
+
+
 def applied(program: str, text: str) -> str | None:
     """The output for `text`, if the program only strips or escapes characters: `s/[ ;]*//g`, `s|/|\\/|g`."""
     match _instructions(program):
