@@ -4,6 +4,9 @@ import re
 
 MASK = "[masked]"
 
+_SETS_PASSWORD = r"\b(?:chg?passwd|passwd(?=[ \t]+--stdin|[ \t]+\S{1,64}[ \t]+--stdin))\b"
+_USER = r"(?:[\w.$@{}-]{1,64}:)?+(?!\$\w{1,9}\$\[masked)"
+
 # Each pattern keeps its first group, which says what kind of secret stood there. They are compiled on
 # first use, and none can backtrack further than a bounded prefix.
 _SECRETS = (
@@ -25,6 +28,11 @@ _SECRETS = (
     r"|api_?key|secret_?(?:access_)?key)[\"']?[ \t]{0,8}=[ \t]{0,8}|\b(?:bindpw|rootpw)[ \t]{1,8})"
     r"(?!(?:yes|no|true|false)\b|\$\w{1,9}\$|grub\\?\.pbkdf2|\{\w+\})"
     r"(?:\"[^\"\n]{1,500}\"|'[^'\n]{1,500}'|[^\s`'\"(\[\\][^\s`]{3,})",
+    # A password that a script feeds to chpasswd or `passwd --stdin`: by pipe, here-string or here-document.
+    rf"(\b(?:echo|printf)(?: -\w{{1,3}})?+ ++[\"']?+{_USER})(?:(?![;&] *echo ).){{1,200}}?"
+    rf"(?=[\"']?[\s\\]{{0,20}}\|\s{{0,20}}[\w /-]{{0,40}}{_SETS_PASSWORD})",
+    rf"({_SETS_PASSWORD}[^\n<|;]{{0,80}}<<<[ \t]{{0,8}}+([\"'])?+{_USER})(?(2)(?:(?!\2).)+|\S+)",
+    rf"({_SETS_PASSWORD}[^\n<|;]{{0,80}}<<-? ?[\"']?(\w{{1,64}}+).{{0,200}}\n)(?s:.+?)(?=\n\t*\2\b|\Z)",
     r"(://[^\s/:@]{1,64}:)[^\s/@]{1,200}(?=@)",
     # The body of a key whose first line was not collected: long base64, which no path or digest resembles.
     r"(?<![\w+/])()(?=[a-zA-Z0-9+/]{0,63}[A-Z])(?=[a-zA-Z0-9+/]{0,63}[a-z])(?=[a-zA-Z0-9+/]{0,63}\d)"

@@ -25,6 +25,14 @@ SECRETS = [
     ("1 SHA256 HEX:0123456789ABCDEF", "1 SHA256 [masked]"),
     ("ldap_default_authtok = hunter22", "ldap_default_authtok = [masked]"),
     ('DB_PASSWORD="two words" other', "DB_PASSWORD=[masked] other"),
+    ("echo 'root:hunter 2|2' | chpasswd", "echo 'root:[masked]' | chpasswd"),
+    ("echo ok; echo bob:hunter22|sudo /sbin/chpasswd", "echo ok; echo bob:[masked]|sudo /sbin/chpasswd"),
+    ("printf '%s:%s' bob hunter22 | chpasswd", "printf '[masked] | chpasswd"),
+    ("echo 'bob:$6$salt$0123456789' | chpasswd -e", "echo 'bob:$6$[masked]' | chpasswd -e"),
+    ('chpasswd <<< "$user:hunter 22"; id', 'chpasswd <<< "$user:[masked]"; id'),
+    ("chpasswd <<'END'\na:hunter22\nb:hunter23\nEND\nid", "chpasswd <<'END'\n[masked]\nEND\nid"),
+    ('echo -n "hunter22" | passwd --stdin root', 'echo -n "[masked]" | passwd --stdin root'),
+    ("passwd root --stdin <<<hunter22", "passwd root --stdin <<<[masked]"),
     ("bindpw hunter22", "bindpw [masked]"),
     ("https://user:hunter22@proxy.example/", "https://user:[masked]@proxy.example/"),
 ]
@@ -41,6 +49,8 @@ def test_a_secret_is_masked_and_its_surroundings_stay(text, masked):
     [
         "PasswordAuthentication no",
         "PermitEmptyPasswords=no",
+        "echo 'a:b' | tee -a /etc/passwd",
+        "echo bob | xargs passwd -l",
         "password requisite pam_pwhistory.so use_authtok remember=5",
         "root:x:0:0:root:/root:/bin/bash",
         "daemon:*:19000:0:99999:7:::",
