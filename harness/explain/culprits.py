@@ -1,12 +1,15 @@
 """Walk a result tree down to the tests that stand between it and a pass."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from itertools import chain, product
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.explain.checks import FIXED_FACTS, Check
+from harness.explain.goal import line_of
+from harness.explain.places import path_of
+from harness.explain.remark import MOST_ITEMS
 from harness.explain.variables import behind
 from harness.scap.oval import Definition, Node, Object, Outcome, Test
 
@@ -49,8 +52,18 @@ def ways_to_pass(check: Check, touched: Callable[[Test], bool]) -> list[Way]:
 
 def asks_for_absence(test: Test, want: bool) -> bool:
     """Whether the test turns to `want` exactly when a package, mount or file is gone."""
-    bare = test.object.kind in _REMOVABLE and not test.states and not test.object.filters
-    return bare and (test.existence == "none_exist") == want
+    return test.object.kind in _REMOVABLE and _wants_none(test, want)
+
+
+def _wants_none(test: Test, want: bool) -> bool:
+    return not test.states and not test.object.filters and (test.existence == "none_exist") == want
+
+
+def _lines(test: Test) -> list[str]:
+    """The first lines that a test collected, each led by its file."""
+    return [
+        f"{path_of(item)}:{line_of(item).strip()}" for item in test.items[:MOST_ITEMS] if item.get("text")
+    ]
 
 
 class _Walk:
@@ -58,6 +71,7 @@ class _Walk:
         self._own_name = _name(root.definition) if root.definition else ""
         self._root = root
         self._touched = touched
+        self._judged = [line for test in root.tests() if test.states for line in _lines(test)]
         self._ways: dict[tuple[Node, bool], list[Way]] = {}
         self._facts: dict[Node, bool] = {}
 
@@ -112,7 +126,7 @@ class _Walk:
         tests = [culprit.test for culprit in way if culprit.test]
         return _Distance(
             impossible=len(tests) < len(way) or any(map(_is_fixed_fact, tests)),
-            evasive=any(item.test and asks_for_absence(item.test, item.want) for item in way),
+            evasive=any(item.test and self._evades(item.test, item.want) for item in way),
             # Content names the helpers of a definition after it. Any other one is a guard, or another rule.
             borrowed=any(self._own_name not in _name(step) for item in way for step in item.trail),
             untestable=any(test.outcome in _UNTESTED or test.object.kind == "uname" for test in tests),
@@ -121,6 +135,13 @@ class _Walk:
             culprits=len(way),
             nothing_found=not any(test.items for test in tests),
         )
+
+    def _evades(self, test: Test, want: bool) -> bool:
+        """Whether it removes what the rule is about: a thing, or lines whose values another test judges."""
+        doomed = _lines(test) if _wants_none(test, want) else []
+        # Each pattern takes in as much of a line as it needs.
+        judged = any(a.startswith(b) or b.startswith(a) for a, b in product(doomed, self._judged))
+        return judged or asks_for_absence(test, want)
 
     def _is_fact(self, node: Node) -> bool:
         """Whether it only asks what the host is: its system, its architecture, or a choice of the profile."""

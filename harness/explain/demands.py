@@ -69,7 +69,7 @@ class Demand(Struct, frozen=True):
 
 
 def holds(entity: Entity, fields: Fields) -> bool | None:
-    if entity.name not in fields:
+    if not fields.get(entity.name):
         return None
     wanted = values_of(entity)
     verdicts = (

@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 
 from harness.core.explanation import Cause, Finding, Subject
-from harness.core.fix import Action, Change
+from harness.core.fix import Change
 from harness.core.names import short_name
-from harness.explain.checks import Check, objects_of, tests_of
+from harness.explain.checks import Check, tests_of
 from harness.explain.culprits import Culprit, Way, ways_to_pass
 from harness.explain.faults import Fault, Kind, fault_of
 from harness.explain.goal import Goal, pattern_of
-from harness.explain.lines import remark_on_lines
+from harness.explain.lines import on_first_line, remark_on_lines
 from harness.explain.near_actions import on_actions
-from harness.explain.near_misses import WRITES, NearMisses
+from harness.explain.near_misses import NearMisses
 from harness.explain.places import Places
-from harness.explain.reach import footprint_of
 from harness.explain.remark import Remark
+from harness.explain.requirements import on_other_bounds
 from harness.explain.running import with_lag
+from harness.explain.strays import ON_FILES, on_unread_files, on_vain_writes
 from harness.explain.things import remark_on_things
 from harness.explain.variables import settings_of
 from harness.explain.wording import clip, listed, quote, visible
@@ -23,7 +24,6 @@ from harness.scap.oval import Definition, Test
 from harness.scap.results import Results, RuleResult
 
 _MOST_CULPRITS = 40
-_ON_FILES = (*WRITES, Action.DELETE, Action.MODE, Action.OWNER)
 
 
 class Failure:
@@ -38,8 +38,10 @@ class Failure:
         self._tests = tests_of(checks)
         self._near_misses = NearMisses(changes, self._tests, short_name(rule.rule))
         self._remarked: dict[Culprit, Remark] = {}
+        self._goals: dict[Culprit, Goal] = {}
         ways = [ways for check in checks if (ways := ways_to_pass(check, self._is_touched))]
-        self.remarks = self._remarks(tuple(culprit for options in ways for culprit in options[0]))
+        self._nearest = tuple(culprit for options in ways for culprit in options[0])
+        self.remarks = self._remarks(self._nearest)
         self.alternatives = [self._remarks(way) for way in ways[0][1:]] if len(ways) == 1 else []
 
     def other_ways(self) -> list[str]:
@@ -55,15 +57,12 @@ class Failure:
         return list(dict.fromkeys(lines))[:2]
 
     def stray_fix(self) -> list[str]:
-        """A line on a fix that changed only files that the check does not read."""
-        paths = [change.subject for change in self._changes if change.action in _ON_FILES]
-        if not paths or any(remark.finding.fix_line for remark in self.remarks):
+        """A line on a fix in which no line came near to what is wanted."""
+        if any(remark.finding.fix_line for remark in self.remarks):
             return []
-        footprint = footprint_of(objects_of(self._tests))
-        if any(path is None or footprint.reads(path) for path in paths):
-            return []
-        changed = listed(visible(path) for path in paths if path)
-        return [f"Your fix changed {changed}, which this check does not read."]
+        goals = [self._goals[culprit] for culprit in self._nearest if culprit in self._goals]
+        line = on_unread_files(self._changes, self._tests) or on_vain_writes(self._changes, goals)
+        return [line] if line else []
 
     def _in_short(self, finding: Finding) -> str:
         known = any(finding.wanted == remark.finding.wanted and finding.example for remark in self.remarks)
@@ -71,7 +70,7 @@ class Failure:
         return f"{wanted} in {place}" if finding.subject is Subject.LINE else f"{place} ({wanted})"
 
     def _is_touched(self, test: Test) -> bool:
-        paths = [change.subject for change in self._changes if change.action in _ON_FILES and change.subject]
+        paths = [change.subject for change in self._changes if change.action in ON_FILES and change.subject]
         return bool(paths) and any(map(Places.of(test.object).covers, paths))
 
     def _remarks(self, way: Way) -> list[Remark]:
@@ -87,7 +86,7 @@ class Failure:
         if culprit.test is None:
             return _on_condition(definition, culprit.want)
         fault = fault_of(culprit.test, culprit.want, self._tests)
-        remark = self._worded(fault)
+        remark = self._worded(culprit, fault)
         other = self._other_rule(culprit)
         note = other and f"That belongs to another rule, {visible(other)}, which this check includes."
         return remark.noting(on_actions(remark.finding, self._changes), note).amended(
@@ -99,11 +98,12 @@ class Failure:
             state_ids=tuple(state.id for state in fault.demand.states),
         )
 
-    def _worded(self, fault: Fault) -> Remark:
+    def _worded(self, culprit: Culprit, fault: Fault) -> Remark:
         if fault.kind is Kind.UNREADABLE or pattern_of(fault.object) is None:
-            return remark_on_things(fault)
-        goal = Goal(fault)
-        return self._near_misses.add_to(remark_on_lines(goal, self._tests), goal)
+            return remark_on_things(fault).noting(on_other_bounds(fault, self._tests))
+        goal = self._goals[culprit] = Goal(fault)
+        remark = self._near_misses.add_to(remark_on_lines(goal, self._tests), goal)
+        return remark.noting(on_first_line(goal, remark.finding))
 
     def _profile_value(self, fault: Fault) -> str | None:
         exports = {variable: value for ref in self._rule.checks for variable, value in ref.exports.items()}

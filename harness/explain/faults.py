@@ -58,7 +58,8 @@ def fault_of(test: Test, want: bool, siblings: Sequence[Test]) -> Fault:
     if fault.kind is Kind.ABSENT and not fault.demand.states:
         fault = replace(fault, demand=_demand_of_siblings(test, siblings))
     if test.object.kind == "variable":
-        return _through_variable(fault)
+        starved = _through_empty_variable(fault) if test.outcome is Outcome.ERROR else fault
+        return starved if starved.starves else _through_variable(fault)
     return (
         _through_empty_variable(fault)
         if fault.kind is Kind.ABSENT or test.outcome is Outcome.ERROR
@@ -106,11 +107,16 @@ def _demand_of_filters(object_: Object) -> Demand:
 
 def _demand_of_siblings(test: Test, siblings: Sequence[Test]) -> Demand:
     """One test may only ask that a setting exists, and leave its value to another on the same files."""
-    queries = set(map(_identity, queries_of(test.object)))
     for other in siblings:
-        if other.states and other.check == "all" and queries & set(map(_identity, queries_of(other.object))):
+        if other.states and other.check == "all" and reads_alike(test, other):
             return Demand(other.states, other.state_operator == "OR")
     return Demand()
+
+
+def reads_alike(test: Test, other: Test) -> bool:
+    """Whether the two make the same query, though perhaps under another id."""
+    ours, theirs = (set(map(_identity, queries_of(each.object))) for each in (test, other))
+    return bool(ours & theirs)
 
 
 def _identity(query: Object) -> tuple[object, ...]:

@@ -7,7 +7,7 @@ from itertools import islice
 from harness.explain.faults import Fault
 from harness.explain.patterns import compiled
 from harness.explain.places import Places
-from harness.explain.samples import Sample, is_fragment, samples
+from harness.explain.samples import Sample, is_fragment, samples, with_holes_marked
 from harness.explain.variables import queries_of, sources_of, values_of
 from harness.explain.wording import field_values, text_of
 from harness.scap.oval import Item, Object
@@ -105,6 +105,8 @@ class Goal:
                 yield from (Sample(" ".join(line.split())), Sample(line))
         for value in (*values, None):
             for sample in islice(samples(self.pattern, value), _MOST_GUESSES // 5):
+                if (marked := with_holes_marked(sample.text)) != sample.text:
+                    yield Sample(marked, has_stand_in=True)
                 is_open = sample.has_stand_in or (value is None and is_fragment(sample.text, self.pattern))
                 yield from (Sample(_spaced(sample.text), is_open), Sample(sample.text, is_open))
         for whole in self.fault.demand.suggestions("text"):

@@ -11,9 +11,10 @@ from harness.explain.faults import Kind
 from harness.explain.goal import VALUE_FIELDS, Goal, key_of, line_of, pattern_of
 from harness.explain.places import KERNEL_FOLDERS, Places, path_of
 from harness.explain.remark import MOST_ITEMS, Remark
+from harness.explain.requirements import requirement
 from harness.explain.samples import Sample
 from harness.explain.variables import functions_of, values_of
-from harness.explain.wording import field_values, listed, quote, requirement, visible
+from harness.explain.wording import field_values, listed, quote, visible
 from harness.scap.oval import Item, Outcome, Test
 
 _BACKUP = re.compile(r"(~|\.(bak|backup|old|orig|save|swp|tmp|disabled|rpm\w+|dpkg-\w+|ucf-\w+)[\d._-]*)$")
@@ -23,7 +24,7 @@ def remark_on_lines(goal: Goal, tests: Sequence[Test]) -> Remark:
     """`tests` are all those of the check."""
     alike = [test for test in tests if pattern_of(test.object) == goal.pattern]
     fault = goal.fault
-    if fault.kind is Kind.UNRECORDED or not all(item.fields for item in fault.items[:1]):
+    if fault.kind is Kind.UNRECORDED or not all(item.fields.get("text") for item in fault.items[:1]):
         return _unrecorded(goal)
     if fault.kind is Kind.ABSENT:
         return _absent(goal, alike)
@@ -36,6 +37,14 @@ def remark_on_lines(goal: Goal, tests: Sequence[Test]) -> Remark:
     others = [f"{quote(line_of(item), 60)} in {visible(path_of(item))}" for item in fault.items[1:3]]
     likewise = f"Likewise {listed(others, 2, total=len(fault.items) - 1)}." if others else None
     return replace(remarks[0], alike=tuple(remark.finding for remark in remarks[1:])).noting(likewise)
+
+
+def on_first_line(goal: Goal, finding: Finding) -> str | None:
+    """A trap of some patterns, unless the fix shows that the cause is another."""
+    may_be_why = finding.cause in (Cause.NO_MATCHING_LINE, Cause.NO_EFFECT)
+    if may_be_why and finding.example and goal.needs_line_before(finding.example):
+        return "The pattern does not match on the first line of a file."
+    return None
 
 
 def _wanting(goal: Goal, cause: Cause, found: str, item: Item | None = None) -> Finding:
@@ -86,8 +95,6 @@ def _absent(goal: Goal, alike: Sequence[Test]) -> Remark:
         headline = f"The scanner reads only {goal.places} and found no matching line."
     starved = "The check takes from such lines what it goes on to test, so it could test nothing."
     remark = Remark(headline, finding).noting(starved if goal.fault.starves else None)
-    if finding.example and goal.needs_line_before(finding.example):
-        remark = remark.noting("The pattern does not match on the first line of a file.")
     if (goal.path or "").startswith(KERNEL_FOLDERS):
         return remark.amended(path=None).noting("The kernel makes that file, so a fix cannot write the line.")
     return remark
@@ -149,7 +156,8 @@ def _wrong_value(goal: Goal, item: Item, alike: Sequence[Test]) -> Remark:
         trouble = "read as a number" if numeric and not all(map(is_number, values)) else "compare"
         headline = f"{finding.place} has a value that the scanner cannot {trouble}, which is an error."
     conflict = _on_conflict(right) if right else None
-    notes = (_on_spelling(goal, item), _on_computing(goal, item), conflict, _on_backup(goal, path_of(item)))
+    reason = _on_spelling(goal, item) or (None if finding.example else _on_lack(goal, item))
+    notes = (reason, _on_computing(goal, item), conflict, _on_backup(goal, path_of(item)))
     return Remark(headline, finding).noting(*notes)
 
 
@@ -179,6 +187,14 @@ def _on_spelling(goal: Goal, item: Item) -> str | None:
             if goal.fault.accepts(Item({**item.fields, "subexpression": (other,)})):
                 return note
     return None
+
+
+def _on_lack(goal: Goal, item: Item) -> str | None:
+    """Name the words that may stand anywhere in the value, and do not."""
+    demand = goal.fault.demand
+    unmet = [entity for entity in demand.unmet_by(item.fields) if entity.operation == "pattern match"]
+    words = [text for entity in unmet for text in values_of(entity) if re.fullmatch(r"\w[^$]*", text)]
+    return f"That line lacks {quote(words[0], 100)}." if words and not demand.negated else None
 
 
 def _on_computing(goal: Goal, item: Item) -> str | None:

@@ -13,7 +13,7 @@ from harness.explain.faults import Kind
 from harness.explain.goal import Goal, flagged_pattern, line_of
 from harness.explain.patterns import matches
 from harness.explain.remark import MOST_ITEMS, Remark
-from harness.explain.repairs import why_missed
+from harness.explain.repairs import missed_heading, why_missed
 from harness.explain.variables import queries_of
 from harness.explain.wording import quote, visible, words_in
 from harness.scap.oval import Outcome, Test
@@ -26,7 +26,7 @@ _LONGEST_TEXT = 4000
 class _Written(Struct, frozen=True):
     line: str
     path: str
-    is_edit: bool
+    needs_match: bool
 
 
 class NearMisses:
@@ -68,11 +68,12 @@ class NearMisses:
         by_file: dict[tuple[str, bool], list[str]] = {}
         for change in self._changes:
             if change.action in WRITES and change.subject:
-                by_file.setdefault((change.subject, change.action is Action.EDIT), []).extend(change.lines)
-        for (path, is_edit), lines in by_file.items():
+                needs_match = change.action is Action.EDIT and change.value != "insert"
+                by_file.setdefault((change.subject, needs_match), []).extend(change.lines)
+        for (path, needs_match), lines in by_file.items():
             texts = ["\n".join(lines)] if whole else lines
             yield from (
-                _Written(text, path, is_edit) for text in texts if 0 < len(text.strip()) < _LONGEST_TEXT
+                _Written(text, path, needs_match) for text in texts if 0 < len(text.strip()) < _LONGEST_TEXT
             )
 
     def _is_aimed(self, written: _Written, model: str, goal: Goal) -> bool:
@@ -88,7 +89,9 @@ class NearMisses:
         has_key = bool(key) and len(key - words) <= len(key) // 5
         if not goal.places.covers(written.path):
             return has_key and _likeness(written, model) >= 0.5
-        return has_key or why_missed(written.line, None, goal.accepts) is not None
+        return has_key or bool(
+            why_missed(written.line, None, goal.accepts) or missed_heading(written.line, model, goal.accepts)
+        )
 
 
 def _likeness(written: _Written, model: str) -> float:
@@ -124,6 +127,12 @@ def _why_unseen(written: _Written, goal: Goal) -> str:
     instance = queries_of(goal.fault.object)[0].entities.get("instance")
     if goal.fault.items and instance and (instance.operation, instance.text) == ("equals", "1"):
         return f"Your fix adds {line}, but the check reads only the first match in a file."
-    if written.is_edit:
+    if any(_last_wins(written.line, line_of(item), goal) for item in goal.fault.items[:1]):
+        return f"Your fix has {line}, but the check reads only the last match in a file, and that is another."
+    if written.needs_match:
         return f"Your fix edits {path} to get {line}, but an edit does nothing if it matches no line."
     return f"Your fix has {line} for {path}, which would pass, but the scan did not find it there."
+
+
+def _last_wins(right: str, wrong: str, goal: Goal) -> bool:
+    return goal.accepts(f"{wrong}\n{right}") and not goal.accepts(f"{right}\n{wrong}")

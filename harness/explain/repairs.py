@@ -29,10 +29,18 @@ def why_missed(line: str, example: str | None, fits: Callable[[str], bool]) -> s
     for reason, pattern, replacement in _RESPELLINGS:
         if fits(re.sub(pattern, replacement, line)):
             return reason
+    if heading := missed_heading(line, example or "", fits):
+        return f"it does not stand below {quote(heading, 80)}"
     for swaps, mended in _word_swaps(line.split(), (example or "").split()):
         if fits(" ".join(mended)):
             return listed(_swap_in_words(old, new) for old, new in swaps)
     return None
+
+
+def missed_heading(line: str, example: str, fits: Callable[[str], bool]) -> str | None:
+    """The example's `[section]`, if the line fits once it stands below that."""
+    heading = re.match(r"\[.*\](?=\n)", example)
+    return heading[0] if heading and fits(f"{heading[0]}\n{line}") else None
 
 
 def _word_swaps(words: list[str], model: list[str]) -> Iterator[tuple[list[tuple[str, str]], list[str]]]:

@@ -8,6 +8,7 @@ from itertools import product
 
 from msgspec import Struct
 
+from harness.core.secrets import mask
 from harness.explain.patterns import matches
 from harness.explain.syntax import Kind, Part, parse
 
@@ -62,6 +63,13 @@ def is_fragment(text: str, pattern: str) -> bool:
     """Whether the pattern asks only for the start or the middle of a line, like `*.* @` with no host."""
     goes_on = not pattern.endswith("$") or pattern.rstrip("$)").endswith(".*")
     return goes_on and (text.endswith(tuple("@/:=*")) or not re.search(r"[\s=]", text))
+
+
+def with_holes_marked(text: str) -> str:
+    """Put a stand-in where a `.*` was left empty though a real line has something: a value, word or hash."""
+    hashed = f"{text}.1.0123456789"
+    ending = ".VALUE" if mask(hashed) != hashed else ""
+    return re.sub(r"(?<=\w=)(?= |$)|(?<=\S )(?= \S)", "VALUE", text) + ending
 
 
 class _Writer:

@@ -7,13 +7,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.core.explanation import Cause, Finding, Subject
+from harness.core.secrets import MASK
 from harness.explain.faults import Fault, Kind
 from harness.explain.goal import pattern_of
 from harness.explain.modes import BITS, ModeDemand, mode_of
 from harness.explain.places import Places, path_of, spellings_in
 from harness.explain.remark import MOST_ITEMS, Remark
-from harness.explain.variables import behind, functions_of, queries_of, sources_of, values_of
-from harness.explain.wording import field_name, field_values, listed, quote, requirement, sentence, visible
+from harness.explain.requirements import requirement
+from harness.explain.variables import behind, field_of, functions_of, queries_of, sources_of, values_of
+from harness.explain.wording import field_name, field_values, listed, quote, sentence, visible
 from harness.scap.oval import Entity, Item, Object
 
 
@@ -170,9 +172,12 @@ def _computed(fault: Fault) -> Remark:
     place = listed(thing_of(source).called(name_of(source)) for source in sources if name_of(source))
     values = [value for item in fault.items[:20] for value in item.fields.get("value", ())]
     counts = any("count" in functions_of(variable) for variable in variables)
-    noun = "count" if counts else "value"
+    is_time = any(field_of(variable) == "m_time" for variable in variables)
+    noun = "count" if counts else "modification time" if is_time else "value"
     wanted = f"{noun} {requirement(fault.demand, fault.demand.entities, named=False)}".strip()
     found = listed(quote(value, 60) for value in values[:20]) or "no value"
+    if is_time:
+        found = f"{found} (seconds since 1970)"
     counted = [source for variable in variables for source in sources_of(variable)]
     finding = Finding(
         Cause.WRONG_COUNT if counts else Cause.WRONG_VALUE,
@@ -230,7 +235,9 @@ def _label(fault: Fault, name: str) -> str:
 def _shown(item: Item, name: str) -> str:
     values = field_values(item, name)
     if not values:
-        return "that is not recorded" if not item.fields else "unset"
+        return MASK if name in item.fields else "unset" if item.fields else "that is not recorded"
+    if values == ("-1",) and name.startswith(("chg_", "exp_")):  # So oscap reports an empty shadow field.
+        return "unset"
     return (
         values[0]
         if len(values) == 1 and re.fullmatch(r"-?[0-9]{1,20}", values[0])

@@ -53,6 +53,11 @@ def functions_of(variable: Variable | None) -> set[str]:
     return {part.function for part in behind(variable) if isinstance(part, Component)}
 
 
+def field_of(variable: Variable | None) -> str | None:
+    """The field of an item that a variable holds as it is."""
+    return variable.component.attributes.get("item_field") if variable and variable.component else None
+
+
 def queries_of(object_: Object) -> list[Object]:
     """The plain objects that a set draws its items from. What a complement takes away is not among them."""
     if not object_.members:

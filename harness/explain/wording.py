@@ -1,27 +1,12 @@
-"""Put values and comparisons into words. All text from a host passes through `visible`."""
+"""Put values into words. All text from a host passes through `visible`."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 
 from harness.core.secrets import MASK, mask
-from harness.explain.demands import Demand
-from harness.explain.variables import settings_of, values_of
-from harness.scap.oval import Entity, Item
+from harness.scap.oval import Item
 
-_OPERATIONS = {  # How a comparison reads, and how its opposite does.
-    "equals": ("", "other than "),
-    "not equal": ("other than ", ""),
-    "case insensitive equals": ("", "other than "),
-    "case insensitive not equal": ("other than ", ""),
-    "greater than": ("above ", "at most "),
-    "greater than or equal": ("at least ", "below "),
-    "less than": ("below ", "at least "),
-    "less than or equal": ("at most ", "above "),
-    "pattern match": ("matching ", "not matching "),
-    "bitwise and": ("with every bit of ", "without some bit of "),
-    "bitwise or": ("with no bit outside ", "with a bit outside "),
-}
 _FIELDS = {
     "subexpression": "value",
     "text": "line",
@@ -95,30 +80,3 @@ def field_values(item: Item, name: str) -> tuple[str, ...]:
         harmless = mask(text_of(item))
         return tuple(value if value in harmless else MASK for value in values)
     return values
-
-
-def requirement(demand: Demand, entities: Sequence[Entity], *, named: bool = True) -> str:
-    """What the entities of a demand ask for: `uid 0`, `at least 1 and at most 3`."""
-    phrases: list[str] = []
-    previous = None
-    for entity in entities:
-        label = f"{field_name(entity.name)} " if named and entity.name != previous else ""
-        phrases.append(label + _comparison(entity, demand.negated))
-        previous = entity.name
-    return listed(phrases, 4, "or" if demand.offers_choice else "and")
-
-
-def _comparison(entity: Entity, negated: bool) -> str:
-    values = values_of(entity)
-    if entity.operation.startswith("bitwise"):
-        # The number compared is worked out from the profile's value, which is the one that people know.
-        values = next((setting.values for setting in settings_of(entity.variable)), values)
-    if not values:
-        return "(no value is recorded)"
-    negated ^= "none satisfy" in (entity.var_check, entity.entity_check)
-    lead = _OPERATIONS.get(entity.operation, (f"{entity.operation} ", f"not {entity.operation} "))[negated]
-    if entity.entity_check == "at least one" and entity.operation == "equals":
-        lead = "without " if negated else "including "
-    plain = entity.datatype in ("int", "boolean")
-    shown = [visible(value) if plain else quote(value, 300) for value in values[:8]]
-    return lead + listed(shown, 8, "and" if entity.var_check == "all" else "or", len(set(values)))

@@ -32,7 +32,10 @@ class Outcome(StrEnum):
 
 
 class Item(Struct, frozen=True, eq=False):
-    """Something found on the host. It has no fields if the results leave out the system's data."""
+    """Something found on the host. It has no fields if the results leave out the system's data.
+
+    A field that the content masks is there, with no values.
+    """
 
     fields: Fields
     outcome: Outcome = Outcome.NOT_EVALUATED

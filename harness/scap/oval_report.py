@@ -257,9 +257,10 @@ class _ItemFields(Fields):
         fields: dict[str, list[str]] = {}
         for child in self._element:
             if child.get("status", "exists") == "exists":
-                fields.setdefault(local_name(child), []).append(
-                    text_of(child) if len(child) else child.text or ""
-                )
+                values = fields.setdefault(local_name(child), [])
+                value = text_of(child) if len(child) else child.text or ""
+                if value or child.get("mask") not in ("true", "1"):
+                    values.append(value)
         return {name: tuple(values) for name, values in fields.items()}
 
     def __getitem__(self, name: str) -> tuple[str, ...]:

@@ -2,7 +2,7 @@ import pytest
 
 from harness.core.explanation import Cause, Subject
 from harness.explain import explain
-from tests.explain.content import Content, all_of, field, matching, negated, number, tag
+from tests.explain.content import Content, all_of, any_of, field, matching, negated, number, tag
 
 CONF = "/etc/gate.conf"
 DROP_INS = r"^/etc/gate\.d/.*\.conf$"
@@ -191,3 +191,50 @@ def test_an_empty_variable_blames_the_line_that_should_fill_it(content):
     scan = content.scan(test, {CONF: "log /var/log/gate\n", "/var/log/gate": ""})
     assert (scan.finding().cause, scan.finding().path) == (Cause.NO_MATCHING_LINE, CONF)
     assert "two or more are needed" in scan.explained(f"echo 'log /var/log/gate' > {CONF}").text
+
+
+def test_lines_that_a_rule_is_about_are_mended_and_not_removed(content):
+    none = content.line_test(CONF, r"^peer.*", exists="none_exist")
+    each = content.line_test(CONF, r"^peer \S+ (.*)", matching("subexpression", r"poll \d+"))
+    scan = content.scan(any_of(none, each), {CONF: "peer a fast poll 1\npeer b fast\n"})
+    assert (scan.finding().cause, scan.finding().line) == (Cause.WRONG_VALUE, "peer b fast")
+    assert r"That line lacks `poll \d+`." in scan.explained().text
+
+
+def test_a_list_of_accepted_values_is_named_by_its_file(content):
+    known = content.computed(captured(content, r"^team (\d+)"))
+    state = field("subexpression", var_ref=known, var_check="at least one")
+    test = content.line_test("/etc/members", r"^\w+:(\d+)", state)
+    finding = content.scan(test, {CONF: "team 0\n", "/etc/members": "bob:7\n"}).finding()
+    assert f"among those that the check takes from {CONF}" in finding.wanted
+    assert finding.example is None
+
+
+@pytest.mark.parametrize(
+    ("pattern", "form"),
+    [
+        (r"^boot disk=.* safe$", "boot disk=VALUE safe"),
+        (r"^admin\s+.*\s+grub\.pbkdf2\.sha512.*$", "admin VALUE grub.pbkdf2.sha512.VALUE"),
+    ],
+)
+def test_a_part_that_the_pattern_leaves_empty_is_a_placeholder(content, pattern, form):
+    finding = content.scan(content.line_test(CONF, pattern), {}).finding()
+    assert (finding.wanted, finding.example_has_placeholder) == (f"a line of the form `{form}`", True)
+
+
+def test_a_comparison_of_times_names_both_files(content):
+    def changed(path):
+        file = content.object("file", field("filepath", path))
+        return content.computed(tag("object_component", object_ref=file, item_field="m_time"), "int")
+
+    test = variable_test(content, changed(CONF), number("value", "", "less than", var_ref=changed("/etc/b")))
+    finding = content.scan(test, {"/etc/b": "", CONF: ""}).finding()
+    assert finding.wanted == "modification time below that of /etc/b"
+
+
+def test_a_comparison_with_a_missing_file_blames_that_file(content):
+    file = content.object("file", field("filepath", "/etc/b"))
+    size = content.computed(tag("object_component", object_ref=file, item_field="size"), "int")
+    limit = content.computed(captured(content, r"^limit (\d+)"), "int")
+    scan = content.scan(variable_test(content, limit, number("value", var_ref=size)), {CONF: "limit 1\n"})
+    assert scan.explained().text == "/etc/b is absent."

@@ -59,7 +59,37 @@ def test_an_edit_that_found_nothing_to_change(no_line):
 
 
 def test_a_line_about_something_else_is_no_near_miss(no_line):
-    assert no_line.explained(f"echo Port=1 >> {CONF}") == no_line.explained()
+    explanation = no_line.explained(f"echo Port=1 >> {CONF}")
+    assert explanation.findings == no_line.explained().findings
+    assert f"Your fix wrote `Port=1` to {CONF}, but no line there matches" in explanation.text
+
+
+def test_an_insert_is_not_said_to_have_matched_no_line(no_line):
+    assert "the scan did not find it there" in no_line.explained(f"sed -i '1i Store=disk' {CONF}").text
+
+
+def test_an_inserted_line_is_overridden_by_the_last_match(content):
+    test = content.line_test(CONF, r"(?:.*\n)*Store=(\w+)", DISK)
+    scan = content.scan(test, {CONF: "Store=disk\nStore=ram\n"})
+    assert "reads only the last match" in scan.explained(f"sed -i '1i Store=disk' {CONF}").text
+
+
+def test_the_first_line_is_not_suspected_when_the_cause_is_known(content):
+    scan = content.scan(content.line_test(CONF, r"\nStore=(\w+)$", DISK), {})
+    assert "first line" in scan.explained().text
+    assert "first line" not in scan.explained(f"echo 'Store=disk # why' >> {CONF}").text
+
+
+def test_a_line_outside_its_section(content):
+    scan = content.scan(content.line_test(CONF, r"^\[Gate\]\n(?:.*\n)*Store=(\w+)$", DISK), {})
+    assert "does not stand below `[Gate]`" in scan.explained(f"sed -i '1i Store=disk' {CONF}").text
+
+
+def test_a_fix_that_changed_only_the_file_of_a_test_that_passes(content):
+    tests = [content.line_test("/etc/b", "^use gate"), content.line_test(CONF, STORE, DISK)]
+    scan = content.scan(all_of(*tests), {"/etc/b": "use gate Store=disk\n"})
+    text = scan.explained("sed -i 's/$/ Store=disk/' /etc/b").text
+    assert f"Your fix changed /etc/b, but the line is looked for in {CONF}." in text
 
 
 def test_a_fix_that_changed_only_other_files(no_line):

@@ -146,3 +146,19 @@ def test_any_other_type_of_test(content):
         "  wanted:  value `no`",
         "  The scanner looked for xpath `/gate/@open`.",
     ]
+
+
+def test_a_masked_field_is_not_taken_for_an_empty_one(content):
+    bob = content.object("password", field("username", "bob"))
+    test = content.test("password", bob, field("password", "x", mask="true"))
+    scan = content.scan(test, {"/etc/passwd": "bob:hunter22:1:1::/:/bin/sh\n"})
+    assert scan.finding().found == "password [masked]"
+
+
+def test_the_other_end_of_a_range_is_named(content):
+    tests = [
+        content.file_test(KEY, number("size", bound, operation))
+        for bound, operation in ((9, "less than or equal"), (1, "greater than or equal"))
+    ]
+    text = content.scan(all_of(*tests), {KEY: ""}).explained().text
+    assert "size at least 1\n  Another test of the check asks for size at most 9." in text
