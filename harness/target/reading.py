@@ -14,7 +14,8 @@ _READ = f"""
 refuse() {{ echo "$1" >&2; exit 1; }}
 path=$(realpath -e -- "$1" 2>/dev/null) || refuse "it does not exist"
 case $path in
-/proc/sys | /proc/sys/* | /proc/cmdline | /proc/modules | /proc/*/mounts) ;;
+/proc/sys | /proc/sys/* | /proc/cmdline | /proc/modules) ;;
+/proc/*/mounts) path=/proc/1/mounts ;; # /proc/self was realpath, which has ended.
 /proc/* | /dev/* | /sys/kernel/debug/* | /sys/kernel/tracing/*) refuse "it is the kernel's, and no setting" ;;
 esac
 if [ -d "$path" ]; then printf d; exec ls -Apq -- "$path"; fi
