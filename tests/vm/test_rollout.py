@@ -1,0 +1,82 @@
+"""The exports of a real run, on the lab as it was before that run."""
+
+import shlex
+from pathlib import Path
+
+from harness.scap.results import read_results
+from harness.target.host import Host
+from harness.target.settings import CheckSettings, HealthSettings, ScanSettings
+from harness.target.snapshots import open_snapshots
+from tests.export.fixes import accept, play
+from tests.vm import nights
+from tests.vm.conftest import PRISTINE
+
+REBOOT_DUE = 75
+RULES = (
+    nights.switch("first"),
+    nights.switch("second", fix=f"test -e /etc/first.conf && {nights.enable('second')}exit 3"),
+    nights.switch("harmful", fix=f"{nights.enable('harmful')}systemctl stop nginx"),
+)
+
+
+def by_script(host, *arguments):
+    host.ssh.require(host.ssh.shell("cat >/root/rollout.sh", stdin=Path("rollout.sh").read_bytes()), "copy")
+    return host.ssh.run(["bash", "/root/rollout.sh", *arguments], timeout=300, root=True)
+
+
+def by_playbook(lab):
+    ssh = shlex.join(["-F", str(lab.ssh_config)])
+    python = "/usr/bin/python3"
+    return play(
+        {"lab": {"ansible_ssh_common_args": ssh}}, ansible_pipelining=True, ansible_python_interpreter=python
+    )
+
+
+def restore(lab, host):
+    host.disconnect()
+    open_snapshots(lab.target.snapshots).restore(PRISTINE)
+    assert host.reconnect()
+
+
+def boot_id(host):
+    return host.ssh.run(["cat", "/proc/sys/kernel/random/boot_id"], timeout=30, fresh=True).text
+
+
+def test_each_export_brings_a_fresh_vm_to_where_the_run_ended(lab, cli):
+    nights.content(*RULES)
+    nights.configure(nights.target(lab), workers=("vendor",))
+    [closing] = [event["results"] for event in nights.run() if event.get("final")]
+    assert list(closing.values()) == ["pass", "pass", "fail"]
+    assert (
+        cli("export", "script", out="rollout.sh").code
+        == cli("export", "ansible", out="rollout.yml").code
+        == 0
+    )
+
+    def script():
+        assert by_script(host).code == REBOOT_DUE
+        assert host.reboot()
+        assert by_script(host).ok
+
+    def playbook():
+        played = by_playbook(lab)
+        assert played.returncode == 0, played.stdout
+
+    health = HealthSettings(check=(CheckSettings(unit="nginx"),))
+    with Host(lab.target, health, ScanSettings(content=Path("content.xml"))) as host:
+        for roll_out in (script, playbook):
+            restore(lab, host)
+            baseline, first_boot = host.baseline(), boot_id(host)
+            roll_out()
+            assert host.reconnect() and boot_id(host) != first_boot
+            assert [check for check in host.check_health(baseline) if not check.ok] == []
+            assert read_results(host.scan()).outcomes == closing
+
+
+def test_a_newly_failed_unit_stops_a_rollout_however_often_it_is_run(host, cli):
+    assert not host.ssh.shell("systemd-run --wait --unit=failed-anyway false").ok
+    accept("a", "systemd-run --wait --unit=failed-now false; true")
+    assert cli("export", "script", out="rollout.sh").code == 0
+    for _ in range(2):
+        stopped = by_script(host, "--reboot")
+        assert (stopped.code, stopped.stderr) == (1, b"Not healthy: newly failed: failed-now.service\n")
