@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+MODELS := .models
 
-.PHONY: help install demo test test-quick lint check-install bench lab fixtures
+.PHONY: help install demo test test-quick lint check-install check-model bench bench-history bench-slicing lab fixtures
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -13,7 +14,7 @@ demo: install ## Show the main job on the fixtures.
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh fixtures/openscap/demo.sh
 
 test: $(VENV)/.dev ## Run every test. Those that need a missing program skip, and name it.
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 test-quick: $(VENV)/.dev ## Run the tests that need no VM.
 	$(BIN)/pytest -n auto -m 'not vm' $(ARGS)
@@ -27,15 +28,25 @@ lint: $(VENV)/.dev ## Run ruff, mypy and import-linter.
 check-install: $(VENV)/.dev ## Run the demo outside the checkout, from a wheel and from a git URL.
 	sh .ci/check-install $(BIN)/python
 
+check-model: $(VENV)/.dev $(MODELS)/smollm2.gguf ## Run chat against a real small model. Needs llama-server.
+	HARNESS_GGUF=$(MODELS)/smollm2.gguf $(BIN)/pytest -s tests/models/check_chat.py $(ARGS)
+
 bench: $(VENV)/.dev ## Measure evaluate against oscap-report. ARGS names the results file.
 	$(BIN)/pip install --quiet openscap-report
 	$(BIN)/python -m tests.benchmarks.evaluate $(ARGS)
+
+bench-history: $(VENV)/.dev ## Measure the commands on a history of 100,000 attempts.
+	$(BIN)/python -m tests.benchmarks.history $(ARGS)
+
+bench-slicing: $(VENV)/.dev ## Compare sliced and full scans on a lab VM.
+	$(BIN)/python -m tests.benchmarks.slicing $(ARGS)
 
 lab: install ## Build and boot the disposable VM in .lab.
 	$(BIN)/harness lab up
 
 fixtures: ## Remake the fixtures with oscap and journalctl.
-	for script in fixtures/*/remake.py fixtures/*/*/remake.py; do $(PYTHON) $$script || exit; done
+	$(PYTHON) fixtures/openscap/remake.py
+	$(PYTHON) fixtures/journal/remake.py
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -45,3 +56,9 @@ $(VENV)/.installed: pyproject.toml
 $(VENV)/.dev: $(VENV)/.installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@
+
+$(MODELS)/smollm2.gguf:
+	$(PYTHON) -m venv $(MODELS)/venv
+	$(MODELS)/venv/bin/pip install --quiet gguf huggingface_hub numpy safetensors
+	$(MODELS)/venv/bin/python tests/models/convert.py HuggingFaceTB/SmolLM2-135M-Instruct $@.part
+	mv $@.part $@

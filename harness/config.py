@@ -124,6 +124,7 @@ class Config(Settings, frozen=True, kw_only=True):
             journal_ignore=self.journal.ignore,
             on_regression=self.policy.on_regression,
             health_required=self.health.required,
+            advise=self.advise,
         )
 
 
@@ -140,7 +141,7 @@ def load(path: Location | None = None, db: Location | None = None) -> Config:
     try:
         settings = msgspec.convert(_tables(file), Settings, dec_hook=as_path)
     except msgspec.ValidationError as error:
-        raise HarnessError("config_invalid", f"{file}: {_in_toml_words(str(error))}") from None
+        raise HarnessError("config_invalid", f"{file}: {in_toml_words(str(error))}") from None
     return _located(settings, folder, db)
 
 
@@ -180,7 +181,7 @@ def _located(settings: Settings, folder: Path, db: Location | None) -> Config:
     return Config(**msgspec.structs.asdict(settings), db=location or ".harness/history.db")
 
 
-def _in_toml_words(message: str) -> str:
+def in_toml_words(message: str) -> str:
     """Turn msgspec's "Object contains unknown field `b` - at `$.a`" into "unknown key a.b"."""
     problem, _, place = message.partition(" - at `$.")
     place = place.rstrip("`")

@@ -71,7 +71,9 @@ class Scripts:
             files = sorted(self._files(keys_of(situation.rule, situation.aliases)), key=_natural_order)
         except OSError as error:
             raise HarnessError("fix_unreadable", f"cannot list {error.filename}: {error.strerror}") from None
-        return _first_new("scripts", ((str(file), read_script(file)) for file in files), situation)
+        return _first_new(
+            "scripts", ((str(file.relative_to(self._folder)), read_script(file)) for file in files), situation
+        )
 
     def _files(self, keys: set[str]) -> Iterator[Path]:
         for entry in self._folder.iterdir():

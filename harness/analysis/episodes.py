@@ -14,8 +14,6 @@ from harness.core.verdict import Verdict
 from harness.errors import HarnessError
 from harness.store.history import History
 
-_READY_KINDS = ("reuse", "vendor", "scripts")
-
 
 class Episode(Struct, frozen=True):
     attempts: Trail
@@ -78,7 +76,7 @@ def spans(trail: Trail) -> Iterator[slice]:
 
 def was_ready(attempt: Evaluation) -> bool:
     """Whether the script is known to have come off a shelf, and not from a model or a program."""
-    return attempt.authorship is not None and attempt.authorship.kind in _READY_KINDS
+    return attempt.authorship is not None and attempt.authorship.was_ready
 
 
 def _outcome(last: Evaluation, logged: Outcome | None) -> Outcome | None:

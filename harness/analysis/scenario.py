@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from harness.agents.settings import Count
 from harness.analysis.clamps import Clamp, Value, canonical, signature_of
-from harness.config import JournalSettings, _in_toml_words
+from harness.config import JournalSettings, in_toml_words
 from harness.core.policy import Policy
 from harness.errors import HarnessError
 from harness.readers.source import MIB, read_text
@@ -140,7 +140,7 @@ def _convert(tables: dict[str, Any], origin: str | None) -> Scenario:
     try:
         return msgspec.convert(tables, Scenario)
     except msgspec.ValidationError as error:
-        raise _invalid(f"{origin}: {_in_toml_words(str(error))}") from None
+        raise _invalid(f"{origin}: {in_toml_words(str(error))}") from None
 
 
 def _invalid(message: str) -> HarnessError:

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.core.evidence import Health, Journal, JournalStatus, Notice, Scan
 from harness.core.explanation import Explanation
@@ -14,6 +15,9 @@ from harness.core.verdict import Mode, Signals, Verdict
 
 SCHEMA = 1
 """The version of every JSON document that we print or send. Keys are only ever added."""
+
+DOUBTS = ("hollow_pass", "overridden")
+"""The warnings that mark an ACCEPT which only removed or waived what is checked."""
 
 
 class Fix(Struct, frozen=True):
@@ -55,6 +59,11 @@ class Authorship(Struct, frozen=True, kw_only=True):
     """The worker's own view of its fix, if it gave one. It counts for nothing in the verdict."""
     malformed_replies: int = 0
     had_explanation: bool = False
+
+    @property
+    def was_ready(self) -> bool:
+        """Whether the script was there beforehand, and not written for this attempt."""
+        return self.kind in ("reuse", "vendor", "scripts")
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
@@ -188,8 +197,11 @@ class Evaluation(Evidence, frozen=True, kw_only=True):
     @property
     def reusable(self) -> bool:
         """Whether the fix has proved itself, and not merely removed or waived what is checked."""
-        doubted = any(warning.code in ("hollow_pass", "overridden") for warning in self.warnings)
-        return self.accepted and self.fix.script is not None and not doubted
+        return self.accepted and self.fix.script is not None and not self.doubts
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        return tuple(warning.message for warning in self.warnings if warning.code in DOUBTS)
 
     @property
     def exit_code(self) -> int:
@@ -202,3 +214,16 @@ class Evaluation(Evidence, frozen=True, kw_only=True):
     def number(self) -> int:
         """The attempt's number, or 0 if it has none."""
         return self.attempt.number if self.attempt else 0
+
+
+def overruled(stored: Evaluation, reason: str) -> Evaluation:
+    """A stored attempt as it reads once the host has proved unhealthy after all."""
+    return replace(
+        stored,
+        verdict=Mode.HEALTH_FAILURE.verdict,
+        mode=Mode.HEALTH_FAILURE,
+        reason=reason,
+        streak=Streak(),
+        scanner_gap_detected=False,
+        reengagement=None,
+    )

@@ -11,7 +11,6 @@ from harness.core.streak import Trail
 from harness.core.verdict import Mode, Verdict
 
 KNOWLEDGE_GAP = "KNOWLEDGE_GAP"
-_READY_KINDS = ("reuse", "vendor", "scripts")
 
 
 def diagnose(trail: Trail) -> Report | None:
@@ -20,7 +19,7 @@ def diagnose(trail: Trail) -> Report | None:
         trail = trail[:-1]
     reverts = [attempt for attempt in streak.since_accept(trail) if attempt.mode is not Mode.INTERRUPTED]
     # No prompt or training changes a ready script, so those count only where there is nothing else.
-    written = [one for one in reverts if not (one.authorship and one.authorship.kind in _READY_KINDS)]
+    written = [one for one in reverts if not (one.authorship and one.authorship.was_ready)]
     if not (attempts := written or reverts):
         return None
     latest = attempts[-1]

@@ -49,4 +49,7 @@ class Change(Struct, frozen=True):
     lines: tuple[str, ...] = ()
     """The lines that end up in the file, where the script spells them out."""
     value: str | None = None
-    """The mode, owner, sysctl value, or the verb for a package or unit (`install`, `restart`)."""
+    """The mode, owner, sysctl value, or the verb for a package or unit (`install`, `restart`).
+
+    An edit that adds its line whatever the file holds has `insert`.
+    """

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import asdict, replace
 
 from harness.core import payload, streak
-from harness.core.attempt import AttemptId, Evaluation, Evidence, Streak
+from harness.core.attempt import AttemptId, Evaluation, Evidence
 from harness.core.evidence import HealthStatus, Notice
 from harness.core.policy import Policy
 from harness.core.streak import Trail
@@ -53,19 +53,6 @@ def conflict(stored: Evaluation, repeat: Evaluation) -> str | None:
     if stored.scan.digest != repeat.scan.digest:
         return "other results"
     return "another fix" if _fix_text(stored) != _fix_text(repeat) else None
-
-
-def overruled(stored: Evaluation, reason: str) -> Evaluation:
-    """A stored attempt as it reads once the host has proved unhealthy after all."""
-    return replace(
-        stored,
-        verdict=Mode.HEALTH_FAILURE.verdict,
-        mode=Mode.HEALTH_FAILURE,
-        reason=reason,
-        streak=Streak(),
-        scanner_gap_detected=False,
-        reengagement=None,
-    )
 
 
 def warned(evaluation: Evaluation, *notices: Notice) -> Evaluation:

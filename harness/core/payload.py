@@ -5,9 +5,9 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from harness.core import streak
-from harness.core.attempt import Decision, Evaluation, Reengagement, Tried, Trigger
+from harness.core.attempt import Decision, Evaluation, Reengagement, Tried, Trigger, overruled
 from harness.core.diagnosis import diagnose
-from harness.core.intervention import Thresholds, advise
+from harness.core.intervention import advise
 from harness.core.policy import Policy
 from harness.core.secrets import mask
 from harness.core.streak import Trail
@@ -64,17 +64,24 @@ def build(id_: str, trail: Trail, trigger: Trigger | None, policy: Policy) -> Re
         explanation=streak.latest_explanation(reverts),
         vendor_fix=next((attempt.vendor_fix for attempt in reversed(reverts) if attempt.vendor_fix), None),
         recommendation=recommendation,
-        intervention=advise(report, Thresholds()) if (report := diagnose(reverts)) else None,
+        intervention=advise(report, policy.advise) if (report := diagnose(reverts)) else None,
     )
 
 
 def as_it_stands(trail: Trail, policy: Policy) -> Reengagement:
-    """The payload now, under the id, trigger and reply of the last one raised since an ACCEPT."""
-    raised = [attempt.reengagement for attempt in streak.since_accept(trail) if attempt.reengagement]
-    last = raised[-1] if raised else None
+    """The payload now, under the id, trigger and reply of the last one raised since an ACCEPT that stands."""
+    # To the architect, an ACCEPT that was withdrawn is one more fix that broke the host.
+    trail = [
+        overruled(attempt, attempt.withdrawn.reason) if attempt.withdrawn else attempt for attempt in trail
+    ]
+    reverts = streak.since_accept(trail)
+    last = next((attempt.reengagement for attempt in reversed(reverts) if attempt.reengagement), None)
     payload = build(last.id if last else "none", trail, last.trigger if last else None, policy)
-    trigger = Trigger.SCANNER_GAP if payload.scanner_gap_detected else payload.trigger
-    return replace(payload, trigger=trigger, reply=last.reply if last else None)
+    if payload.scanner_gap_detected or any(attempt.scanner_gap_detected for attempt in reverts):
+        # The gap is open even where a health failure has since ended its streak.
+        advice = Decision.PIVOT if payload.recommendation is Decision.CONTINUE else payload.recommendation
+        payload = replace(payload, trigger=Trigger.SCANNER_GAP, recommendation=advice)
+    return replace(payload, reply=last.reply if last else None)
 
 
 def _recommend_outside_gap(reverts: Trail, trigger: Trigger | None) -> Decision:

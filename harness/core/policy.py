@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+from harness.core.intervention import Thresholds
 
 
 class Policy(Struct, frozen=True):
@@ -13,3 +15,4 @@ class Policy(Struct, frozen=True):
     journal_ignore: tuple[str, ...] = ()
     on_regression: Literal["revert", "warn"] = "revert"
     health_required: bool = False
+    advise: Thresholds = field(default_factory=Thresholds)

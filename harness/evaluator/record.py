@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.agents.settings import ArchitectSettings
 from harness.core import judge
-from harness.core.attempt import AttemptId, Evaluation, Reengagement, Reply, Withdrawal
+from harness.core.attempt import AttemptId, Evaluation, Reengagement, Reply, Withdrawal, overruled
 from harness.core.evidence import Notice
 from harness.core.names import short_name
 from harness.errors import HarnessError
@@ -72,14 +72,14 @@ def _repeat(history: History, stored: Evaluation, repeat: Evaluation, *, dry_run
                 "attempt_conflict",
                 f"attempt id {stored.attempt.id} is stored with {difference}; give each attempt its own id",
             )
-        return judge.overruled(stored, stored.withdrawn.reason) if stored.withdrawn else stored
+        return overruled(stored, stored.withdrawn.reason) if stored.withdrawn else stored
     if stored.accepted and not dry_run:
         withdrawal = Withdrawal(repeat.time, repeat.reason)
         history.withdraw(stored, withdrawal)
         stored = replace(stored, withdrawn=withdrawal)
     if stored.health.failed:
         return stored
-    return replace(judge.overruled(stored, repeat.reason), health=repeat.health, recorded=not dry_run)
+    return replace(overruled(stored, repeat.reason), health=repeat.health, recorded=not dry_run)
 
 
 def deliver(database: Database, settings: ArchitectSettings, evaluation: Evaluation) -> Evaluation:

@@ -9,7 +9,6 @@ from harness.core import streak
 from harness.core.names import short_name
 from harness.core.streak import Gap, GapStatus, Rejected
 from harness.core.text import listed, one_line
-from harness.report import trails
 from harness.report.morning import moment
 from harness.report.tables import Table, markdown_block, markdown_text
 from harness.report.waivers import Waived, Waivers
@@ -30,10 +29,9 @@ def find(history: History, now: str, target: str | None, *, resolved: bool) -> l
     waivers = Waivers(history, now)
     found = [gap for trail in history.trails_with_gaps() for gap in streak.gaps(trail)]
     fixed = [
-        (attempt.target, rule)
+        (fixed_on, rule)
         for rule in {gap.rule for gap in found}
-        for attempt in history.accepts(None, history.rules.lookup(rule))
-        if not trails.doubts([attempt])
+        for fixed_on in history.targets_fixed(history.rules.lookup(rule))
     ]
     gaps = across_targets([(gap, waivers.of(gap.target, gap.rule)) for gap in found], fixed)
     return sorted(

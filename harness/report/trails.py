@@ -67,5 +67,4 @@ def _ending(trail: Trail) -> tuple[Outcome | None, str]:
 def doubts(trail: Trail) -> tuple[str, ...]:
     """A hollow fix stays on the host, so it casts doubt on the scans of later nights too."""
     kept = next((attempt for attempt in reversed(trail) if attempt.accepted), None)
-    warnings = kept.warnings if kept else ()
-    return tuple(warning.message for warning in warnings if warning.code in ("hollow_pass", "overridden"))
+    return kept.doubts if kept else ()

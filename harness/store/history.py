@@ -5,10 +5,10 @@ from functools import cache
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, true
+from sqlalchemy import ColumnElement, Connection, Row, func, insert, or_, select, true
 
 from harness.core.annotations import Call, Label, Waiver
-from harness.core.attempt import Evaluation, Reply, Withdrawal
+from harness.core.attempt import DOUBTS, Evaluation, Reply, Withdrawal
 from harness.core.document import to_json
 from harness.core.fix import Basis
 from harness.core.names import key_of
@@ -92,6 +92,14 @@ class History:
         """The ACCEPTs that stand, oldest first."""
         accepted = self._load(_of(target, rule) & (attempts.c.verdict == Verdict.ACCEPT.value))
         return [attempt for attempt in accepted if attempt.accepted]
+
+    def targets_fixed(self, rule: KnownRule) -> list[str]:
+        """Where an ACCEPT stands that is neither hollow nor overridden. A fleet has too many to decode."""
+        # Inside a JSON string a quote is escaped, so only a warning's own code can match.
+        doubted = [attempts.c.evaluation.contains(f'"code": "{code}"') for code in DOUBTS]
+        standing = (attempts.c.verdict == Verdict.ACCEPT.value) & withdrawals.c.attempt.is_(None)
+        query = select(attempts.c.target).outerjoin(withdrawals)
+        return list(self._connection.scalars(query.where(_of(None, rule), standing, ~or_(*doubted))))
 
     def attempts(self, target: str | None = None, rule: KnownRule | None = None) -> list[Evaluation]:
         """Oldest first."""

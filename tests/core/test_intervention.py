@@ -147,6 +147,12 @@ def test_the_payload_carries_the_same_advice(cli):
     assert carried.items() <= cli("advise", "--json", rule=RULE).json.items()
 
 
+def test_the_payload_heeds_the_configured_thresholds():
+    configure("advise.ki_floor = 0.5")
+    *_, in_gap = (evaluate(**tried(name)) for name in REJECTED)
+    assert in_gap.reengagement.intervention.type is PROMPT_REFINEMENT
+
+
 def test_a_rule_that_never_failed_needs_no_advice(cli):
     evaluate(**tried("plain"))
     assert cli("advise", "--json", rule=RULE).json["error"]["code"] == "nothing_to_advise"

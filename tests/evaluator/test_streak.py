@@ -170,6 +170,12 @@ def test_failed_health_on_a_repeat_withdraws_the_accept_and_reopens_its_gap(cli)
     assert (len(attempts), stored["verdict"]) == (4, "ACCEPT")
     assert "not healthy" in stored["withdrawn"]["reason"]
     assert statuses(cli, "--all") == ["open"]
+    payload = cli("payload", "--json", rule=RULE).json
+    assert (payload["trigger"], payload["recommendation"], len(payload["attempts"])) == (
+        "scanner_gap",
+        "PIVOT",
+        4,
+    )
 
 
 def test_a_dry_run_shows_what_would_follow_and_records_nothing():
