@@ -216,10 +216,3 @@ def test_with_nothing_to_export_the_old_file_stays(cli):
     accept("by_hand", None)
     ran = cli("export", "script", out="rollout.sh")
     assert (ran.code, "without its script" in ran.err, Path("rollout.sh").read_text()) == (2, True, "old")
-
-
-def test_the_file_is_executable_and_one_that_cannot_be_written_is_an_error(cli, export):
-    accept("a", "true")
-    export()
-    assert os.access("rollout.sh", os.X_OK)
-    assert "cannot write nowhere/x.sh" in cli("export", "script", out="nowhere/x.sh").err

@@ -1,20 +1,15 @@
 """What `export script` and `export ansible` share."""
 
-import os
-import tempfile
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
 
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import Command, config_options, json_option, reading
+from harness.cli.options import FILE, Command, config_options, json_option, reading
 from harness.core.evidence import Notice
 from harness.core.text import counted
-from harness.errors import HarnessError
-from harness.readers.source import expand
 
 if TYPE_CHECKING:
     from harness.export.rollout import Rollout
@@ -25,7 +20,9 @@ def rollout_options(command: Command) -> Command:
         click.option("--target", metavar="NAME", help="Whose fixes, if the history has several targets."),
         click.option("--run", metavar="ID", help="Only the fixes of this run."),
         click.option("--include-doubted", is_flag=True, help="Add hollow and overridden passes."),
-        click.option("--out", type=click.Path(dir_okay=False), metavar="FILE", help="[default: stdout]"),
+        click.option(
+            "--out", type=FILE, metavar="FILE", default="-", help="Where to write it. [default: stdout]"
+        ),
         config_options,
         json_option,
     )
@@ -34,23 +31,27 @@ def rollout_options(command: Command) -> Command:
     return command
 
 
-def planned(
-    *, target: str | None, run: str | None, include_doubted: bool, config: str | None, db: str | None
-) -> "Rollout":
+def export_rollout(
+    render: Callable[["Rollout"], str],
+    own_warnings: Callable[["Rollout"], list[Notice]],
+    *,
+    target: str | None,
+    run: str | None,
+    include_doubted: bool,
+    out: str,
+    config: str | None,
+    db: str | None,
+    as_json: bool,
+) -> None:
     from harness.export.rollout import plan
+    from harness.report import files
 
     settings = configuration.load(config, db)
     with reading(settings) as history:
-        return plan(history, settings, target=target, run=run, doubted=include_doubted)
-
-
-def hand_over(
-    rollout: "Rollout", text: str, warnings: Iterable[Notice], *, out: str | None, mode: int, as_json: bool
-) -> None:
-    warnings = [*rollout.warnings, *warnings]
-    file = None if out in (None, "-") else expand(out)
-    if file:
-        _write(file, text, mode)
+        rollout = plan(history, settings, target=target, run=run, doubted=include_doubted)
+    text, warnings = render(rollout), [*rollout.warnings, *own_warnings(rollout)]
+    if out != "-" or not as_json:
+        files.write(out, text.encode(), sources=[settings.db, config])
     if as_json:
         fixes = [
             {"rule": fix.rule, "attempt": fix.attempt, "run": fix.run, "rebooted": fix.fix.rebooted}
@@ -59,22 +60,5 @@ def hand_over(
         output.show_document(target=rollout.target, fixes=fixes, warnings=warnings, text=text)
         return
     output.warn(warnings)
-    if file:
-        output.note(f"Wrote {counted(len(rollout.fixes), 'fix', 'fixes')} of {rollout.target} to {file}.")
-    else:
-        click.echo(text.encode(), nl=False)  # As bytes: no locale may change a fix.
-
-
-def _write(file: Path, text: str, mode: int) -> None:
-    """All or nothing, since half a script still runs."""
-    try:
-        if file.exists() and not file.is_file():
-            file.write_bytes(text.encode())
-            return
-        with tempfile.TemporaryDirectory(dir=file.resolve().parent) as folder:
-            draft = Path(folder, "draft")
-            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, mode), "wb") as stream:
-                stream.write(text.encode())
-            draft.replace(file.resolve())
-    except OSError as error:
-        raise HarnessError("output_failed", f"cannot write {file}: {error.strerror}") from None
+    if out != "-":
+        output.note(f"Wrote {counted(len(rollout.fixes), 'fix', 'fixes')} of {rollout.target} to {out}.")
