@@ -13,5 +13,9 @@ def installed(name, how, folders=()):
     path = os.pathsep.join(map(str, [*folders, Path(sys.executable).parent, os.environ["PATH"]]))
     if found := shutil.which(name, path=path):
         return found
-    give_up = pytest.fail if os.environ.get("HARNESS_REQUIRE_VM") == "1" else pytest.skip
-    return give_up(f"{name} is missing: {how}")
+    return unavailable(f"{name} is missing: {how}")
+
+
+def unavailable(reason):
+    """Skip the test. CI sets HARNESS_REQUIRE_VM=1, which makes it fail instead."""
+    (pytest.fail if os.environ.get("HARNESS_REQUIRE_VM") == "1" else pytest.skip)(reason)

@@ -14,9 +14,9 @@ from harness.core.attempt import Evaluation
 from harness.core.document import to_json
 from harness.core.text import counted, one_line
 from harness.export.rollout import Rollout, label
-from harness.target.health import _FAILED_UNITS as FAILED_UNITS
-from harness.target.probes import _probe as probe_of
-from harness.target.scripts import _interpreter as interpreter_of
+from harness.target.health import FAILED_UNITS
+from harness.target.probes import probe_of
+from harness.target.scripts import interpreter_of
 from harness.target.settings import CheckSettings
 
 TEMPLATES = Path(__file__).with_name("templates")

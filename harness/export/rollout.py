@@ -90,8 +90,7 @@ def _settings_of(config: Config, name: str) -> TargetSettings:
 def _objection(accept: Evaluation) -> str:
     if accept.fix.script is None:
         return "it was recorded without its script"
-    doubts = (notice.message for notice in accept.warnings if notice.code in ("hollow_pass", "overridden"))
-    return f"{' '.join(doubts).rstrip('.')} (--include-doubted exports it)"
+    return f"{' '.join(accept.doubts).rstrip('.')} (--include-doubted exports it)"
 
 
 def _repeats(fixes: Sequence[Evaluation]) -> Iterator[Notice]:

@@ -26,6 +26,8 @@ class Sqlite:
             # Evidence is sensitive. SQLite gives its -wal and -shm files the mode of this one.
             self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._file.touch(mode=0o600)
+        elif self._file.is_file() and self._file.stat().st_size == 0:  # Made for us, as by mktemp or touch.
+            self._file.chmod(0o600)
         self._switch_to_wal()
 
     def begin(self, connection: Connection, *, write: bool) -> None:

@@ -10,7 +10,7 @@ from harness.target.process import Finished
 from harness.target.settings import HealthSettings
 from harness.target.ssh import Ssh
 
-_FAILED_UNITS = (
+FAILED_UNITS = (
     "[ ! -d /run/systemd/system ] || systemctl list-units --state=failed --plain --no-legend --full"
 )
 _SCANNER_DIGESTS = """
@@ -39,7 +39,7 @@ class Baseline(Struct, frozen=True):
 
 
 def baseline(ssh: Ssh, oscap: str) -> Baseline:
-    units = ssh.require(ssh.shell(_FAILED_UNITS), "list the failed units")
+    units = ssh.require(ssh.shell(FAILED_UNITS), "list the failed units")
     digests = ssh.require(ssh.shell(_SCANNER_DIGESTS, oscap), "find the scanner")
     return Baseline(_units(units), _digests(digests))
 
@@ -51,7 +51,7 @@ def check_health(ssh: Ssh, settings: HealthSettings, oscap: str, before: Baselin
         return checks
     checks += run_checks(settings.check, timeout=settings.timeout, ssh=ssh)
     if before is not None:
-        checks.append(_check_units(ssh.shell(_FAILED_UNITS, timeout=settings.timeout), before))
+        checks.append(_check_units(ssh.shell(FAILED_UNITS, timeout=settings.timeout), before))
         checks.append(_check_scanner(ssh.shell(_SCANNER_DIGESTS, oscap, timeout=settings.timeout), before))
     return checks
 

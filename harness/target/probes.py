@@ -32,7 +32,7 @@ def check_of(name: str, finished: Finished, *, required: bool = True) -> Check:
 
 
 def _run_check(check: CheckSettings, timeout: float, ssh: Ssh | None) -> Check:
-    name, argv = _probe(check)
+    name, argv = probe_of(check)
     run = ssh.run if ssh and check.on == "target" else process.run
     finished = run(argv, timeout=timeout)
     for _ in range(check.retries):
@@ -43,7 +43,7 @@ def _run_check(check: CheckSettings, timeout: float, ssh: Ssh | None) -> Check:
     return check_of(check.name or name, finished, required=check.required)
 
 
-def _probe(check: CheckSettings) -> tuple[str, Sequence[str]]:
+def probe_of(check: CheckSettings) -> tuple[str, Sequence[str]]:
     """A check's default name, and the program that answers it."""
     if check.unit:
         return f"unit {check.unit}", ("systemctl", "is-active", "--", check.unit)

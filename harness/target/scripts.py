@@ -20,7 +20,7 @@ tail -c {_OUTPUT_KEPT} <&6; tail -c {_OUTPUT_KEPT} <&8 >&2; exit $code
 def apply(ssh: Ssh, script: str, timeout: float) -> Finished:
     """Run a script as root. When time is up, it and its children are killed on the host."""
     finished = ssh.run(
-        ["sh", "-c", _RUNNER, "harness", f"{timeout:.3f}", *_interpreter(script)],
+        ["sh", "-c", _RUNNER, "harness", f"{timeout:.3f}", *interpreter_of(script)],
         timeout=timeout + _GRACE_SECONDS,
         stdin=script.encode(errors="replace"),
         root=True,
@@ -28,7 +28,7 @@ def apply(ssh: Ssh, script: str, timeout: float) -> Finished:
     return with_expiry(finished, timeout)
 
 
-def _interpreter(script: str) -> list[str]:
+def interpreter_of(script: str) -> list[str]:
     """A shebang as the kernel reads it: a program and at most one argument."""
     first_line = script.partition("\n")[0].strip()
     return (first_line[2:].split(maxsplit=1) if first_line.startswith("#!") else None) or ["bash"]

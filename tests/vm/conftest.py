@@ -1,7 +1,5 @@
 """One lab VM for the whole session, handed to each test in its pristine state."""
 
-import os
-
 import pytest
 
 from harness.errors import HarnessError
@@ -9,18 +7,13 @@ from harness.lab import folder
 from harness.target.host import Host
 from harness.target.settings import HealthSettings
 from harness.target.snapshots import open_snapshots
+from tests.installed import unavailable
 
 PRISTINE = "pristine"
 
 
 @pytest.fixture(scope="session")
-def unavailable():
-    """Call with the reason why a test cannot run here. CI sets HARNESS_REQUIRE_VM=1, so none skips."""
-    return pytest.fail if os.environ.get("HARNESS_REQUIRE_VM") == "1" else pytest.skip
-
-
-@pytest.fixture(scope="session")
-def booted_lab(tmp_path_factory, unavailable):
+def booted_lab(tmp_path_factory):
     # The name is too long for a socket's path, and has what ssh and QEMU would read as syntax.
     place = tmp_path_factory.mktemp("lab") / f"a lab, 100% {'long ' * 20}name"
     try:

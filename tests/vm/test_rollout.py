@@ -3,6 +3,8 @@
 import shlex
 from pathlib import Path
 
+import pytest
+
 from harness.scap.results import read_results
 from harness.target.host import Host
 from harness.target.settings import CheckSettings, HealthSettings, ScanSettings
@@ -10,6 +12,8 @@ from harness.target.snapshots import open_snapshots
 from tests.export.fixes import accept, play
 from tests.vm import nights
 from tests.vm.conftest import PRISTINE
+
+pytestmark = pytest.mark.vm
 
 REBOOT_DUE = 75
 RULES = (

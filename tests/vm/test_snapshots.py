@@ -19,6 +19,7 @@ from harness.lab import folder, image, qemu
 from harness.target.host import Host
 from harness.target.settings import CommandSettings, HealthSettings, LibvirtSettings
 from harness.target.snapshots import open_snapshots
+from tests.installed import unavailable
 
 pytestmark = pytest.mark.vm
 
@@ -75,7 +76,7 @@ def libvirtd(program, home):
 
 
 @pytest.fixture(scope="module")
-def domain(booted_lab, unavailable):
+def domain(booted_lab):
     """The lab's image again, booted by a real libvirtd."""
     program = shutil.which("libvirtd", path=f"{os.environ['PATH']}:/usr/sbin")
     if not (program and shutil.which("virsh")):
