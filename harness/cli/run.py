@@ -1,4 +1,3 @@
-import signal
 import time
 from datetime import datetime
 
@@ -39,13 +38,14 @@ def run(
     from harness.cli.display import listening
     from harness.loop.fleet import run_targets
     from harness.loop.run import Request
+    from harness.loop.signals import interrupt_on_endings
     from harness.loop.until import deadline
 
     settings = configuration.load(config, db)
     chosen = [settings.configured_target(name) for name in dict.fromkeys(targets)] or settings.targets
     limits = [deadline(until, datetime.now())] if until is not None else []
     limits += [time.time() + settings.run.seconds] if settings.run.seconds else []
-    _interrupt_on_signals()
+    interrupt_on_endings()
     with listening(as_json=as_json, several=len(chosen) > 1) as listener:
         errors = run_targets(
             settings, chosen, Request(rules, min(limits, default=None), dry_run), listener, jobs
@@ -54,12 +54,3 @@ def run(
         raise next(iter(errors.values()))
     if errors:
         raise HarnessError("targets_failed", "; ".join(f"{name}: {error}" for name, error in errors.items()))
-
-
-def _interrupt_on_signals() -> None:
-    """End through a revert. A shell starts background jobs deaf to SIGINT; only nohup's choice stands."""
-    endings = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
-        endings.append(signal.SIGHUP)
-    for ending in endings:
-        signal.signal(ending, signal.default_int_handler)

@@ -39,7 +39,7 @@ def decide(
         reply, by = (may_pivot and _pivot(trail)) or _escalate(trail), BUILT_IN
     else:
         return None
-    return Decided(latest.rule, reply.decision, reply.plan, by, in_gap)
+    return Decided(latest.rule, reply.decision, reply.plan, by, in_gap, latest.number)
 
 
 def _has_had_its_chance(latest: Evaluation, trail: Trail) -> bool:

@@ -139,6 +139,8 @@ class Decided(_Event, frozen=True):
     plan: str | None
     by: str
     in_gap: bool
+    number: int
+    """That of the attempt which it followed."""
 
 
 class Withdrawn(_Event, frozen=True):

@@ -15,6 +15,7 @@ from harness.loop.night import Night
 
 _FINAL = (Outcome.ESCALATED, Outcome.WITHDRAWN)
 """What a resumed run does not take up again."""
+_SCAN_FAULTS = ("scan_failed", "scan_cut_short", "results_unreadable", "results_empty")
 
 
 class Agenda:
@@ -24,6 +25,8 @@ class Agenda:
         self._rules = rules
         self._deadline = deadline
         self._done = {rule for rule, outcome in night.log.state.outcomes.items() if outcome in _FINAL}
+        self._paused: set[str] = set()
+        self._turned_twice: set[str] = set()
         self._applicability_checked_at = len(night.log.state.accepted)
 
     def pending(self) -> list[str]:
@@ -41,13 +44,10 @@ class Agenda:
         return RuleEnded(rule, Outcome.WAIVED, waiver.reason) if waiver else None
 
     def work(self) -> None:
-        log, paused = self._night.log, []
+        log = self._night.log
         for rule in self._in_turn():
-            if self._take_up(rule) is Outcome.PAUSED:
-                paused.append(rule)
-        for rule in paused:  # Their worker may be back by now.
-            if not self._is_over() and self._take_up(rule) is Outcome.PAUSED:
-                break
+            if self._take_up(rule) is Outcome.PAUSED and rule not in self._turned_twice:
+                self._paused.add(rule)
         for rule in self._rules:
             if rule not in log.state.ended:
                 result = self._night.survey.results[rule]
@@ -60,6 +60,7 @@ class Agenda:
             pending = self.pending()
             if not pending or self._lateness(pending[0]):
                 self._queue_newly_applicable()
+                self._queue_paused()
                 pending = self.pending()
             if not pending:
                 return
@@ -75,11 +76,18 @@ class Agenda:
                 ended = episode.work_on(self._night, rule, self._is_over)
             except HarnessError as error:
                 # One rule that the scanner chokes on need not end the night.
-                if error.code not in ("scan_failed", "scan_cut_short") or log.state.diverged:
+                if error.code not in _SCAN_FAULTS or log.state.diverged:
                     raise
                 ended = RuleEnded(rule, Outcome.PAUSED, error.message)
         log.add(ended)
         return ended.outcome
+
+    def _queue_paused(self) -> None:
+        """Each gets a second turn, since its worker may be back by now."""
+        if not self._is_over():
+            self._done -= self._paused
+            self._turned_twice |= self._paused
+            self._paused.clear()
 
     def _queue_newly_applicable(self) -> None:
         """A fix may have installed what other rules check."""
@@ -88,7 +96,12 @@ class Agenda:
         dormant = [rule for rule in dormant if self._is_open(rule)]
         if dormant and accepted > self._applicability_checked_at and not self._is_over():
             self._applicability_checked_at = accepted
-            survey.refresh(dormant)
+            try:
+                survey.refresh(dormant)
+            except HarnessError as error:
+                self._night.log.add(
+                    events.Warned("scan_failed", f"no look for newly applicable rules: {error}")
+                )
 
     def _is_over(self) -> str | None:
         most = self._night.config.run.attempts

@@ -70,7 +70,10 @@ def _check(night: Night, excused: Collection[str]) -> Trouble:
     night.keeper.diverge(events.Diverging("the closing reboot"))
     if unhealthy := complaint_of(trial.reboot(night)):
         return Trouble(unhealthy)
-    scanned = night.survey.as_event(night.survey.scan_profile(), final=True)
+    try:
+        scanned = night.survey.as_event(night.survey.scan_profile(), final=True)
+    except HarnessError as error:
+        return Trouble(error.message)
     guarded = _must_pass(night, len(log.state.accepted)).difference(excused)
     lost = frozenset(rule for rule, result in scanned.results.items() if result.failing and rule in guarded)
     if not lost:
@@ -107,7 +110,7 @@ def _bisect(night: Night, first_seen: Trouble) -> tuple[int, Trouble]:
 def _probe(night: Night, fixes: int, watched: Collection[str]) -> Trouble:
     """Reboot with the first `fixes` fixes."""
     log = night.log
-    assert log.state.good
+    assert log.state.good and log.state.before
     log.working(Phase.BLAME, f"trying a reboot with {fixes} of {len(log.state.accepted)} fixes")
     night.keeper.diverge(events.Diverging("looking for the fix to blame"))
     for accepted in log.state.accepted[log.state.good.fixes : fixes]:
@@ -115,7 +118,10 @@ def _probe(night: Night, fixes: int, watched: Collection[str]) -> Trouble:
     if unhealthy := complaint_of(trial.reboot(night)):
         return Trouble(unhealthy)
     rules = sorted(_must_pass(night, fixes).intersection(watched))
-    outcomes = night.survey.scan(rules).outcomes if rules else {}
+    try:  # With no rule to watch, any one shows whether the scanner still works.
+        outcomes = night.survey.scan(rules or list(log.state.before.results)[:1]).outcomes
+    except HarnessError as error:
+        return Trouble(error.message)
     return Trouble(lost=frozenset(rule for rule in rules if outcomes[rule].failing))
 
 

@@ -28,12 +28,17 @@ def work_on(night: Night, rule: str, run_is_over: Callable[[], str | None]) -> R
     results = night.survey.refresh([rule])
     if not (result := night.survey.results[rule]).failing:
         return RuleEnded(rule, Outcome.CURED, f"an earlier fix turned its result to {result}")
-    began = time.monotonic() - sum(
-        attempt.duration or 0 for attempt in situation_of(night, results, rule).this_run
-    )
+    so_far = situation_of(night, results, rule).this_run
+    began = time.monotonic() - sum(attempt.duration or 0 for attempt in so_far)
+    # A run that broke off may not have got to the architect, or to obeying it.
+    decided = _consult(night, so_far[-1]) if so_far else None
     while True:
         asked_at = time.monotonic()
         situation = situation_of(night, results, rule, spent=asked_at - began)
+        if decided and decided.decision is Decision.ESCALATE:
+            return _left(
+                situation, Outcome.ESCALATED, decided.plan or f"the {decided.by} handed it to a person"
+            )
         if bound := _bound_reached(situation) or run_is_over():
             return _left(situation, Outcome.EXHAUSTED, bound)
         night.log.working(Phase.PROPOSE)
@@ -46,9 +51,7 @@ def work_on(night: Night, rule: str, run_is_over: Callable[[], str | None]) -> R
         evaluation = _try(night, rule, offer, asked_at)
         if evaluation.accepted:
             return RuleEnded(rule, Outcome.FIXED)
-        if (decided := _consult(night, evaluation)) and decided.decision is Decision.ESCALATE:
-            reason = decided.plan or f"the {decided.by} handed it to a person"
-            return _left(situation_of(night, results, rule), Outcome.ESCALATED, reason)
+        decided = _consult(night, evaluation)
 
 
 def situation_of(night: Night, results: Results, rule: str, spent: float = 0.0) -> Situation:
@@ -111,7 +114,9 @@ def _decisions(night: Night, rule: str) -> list[events.Decided]:
 
 def _consult(night: Night, evaluation: Evaluation) -> events.Decided | None:
     """Re-engage the architect. The host is reverted by now, so even a health failure can wait for it."""
-    log, settings = night.log, night.config.architect
+    log, settings, earlier = night.log, night.config.architect, _decisions(night, evaluation.rule)
+    if earlier and earlier[-1].number == evaluation.number:
+        return earlier[-1]
     if settings.configured:
         if evaluation.reengagement:
             log.working(Phase.ARCHITECT)
@@ -121,9 +126,7 @@ def _consult(night: Night, evaluation: Evaluation) -> events.Decided | None:
             log.add(events.Warned(warning.code, warning.message))
     with log.database.read() as history:
         trail = history.recent(log.target, history.rules.lookup(evaluation.rule))
-    decided = escalation.decide(
-        evaluation, trail, _decisions(night, evaluation.rule), can_adapt=bool(night.ladder.adaptive)
-    )
+    decided = escalation.decide(evaluation, trail, earlier, can_adapt=bool(night.ladder.adaptive))
     if decided:
         log.add(decided)
     return decided

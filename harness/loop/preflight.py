@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from harness.core import names, noise
 from harness.core.events import Phase
 from harness.errors import HarnessError
-from harness.loop.keeper import complaint_of, token_prefix
+from harness.loop.keeper import complaint_of
 from harness.loop.night import Night
 from harness.readers.journal import read_entries
 from harness.scap.results import Results
@@ -36,8 +36,7 @@ def require_healthy(night: Night) -> None:
 
 
 def require_unclaimed(night: Night) -> None:
-    token = night.host.read_token()
-    if token and not token.startswith(token_prefix(night.log.id)):
+    if night.keeper.is_claimed_by_another():
         raise HarnessError(
             "target_busy",
             f"{night.log.target} is in the middle of a run that this history does not have open. Let that "

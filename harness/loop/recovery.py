@@ -11,18 +11,26 @@ from harness.loop.keeper import complaint_of
 from harness.loop.night import Night
 
 
+def resume(night: Night) -> None:
+    """Settle, and restore a host that has fallen ill since: a power cut is a reboot."""
+    was_in_mid_step = night.log.state.diverged
+    settle(night)
+    if night.log.state.good and not was_in_mid_step and (complaint := complaint_of(night.keeper.health())):
+        night.log.add(events.Diverging(f"found not healthy ({complaint})"))
+        night.keeper.revert()
+
+
 def settle(night: Night) -> None:
     """Revert what has no verdict, and recheck an ACCEPT whose snapshot was not yet saved."""
     log, keeper = night.log, night.keeper
-    if unsaved := log.state.unsaved:
-        if fault := _fault_of(night, unsaved.rule):
-            log.withdraw(
-                unsaved, f"The run broke off before the fix was saved, and on a second look {fault}."
-            )
-        else:
-            keeper.save(len(log.state.accepted))
-    # The revert comes before its record, so that a history that cannot be written never holds it up.
-    if log.state.diverged:
+    unsaved = log.state.unsaved
+    # A revert comes before its record, so that a history that cannot be written never holds it up.
+    if unsaved and (fault := _fault_of(night, unsaved.rule)):
+        keeper.revert()
+        log.withdraw(unsaved, f"The run broke off before the fix was saved, and on a second look {fault}.")
+    elif unsaved:
+        keeper.save(len(log.state.accepted))
+    elif log.state.diverged:
         keeper.revert()
     close_undecided(night)
 

@@ -10,7 +10,7 @@ from harness.config import DEFAULT_TARGET, Config
 from harness.core import events, names
 from harness.core.run import tally
 from harness.errors import HarnessError
-from harness.loop import closing, lock, preflight, recovery
+from harness.loop import closing, lock, preflight, recovery, signals
 from harness.loop.agenda import Agenda
 from harness.loop.keeper import Keeper
 from harness.loop.log import Listener, Log
@@ -56,18 +56,35 @@ def run_target(config: Config, target: TargetSettings, request: Request, listene
                 return
             if previous and _is_resumable(earlier := night_of(previous)):
                 night = earlier
-            try:
-                _run(night, rules, request.deadline)
-            except BaseException as error:
-                _break_off(night, error)
-                raise
+            go(night, rules, request.deadline)
+
+
+def go(night: Night, rules: Sequence[str], deadline: float | None) -> None:
+    """Start or resume a run, and see that the host is in a saved state however it ends."""
+    if night.log.state.started:
+        _require_no_other_claim(night)
+    try:
+        _run(night, rules, deadline)
+    except BaseException as error:
+        with signals.ignored():
+            _break_off(night, error)
+        raise
+
+
+def _require_no_other_claim(night: Night) -> None:
+    """Our old snapshot must not be restored over another run's work."""
+    try:
+        preflight.require_unclaimed(night)
+    except HarnessError as error:
+        if error.code == "target_busy":  # A host that does not answer is just what a resume is for.
+            raise
 
 
 def _run(night: Night, rules: Sequence[str], deadline: float | None) -> None:
     log, keeper = night.log, night.keeper
     if log.state.started:
         log.add(events.Resumed())
-        recovery.settle(night)
+        recovery.resume(night)
     preflight.require_healthy(night)
     preflight.require_unclaimed(night)
     if log.state.good:
@@ -133,7 +150,8 @@ def _break_off(night: Night, error: BaseException) -> None:
 
 
 def _finish(night: Night, summary: str) -> None:
-    night.host.remove_token()
+    if not night.keeper.is_claimed_by_another():
+        night.host.remove_token()
     night.log.add(_finished(night, summary))
     night.keeper.drop_all_but()
 

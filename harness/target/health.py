@@ -1,5 +1,6 @@
 """The health checks that every target gets, and what to collect when they fail."""
 
+import time
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -27,6 +28,7 @@ show sshd -t
 show ss -ltn
 show df -hl
 """
+_RESTART_SECONDS = 10
 _DIAGNOSTICS_CAP = 1 << 15
 
 
@@ -75,8 +77,7 @@ def _check_access(ssh: Ssh, timeout: float) -> list[Check]:
 
     login = root = become_root()
     if not root.ok:
-        # Tell the two apart, which also forgives an sshd that was just restarting.
-        login = ssh.run(["true"], timeout=timeout, fresh=True)
+        login = _patient_login(ssh, timeout)
         if not login.ok:
             return [check_of("login", login)]
         root = become_root()
@@ -85,6 +86,16 @@ def _check_access(ssh: Ssh, timeout: float) -> list[Check]:
         _compared("login", login, ""),
         _compared("sudo", root, "" if uid == "0" else f"commands run as user {uid}, and not as root"),
     ]
+
+
+def _patient_login(ssh: Ssh, timeout: float) -> Finished:
+    """`systemctl reload ssh` returns before sshd listens again, so only a denial is final at once."""
+    deadline = time.monotonic() + min(timeout, _RESTART_SECONDS)
+    while True:
+        login = ssh.run(["true"], timeout=timeout, fresh=True)
+        if login.ok or "Permission denied" in login.output or time.monotonic() >= deadline:
+            return login
+        time.sleep(1)
 
 
 def _check_units(listed: Finished, before: Baseline) -> Check:

@@ -15,6 +15,7 @@ rm -r "$folder"; cd /; umask 022; export DEBIAN_FRONTEND=noninteractive
 {{ (exec timeout -s KILL "$@" /dev/fd/9 </dev/null >&5 2>&7 5>&- 6<&- 7>&- 8<&-); code=$?; }} 2>/dev/null
 tail -c {_OUTPUT_KEPT} <&6; tail -c {_OUTPUT_KEPT} <&8 >&2; exit $code
 """
+_WAIT = "while grep -qsxz '/dev/fd/[9]' /proc/[0-9]*/cmdline; do sleep 1; done"
 
 
 def apply(ssh: Ssh, script: str, timeout: float) -> Finished:
@@ -25,6 +26,10 @@ def apply(ssh: Ssh, script: str, timeout: float) -> Finished:
         stdin=script.encode(errors="replace"),
         root=True,
     )
+    if finished.code is None and not finished.timed_out:
+        # The script outlives a dropped connection, and must not be judged while it is still at work.
+        ssh.disconnect()
+        ssh.shell(_WAIT, timeout=max(timeout - finished.seconds, 0) + _GRACE_SECONDS)
     return with_expiry(finished, timeout)
 
 

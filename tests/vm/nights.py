@@ -49,15 +49,17 @@ def content(*rules):
           <oval:schema_version>5.11.2</oval:schema_version><oval:timestamp>2026-01-01T00:00:00</oval:timestamp>
         </generator>{sections}</oval_definitions>"""
     )
-    platforms = (
-        parts["platforms"] and f"<c:platform-specification>{parts['platforms']}</c:platform-specification>"
-    )
     Path("xccdf.xml").write_text(
-        f"""<Benchmark xmlns="http://checklists.nist.gov/xccdf/1.2" xmlns:c="http://cpe.mitre.org/language/2.0"
-          id="xccdf_org.example_benchmark_night" resolved="1"><status>draft</status>{platforms}
+        f"""<Benchmark xmlns="http://checklists.nist.gov/xccdf/1.2"
+          id="xccdf_org.example_benchmark_night" resolved="1"><status>draft</status>
         <version>1</version>{parts["rules"]}</Benchmark>"""
     )
     subprocess.run(["oscap", "ds", "sds-compose", "xccdf.xml", "content.xml"], check=True)
+    if parts["platforms"]:
+        Path("cpe-oval.xml").write_text(Path("oval.xml").read_text())
+        dictionary = f'<cpe-list xmlns="http://cpe.mitre.org/dictionary/2.0">{parts["platforms"]}</cpe-list>'
+        Path("night-cpe-dictionary.xml").write_text(dictionary)
+        subprocess.run(["oscap", "ds", "sds-add", "night-cpe-dictionary.xml", "content.xml"], check=True)
 
 
 def _markup(rule, number, needed):
@@ -95,11 +97,10 @@ def _markup(rule, number, needed):
     if needed:
         yield (
             "platforms",
-            f"""<c:platform id="p{number}"><c:logical-test operator="AND" negate="false">
-            <c:check-fact-ref system="{OVAL}" href="oval.xml" id-ref="oval:night:def:{needed}"/>
-            </c:logical-test></c:platform>""",
+            f"""<cpe-item name="cpe:/a:example:p{number}"><title>p</title>
+            <check system="{OVAL}" href="cpe-oval.xml">oval:night:def:{needed}</check></cpe-item>""",
         )
-    platform = f'<platform idref="#p{number}"/>' if needed else ""
+    platform = f'<platform idref="cpe:/a:example:p{number}"/>' if needed else ""
     fix = f'<fix system="urn:xccdf:fix:script:sh">{escape(rule["fix"])}</fix>' if rule.get("fix") else ""
     yield (
         "rules",

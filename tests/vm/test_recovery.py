@@ -116,7 +116,7 @@ def test_ctrl_c_reverts_at_once_and_an_unsaved_accept_that_has_gone_bad_is_withd
         kill_in(process, "save", event="attempt_begun")
     host.apply("systemctl stop nginx", 60)
     with nights.running() as process:
-        nights.wait_for(process, event="reverted")
+        nights.wait_for(process, event="withdrawn")
     assert "nginx" in nights.attempts("first")[-1]["withdrawn"]["reason"]
     assert not exists(host, "/etc/first.conf")
 

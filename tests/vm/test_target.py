@@ -96,6 +96,11 @@ def test_a_lost_connection_is_no_exit_code(host):
     assert sh(host, "echo back") == "back\n"
 
 
+def test_a_fix_that_cuts_the_connection_is_waited_for(host):
+    host.apply("pkill -u lab sshd; sleep 4; touch /etc/finished", 60)
+    assert host.apply("test -e /etc/finished", 60).ok
+
+
 def test_everything_works_on_a_hardened_and_noisy_host(host):
     baseline = host.baseline()
     sh(host, HARDEN)
