@@ -14,7 +14,7 @@ demo: install ## Show the main job on the fixtures.
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh fixtures/openscap/demo.sh
 
 test: $(VENV)/.dev ## Run every test. Those that need a missing program skip, and name it.
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-quick: $(VENV)/.dev ## Run the tests that need no VM.
 	$(BIN)/pytest -n auto -m 'not vm' $(ARGS)

@@ -33,3 +33,8 @@ def cli(capsys):
         return Ran(code, *capsys.readouterr())
 
     return call
+
+
+def pytest_collection_modifyitems(items):
+    """The VM tests are long and go first, so that the short ones can even out two processes at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("vm") is None)

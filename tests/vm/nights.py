@@ -165,6 +165,12 @@ def wait_for(process, **members):
     raise AssertionError(f"the run ended without {members}: {seen[-5:]}")
 
 
+def run_up_to_closing():
+    """A run without its closing reboot, which takes a minute and is tested elsewhere."""
+    with running() as process:
+        return wait_for(process, event="diverging", purpose="the closing reboot")
+
+
 def attempts(name=None):
     return spawn("history", "--json", *(["--rule", name] if name else [])).json["attempts"]
 
@@ -174,6 +180,7 @@ def modes(name):
 
 
 def outcomes(events):
-    """How the last run among these events left each rule, by short name."""
-    finished = [event for event in events if event.get("event") == "finished"][-1]
-    return {rule.removeprefix(full("")): outcome for rule, outcome in finished["outcomes"].items()}
+    """How these events leave each rule, by short name."""
+    ended = {event["rule"]: event["outcome"] for event in events if event.get("event") == "rule_ended"}
+    ended = next((event["outcomes"] for event in events if event.get("event") == "finished"), ended)
+    return {rule.removeprefix(full("")): outcome for rule, outcome in ended.items()}

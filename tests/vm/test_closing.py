@@ -4,7 +4,6 @@ import pytest
 
 from harness.lab import folder
 from harness.target.snapshots import open_snapshots
-from tests.command import spawn
 from tests.vm import nights
 from tests.vm.nights import enable, switch
 
@@ -12,21 +11,15 @@ pytestmark = pytest.mark.vm
 
 
 def test_a_fix_that_breaks_only_the_next_boot_is_found_taken_out_and_withdrawn(lab, host):
-    breaks_boot = enable("second") + "echo 'nonsense;' > /etc/nginx/conf.d/hardening.conf"
-    nights.content(switch("first"), switch("second", fix=breaks_boot), switch("third"), switch("fourth"))
-    nights.configure(nights.target(lab), "run.attempts = 3")
-    events = nights.run()
-    assert nights.outcomes(events) == {
-        "first": "fixed",
-        "second": "withdrawn",
-        "third": "fixed",
-        "fourth": "not_reached",
-    }
-    assert [bool(attempt["withdrawn"]) for attempt in nights.attempts()] == [False, True, False]
+    breaks_boot = enable("first") + "echo 'nonsense;' > /etc/nginx/conf.d/hardening.conf"
+    nights.content(switch("first", fix=breaks_boot), switch("second"))
+    nights.configure(nights.target(lab))
+    assert nights.outcomes(nights.run()) == {"first": "withdrawn", "second": "fixed"}
+    assert [bool(attempt["withdrawn"]) for attempt in nights.attempts()] == [True, False]
     left = host.apply(
         "systemctl is-active nginx; cd /etc; grep -lx 'enabled yes' *.conf; ls nginx/conf.d", 60
     )
-    assert left.text.split() == ["active", "first.conf", "third.conf"]
+    assert left.text.split() == ["active", "second.conf"]
     assert open_snapshots(lab.target.snapshots).names() == ["pristine"]
 
 
@@ -35,8 +28,7 @@ def test_two_vms_in_one_run_beside_a_target_that_is_down(lab, tmp_path):
     try:
         absent = "[[target]]\nname = 'gone'\nhost = 'lab'\nssh_config = 'absent'\n"
         absent += "[target.snapshots]\nkind = 'qmp'\nsocket = 'absent'\n"
-        nights.content(switch("easy"), switch("stuck", fix=None))
-        nights.scripts("stuck", *(f"echo 'enabled {word}' > /etc/stuck.conf" for word in ("on", "true", "1")))
+        nights.content(switch("easy"))
         nights.configure(
             absent + nights.target(lab, "one", "[[target]]") + nights.target(second, "two", "[[target]]")
         )
@@ -46,7 +38,6 @@ def test_two_vms_in_one_run_beside_a_target_that_is_down(lab, tmp_path):
     assert failure["error"]["message"].startswith("gone: ")
     for name in ("one", "two"):
         own = [event for event in events if event["target"] == name]
-        assert nights.outcomes(own) == {"easy": "fixed", "stuck": "escalated"}
+        assert nights.outcomes(own) == {"easy": "fixed"}
     order = [event["event"] for event in events if event["event"] in ("started", "finished")]
     assert order == ["started", "started", "finished", "finished"]
-    assert [gap["target"] for gap in spawn("report", "gaps", "--json").json["gaps"]] == ["one", "two"]

@@ -49,8 +49,8 @@ def boot_id(host):
 def test_each_export_brings_a_fresh_vm_to_where_the_run_ended(lab, cli):
     nights.content(*RULES)
     nights.configure(nights.target(lab), workers=("vendor",))
-    [closing] = [event["results"] for event in nights.run() if event.get("final")]
-    assert list(closing.values()) == ["pass", "pass", "fail"]
+    outcomes = nights.outcomes(nights.run_up_to_closing())
+    assert list(outcomes.values()) == ["fixed", "fixed", "unfixed"]
     assert (
         cli("export", "script", out="rollout.sh").code
         == cli("export", "ansible", out="rollout.yml").code
@@ -74,7 +74,7 @@ def test_each_export_brings_a_fresh_vm_to_where_the_run_ended(lab, cli):
             roll_out()
             assert host.reconnect() and boot_id(host) != first_boot
             assert [check for check in host.check_health(baseline) if not check.ok] == []
-            assert read_results(host.scan()).outcomes == closing
+            assert list(read_results(host.scan()).outcomes.values()) == ["pass", "pass", "fail"]
 
 
 def test_a_newly_failed_unit_stops_a_rollout_however_often_it_is_run(host, cli):

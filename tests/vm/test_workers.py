@@ -73,7 +73,7 @@ def test_a_night_with_a_program_and_a_model(lab, host):
             f"[[worker]]\nkind = 'chat'\nurl = '{url}'\nmodel = 'stub'\nbackoff = 0.01\n"
         )
         nights.configure(nights.target(lab), f"run.rule_attempts = 15\n{workers}", workers=())
-        events = nights.run()
+        events = nights.run_up_to_closing()
 
     assert nights.outcomes(events) == {
         "heedful": "fixed",
