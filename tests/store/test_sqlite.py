@@ -40,3 +40,10 @@ def test_a_file_that_is_no_database_is_left_untouched(cli):
     evaluation, listing = evaluate(**tried("plain")), cli("history")
     assert (evaluation.exit_code, warnings_of(evaluation)) == (0, ["not_recorded"])
     assert (listing.code, "not a database" in listing.err, DB.read_bytes()) == (2, True, content)
+
+
+def test_an_empty_file_made_beforehand_becomes_private_too():
+    Path("made.db").touch()
+    Path("made.db").chmod(0o644)
+    assert evaluate(**tried("quoted", db="made.db")).recorded
+    assert stat.S_IMODE(Path("made.db").stat().st_mode) == 0o600
