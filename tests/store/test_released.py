@@ -1,4 +1,4 @@
-"""A history that a release wrote opens, whole, in this one. Never edit the dumps; add one for each release."""
+"""A history that a release wrote opens, whole, in this one. Add a dump for each release; never edit one."""
 
 import json
 import sqlite3
