@@ -33,6 +33,7 @@ check-model: $(VENV)/.dev $(MODELS)/smollm2.gguf ## Run chat against a real smal
 
 bench: $(VENV)/.dev ## Measure evaluate against oscap-report. ARGS names the results file.
 	$(BIN)/pip install --quiet openscap-report
+	$(BIN)/python -m compileall -q harness
 	$(BIN)/python -m tests.benchmarks.evaluate $(ARGS)
 
 bench-history: $(VENV)/.dev ## Measure the commands on a history of 100,000 attempts.
@@ -51,6 +52,7 @@ fixtures: ## Remake the fixtures with oscap and journalctl.
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/python -m compileall -q harness
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.installed

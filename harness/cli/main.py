@@ -1,5 +1,6 @@
 """The `harness` command, and the one place where errors become exit codes."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -51,6 +52,9 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    # Loading SQLAlchemy makes many objects and no garbage. Searching them for some, as they are made and
+    # again at exit, would take a fifth of an `evaluate`.
+    gc.set_threshold(200_000)
     if os.environ.get("_HARNESS_COMPLETE", "").endswith("_complete"):
         from harness.cli import completion
 
@@ -61,4 +65,5 @@ def main() -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
         code = BROKEN_PIPE
+    gc.freeze()
     sys.exit(code)

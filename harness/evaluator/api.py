@@ -91,11 +91,17 @@ def evaluate(
         seen = replace(seen, journal=noise, warnings=warnings)
 
     evaluation = faults.settle(judge.judge(evidence_of(seen, policy), policy))
+    aliases = seen.aliases
+    del seen  # Free the scan, which is large, before a new history has Alembic loaded.
+    return _enter(evaluation, settings, aliases, _given(attempt_id), dry_run=dry_run)
+
+
+def _enter(
+    evaluation: Evaluation, settings: Config, aliases: Sequence[str], attempt_id: str | None, *, dry_run: bool
+) -> Evaluation:
     patience = _REVERT_PATIENCE_SECONDS if evaluation.health.failed else math.inf
     with Database(settings.db, min(settings.history.timeout, patience)) as database:
-        evaluation = record(
-            database, evaluation, aliases=seen.aliases, attempt_id=_given(attempt_id), dry_run=dry_run
-        )
+        evaluation = record(database, evaluation, aliases=aliases, attempt_id=attempt_id, dry_run=dry_run)
         may_send = evaluation.recorded and not dry_run and not evaluation.health.failed
         if may_send and settings.architect.configured:
             evaluation = deliver(database, settings.architect, evaluation)

@@ -1,5 +1,6 @@
 """Opening the history, and its transactions."""
 
+import gc
 import re
 import sqlite3
 from collections.abc import Iterator
@@ -112,6 +113,7 @@ class Database:
 
     def _upgrade(self) -> None:
         self._backend.prepare()
+        gc.collect()  # A cycle in lxml holds on to a scan that has served. Alembic can have its memory.
         import alembic.command  # noqa: F401 (slow to import, so not while others wait for the lock)
 
         with self._transaction(write=True) as connection:
