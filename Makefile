@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+PEER := $(VENV)/peer
 MODELS := .models
 
 .PHONY: help install demo test test-quick lint check-install check-model bench bench-history bench-slicing lab fixtures
@@ -31,10 +32,9 @@ check-install: $(VENV)/.dev ## Run the demo outside the checkout, from a wheel a
 check-model: $(VENV)/.dev $(MODELS)/smollm2.gguf ## Run chat against a real small model. Needs llama-server.
 	HARNESS_GGUF=$(MODELS)/smollm2.gguf $(BIN)/pytest -s tests/models/check_chat.py $(ARGS)
 
-bench: $(VENV)/.dev ## Measure evaluate against oscap-report. ARGS names the results file.
-	$(BIN)/pip install --quiet openscap-report
+bench: $(VENV)/.dev $(PEER)/bin/oscap-report ## Measure evaluate against oscap-report. ARGS names the results file.
 	$(BIN)/python -m compileall -q harness
-	$(BIN)/python -m tests.benchmarks.evaluate $(ARGS)
+	PATH="$(CURDIR)/$(PEER)/bin:$$PATH" $(BIN)/python -m tests.benchmarks.evaluate $(ARGS)
 
 bench-history: $(VENV)/.dev ## Measure the commands on a history of 100,000 attempts.
 	$(BIN)/python -m tests.benchmarks.history $(ARGS)
@@ -64,3 +64,8 @@ $(MODELS)/smollm2.gguf:
 	$(MODELS)/venv/bin/pip install --quiet gguf huggingface_hub numpy safetensors
 	$(MODELS)/venv/bin/python tests/models/convert.py HuggingFaceTB/SmolLM2-135M-Instruct $@.part
 	mv $@.part $@
+
+# An environment of its own, because it installs a package named `tests`.
+$(PEER)/bin/oscap-report:
+	$(PYTHON) -m venv $(PEER)
+	$(PEER)/bin/pip install --quiet --disable-pip-version-check openscap-report

@@ -1,6 +1,6 @@
 """Whole-process time and memory of `harness evaluate` beside `oscap-report -f JSON`, and of a large file.
 
-python -m tests.benchmarks.evaluate [ARF [RULE]]
+make bench [ARGS="ARF [RULE]"]
 """
 
 import copy
@@ -52,6 +52,8 @@ def enlarged(arf, times):
 def main(source=CORPUS / "vm" / "before.xml.xz", rule="sshd_disable_root_login"):
     from harness.readers.source import read_bytes
 
+    if not Path(source).exists():
+        raise SystemExit('Name an ARF and a rule that fails in it: make bench ARGS="arf.xml RULE"')
     arf = read_bytes(source, limit=1 << 30, code="results_unreadable")
     with tempfile.TemporaryDirectory() as folder:
         files = {"arf.xml": arf, "large.xml": enlarged(arf, 10), "fix.sh": FIX.encode()}
@@ -69,7 +71,7 @@ def main(source=CORPUS / "vm" / "before.xml.xz", rule="sshd_disable_root_login")
             "fix.sh",
         ]
         commands = {
-            "oscap-report -f JSON": lambda _: [BIN / "oscap-report", "-f", "JSON", "arf.xml"],
+            "oscap-report -f JSON": lambda _: ["oscap-report", "-f", "JSON", "arf.xml"],
             "evaluate": lambda _: [*evaluate, "--results", "arf.xml"],
             "evaluate, new history": lambda round_: [
                 *evaluate,
