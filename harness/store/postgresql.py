@@ -47,7 +47,7 @@ class Postgresql:
         except ImportError:
             raise HarnessError(
                 "history_unavailable",
-                "a history on PostgreSQL needs its driver: pip install 'remediation-harness[postgresql]'",
+                "a history on PostgreSQL needs its driver: pip install 'psycopg[binary]'",
             ) from None
         event.listen(self.engine, "before_cursor_execute", _spell_out_nul, retval=True)
 

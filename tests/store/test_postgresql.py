@@ -39,7 +39,7 @@ def test_truncating_is_refused_too(shared):
 def test_a_missing_driver_is_named(cli, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     ran = cli("history", db=f"postgresql:///history?host={tmp_path}")
-    assert (ran.code, "remediation-harness[postgresql]" in ran.err) == (2, True)
+    assert (ran.code, "psycopg[binary]" in ran.err) == (2, True)
 
 
 @pytest.mark.parametrize(
