@@ -120,7 +120,7 @@ class History:
         return self._load(among & (attempts.c.id == prefix)) or self._load(among & starts)
 
     def trails(self, target: str | None = None) -> Iterator[list[Evaluation]]:
-        """The whole trail of each target and rule, one at a time."""
+        """The whole trail of each target and rule, one at a time, numbered as it was recorded."""
         return self._trails(_of(target, None))
 
     def trails_with_gaps(self, target: str | None = None) -> Iterator[list[Evaluation]]:
@@ -131,9 +131,9 @@ class History:
         names = select(attempts.c.target, attempts.c.name_key).where(where)
         rows = self._connection.execute(names.distinct()).all()
         for target_name, rule in dict.fromkeys((row.target, self.rules.lookup(row.name_key)) for row in rows):
-            yield self.attempts(target_name, rule)
+            yield self._load(_of(target_name, rule), renumber=False)
 
-    def _load(self, where: ColumnElement[bool]) -> list[Evaluation]:
+    def _load(self, where: ColumnElement[bool], *, renumber: bool = True) -> list[Evaluation]:
         joined = attempts.outerjoin(withdrawals).outerjoin(deliveries)
         columns = (
             attempts.c.seq,
@@ -148,14 +148,16 @@ class History:
         lookup = cache(self.rules.lookup)
         loaded = [(row.seq, _evaluation(row)) for row in rows.all()]
         return [
-            attempt if attempt.scan.result else self._linked(attempt, seq, lookup(attempt.rule))
+            attempt
+            if attempt.scan.result
+            else self._linked(attempt, seq, lookup(attempt.rule), renumber=renumber)
             for seq, attempt in loaded
         ]
 
-    def _linked(self, attempt: Evaluation, seq: int, rule: KnownRule) -> Evaluation:
+    def _linked(self, attempt: Evaluation, seq: int, rule: KnownRule, *, renumber: bool) -> Evaluation:
         """An attempt that came without results, under the rule that its name has since been linked to."""
-        if attempt.rule == rule.id or attempt.attempt is None:
-            return attempt
+        if attempt.rule == rule.id or attempt.attempt is None or not renumber:
+            return replace(attempt, rule=rule.id)
         up_to_it = _of(attempt.target, rule) & (attempts.c.seq <= seq)
         number = self._connection.execute(select(func.count()).where(up_to_it)).scalar_one()
         return replace(attempt, rule=rule.id, attempt=replace(attempt.attempt, number=number))
