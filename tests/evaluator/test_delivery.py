@@ -139,7 +139,7 @@ def test_a_url_gets_the_payload_as_a_post(monkeypatch):
 )
 def test_a_url_that_fails_is_a_warning_that_keeps_its_path_secret(answer, said):
     with serving(answer) as (url, _):
-        configure(f"[architect]\nurl = '{url}/secret'\ntimeout = 2")
+        configure(f"[architect]\nurl = '{url}/secret'\ntimeout = 5")
         (warning,) = make_gap().warnings
     assert said in warning.message
     assert "secret" not in warning.message

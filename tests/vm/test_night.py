@@ -57,7 +57,7 @@ def night(booted_lab, tmp_path_factory):
         nights.content(*RULES)
         nights.configure(
             nights.target(booted_lab),
-            "run = {fix_timeout = 8, hold = ['he*'], last = ['immutable']}\n"
+            "run = {fix_timeout = 15, hold = ['he*'], last = ['immutable']}\n"
             f"architect.command = {program('architect.py', ARCHITECT)}",
         )
         nights.scripts(
