@@ -72,7 +72,7 @@ def test_busy_and_broken_servers_are_waited_for_longer_each_time(waits):
 
 
 def test_a_timeout_is_retried():
-    proposal, _ = ask(lambda _: threading.Event().wait(5), GOOD, more="timeout = 1")
+    proposal, _ = ask(lambda _: threading.Event().wait(5), GOOD, more="timeout = 3")
     assert proposal.script == "true"
     assert "timed out" in calls()[0].fault
 

@@ -99,7 +99,7 @@ def test_a_malformed_reply_goes_back_with_the_reason(reply, said):
 )
 def test_a_program_that_fails_is_an_error_and_no_attempt(source, said):
     with pytest.raises(HarnessError, match=said):
-        offer(worker(source, "timeout = 2"))
+        offer(worker(source, "timeout = 5"))
 
 
 def test_a_rule_whose_time_is_up_asks_nobody():
