@@ -55,6 +55,7 @@ def test_a_url_is_healthy_unless_its_status_is_an_error(site):
     assert "404" in check(url=f"{site}/missing").detail
 
 
+@pytest.mark.skipif(not shutil.which("ssh"), reason="apt-get install openssh-client")
 def test_only_local_checks_work_when_the_target_is_out_of_reach():
     Path("ssh_config").write_text("ProxyCommand false\n")
     with Ssh(TargetSettings(host="unreachable", ssh_config=Path("ssh_config"))) as ssh:

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 _ADDRESS = r"(?:/(?:[^/\\\n]|\\.)*+/[IM]*|\\[|#,%@][^|#,%@\n]*+[|#,%@]|[0-9$~+]++)"
 _HEAD = re.compile(rf"[\s;]*+({_ADDRESS}?)(?:\s*+,\s*+({_ADDRESS}))?\s*+(!?)\s*+(.)", re.DOTALL)
-_SUBSTITUTION = re.compile(r"([^\\\n])((?:\\.|(?!\1).)*+)\1((?:\\.|(?!\1).)*+)\1(\w*)", re.DOTALL)
+# Atomic groups, since Python before 3.11.5 gets a possessive repeat of a lookahead wrong.
+_SUBSTITUTION = re.compile(r"([^\\\n])((?>(?:\\.|(?!\1).)*))\1((?>(?:\\.|(?!\1).)*))\1(\w*)", re.DOTALL)
 _TEXT = re.compile(r"[ \t]*+(?:\\\n|\\(?!\\))?((?:\\.|[^\n])*+)", re.DOTALL)
 _FILE = re.compile(r"([^\n]*)")
 _ARGUMENT = re.compile(r"([^;\n}]*)")
