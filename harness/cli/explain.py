@@ -12,7 +12,8 @@ from harness.explain import explain as explain_rule
 from harness.explain import hollow_pass
 from harness.readers.script import read_script
 from harness.readers.shell import changes_of
-from harness.scap.results import Results, RuleResult, read_results
+from harness.scap.results import Results, read_results
+from harness.scap.rule_results import RuleResult
 
 
 @click.command()

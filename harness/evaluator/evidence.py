@@ -16,7 +16,8 @@ from harness.core.policy import Policy
 from harness.core.secrets import mask
 from harness.core.text import clip, clip_middle, one_line
 from harness.readers import shell
-from harness.scap.results import Results, RuleResult
+from harness.scap.results import Results
+from harness.scap.rule_results import RuleResult
 
 _OUTPUT_LIMIT = 8000
 

@@ -17,7 +17,8 @@ from harness.explain.reach import Footprint, footprint_of
 from harness.explain.seen import approach_of
 from harness.explain.telling import explanation_of, explanation_of_fault
 from harness.explain.wording import listed, visible
-from harness.scap.results import Results, RuleResult
+from harness.scap.results import Results
+from harness.scap.rule_results import RuleResult
 
 __all__ = ["Footprint", "doubtful_pass", "explain", "footprint", "hollow_pass", "scan_approach"]
 

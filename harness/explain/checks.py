@@ -7,7 +7,8 @@ from msgspec import Struct
 from harness.explain.variables import Part, behind
 from harness.scap.oval import Node, Object, Test, Variable
 from harness.scap.oval_report import OvalReport
-from harness.scap.results import CheckRef, Results, RuleResult
+from harness.scap.results import Results
+from harness.scap.rule_results import CheckRef, RuleResult
 
 FIXED_FACTS = ("family", "uname", "variable")
 """The types of object that read nothing which a fix could change."""

@@ -21,7 +21,8 @@ from harness.explain.things import remark_on_things
 from harness.explain.variables import settings_of
 from harness.explain.wording import clip, listed, quote, visible
 from harness.scap.oval import Definition, Test
-from harness.scap.results import Results, RuleResult
+from harness.scap.results import Results
+from harness.scap.rule_results import RuleResult
 
 _MOST_CULPRITS = 40
 

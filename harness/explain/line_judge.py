@@ -9,7 +9,8 @@ from harness.explain.goal import Goal, flagged_pattern, pattern_of
 from harness.explain.patterns import compiled
 from harness.explain.repairs import why_missed
 from harness.explain.wording import quote
-from harness.scap.results import Results, RuleResult
+from harness.scap.results import Results
+from harness.scap.rule_results import RuleResult
 
 _LONGEST_LINE = 4000
 

@@ -15,7 +15,8 @@ from harness.explain.layout import lay_out
 from harness.explain.remark import Remark
 from harness.explain.wording import clip, quote, visible
 from harness.scap.oval import Outcome
-from harness.scap.results import Results, RuleResult
+from harness.scap.results import Results
+from harness.scap.rule_results import RuleResult
 
 MOST_FINDINGS = 50
 _LONGEST_FIELD = 4000

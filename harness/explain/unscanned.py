@@ -5,7 +5,8 @@ from harness.explain.remark import Remark
 from harness.explain.wording import listed, quote, sentence, visible
 from harness.scap.oval import Outcome
 from harness.scap.platforms import Platform
-from harness.scap.results import Results, RuleResult
+from harness.scap.results import Results
+from harness.scap.rule_results import RuleResult
 
 _OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
 _SCRIPT = "http://open-scap.org/page/SCE"

@@ -1,21 +1,19 @@
 """Scan results from any container: ARF, an XCCDF 1.1 or 1.2 Benchmark, or a bare TestResult."""
 
 import hashlib
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-
-from msgspec import Struct
 
 from harness.core import names
 from harness.core.evidence import Result
 from harness.errors import HarnessError
 from harness.readers.source import Source, name_of
 from harness.scap import xml
-from harness.scap.content import XCCDF, Content, aliases_of, xccdf_tags
+from harness.scap.content import XCCDF, Content, xccdf_tags
 from harness.scap.oval_report import OvalReport
 from harness.scap.platforms import Platforms
-from harness.scap.xml import Element, local_name, namespace, text_of
+from harness.scap.rule_results import RuleResult, rule_results
+from harness.scap.xml import Element, child_attribute, local_name, namespace, text_of
 
 _ARF = "{http://scap.nist.gov/schema/asset-reporting-format/1.1}"
 _OVAL_RESULTS = "{http://oval.mitre.org/XMLSchema/oval-results-5}oval_results"
@@ -28,50 +26,6 @@ _BULK = (
     ),
     "{http://scap.nist.gov/schema/ocil/2.0}ocil",
 )
-# XCCDF's AND table, strongest first. `fixed` is not in it; it outranks `pass` so that it is not lost.
-_STRENGTH = (
-    Result.FAIL,
-    Result.UNKNOWN,
-    Result.ERROR,
-    Result.FIXED,
-    Result.PASS,
-    Result.NOT_APPLICABLE,
-    Result.NOT_CHECKED,
-    Result.NOT_SELECTED,
-    Result.INFORMATIONAL,
-)
-_FIX_RAN = re.compile(r"Fix execution completed and returned: (-?\d{1,9})")
-
-
-class CheckRef(Struct, frozen=True):
-    """The check behind one rule-result."""
-
-    system: str
-    href: str
-    name: str | None
-    """The OVAL definition."""
-    negate: bool
-    exports: Mapping[str, str]
-    """The XCCDF Value that feeds each OVAL variable."""
-    output: str
-    """What a script check printed."""
-    result: Result
-    """The result of the rule-result that this check belongs to."""
-
-
-class RuleResult(Struct, frozen=True):
-    """All that one scan says of one rule. Repeated rule-results are combined by AND."""
-
-    rule: str
-    title: str
-    result: Result
-    aliases: tuple[str, ...]
-    checks: tuple[CheckRef, ...]
-    messages: tuple[str, ...]
-    override: str | None
-    """Who changed the result and why, if a person did."""
-    fix_exit: int | None
-    """The exit code of the fix that `oscap --remediate` ran. The OVAL evidence predates that fix."""
 
 
 @dataclass(frozen=True)
@@ -145,12 +99,12 @@ def read_results(source: Source, host: str | None = None) -> Results:
         name=name,
         digest=digest.hexdigest(),
         host=scanned_host,
-        profile=_child_attribute(scan, f"{ns}profile", "idref"),
-        benchmark=_child_attribute(scan, f"{ns}benchmark", "id"),
+        profile=child_attribute(scan, f"{ns}profile", "idref"),
+        benchmark=child_attribute(scan, f"{ns}benchmark", "id"),
         benchmark_version=scan.get("version"),
         scanner=scan.get("test-system"),
         time=scan.get("end-time"),
-        rules=_rule_results(scan, content, name),
+        rules=rule_results(scan, content, name),
         set_values={item.get("idref", ""): item.text or "" for item in scan.iterchildren(f"{ns}set-value")},
         content=content,
         oval=_oval_reports(root, assets, scanned_host, several_hosts=len(latest) > 1),
@@ -230,85 +184,3 @@ def _oval_reports(
                 continue
         reports[id_] = OvalReport(oval)
     return reports
-
-
-def _child_attribute(parent: Element, tag: str, attribute: str) -> str | None:
-    child = parent.find(tag)
-    return None if child is None else child.get(attribute)
-
-
-def _rule_results(scan: Element, content: Content, name: str) -> dict[str, RuleResult]:
-    rules: dict[str, RuleResult] = {}
-    for element in scan.iterchildren(f"{{{namespace(scan)}}}rule-result"):
-        found = _rule_result(element, content, name)
-        rules[found.rule] = _combined(rules[found.rule], found) if found.rule in rules else found
-    return rules
-
-
-def _rule_result(element: Element, content: Content, name: str) -> RuleResult:
-    ns, id_ = f"{{{namespace(element)}}}", element.get("idref", "")
-    values = [(item.text or "").strip() for item in element.iterchildren(f"{ns}result")]
-    if len(values) != 1 or values[0] not in _STRENGTH:
-        raise HarnessError(
-            "results_unreadable",
-            f"cannot read {name}: the result of {id_} is {', '.join(values)[:40]!r}, "
-            "and not one of XCCDF's nine values",
-        )
-    result = Result(values[0])
-    messages = tuple(message.text or "" for message in element.iterchildren(f"{ns}message"))
-    fix_exit = next((int(ran[1]) for message in messages if (ran := _FIX_RAN.match(message))), None)
-    if result is Result.ERROR and fix_exit is not None:
-        result = Result.FAIL  # oscap's word for a fix that ran and did not help.
-    rule = content.rules.get(id_)
-    return RuleResult(
-        rule=id_,
-        title=rule.title if rule else "",
-        result=result,
-        aliases=tuple(dict.fromkeys([*aliases_of(element), *(rule.aliases if rule else ())])),
-        checks=tuple(_check(check, result) for check in element.iter(f"{ns}check")),
-        messages=messages,
-        override=_override(list(element.iterchildren(f"{ns}override"))),
-        fix_exit=fix_exit,
-    )
-
-
-def _check(check: Element, result: Result) -> CheckRef:
-    ns = f"{{{namespace(check)}}}"
-    return CheckRef(
-        system=check.get("system", ""),
-        href=_child_attribute(check, f"{ns}check-content-ref", "href") or "",
-        name=_child_attribute(check, f"{ns}check-content-ref", "name"),
-        negate=check.get("negate") in ("true", "1"),
-        exports={
-            export.get("export-name", ""): export.get("value-id", "")
-            for export in check.iterchildren(f"{ns}check-export")
-        },
-        output="\n".join(item.text or "" for item in check.iterchildren(f"{ns}check-import")),
-        result=result,
-    )
-
-
-def _override(overrides: Sequence[Element]) -> str | None:
-    """Describe the overrides, unless they leave the scanner's own answer standing."""
-    if not overrides:
-        return None
-    old, last = text_of(overrides[0].find("{*}old-result")), overrides[-1]
-    new = text_of(last.find("{*}new-result"))
-    if old == new:
-        return None
-    remark = text_of(last.find("{*}remark"))
-    return f"{last.get('authority') or 'someone'} changed {old} to {new}" + (f": {remark}" if remark else "")
-
-
-def _combined(first: RuleResult, second: RuleResult) -> RuleResult:
-    strongest = min(first, second, key=lambda item: _STRENGTH.index(item.result))
-    return RuleResult(
-        rule=first.rule,
-        title=first.title,
-        result=strongest.result,
-        aliases=tuple(dict.fromkeys(first.aliases + second.aliases)),
-        checks=first.checks + second.checks,
-        messages=first.messages + second.messages,
-        override=first.override or second.override,
-        fix_exit=strongest.fix_exit,
-    )

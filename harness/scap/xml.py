@@ -29,6 +29,11 @@ def namespace(element: Element) -> str:
     return str(element.tag).rpartition("}")[0][1:]
 
 
+def child_attribute(parent: Element, tag: str, attribute: str) -> str | None:
+    child = parent.find(tag)
+    return None if child is None else child.get(attribute)
+
+
 def text_of(element: Element | None) -> str:
     """All the text under an element, on one line."""
     return "" if element is None else " ".join("".join(element.itertext()).split())
