@@ -33,10 +33,10 @@ from harness.report import attempts
     "--journal-before", type=FILE, metavar="FILE", help="The same from before; its noise is not new."
 )
 @click.option("--fix", type=FILE, metavar="FILE", help="The fix script. It is read, never run.")
-@click.option("--fix-exit", type=int, metavar="N", help="The script's exit code.")
+@click.option("--fix-exit", metavar="N", help="The script's exit code.")
 @click.option("--approach", metavar="TEXT", help="What the fix does, in words.")
 @click.option("--worker", metavar="NAME", help="Who wrote the fix.")
-@click.option("--duration", type=float, metavar="SECONDS", help="How long the attempt took.")
+@click.option("--duration", metavar="SECONDS", help="How long the attempt took.")
 @click.option("--attempt-id", metavar="ID", help="Makes the call safe to repeat.")
 @click.option("--dry-run", is_flag=True, help="Record and send nothing.")
 @config_options
@@ -47,6 +47,7 @@ def evaluate(as_json: bool, health: tuple[str, ...], health_file: tuple[str, ...
     Exits 0 for ACCEPT, 1 for REVERT, 3 for REVERT in a scanner gap, and 2 for an input error, so
     `harness evaluate ... || revert` is always safe. A FILE may be compressed, or `-` for standard input.
     """
+    # The numbers go on as text: a bad one must not hide a health failure, which only `evaluate` knows of.
     healthy = "failed" not in health if health else None
     evaluation = harness.evaluate(health=healthy, health_file=list(health_file), **arguments)
     if as_json:

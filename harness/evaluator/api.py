@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -40,10 +40,10 @@ def evaluate(
     journal: Source | None = None,
     journal_before: Source | None = None,
     fix: Source | None = None,
-    fix_exit: int | None = None,
+    fix_exit: int | str | None = None,
     approach: str | None = None,
     worker: str | None = None,
-    duration: float | None = None,
+    duration: float | str | None = None,
     attempt_id: str | None = None,
     dry_run: bool = False,
     config: Location | None = None,
@@ -66,7 +66,7 @@ def evaluate(
         target_named=machine.name is not None,
         rule=inert(rule.strip()),
         checks=sources.given_checks(_health_word(health), files, commands, settings.health.timeout),
-        fix=Fix(label=_given(approach), exit_code=fix_exit),
+        fix=Fix(label=_given(approach)),
         worker=_given(worker),
     )
     if not (scan or faults.any or Health.of(seen.checks).failed):
@@ -79,7 +79,9 @@ def evaluate(
     with faults.held():
         seen = replace(seen, duration=_seconds(duration))
     with faults.held():
-        seen = replace(seen, fix=Fix(None if fix is None else read_script(fix), seen.fix.label, fix_exit))
+        seen = replace(seen, fix=Fix(None if fix is None else read_script(fix), seen.fix.label))
+    with faults.held():
+        seen = replace(seen, fix=Fix(seen.fix.script, seen.fix.label, _exit_code(fix_exit)))
     # The earlier scan comes first, so that only one of the two is in memory at a time.
     with faults.held():
         seen = seen if before is None else _with_before(seen, read_results(before, host))
@@ -192,10 +194,20 @@ def _given(text: str | None) -> str | None:
     return inert(text.strip()) or None if text else None
 
 
-def _seconds(duration: float | None) -> float | None:
-    if duration is not None and not 0 <= duration < math.inf:
-        raise HarnessError("usage", f"--duration is {duration}, and must be a number of seconds from 0 up")
-    return duration
+def _seconds(duration: float | str | None) -> float | None:
+    if duration is None:
+        return None
+    with suppress(ValueError):
+        if 0 <= (seconds := float(duration)) < math.inf:
+            return seconds
+    raise HarnessError("usage", f"--duration is {duration!r}, and must be a number of seconds from 0 up")
+
+
+def _exit_code(fix_exit: int | str | None) -> int | None:
+    try:
+        return None if fix_exit is None else int(fix_exit)
+    except ValueError:
+        raise HarnessError("usage", f"--fix-exit is {fix_exit!r}, and must be a whole number") from None
 
 
 def _require_one_stdin(*files: Source | None) -> None:

@@ -74,6 +74,11 @@ def test_a_failure_given_once_outweighs_a_later_ok(cli):
     assert cli("evaluate", "--health", "failed", **tried("plain")).code == 1
 
 
+def test_an_unset_shell_variable_for_a_number_does_not_hide_a_health_failure(cli):
+    ran = cli("evaluate", "--json", rule=RULE, health_cmd="false", fix_exit="", duration="")
+    assert (ran.code, ran.json["mode"], ran.json["recorded"]) == (1, "health_failure", True)
+
+
 def test_a_file_name_that_is_not_utf8_still_leaves_a_readable_history(cli):
     assert cli("evaluate", rule="caf\udce9", health="failed", results="caf\udce9.xml").code == 1
     assert cli("history", "--json").json["attempts"][0]["warnings"][0]["code"] == "results_unreadable"

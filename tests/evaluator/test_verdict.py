@@ -51,6 +51,8 @@ FAULTS = [
     {"fix": "absent.sh"},
     {"config": "absent.toml"},
     {"duration": float("nan")},
+    {"duration": "soon"},
+    {"fix_exit": ""},
     {"results": samples.appended(("a", "pass"), ("b", "pass"))},
 ]
 
