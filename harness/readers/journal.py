@@ -72,8 +72,9 @@ def _from_text(text: str) -> list[Entry]:
         raise ValueError("it is a binary journal; convert it with journalctl --file FILE -o json")
     is_binary = "\0" in text[:1024].strip("\0")
     text = text.replace("\0", "")  # A crash leaves runs of them in a log file.
+    spaced = text.replace("\xa0", " ")  # Lines copied from a page or a mail have no-break spaces.
     # Not splitlines(): journalctl leaves U+2028 and its kin raw inside messages.
-    lines = [line for line in text.split("\n") if line.strip() and not _MARKER.match(line)]
+    lines = [line for line in spaced.split("\n") if line.strip() and not _MARKER.match(line)]
     complaints = [line for line in lines if _COMPLAINT.match(line)]
     if complaints and len(complaints) == len(lines):
         raise ValueError(f"the command could not read the journal ({complaints[0].strip()[:100]})")

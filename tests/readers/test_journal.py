@@ -39,6 +39,7 @@ def test_a_cursor_line_and_a_missing_final_newline_add_nothing(path):
     [
         ("Nov  4 22:13:29 web01 sshd[7]: no: way", None),
         ("Nov  4 22:13:29 sshd[7]: no: way", None),
+        ("Nov\xa0 4\xa022:13:29 web01 sshd[7]: no: way", None),
         ("2023-11-14T22:13:29.123456+00:00 web01 sshd: no: way", None),
         ("<38>Nov 14 22:13:29 web01 sshd[7]: no: way", 6),
         ("<35>1 2023-11-14T22:13:29Z web01 sshd 7 - - no: way", 3),
