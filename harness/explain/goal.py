@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from harness.explain.faults import Fault
-from harness.explain.patterns import compiled
+from harness.explain.patterns import compiled, matches
 from harness.explain.places import Places
 from harness.explain.samples import Sample, is_fragment, samples, with_holes_marked
 from harness.explain.variables import queries_of, sources_of, values_of
@@ -33,10 +33,24 @@ def flagged_pattern(object_: Object) -> str:
 
 def line_of(item: Item) -> str:
     """The line that a match is about. A pattern may take in blank lines, or all of the file up to there."""
-    lines = [line for line in text_of(item).split("\n") if line.strip()]
+    lines = _lines_of(item)
+    if runs_on(item):
+        return lines[0]
     value = item.get("subexpression").strip("\n")
     with_value = [line for line in lines if value and value in line]
     return (with_value or lines or [""])[-1]
+
+
+def runs_on(item: Item) -> bool:
+    """Whether a `\\s` meant for a space took the line's end, so that the value is from the next line."""
+    lines, pattern, value = _lines_of(item), item.get("pattern"), item.get("subexpression").strip()
+    if len(lines) != 2 or not value or "\\n" in pattern:
+        return False
+    return lines[1].strip().startswith(value) and matches(pattern, lines[1]) is False
+
+
+def _lines_of(item: Item) -> list[str]:
+    return [line for line in text_of(item).split("\n") if line.strip()]
 
 
 def key_of(item: Item) -> str:

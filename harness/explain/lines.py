@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from harness.core.explanation import Cause, Finding, Subject
 from harness.explain.demands import Demand, is_number
 from harness.explain.faults import Kind
-from harness.explain.goal import VALUE_FIELDS, Goal, key_of, line_of, pattern_of
+from harness.explain.goal import VALUE_FIELDS, Goal, key_of, line_of, pattern_of, runs_on
 from harness.explain.places import KERNEL_FOLDERS, Places, path_of
 from harness.explain.remark import MOST_ITEMS, Remark
 from harness.explain.requirements import requirement
@@ -157,7 +157,8 @@ def _wrong_value(goal: Goal, item: Item, alike: Sequence[Test]) -> Remark:
         headline = f"{finding.place} has a value that the scanner cannot {trouble}, which is an error."
     conflict = _on_conflict(right) if right else None
     reason = _on_spelling(goal, item) or (None if finding.example else _on_lack(goal, item))
-    notes = (reason, _on_computing(goal, item), conflict, _on_backup(goal, path_of(item)))
+    spill = "The line ends before the value, so the pattern reads on." if runs_on(item) else None
+    notes = (spill, reason, _on_computing(goal, item), conflict, _on_backup(goal, path_of(item)))
     return Remark(headline, finding).noting(*notes)
 
 

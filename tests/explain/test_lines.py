@@ -69,6 +69,13 @@ def test_the_right_value_in_the_wrong_spelling_is_pointed_out(content, line, hin
     assert "`^no$`" in scan.explained().text
 
 
+def test_a_value_read_from_the_next_line_is_blamed_on_the_line_that_lacks_one(content):
+    test = content.line_test(CONF, r"^peer\s+\S+\s+(.*)", matching("subexpression", "strict"))
+    scan = content.scan(test, {CONF: "peer alpha\nport 123\n"})
+    assert (scan.finding().line, scan.finding().found) == ("peer alpha", "`peer alpha`, read as `port 123`")
+    assert "ends before the value" in scan.explained().text
+
+
 def test_an_error_shows_the_whitespace_that_caused_it(content):
     scan = content.scan(content.line_test(CONF, TRIES, number("subexpression", 3)), {CONF: "tries = 3\t\n"})
     assert scan.rule.result == "error"
