@@ -37,11 +37,12 @@ class Failure:
         self._rule = rule
         self._changes = changes
         self._tests = tests_of(checks)
-        self._near_misses = NearMisses(changes, self._tests, short_name(rule.rule))
         self._remarked: dict[Culprit, Remark] = {}
         self._goals: dict[Culprit, Goal] = {}
         ways = [ways for check in checks if (ways := ways_to_pass(check, self._is_touched))]
         self._nearest = tuple(culprit for options in ways for culprit in options[0])
+        unmet = [culprit.test for culprit in self._nearest[:_MOST_CULPRITS] if culprit.test]
+        self._near_misses = NearMisses(changes, self._tests, unmet, short_name(rule.rule))
         self.remarks = self._remarks(self._nearest)
         self.alternatives = [self._remarks(way) for way in ways[0][1:]] if len(ways) == 1 else []
 

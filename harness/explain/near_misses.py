@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from harness.core.explanation import Cause, Finding
 from harness.core.fix import Action, Change
 from harness.explain.faults import Kind
-from harness.explain.goal import Goal, flagged_pattern, line_of
+from harness.explain.goal import Goal, flagged_pattern, line_of, pattern_of
 from harness.explain.patterns import matches
+from harness.explain.places import Places
 from harness.explain.remark import MOST_ITEMS, Remark
 from harness.explain.repairs import missed_heading, why_missed
 from harness.explain.variables import queries_of
@@ -30,10 +31,13 @@ class _Written(Struct, frozen=True):
 
 
 class NearMisses:
-    """`tests` are all those of the rule's check."""
+    """`tests` are all those of the rule's check, and `unmet` those that the fix still has to satisfy."""
 
-    def __init__(self, changes: Sequence[Change], tests: Sequence[Test], rule_name: str) -> None:
+    def __init__(
+        self, changes: Sequence[Change], tests: Sequence[Test], unmet: Sequence[Test], rule_name: str
+    ) -> None:
         self._changes = changes
+        self._unmet = unmet
         self._topic = words_in(rule_name)
         self._served = [flagged_pattern(t.object) for t in tests if t.outcome is Outcome.TRUE and t.items]
 
@@ -51,7 +55,7 @@ class NearMisses:
         return replace(remark, finding=finding).noting(note)
 
     def _nearest(self, finding: Finding, goal: Goal) -> _Written | None:
-        model = finding.example or re.sub(r"\\[a-zA-Z]", " ", goal.pattern)
+        model = finding.example or _literal(goal.pattern)
         lines = list(islice(self._written(whole="\n" in model), _MOST_LINES))
         matching = [item for item in lines if goal.read(item.line) and self._is_aimed(item, model, goal)]
         if matching:
@@ -60,7 +64,9 @@ class NearMisses:
         spare = [
             item for item in lines if not any(matches(served, f"{item.line}\n") for served in self._served)
         ]
-        near = [item for item in spare if self._is_near(item, model, goal)]
+        near = [
+            item for item in spare if self._is_near(item, model, goal) and not self._is_claimed(item, goal)
+        ]
         return max(near, key=lambda item: (not _is_comment(item), _likeness(item, model)), default=None)
 
     def _written(self, *, whole: bool) -> Iterator[_Written]:
@@ -80,6 +86,15 @@ class NearMisses:
         """Some patterns match any line, so one in another file must also look like the one wanted."""
         return goal.places.covers(written.path) or _likeness(written, model) > 0
 
+    def _is_claimed(self, written: _Written, goal: Goal) -> bool:
+        """Whether the line is more like another that the check misses in the same file."""
+        own = _likeness(written, _literal(goal.pattern))
+        return any(
+            _likeness(written, _literal(pattern_of(test.object) or "")) > own
+            and Places.of(test.object).covers(written.path)
+            for test in self._unmet
+        )
+
     def _is_near(self, written: _Written, model: str, goal: Goal) -> bool:
         """Whether the line is about the same setting: it has the key, or it fits once it is respelt."""
         wanted, words = words_in(model), words_in(written.line)
@@ -92,6 +107,10 @@ class NearMisses:
         return has_key or bool(
             why_missed(written.line, None, goal.accepts) or missed_heading(written.line, model, goal.accepts)
         )
+
+
+def _literal(pattern: str) -> str:
+    return re.sub(r"\\[a-zA-Z]", " ", pattern)
 
 
 def _likeness(written: _Written, model: str) -> float:

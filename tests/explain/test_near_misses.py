@@ -52,6 +52,15 @@ def test_the_reason_is_the_change_that_would_pass_and_not_just_match(content):
     assert "`=` where whitespace is needed" in scan.explained(f"echo Store=disk > {CONF}").text
 
 
+def test_a_line_is_held_only_against_the_wanted_line_that_it_is_most_like(content):
+    ban, shun = (content.line_test(CONF, line) for line in (r"^ban\s+disk$", r"^load\s+disk\s+/bin/false$"))
+    explanation = content.scan(all_of(ban, shun), {}).explained(f"echo 'load disk /usr/bin/false' > {CONF}")
+    assert {finding.example: finding.cause for finding in explanation.findings} == {
+        "load disk /bin/false": Cause.PATTERN_MISSED,
+        "ban disk": Cause.NO_MATCHING_LINE,
+    }
+
+
 def test_an_edit_that_found_nothing_to_change(no_line):
     fix = f"sed -i 's/^Store=.*/Store=disk/' {CONF}"
     assert no_line.finding(fix).cause is Cause.NO_EFFECT
