@@ -12,6 +12,11 @@ from harness.core.verdict import Mode, Verdict
 
 KNOWLEDGE_GAP = "KNOWLEDGE_GAP"
 
+# `cat` does not mention `at`, nor /etc/ssh/sshd_config.d/x /etc/ssh/sshd_config. But a line may follow
+# printf's `\n`, and stand before the slash that ends sed's `s` command.
+_NAME_START = r"(?:(?<![\w.-])|(?<=\\[nt]))"
+_NAME_END = r"""(?![\w.-]|/(?![gI]*(?:['";\s]|$)))"""
+
 
 def diagnose(trail: Trail) -> Report | None:
     """The report on the trail's last run of REVERTs. None if it has none."""
@@ -52,8 +57,10 @@ def names_a_cause(explanation: Explanation | None) -> bool:
 def mentions(attempt: Evaluation, text: str) -> bool:
     """Whether the fix spells out a path, name or line. The summary has its variables filled in."""
     told = f"{attempt.fix.script or ''}\n{attempt.approach.summary if attempt.approach else ''}"
-    # The end of a word must match too: /etc/ssh/sshd_config.d/x does not mention /etc/ssh/sshd_config.
-    return re.search(rf"{re.escape(text)}(?![\w./-])", told) is not None
+    name = re.escape(text)
+    if "/" not in text:  # systemctl takes a service with or without its suffix.
+        name = re.escape(text.removesuffix(".service")) + r"(?:\.service)?"
+    return re.search(_NAME_START + name + _NAME_END, told) is not None
 
 
 def _failure_type(attempts: Trail, reverts: Trail, knowledge: float) -> str:

@@ -24,7 +24,9 @@ def decide(
 
     `can_adapt` says whether any worker could follow a plan; if none can, a pivot would only waste time.
     """
-    payload, in_gap = latest.reengagement, latest.scanner_gap_detected
+    payload = latest.reengagement
+    # A health failure ends the streak but leaves the gap open, and so must not renew the allowance.
+    in_gap = any(attempt.scanner_gap_detected for attempt in (*streak.since_accept(trail), latest))
     # In a gap CONTINUE buys another go just as PIVOT does, so it draws on the same allowance.
     pivots = sum(decided.in_gap and decided.decision is not Decision.ESCALATE for decided in earlier)
     spent = pivots >= latest.policy.max_pivots
@@ -34,7 +36,7 @@ def decide(
             reply, by = _escalate(trail, f"and has had its {counted(pivots, 'pivot')}"), BUILT_IN
     elif earlier and earlier[-1].by == BUILT_IN and _has_had_its_chance(latest, trail):
         reply, by = _escalate(trail, "and a pivot did not help"), BUILT_IN
-    elif payload and in_gap and latest.mode.counts:
+    elif payload and latest.scanner_gap_detected and latest.mode.counts:
         may_pivot = can_adapt and not spent and not pivots
         reply, by = (may_pivot and _pivot(trail)) or _escalate(trail), BUILT_IN
     else:

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from harness.core.text import counted, one_line
 
@@ -19,7 +19,7 @@ class Context(Struct, frozen=True):
 
 
 class Cognition(Struct, frozen=True):
-    failure_type: str | None
+    failure_type: str | UnsetType | None = UNSET
     low_infogain_steps: tuple[object, ...] | Amount | None = None
     """The steps that taught the worker nothing, or just how many they are."""
     knowledge_index: Share | None = None
@@ -42,8 +42,8 @@ class Report(Struct, frozen=True, kw_only=True):
         cognition = self.layer_2_cognitive
         if not self.layer_1_context.sufficient:
             return
-        if cognition is None:
-            raise ValueError("a report whose context is sufficient needs `layer_2_cognitive`")
+        if cognition is None or cognition.failure_type is UNSET:
+            raise ValueError("a report whose context is sufficient needs `layer_2_cognitive.failure_type`")
         if cognition.failure_type == REASONING and None in (cognition.low_steps, cognition.knowledge_index):
             raise ValueError("a REASONING failure needs `low_infogain_steps` and `knowledge_index`")
 

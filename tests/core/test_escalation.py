@@ -44,7 +44,14 @@ def test_the_built_in_architect_pivots_once_on_a_cause_that_nobody_addressed():
     assert decisions[2].by == BUILT_IN
 
 
-@pytest.mark.parametrize("script", [RIGHT_LINE, "d=/etc/ssh; echo 'PermitRootLogin no' >> $d/sshd_config"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        RIGHT_LINE,
+        "d=/etc/ssh; echo 'PermitRootLogin no' >> $d/sshd_config",
+        "sed -i 's/^PermitRootLogin.*/PermitRootLogin no/' /etc/ssh/sshd_config",
+    ],
+)
 def test_it_escalates_if_the_cause_was_addressed(script):
     assert chosen(episode([{"fix": script.encode()}, *GAP])) == [None, None, ESCALATE]
 
@@ -86,6 +93,11 @@ def test_an_architect_gets_only_so_many_goes_in_a_gap(answer, most):
     decisions = episode(map(drop_in, range(15)), architect=answer)
     assert chosen(decisions) == [None, None, *[answer] * most, ESCALATE]
     assert [decided.by for decided in decisions[2:]] == [*[ARCHITECT] * most, BUILT_IN]
+
+
+def test_a_health_failure_after_a_gap_buys_no_further_pivots():
+    decisions = episode([*GAP, *(drop_in(n, health="failed") for n in range(4, 16))], architect=PIVOT)
+    assert list(filter(None, chosen(decisions))) == [PIVOT, PIVOT, ESCALATE]
 
 
 def test_no_pivots_holds_for_the_built_in_architect_too():

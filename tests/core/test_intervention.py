@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from harness import evaluate
 from harness.core import intervention
 from harness.core.attempt import Authorship
-from harness.core.diagnosis import diagnose
+from harness.core.diagnosis import diagnose, mentions
 from harness.core.intervention import InterventionType, Report, Risk, Thresholds, advise
 from harness.core.verdict import Mode
 from tests.command import configure
@@ -95,6 +95,11 @@ def test_the_json_has_the_advice_at_its_top(cli):
     assert (printed["type"], printed["target"]) == ("RETRIEVAL_FIX", "retrieval_pipeline")
 
 
+def test_a_key_that_the_choice_does_not_need_may_be_left_out():
+    document = {"layer_1_context": {"sufficient": False}, "layer_2_cognitive": {}}
+    assert advice(document).type is RETRIEVAL_FIX
+
+
 def test_thresholds_come_from_the_flags_and_then_the_config(cli):
     configure("[advise]\nki_floor = 0.9")
     assert advised(cli, report()).out.startswith("FINE_TUNE")
@@ -111,6 +116,7 @@ def test_thresholds_come_from_the_flags_and_then_the_config(cli):
         (report(index=80), [], "knowledge_index"),
         (report(index=None), [], "knowledge_index"),
         ({"layer_1_context": {"sufficient": True}}, [], "layer_2_cognitive"),
+        ({**report(), "layer_2_cognitive": {}}, [], "failure_type"),
         (report(), ["--ki-floor", "nan"], "ki_floor"),
         (report(), ["--rule", RULE], "either"),
     ],
@@ -171,3 +177,23 @@ def test_malformed_replies_and_bad_syntax_are_format_violations_and_a_refused_re
     assert failure(by("chat", one), by("chat", one), by("chat", other, malformed=1)) == "REASONING"
     assert failure(by("chat", one), by("chat", other, mode=Mode.REFUSED)) == "FORMAT_VIOLATION"
     assert failure(by("chat", one), by("chat", one, mode=Mode.REFUSED)) == "REASONING"
+
+
+@pytest.mark.parametrize(
+    ("script", "text", "expected"),
+    [
+        ("dnf remove -y at", "at", True),
+        ("cat /etc/a > /etc/b", "at", False),
+        ("touch /etc/audit/rules.d/a", "audit", False),
+        ("systemctl enable auditd", "auditd.service", True),
+        ("systemctl enable auditd.service", "auditd", True),
+        ("systemctl enable auditd.socket", "auditd.service", False),
+        ("touch /backup/etc/fstab", "/etc/fstab", False),
+        ("touch /etc/ssh/sshd_config.d/a", "/etc/ssh/sshd_config", False),
+        ("chmod 700 /etc/cron.d/", "/etc/cron.d", True),
+        (r"printf '\nUMASK 027\n' >> /etc/a", "UMASK 027", True),
+        ("sed -i 's/^UMASK.*/UMASK 027/g' /etc/a", "UMASK 027", True),
+    ],
+)
+def test_a_fix_mentions_only_what_it_names_whole(script, text, expected):
+    assert mentions(evaluate(**tried("drop-in", fix=script.encode())), text) is expected
