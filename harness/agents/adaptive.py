@@ -18,6 +18,7 @@ from harness.core.document import to_json
 from harness.core.secrets import mask
 from harness.core.text import clip, one_line
 from harness.errors import HarnessError
+from harness.readers.source import decode
 from harness.store.database import Database
 from harness.target import process
 
@@ -48,7 +49,7 @@ class Program:
             raise HarnessError("worker_failed", f"the worker {settings.label} {mask(finished.complaint)}")
         if len(finished.stdout) >= process.OUTPUT_CAP:
             raise Malformed("it is too long")
-        return replies.script_or_answer(finished.text)
+        return replies.script_or_answer(decode(finished.stdout))
 
 
 class Model:

@@ -47,7 +47,7 @@ def test_json_adds_a_hypothesis_and_a_claim():
     assert (authorship.hypothesis, authorship.claimed_success) == ("It is the file.", True)
 
 
-@pytest.mark.parametrize("reply", ["", " \n", {}, {"hypothesis": "No idea.", "script": " "}])
+@pytest.mark.parametrize("reply", ["", " \n", None, {}, {"hypothesis": "No idea.", "script": " "}])
 def test_no_script_means_no_fix(reply):
     assert replying(reply) is None
 
@@ -81,6 +81,9 @@ def test_a_worker_that_only_ever_asks_for_tools_comes_to_an_end():
         ({"tool": {"name": "write_file"}}, "write_file"),
         ({"tool": {"name": "check_health", "page": 0}}, "page"),
         ("true\0", "not text"),
+        ({"script": "true\0"}, "not text"),
+        ([{"script": "true"}], "not the JSON"),
+        ("Run:\n```bash\ntouch /a\n```\nTo undo it:\n```bash\nrm /a\n```", "2 Markdown fences"),
         pytest.param("true\n" * 300_000, "too long", id="long"),
     ],
 )
@@ -105,6 +108,11 @@ def test_a_program_that_fails_is_an_error_and_no_attempt(source, said):
 def test_a_rule_whose_time_is_up_asks_nobody():
     assert "time was up" in offer(worker(), seconds_left=0).proposal.refusal
     assert not Path("briefs").exists()
+
+
+@pytest.mark.parametrize("reply", ["true\r", '\ufeff{"script": "true\\n"}', "``` shell-script\ntrue\n```"])
+def test_line_ends_a_byte_order_mark_and_a_fences_label_stay_out_of_the_script(reply):
+    assert replying(reply).proposal.script == "true\n"
 
 
 def test_a_coding_agents_markdown_is_unwrapped():
