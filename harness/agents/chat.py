@@ -141,7 +141,8 @@ class Chat:
             raise HarnessError(error.code, f"{error}; {hint}") from None
 
     def _post(self, prompt: str, schema: Schema, headers: dict[str, str], seconds: float) -> _Completion:
-        url = self._settings.url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        base, mark, query = self._settings.url.partition("?")
+        url = base.rstrip("/").removesuffix("/chat/completions") + "/chat/completions" + mark + query
         timeout = max(min(self._settings.timeout, seconds), 0.1)
         try:
             response = http.post(url, self._body(prompt, schema), headers=headers, timeout=timeout)

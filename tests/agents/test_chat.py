@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 from harness import evaluate
-from harness.agents import chat
+from harness.agents import chat, http
 from harness.core.attempt import Decision, Reply
 from harness.errors import HarnessError
 from tests.agents.doubles import calls, chat_server, completion, ladder, offer, prompts, situation
@@ -43,6 +43,16 @@ def test_a_request_has_the_model_the_key_and_a_schema_and_is_recorded(monkeypatc
     (call,) = calls()
     assert (call.role, call.model, call.rule, call.run) == ("worker", "small", FULL_RULE, "tonight")
     assert (call.prompt_tokens, call.completion_tokens, call.fault) == (321, 45, None)
+
+
+@pytest.mark.parametrize("given", ["/v1/?api-version=1", "/v1/chat/completions?api-version=1"])
+def test_a_urls_query_stays_at_its_end(monkeypatch, given):
+    posted = []
+    monkeypatch.setattr(
+        http, "post", lambda url, *_, **__: posted.append(url) or http.Response("", *GOOD, {})
+    )
+    offer(f"[[worker]]\nkind = 'chat'\nurl = 'http://localhost{given}'\nmodel = 'small'")
+    assert posted == ["http://localhost/v1/chat/completions?api-version=1"]
 
 
 def test_the_schema_offers_tools_only_while_calls_are_left():
