@@ -1,6 +1,7 @@
 """Write a worker's brief, and cut it down until it fits its budget."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -25,6 +26,7 @@ INSTRUCTIONS = (
 )
 DEMAND = "Half of your attempts are gone. Stop exploring, and commit to your best fix now."
 _LINE_LIMIT = 300
+_Record = TypeVar("_Record", bound=Struct)
 
 
 class _Room(Struct, frozen=True):
@@ -44,6 +46,7 @@ _ROOMS = (
     _Room(attempts=3, findings=4, noise=2, steps=2, text=400),
     _Room(attempts=2, findings=1, noise=1, steps=1, text=250),
     _Room(attempts=1, findings=0, noise=0, steps=1, text=120),
+    _Room(attempts=1, findings=0, noise=0, steps=1, text=40),
     _Room(attempts=1, findings=0, noise=0, steps=0, text=20),
 )
 
@@ -80,8 +83,8 @@ def _brief(inquiry: Inquiry, room: _Room, budget: int) -> Brief:
         journal=tuple(_noise(situation, room)),
         plan=situation.plan and clip(situation.plan, 2 * room.text),
         attempt=situation.step,
-        attempts_left=situation.budget - situation.step + 1,
-        demand=DEMAND if 2 * situation.step >= situation.budget else None,
+        attempts_left=situation.attempts_left,
+        demand=DEMAND if situation.is_half_spent else None,
         tools=USAGE if inquiry.tool_calls_left else (),
         tool_calls_left=inquiry.tool_calls_left,
         steps=tuple(_step(step, room) for step in inquiry.steps[-room.steps :]) if room.steps else (),
@@ -123,7 +126,19 @@ def _noise(situation: Situation, room: _Room) -> Iterator[Noise]:
 
 
 def _step(step: Step, room: _Room) -> Step:
-    return replace(step, hypothesis=_text(step.hypothesis, room), error=_text(step.error, room))
+    """A page keeps all of its items, or the next page would skip some."""
+    page = step.result
+    return Step(
+        hypothesis=_text(step.hypothesis, room),
+        tool=step.tool and _clipped(step.tool, room),
+        result=page and replace(page, items=tuple(_clipped(item, room) for item in page.items)),
+        error=_text(step.error, room),
+    )
+
+
+def _clipped(record: _Record, room: _Room) -> _Record:
+    texts = {name: clip(value, room.text) for name, value in asdict(record).items() if isinstance(value, str)}
+    return replace(record, **texts)
 
 
 def _text(text: str | None, room: _Room) -> str | None:

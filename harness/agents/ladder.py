@@ -52,10 +52,8 @@ class _Rung(Struct, frozen=True):
 
     def propose(self, situation: Situation) -> Proposal | None:
         """The worker is told of the attempts that are left to it, which may be fewer than the rule's."""
-        if (share := self.settings.attempts) is not None:
-            last_step = situation.step + share - len(self.attempts(situation)) - 1
-            situation = replace(situation, budget=min(situation.budget, last_step))
-        return self.worker.propose(situation)
+        own_step = len(self.attempts(situation)) + 1
+        return self.worker.propose(replace(situation, own_step=own_step, own_budget=self.settings.attempts))
 
 
 class Ladder:

@@ -35,11 +35,28 @@ class Situation(Struct, frozen=True, kw_only=True):
     step: int
     budget: int
     """The fix asked for is attempt `step` of `budget`."""
+    own_step: int = 1
+    own_budget: int | None = None
+    """The same within the share of the worker that is asked, if it has one."""
     seconds_left: float
 
     @property
     def this_run(self) -> list[Evaluation]:
         return [attempt for attempt in self.earlier if attempt.run == self.run]
+
+    @property
+    def attempts_left(self) -> int:
+        """To the worker that is asked, this one included."""
+        return min(budget - step + 1 for step, budget in self._allowances)
+
+    @property
+    def is_half_spent(self) -> bool:
+        return any(2 * step >= budget for step, budget in self._allowances)
+
+    @property
+    def _allowances(self) -> list[tuple[int, int]]:
+        own = [] if self.own_budget is None else [(self.own_step, self.own_budget)]
+        return [(self.step, self.budget), *own]
 
 
 class Proposal(Struct, frozen=True):

@@ -13,7 +13,7 @@ from harness.core.brief import Step
 from harness.core.document import to_json
 from harness.core.evidence import Entry
 from harness.core.explanation import Explanation
-from harness.core.tools import FileLine, ReadFile, page_of
+from harness.core.tools import FileLine, JournalEntry, JudgeLine, ReadFile, ReadJournal, page_of
 from tests.agents.doubles import situation
 from tests.samples import NOISY, tried
 
@@ -75,6 +75,19 @@ def test_the_demand_to_commit_stands_from_half_the_budget_on(known):
         9,
         10,
     ]
+
+
+@pytest.mark.parametrize("render", [to_json, worker_prompt])
+def test_a_small_brief_still_holds_the_last_tools_result(known, render):
+    entries = [JournalEntry("2026-01-01T00:00:00Z", "sshd", 3, f"entry {n} " + "x" * 290) for n in range(30)]
+    step = Step(tool=ReadJournal(), result=page_of(entries, 1))
+    assert "entry 9 " in fitted(Inquiry(situation(), 5, (step,)), 4000, render)
+
+
+def test_a_long_request_does_not_crowd_out_the_rest(known):
+    step = Step(tool=JudgeLine("x" * 30_000), error="Too long.")
+    told = json.loads(fitted(Inquiry(known, 5, (step,)), 24_000, to_json))
+    assert (len(told["steps"]), len(told["explanation"]["findings"])) == (1, 1)
 
 
 def test_a_secret_in_an_earlier_script_is_masked(known):

@@ -62,3 +62,17 @@ def test_a_dry_run_asks_no_program(workers):
 
 def test_results_without_evidence_are_no_explanation(workers):
     assert not offer(workers, scan="xccdf").proposal.authorship.had_explanation
+
+
+@pytest.mark.parametrize(
+    ("others", "own", "share", "left", "demanded"),
+    [(3, 0, 4, 4, False), (3, 1, 4, 3, True), (0, 1, 4, 3, True), (7, 0, 10, 8, True), (0, 6, 99, 9, False)],
+)
+def test_the_demand_comes_at_half_of_the_rules_attempts_or_of_the_workers(
+    workers, others, own, share, left, demanded
+):
+    rejected = [Mode.SCANNER_REJECTED]
+    earlier = after("vendor", *rejected * others)["earlier"] + after("cheap", *rejected * own)["earlier"]
+    workers = workers.replace("attempts = 2", f"attempts = {share}")
+    brief = json.loads(offer(workers, earlier=earlier, step=len(earlier) + 1, budget=15).proposal.script)
+    assert (brief["attempts_left"], bool(brief["demand"])) == (left, demanded)
