@@ -4,17 +4,18 @@ import ipaddress
 import re
 from collections.abc import Iterable
 
-# A script that edits a file with sed spells each dot of a name as `\.` or `[.]`.
+# A script that edits a file with sed spells each dot of a name as `\.` or `[.]`, and maybe each dash as `\-`.
 _DOT = r"(?:\\{0,2}\.|\[\.\])"
-_LABEL = r"[a-z0-9][a-z0-9-]{0,62}"
+_DASH = r"(?:\\{0,2}-)"
+_LABEL = rf"[a-z0-9](?:[a-z0-9]|{_DASH}){{0,62}}"
 # printf's `\n` and a pattern's `\b` end in a letter, yet a name may follow at once.
 _START = r"(?:(?<![a-z0-9\\])|(?<=\\[a-z])|(?<=\\)(?![nrtbs]))"
 _END = r"(?![a-z0-9])"
 _SURE_ENDINGS = "com|net|org|edu|gov|mil"
 _FILE_ENDINGS = "sh|so|ko|py|pl|pm|rb|js|gz|xz|db|cf|md|rc|in|te|fc|pp|v4|v6"
 _DOMAIN_ENDINGS = (
-    f"{_SURE_ENDINGS}|int|biz|cloud|arpa|local|localdomain|lan|internal|intranet|corp|home"
-    f"|example|test|invalid|(?!{_FILE_ENDINGS})[a-z]{{2}}"
+    f"{_SURE_ENDINGS}|int|biz|cloud|dev|app|tech|arpa|local|localdomain|lan|internal|intranet"
+    f"|corp|home|example|test|invalid|(?!{_FILE_ENDINGS})[a-z]{{2}}"
 )
 _MAC = r"(?<![\w:])[0-9a-f]{2}(?:[:-][0-9a-f]{2}){5}(?![\w:])"
 _IPV6 = rf"{_START}(?:[0-9a-f]{{0,4}}:){{2,7}}(?:\d{{1,3}}(?:\.\d{{1,3}}){{3}}|[0-9a-f]{{1,4}}|:)?{_END}"
@@ -25,6 +26,8 @@ _HOSTS = (
     rf"{_START}(?:(?<![/_-])|{_LABEL}{_DOT})(?:{_LABEL}{_DOT}){{1,10}}"
     rf"(?:{_DOMAIN_ENDINGS})(?![\w-]|{_DOT}\w)",
     rf"{_START}(?:{_LABEL}{_DOT}){{1,10}}(?:{_SURE_ENDINGS})(?![\w-])",
+    # With a single dot it is more likely a syslog selector, such as auth.info.
+    rf"{_START}(?:{_LABEL}{_DOT}){{2,10}}info(?![\w-])",
 )
 # These say the same on every host, and are often what the rule is about.
 _OF_NO_HOST = re.compile(
@@ -40,11 +43,14 @@ class Hosts:
         known = {
             part.casefold() for name in names for part in _parts(name) if not _OF_NO_HOST.fullmatch(part)
         }
-        spelt = [re.escape(name).replace(r"\.", _DOT) for name in sorted(known, key=len, reverse=True)]
+        spelt = [
+            re.escape(name).replace(r"\.", _DOT).replace(r"\-", _DASH)
+            for name in sorted(known, key=len, reverse=True)
+        ]
+        # A name that we know is no escape, whichever letter follows the backslash, as in `\\srv01\share`.
+        start = rf"(?:{_START}(?:{_LABEL}{_DOT}){{0,10}}?|(?<=\\))"
         domain = rf"(?:(?:{_DOT}{_LABEL}){{0,10}}{_DOT}(?:{_DOMAIN_ENDINGS})(?![\w-]))?"
-        named = (
-            rf"{_START}(?:{_LABEL}{_DOT}){{0,10}}?(?:{'|'.join(spelt)}){_END}{domain}" if spelt else "(?!)"
-        )
+        named = rf"{start}(?:{'|'.join(spelt)}){_END}{domain}" if spelt else "(?!)"
         self._known = re.compile(named, re.IGNORECASE)
         self._numbers: dict[str, dict[str, int]] = {"host": {}, "address": {}}
 
@@ -88,7 +94,7 @@ def _parts(name: str) -> list[str]:
 
 
 def _plain(text: str) -> str:
-    return re.sub(_DOT, ".", text).casefold()
+    return re.sub(_DASH, "-", re.sub(_DOT, ".", text)).casefold()
 
 
 def _parsed(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -75,10 +75,18 @@ def test_no_host_is_left_anywhere(cli):
         ("fe80::1%eth0 [2001:db8::7]:22", "[address-1]%eth0 [[address-2]]:22"),
         ("from:2001:db8:0:0:0:0:0:7 2001:db8::/32", "from:[address-1] [address-2]/32"),
         ("52:54:00:12:34:56", "[address-1]"),
+        (r"s/logs\.big\-corp\.net/x/", "s/[host-1]/x/"),
+        ("web01.prod.example.dev ntp.example.info", "[host-1] [host-2]"),
     ],
 )
 def test_names_and_addresses_are_replaced(text, cleaned):
     assert Hosts(["web01.dmz.acme.com"]).removed_from(text) == cleaned
+
+
+def test_a_known_name_is_replaced_however_a_script_spells_it():
+    text = r"srv-01 \\srv-01\share CORP\srv-01 s/srv\-01/x/ a\nsrv-01"
+    cleaned = r"[host-1] \\[host-1]\share CORP\[host-1] s/[host-1]/x/ a\n[host-1]"
+    assert Hosts(["srv-01"]).removed_from(text) == cleaned
 
 
 @pytest.mark.parametrize(
