@@ -16,10 +16,13 @@ from harness.target.settings import TargetSettings
 def run_targets(
     config: Config, targets: Sequence[TargetSettings], request: Request, listener: Listener, jobs: int
 ) -> dict[str, HarnessError]:
-    """Run on `jobs` targets at a time, and return the error of each that did not finish."""
+    """Run on `jobs` targets at a time, and return the error of each that did not finish.
+
+    An error that is no HarnessError is a bug. It is raised once the other targets have had their run.
+    """
     interrupted = threading.Event()
 
-    def one(target: TargetSettings) -> HarnessError | None:
+    def one(target: TargetSettings) -> Exception | None:
         told = False
 
         def listen(logged: Logged) -> None:
@@ -36,7 +39,7 @@ def run_targets(
 
         try:
             run_target(config, target, request, listen)
-        except HarnessError as error:
+        except Exception as error:
             return error
         return None
 
@@ -49,6 +52,11 @@ def run_targets(
             except KeyboardInterrupt:
                 interrupted.set()
                 raise
-    return {
+    failed = {
         target.name or DEFAULT_TARGET: error for target, error in zip(targets, errors, strict=True) if error
     }
+    foreseen = {name: error for name, error in failed.items() if isinstance(error, HarnessError)}
+    if bugs := [error for name, error in failed.items() if name not in foreseen]:
+        summary = "; ".join(f"{name}: {error}" for name, error in failed.items())
+        raise bugs[0] if len(targets) == 1 else ExceptionGroup(summary, bugs)
+    return foreseen
