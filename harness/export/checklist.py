@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness import explain
+from harness.config import DEFAULT_TARGET
 from harness.core.evidence import Result
 from harness.core.names import key_of, short_name
 from harness.core.streak import Trail
@@ -46,7 +47,7 @@ def from_history(history: History, report: TargetReport, catalogue: Catalogue) -
     )
     origin = f"{basis} of run {report.run}" if report.run else "the recorded attempts"
     sentence = f"From {origin}, as of {moment(report.ended)} UTC."
-    source = _Source(report.target, report.benchmark, report.benchmark_version, report.profile, sentence)
+    source = _Source(_host_of(report), report.benchmark, report.benchmark_version, report.profile, sentence)
     return _checklist(history, source, rules, catalogue)
 
 
@@ -90,6 +91,14 @@ def from_results(
         results.host or target, results.benchmark, results.benchmark_version, results.profile, sentence
     )
     return _checklist(history, source, rules, catalogue)
+
+
+def _host_of(report: TargetReport) -> str:
+    """A target that nobody named would be "default" to an assessor."""
+    scanned = [attempt for attempt in report.attempts if attempt.scan.host]
+    if report.target != DEFAULT_TARGET or not scanned:
+        return report.target
+    return str(max(scanned, key=lambda attempt: attempt.time).scan.host)
 
 
 def _with_later_doubt(rule: RuleReport, trail: Trail, ended: str) -> RuleReport:

@@ -12,6 +12,8 @@ from harness.core.names import short_name
 from harness.core.run import fold
 from harness.core.text import inert, listed
 from harness.errors import HarnessError
+from harness.report.gather import run_named
+from harness.report.waivers import Waivers
 from harness.store.history import History
 from harness.target.settings import HealthSettings, TargetSettings
 
@@ -29,7 +31,9 @@ class Rollout(Struct, frozen=True, kw_only=True):
     warnings: tuple[Notice, ...]
 
 
-def plan(history: History, config: Config, *, target: str | None, run: str | None, doubted: bool) -> Rollout:
+def plan(
+    history: History, config: Config, now: str, *, target: str | None, run: str | None, doubted: bool
+) -> Rollout:
     """`doubted` adds the passes that are hollow or overridden. Raises if that leaves nothing to export."""
     name, accepts = _accepts(history, config, target, run)
     fixes, left_out = [], []
@@ -49,7 +53,12 @@ def plan(history: History, config: Config, *, target: str | None, run: str | Non
         fix_timeout=config.run.fix_timeout,
         boot_timeout=settings.boot_timeout,
         sudo=settings.sudo,
-        warnings=(*left_out, *_repeats(fixes), *_unconfirmed(history, fixes)),
+        warnings=(
+            *left_out,
+            *_waived(Waivers(history, now), fixes),
+            *_repeats(fixes),
+            *_unconfirmed(history, fixes),
+        ),
     )
 
 
@@ -63,10 +72,14 @@ def _accepts(
     history: History, config: Config, target: str | None, run: str | None
 ) -> tuple[str, list[Evaluation]]:
     """The target is the one named, else the config's only one, else the only one with a fix."""
-    if not (target or run) and len(config.targets) == 1:
+    if not target and run in (None, "last") and len(config.targets) == 1:
         target = config.targets[0].name
     target = inert(target) if target else None
-    accepts = [accept for accept in history.accepts(target) if run in (None, accept.run)]
+    accepts = history.accepts(target)
+    if run is not None:
+        if all(accept.run != run for accept in accepts):
+            run = run_named(history, target, run)
+        accepts = [accept for accept in accepts if accept.run == run]
     owners = sorted({accept.target for accept in accepts})
     if len(owners) > 1:
         raise HarnessError(
@@ -91,6 +104,13 @@ def _objection(accept: Evaluation) -> str:
     if accept.fix.script is None:
         return "it was recorded without its script"
     return f"{' '.join(accept.doubts).rstrip('.')} (--include-doubted exports it)"
+
+
+def _waived(waivers: Waivers, fixes: Sequence[Evaluation]) -> Iterator[Notice]:
+    """A waiver takes no fix off the target, so the export, which repeats the target, keeps it too."""
+    for fix in fixes:
+        if (waiver := waivers.of(fix.target, fix.rule)) and waiver.in_force:
+            yield Notice("waived", f"{label(fix)} is exported, though its rule is waived: {waiver.reason}")
 
 
 def _repeats(fixes: Sequence[Evaluation]) -> Iterator[Notice]:

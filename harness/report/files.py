@@ -6,11 +6,24 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from harness.config import Config
 from harness.errors import HarnessError
 from harness.readers.source import expand
 
 
-def write(out: str, document: bytes, *, sources: Iterable[str | None]) -> None:
+def sources_of(config: Config, named: str | None) -> list[str | Path | None]:
+    """The config's file, which `--config` may have `named`, and the history and content that it leads to."""
+    history = os.path.realpath(expand(config.db.removeprefix("sqlite:///")))
+    scans = [config.scan, *(target.scan for target in config.targets if target.scan)]
+    return [
+        named or os.environ.get("HARNESS_CONFIG") or "harness.toml",
+        # While a run has the history open, its latest attempts are only in the write-ahead log.
+        *(history + ending for ending in ("", "-wal", "-shm")),
+        *(file for scan in scans for file in (scan.content, scan.tailoring)),
+    ]
+
+
+def write(out: str, document: bytes, *, sources: Iterable[str | Path | None]) -> None:
     """Write all or nothing, for the owner's eyes alone as the history is, and never over `sources`."""
     if out == "-":
         sys.stdout.buffer.write(document)
@@ -21,8 +34,7 @@ def write(out: str, document: bytes, *, sources: Iterable[str | None]) -> None:
             file.write_bytes(document)
             return
         file = Path(os.path.realpath(file))
-        read = [expand(source.removeprefix("sqlite:///")) for source in sources if source]
-        if str(file) in map(os.path.realpath, read):
+        if str(file) in (os.path.realpath(expand(source)) for source in sources if source):
             raise HarnessError("out_unwritable", f"{out} is an input of this command; give another --out")
         with tempfile.TemporaryDirectory(dir=file.parent, prefix=".harness-") as folder:
             draft = Path(folder, "draft")

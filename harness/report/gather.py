@@ -25,7 +25,9 @@ def gather(
     history: History, now: str, target: str | None = None, run_id: str | None = None
 ) -> list[TargetReport]:
     """One run, or else each target's latest. A target that has had none is told from its attempts."""
-    logs = [_named_log(history, target, run_id)] if run_id else latest_logs(history, target)
+    logs = (
+        [history.runs.events(run_named(history, target, run_id))] if run_id else latest_logs(history, target)
+    )
     if run_id:
         target = logs[0][0].target
     by_target, waivers = trails.by_target(history, target), Waivers(history, now)
@@ -61,11 +63,12 @@ def latest_logs(history: History, target: str | None = None) -> list[list[Logged
     return logs
 
 
-def _named_log(history: History, target: str | None, start: str) -> list[Logged]:
+def run_named(history: History, target: str | None, start: str) -> str:
+    """The id that `--run` means: `last`, an id, or the start of one."""
     ids = history.runs.ids(target)[::-1]
     fitting = ids[:1] if start == "last" else [id_ for id_ in ids if id_.startswith(start)]
     if len(fitting) == 1:
-        return history.runs.events(fitting[0])
+        return fitting[0]
     if fitting:
         raise HarnessError("run_ambiguous", f"{start} starts the ids of several runs: {listed(fitting)}")
     where = f"on target {target}" if target else "in the history"

@@ -145,6 +145,17 @@ def test_one_target_must_be_picked(cli):
     assert "<HOST_NAME>two<" in cli("export", "checklist", target="two").out
 
 
+def test_a_target_with_no_name_is_called_as_the_scanner_called_it(cli):
+    cli("evaluate", **tried("plain"))
+    assert "<HOST_NAME>web01<" in cli("export", "checklist").out
+
+
+def test_host_is_not_taken_for_a_target(cli):
+    usual_night()
+    ran = cli("export", "checklist", host="db01")
+    assert (ran.code, "--target" in ran.err) == (2, True)
+
+
 def test_hostile_text_stays_text(cli):
     hostile_night()
     ran = cli("export", "checklist")

@@ -21,6 +21,7 @@ from harness.target.settings import HealthSettings
 from tests.command import configure
 from tests.export.fixes import accept, files_in, hostile
 from tests.installed import installed
+from tests.report.nights import CRONTAB, TRIES, Night, waive_until_yesterday
 from tests.samples import RULE, tried
 
 REBOOT_DUE = 75
@@ -216,3 +217,26 @@ def test_with_nothing_to_export_the_old_file_stays(cli):
     accept("by_hand", None)
     ran = cli("export", "script", out="rollout.sh")
     assert (ran.code, "without its script" in ran.err, Path("rollout.sh").read_text()) == (2, True, "old")
+
+
+def test_a_run_is_named_as_it_is_to_a_report(cli):
+    def rules(run):
+        return [fix["rule"] for fix in cli("export", "script", "--json", run=run).json["fixes"]]
+
+    first = Night().attempt("max-tries", TRIES)
+    Night().attempt("crontab", CRONTAB)
+    assert (rules(first.id[:8]), rules("last")) == ([TRIES], [CRONTAB])
+    assert "no run zzz in the history; latest first" in cli("export", "script", run="zzz").err
+    Night("another team's").attempt("plain")
+    configure("target.name = 'web'")
+    assert rules("last") == [CRONTAB]
+
+
+def test_a_fix_for_a_waived_rule_is_pointed_out(cli):
+    for name in "abc":
+        accept(name, "true")
+    cli("waive", rule="a", reason="The bastion needs it")
+    waive_until_yesterday("b", "It was needed")
+    (warning,) = cli("export", "ansible", "--json").json["warnings"]
+    assert warning["code"] == "waived"
+    assert "a (attempt id-a)" in warning["message"] and "The bastion needs it" in warning["message"]

@@ -38,11 +38,13 @@ def checklist(
 
     if run_id and results:
         raise click.UsageError("give --run or --results, not both")
+    if host and not results:
+        raise click.UsageError("--host picks among the hosts of --results; to pick a target, give --target")
     settings, target = configuration.load(config, db), target and inert(target)
     made = _of_results(settings, target, results, host) if results else _of_history(settings, target, run_id)
     if not made.items:
         raise HarnessError("results_empty", "no rule was scanned, and a checklist must have one")
-    files.write(out, as_ckl(made), sources=[settings.db, config, results])
+    files.write(out, as_ckl(made), sources=[*files.sources_of(settings, config), results])
 
 
 def _of_history(settings: configuration.Config, target: str | None, run_id: str | None) -> "Checklist":

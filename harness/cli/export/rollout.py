@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def rollout_options(command: Command) -> Command:
     options = (
         click.option("--target", metavar="NAME", help="Whose fixes, if the history has several targets."),
-        click.option("--run", metavar="ID", help="Only the fixes of this run."),
+        click.option("--run", metavar="ID", help="Only this run's: `last`, an id, or the start of one."),
         click.option("--include-doubted", is_flag=True, help="Add hollow and overridden passes."),
         click.option(
             "--out", type=FILE, metavar="FILE", default="-", help="Where to write it. [default: stdout]"
@@ -43,15 +43,16 @@ def export_rollout(
     db: str | None,
     as_json: bool,
 ) -> None:
+    from harness.evaluator.evidence import now
     from harness.export.rollout import plan
     from harness.report import files
 
     settings = configuration.load(config, db)
     with reading(settings) as history:
-        rollout = plan(history, settings, target=target, run=run, doubted=include_doubted)
+        rollout = plan(history, settings, now(), target=target, run=run, doubted=include_doubted)
     text, warnings = render(rollout), [*rollout.warnings, *own_warnings(rollout)]
     if out != "-" or not as_json:
-        files.write(out, text.encode(), sources=[settings.db, config])
+        files.write(out, text.encode(), sources=files.sources_of(settings, config))
     if as_json:
         fixes = [
             {"rule": fix.rule, "attempt": fix.attempt, "run": fix.run, "rebooted": fix.fix.rebooted}

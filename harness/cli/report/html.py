@@ -25,4 +25,4 @@ def html(run_id: str | None, out: str, target: str | None, config: str | None, d
     settings = configuration.load(config, db)
     with reading(settings) as history:
         reports = gather.require(history, now(), target and inert(target), run_id)
-    files.write(out, page.as_html(reports, now()).encode(), sources=[settings.db, config])
+    files.write(out, page.as_html(reports, now()).encode(), sources=files.sources_of(settings, config))
