@@ -135,9 +135,9 @@ class Score(Struct, frozen=True):
         return self.passing + self.failing
 
     @property
-    def percent(self) -> int:
-        """Rounded down, so that 100 means all."""
-        return 100 * self.passing // self.total if self.total else 0
+    def percent(self) -> str | None:
+        """Rounded down, so that 100% means all. None if no rule passes or fails."""
+        return f"{100 * self.passing // self.total}%" if self.total else None
 
 
 def standing_of(rule: RuleReport) -> Standing:

@@ -25,17 +25,14 @@ def overview(reports: Sequence[TargetReport]) -> list[Table]:
     """For several targets: how each stands, and the gaps rolled up across them."""
     if len(reports) < 2:
         return []
-    kinds = (Standing.FIXED, Standing.GAP, Standing.ESCALATED, Standing.LOST, Standing.OPEN, Standing.WAIVED)
+    kinds = (Standing.FIXED, *(kind for kind in Standing if kind.urgent), Standing.OPEN, Standing.WAIVED)
     fleet = Table(
         ("Target", "Run", "Before", "After", *(kind.capitalize() for kind in kinds)),
         [
             (
                 report.target,
                 report.progress.replace("_", " "),
-                *(
-                    f"{Score.of(counts).percent}%" if counts else None
-                    for counts in (report.before, report.after)
-                ),
+                *(Score.of(counts).percent for counts in (report.before, report.after)),
                 *(len(report.sections.get(kind, ())) for kind in kinds),
             )
             for report in reports
@@ -77,7 +74,7 @@ def _facts(report: TargetReport) -> Iterator[tuple[str, str | None]]:
 
 
 def _compliance(counts: Mapping[Result, int]) -> str | None:
-    return f"{Score.of(counts).percent}%: {progress.counts(counts)}" if counts else None
+    return ": ".join(filter(None, (Score.of(counts).percent, progress.counts(counts)))) if counts else None
 
 
 def _times(report: TargetReport) -> Table:

@@ -125,3 +125,25 @@ def test_text_from_a_host_never_drives_the_terminal(cli):
     text = cli("report", "run").out
     assert "\\x1b[2J" in text
     assert set("\x1b\u202e").isdisjoint(text)
+
+
+def test_the_overview_counts_the_passes_to_check(cli):
+    Night("one").attempt("plain", warnings=[Notice("hollow_pass", "sshd is gone")])
+    Night("two")
+    columns, row = (line.split() for line in cli("report", "run").out.splitlines()[:2])
+    assert dict(zip(columns, row, strict=True))["DOUBTED"] == "1"
+
+
+def test_with_no_rule_that_passes_or_fails_there_is_no_percentage(cli):
+    night = Night()
+    night.finish("before", dict.fromkeys(night.log.state.before.results, Result.NOT_APPLICABLE))
+    cli("evaluate", rule=RULE, health="failed", target="down")
+    assert "0%" not in cli("report", "run").out
+    assert ">0%<" not in cli("report", "html", out="-").out
+
+
+def test_a_mistyped_target_is_not_taken_for_one_without_gaps(cli):
+    usual_night()
+    Night("idle")
+    assert "no target wbe; it has idle, web" in cli("report", "gaps", target="wbe").err
+    assert cli("report", "gaps", target="idle").err == ""
