@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from harness.analysis.episodes import was_ready
-from harness.analysis.turns import Turn
+from harness.analysis.turns import Turn, rule_passed
 from harness.core.attempt import Evaluation
 from harness.core.evidence import Entry
 from harness.core.explanation import Cause, Finding, Subject
@@ -72,7 +72,7 @@ def right_kind(turn: Turn) -> Iterator[bool | None]:
 
 
 def _is_of_kind(attempt: Evaluation, cures: set[Action]) -> bool | None:
-    if attempt.mode is Mode.PASSED:
+    if rule_passed(attempt):
         return True
     if not cures or attempt.fix.script is None:
         return None

@@ -1,10 +1,12 @@
 """Fixes that a model wrote although one was at hand."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from functools import cache
 
 from harness.analysis.episodes import Episode, was_ready
 from harness.analysis.figures import Share, share
+from harness.core.attempt import Evaluation
 from harness.readers import shell
 from harness.store.history import History
 
@@ -13,16 +15,21 @@ def redundant_fixes(history: History, worked: Sequence[Episode]) -> Share | None
     """Of the rules that a model or program fixed, those for which a stored or vendor fix went untried."""
 
     @cache
-    def stored(rule: str, content: tuple[str | None, ...]) -> dict[str, str]:
-        """When each approach was first accepted, on any target."""
+    def stored(rule: str, content: tuple[str | None, ...]) -> dict[str, float]:
+        """When each approach was first accepted, on any target. Like `reuse`, it bars a withdrawn script."""
+        attempts = history.attempts(None, history.rules.lookup(rule))
+        withdrawn = {attempt.fix.script for attempt in attempts if attempt.withdrawn}
         return {
-            accept.approach.fingerprint: accept.time
-            for accept in reversed(history.accepts(None, history.rules.lookup(rule)))
-            if accept.reusable and accept.approach and accept.scan.content == content
+            accept.approach.fingerprint: _judged_at(accept)
+            for accept in reversed(attempts)
+            if accept.reusable and accept.fix.script not in withdrawn
+            if accept.approach and accept.scan.content == content
         }
 
     def is_redundant(episode: Episode) -> bool:
-        began, last = episode.attempts[0].time, episode.last
+        first, last = episode.attempts[0], episode.last
+        # Targets are worked on side by side, so another may get its ACCEPT while this model is writing.
+        began = _judged_at(first) - (first.duration or 0)
         at_hand = {
             approach for approach, time in stored(last.rule, last.scan.content).items() if time < began
         }
@@ -36,6 +43,10 @@ def redundant_fixes(history: History, worked: Sequence[Episode]) -> Share | None
         for episode in worked
         if episode.fixed and episode.last.authorship and not was_ready(episode.last)
     )
+
+
+def _judged_at(attempt: Evaluation) -> float:
+    return datetime.fromisoformat(attempt.time).timestamp()
 
 
 def _vendor_approaches(episode: Episode) -> Iterator[str]:

@@ -43,13 +43,18 @@ class Turn(Struct, frozen=True):
     def right_place(self) -> bool | None:
         """Whether any of its fixes touched what the scanner reads, by the measure of `harness advise`."""
         attempts = [step.attempt for step in self.steps]
-        if attempts[-1].mode is Mode.PASSED:
+        if any(map(rule_passed, attempts)):
             return True
         report = diagnose(attempts)
         if report and report.layer_2_cognitive and report.layer_2_cognitive.knowledge_index:
             return True
         scripted = any(attempt.fix.script is not None for attempt in attempts)
         return False if scripted and names_a_cause(streak.latest_explanation(attempts)) else None
+
+
+def rule_passed(attempt: Evaluation) -> bool:
+    """Whether the scanner was satisfied, even if health was not."""
+    return attempt.scan.result is not None and attempt.scan.result.passing
 
 
 def turns(episode: Trail, author: Callable[[Evaluation], str | None], assumed_budget: int) -> Iterator[Turn]:

@@ -59,7 +59,7 @@ def guessing(_):
 
 def forgetful(_):
     night({"stored": shelf()}, target="web01")
-    night({"model": Worker(heeds)}, target="web02")
+    night({"model": Worker(heeds, seconds=0)}, target="web02")
 
 
 def false_economy(_):
@@ -111,8 +111,23 @@ def test_one_bad_case_is_too_few_for_a_symptom(cli):
 
 def test_a_stored_fix_that_was_tried_and_failed_leaves_the_model_its_due(cli):
     night({"stored": shelf()}, [RULE], target="web01")
-    night({"reuse": shelf(upsets_host=True), "model": Worker(heeds)}, [RULE], target="web02")
+    night({"reuse": shelf(upsets_host=True, seconds=0), "model": Worker(heeds)}, [RULE], target="web02")
     assert report(cli)["redundant_fixes"] == {"count": 0, "of": 1, "rate": 0}
+
+
+def test_a_fix_accepted_elsewhere_while_the_model_was_at_work_was_not_at_hand(cli):
+    for target in ("web01", "web02"):
+        night({"model": Worker(heeds, seconds=3600)}, [RULE], target=target)
+    assert report(cli)["redundant_fixes"] == {"count": 0, "of": 2, "rate": 0}
+
+
+def test_a_stored_fix_that_was_withdrawn_on_another_target_was_not_at_hand(cli):
+    for target in ("web01", "web02"):
+        evaluate(**tried("plain", target=target, attempt_id="a"))
+    night({"model": Worker(heeds, seconds=0)}, [RULE], target="web03")
+    assert report(cli)["redundant_fixes"]["count"] == 1
+    evaluate(RULE, target="web02", health="failed", attempt_id="a")
+    assert report(cli)["redundant_fixes"]["count"] == 0
 
 
 def test_a_model_that_rewrites_the_vendors_fix_did_known_work(cli):

@@ -86,6 +86,11 @@ def test_each_column_tells_a_habit(cli, write, rule, column, rate):
     assert grade_of(cli, Worker(write), rule, budget=2)[column]["rate"] == rate
 
 
+def test_a_fix_that_passed_and_broke_health_was_in_the_right_place(cli):
+    grade = grade_of(cli, Worker(heeds, upsets_host=True), budget=2, as_run=False)
+    assert (grade["right_place"]["rate"], grade["right_kind"]["rate"]) == (1, 1)
+
+
 def test_old_noise_from_the_rules_own_service_is_no_red_herring(cli):
     journal = (
         b"Jan 01 00:00:00 web01 sshd[700]: Deprecated option\nJan 01 00:00:00 web01 cups[9]: no printer\n"
