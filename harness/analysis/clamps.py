@@ -43,7 +43,8 @@ class Clamp(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
         names = _VALUES[self.target_kind]
         if self.name not in names:
             wanted = "no name" if None in names else f"one of the names {', '.join(filter(None, names))}"
-            raise ValueError(f"`{self.target_kind}` takes {wanted}, and was given {self.name or 'none'}")
+            given = "none" if self.name is None else to_json(self.name)
+            raise ValueError(f"`{self.target_kind}` takes {wanted}, and was given {given}")
         values = names[self.name]
         if values is None and not (isinstance(self.value, str) and self.value.strip()):
             raise ValueError(f"the value of {self.node} must be some text")

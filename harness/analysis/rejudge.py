@@ -35,6 +35,7 @@ class Doubt(StrEnum):
     NEVER_JUDGED = "never_judged"
     LINKED_LATE = "linked_late"
     OTHER_COURSE = "other_course"
+    CUT_SHORT = "cut_short"
     UNTIMED = "untimed"
 
 

@@ -21,6 +21,7 @@ _DOUBTS = {
     Doubt.NEVER_JUDGED: "refused or interrupted, so there is no signal or verdict to clamp",
     Doubt.LINKED_LATE: "recorded before the rule's names were linked, so the streak may be off",
     Doubt.OTHER_COURSE: "with the other verdict, the host and the attempts after it would have differed",
+    Doubt.CUT_SHORT: "a rule's last, after a gap that now comes later or never; more might have fixed it",
     Doubt.UNTIMED: "saved by stopping, but of no recorded duration",
 }
 
@@ -102,13 +103,14 @@ def replay(trails: Iterable[Trail], scenario: Scenario) -> Replay:
     rules: list[RuleTally] = []
     for trail in trails:
         rejudged = rejudge.trail(trail)
-        episodes = [[each.replayed for each in rejudged[span]] for span in spans(trail)]
-        tails = [tail for tail in map(_from_gap_on, episodes) if len(tail) > 1]
+        episodes = [(trail[span], [each.replayed for each in rejudged[span]]) for span in spans(trail)]
+        tails = [tail for _, replayed in episodes if len(tail := _from_gap_on(replayed)) > 1]
         changed, stopped = list(_changes(rejudged)), list(map(_stop, tails))
         changes += changed
         stops += stopped
         rules.append(RuleTally(trail[-1].target, trail[-1].rule, _tally(rejudged, changed, stopped)))
         doubts.update(doubt for each in rejudged for doubt in each.doubts)
+        doubts[Doubt.CUT_SHORT] += sum(_was_cut_short(*episode) for episode in episodes)
         doubts[Doubt.UNTIMED] += sum(attempt.duration is None for tail in tails for attempt in tail[1:])
     totals = _summed([rule.tally for rule in rules])
     doubts[Doubt.OTHER_COURSE] = totals.verdicts_changed
@@ -132,6 +134,15 @@ def _from_gap_on(episode: Trail) -> Trail:
         if attempt.scanner_gap_detected:
             return episode[index:]
     return []
+
+
+def _was_cut_short(recorded: Trail, replayed: Trail) -> bool:
+    """Whether the rule was given up after a gap that the replay puts off, with attempts to spare."""
+    last = recorded[-1]
+    if any(attempt.verdict is Verdict.ACCEPT for attempt in (last, *replayed)):
+        return False
+    to_spare = last.authorship is None or last.authorship.step < last.authorship.budget
+    return to_spare and len(_from_gap_on(replayed)) < len(_from_gap_on(recorded))
 
 
 def _stop(tail: Trail) -> Stop:
@@ -164,7 +175,9 @@ def _gaps(trail: Trail) -> int:
     count, is_open = 0, False
     for attempt in trail:
         count += attempt.scanner_gap_detected and not is_open
-        is_open = (is_open or attempt.scanner_gap_detected) and not attempt.accepted
+        # By the mode, because nothing follows from a verdict that a scenario overwrote.
+        stands = attempt.mode is Mode.PASSED and not attempt.withdrawn
+        is_open = (is_open or attempt.scanner_gap_detected) and not stands
     return count
 
 

@@ -2,17 +2,18 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.agents.settings import Count
-from harness.analysis.clamps import Clamp, Value, canonical, signature_of
+from harness.analysis.clamps import Clamp, Kind, Value, canonical, signature_of
 from harness.config import JournalSettings, in_toml_words
 from harness.core.policy import Policy
 from harness.errors import HarnessError
@@ -23,6 +24,17 @@ KEYS = (
     *("gap.threshold", "architect.every", "journal.priority", "journal.ignore"),
     *("policy.order", "policy.on_regression"),
 )
+
+_Order = Literal["rule-first", "journal-first"]
+_OnRegression = Literal["revert", "warn"]
+_Mode = Literal["observational", "hard_interventional"]
+_CHOICES = {
+    "order": get_args(_Order),
+    "on_regression": get_args(_OnRegression),
+    "mode": get_args(_Mode),
+    "target_kind": tuple(Kind),
+}
+"""msgspec refuses any other value for these keys, and does not say which it would take."""
 
 
 class _Table(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -46,12 +58,12 @@ class _Journal(_Table, frozen=True):
 
 
 class _Policy(_Table, frozen=True):
-    order: Literal["rule-first", "journal-first"] | None = None
-    on_regression: Literal["revert", "warn"] | None = None
+    order: _Order | None = None
+    on_regression: _OnRegression | None = None
 
 
 class Intervention(_Table, frozen=True):
-    mode: Literal["observational", "hard_interventional"] = "observational"
+    mode: _Mode = "observational"
     targets: tuple[Clamp, ...] = ()
     signature: str | None = None
     """An effective config has one, and is a scenario too."""
@@ -119,9 +131,17 @@ def _read(source: str) -> dict[str, Any]:
         source = str(PRESETS / f"{source}.toml")
     text = read_text(source, limit=MIB, code="scenario_invalid")
     try:
-        return dict(json.loads(text)) if text.lstrip().startswith("{") else tomllib.loads(text)
+        tables = dict(json.loads(text)) if text.lstrip().startswith("{") else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise _invalid(f"{source} is not valid TOML or JSON: {error}") from None
+    # JSON has no dotted keys of its own, and `gap.threshold` is how the docs and the manifest spell one.
+    for key in [key for key in tables if "." in key]:
+        table, _, name = key.partition(".")
+        keys = tables.setdefault(table, {})
+        if not isinstance(keys, dict) or name in keys:
+            raise _invalid(f"{source}: {key} collides with what is given under {table}; keep one")
+        keys[name] = tables.pop(key)
+    return tables
 
 
 def _assign(tables: dict[str, Any], assignment: str) -> None:
@@ -139,8 +159,13 @@ def _assign(tables: dict[str, Any], assignment: str) -> None:
 def _convert(tables: dict[str, Any], origin: str | None) -> Scenario:
     try:
         return msgspec.convert(tables, Scenario)
+    except UnicodeEncodeError as error:
+        raise _invalid(f"{origin}: {error.object!r} is not UTF-8") from None
     except msgspec.ValidationError as error:
-        raise _invalid(f"{origin}: {in_toml_words(str(error))}") from None
+        problem = in_toml_words(str(error))
+        if (key := re.match(r"\S*\.(\w+): Invalid enum value", problem)) and key[1] in _CHOICES:
+            problem += f"; give one of {', '.join(_CHOICES[key[1]])}"
+        raise _invalid(f"{origin}: {problem}") from None
 
 
 def _invalid(message: str) -> HarnessError:

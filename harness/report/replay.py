@@ -68,7 +68,7 @@ def _ruling(ruling: Ruling) -> str:
 
 def _stopping(totals: Tally) -> str:
     if not totals.attempts_saved:
-        return "No attempt followed a gap, so stopping at one would have saved nothing and cost nothing."
+        return "No attempt follows a gap, so the history does not show what stopping at one saves or costs."
     return (
         f"Stopping at a gap would have saved {counted(totals.attempts_saved, 'attempt')} "
         f"(time: {duration(totals.seconds_saved)}) "

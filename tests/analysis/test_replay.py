@@ -19,6 +19,7 @@ from harness.evaluator.record import record
 from harness.store.database import Database
 from tests.analysis.nights import DB, Worker, heeds_at, misspells, night
 from tests.command import configure
+from tests.loop import model
 from tests.samples import FULL_RULE, NOISY, REJECTED, RULE, fix, results, tried, with_result
 
 CCE = "CCE-90001-1"
@@ -119,6 +120,27 @@ def test_an_observational_replay_equals_the_record(cli, steps):
     assert replay["changes"] == []
     assert "intervention" not in replay
     assert replay["totals"]["gaps_after"] == len(cli("report", "gaps", "--all", "--json", db=db).json["gaps"])
+
+
+def test_an_observational_replay_equals_a_run(cli):
+    model.night(model.Vm(a=["a ill", "a"], b=["b no-boot"], c=["x", "y", "z", "c"], d=["d"]))
+    replay = replayed(cli)
+    assert (replay["changes"], replay["cannot_tell"]) == ([], [])
+    assert [replay["totals"][key] for key in ("attempts", "gaps_after", "payloads_after")] == [7, 1, 1]
+
+
+def test_what_lay_beyond_the_gap_that_ended_a_rule_is_unknown(cli):
+    """The fourth script would have passed."""
+    model.night(model.Vm(c=["x", "y", "z", "c"]))
+    assert doubts(replayed(cli, "gap.threshold=4")) == {"cut_short": 1}
+    assert doubts(replayed(cli, "gap.threshold=2")) == {}
+    assert "cost nothing" not in cli("replay").out
+
+
+def test_a_rule_that_was_fixed_or_out_of_attempts_was_not_cut_short(cli):
+    night({"late": Worker(heeds_at(5))}, [RULE], target="a")
+    night({"never": Worker(misspells)}, [RULE], target="b", budget=3)
+    assert doubts(replayed(cli, "gap.threshold=4")) == {}
 
 
 def test_a_name_that_was_linked_late_is_owned_up_to(cli):

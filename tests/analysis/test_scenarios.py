@@ -58,6 +58,14 @@ def test_all_that_follows_from_a_clamp_is_recomputed(
     assert [totals[key] for key in keys] == [accepted, modes_changed, gaps, payloads, saved]
 
 
+@pytest.mark.parametrize("value", ["ACCEPT", "REVERT"])
+def test_an_overwritten_verdict_opens_and_closes_no_gap(cli, value):
+    for name in (*REJECTED, *REJECTED):
+        evaluate(**tried(name))
+    totals = cli("replay", "--json", scenario=scenario(verdict(value))).json["totals"]
+    assert (totals["gaps_before"], totals["gaps_after"]) == (2, 2)
+
+
 def test_a_host_held_healthy_has_no_scan_to_go_by(cli):
     evaluate(RULE, health="failed", target="down")
     replay = cli("replay", "--json", scenario=scenario(feature("health", "ok")), target="down").json
@@ -71,7 +79,9 @@ def test_a_host_held_healthy_has_no_scan_to_go_by(cli):
         ([feature("weather", "ok")], "health, rule, journal"),
         ([feature("mode", "passed")], "health, rule, journal"),
         ([{"target_kind": "latent_node", "value": True}], "approach, mode, gap"),
-        ([{"target_kind": "node", "name": "gap", "value": True}], "target_kind"),
+        ([{"target_kind": "node", "name": "gap", "value": True}], "feature_node, latent_node, target"),
+        ([{"target_kind": "\ud800", "value": True}], "not UTF-8"),
+        ([{**verdict("ACCEPT"), "name": ""}], 'was given ""'),
         ([{**verdict("ACCEPT"), "name": "verdict"}], "takes no name"),
         ([{**verdict("ACCEPT"), "weight": 1}], "unknown key"),
         ([{"target_kind": "target"}], "`value`"),
@@ -99,7 +109,9 @@ def test_bad_targets_are_refused(cli, targets, complaint):
         ({"set": "gap.threshold"}, "KEY=VALUE"),
         ({"set": "gap.treshold=4"}, "gap.threshold"),
         ({"set": "gap.threshold=0"}, "gap.threshold: Expected `int` >= 1"),
-        ({"set": "policy.order=random"}, "policy.order"),
+        ({"set": "policy.order=random"}, "rule-first, journal-first"),
+        ({"set": "policy.on_regression=keep"}, "revert, warn"),
+        ({"set": "policy.order=\udce9"}, "not UTF-8"),
         ({"set": "journal.priority=loud"}, "loud"),
         ({"set": "journal.priority=9"}, "<= 7"),
         ({"set": "journal.ignore=['(']"}, "bad pattern"),
@@ -118,6 +130,19 @@ def test_bad_options_are_refused(cli, options, complaint):
 
 def test_targets_are_refused_in_an_observational_scenario(cli):
     assert "need each other" in cli("replay", scenario=scenario(verdict("ACCEPT"), mode="observational")).err
+
+
+def test_an_unknown_mode_is_refused_with_the_known_ones(cli):
+    assert "observational, hard_interventional" in cli("replay", scenario=scenario(mode="soft")).err
+
+
+def test_a_scenario_may_spell_its_keys_as_set_does(cli):
+    keys = {"gap.threshold": 4, "intervention.mode": "hard_interventional"}
+    Path("flat.json").write_text(json.dumps({**keys, "intervention": {"targets": [verdict("REVERT")]}}))
+    assert load("flat.json") == load(scenario(verdict("REVERT")), ["gap.threshold=4"])
+    for other in ({"threshold": 5}, 5):
+        Path("twice.json").write_text(json.dumps({"gap.threshold": 4, "gap": other}))
+        assert "gap.threshold collides" in cli("replay", scenario="twice.json").err
 
 
 def test_there_is_a_preset_of_each_kind_and_each_changes_something(cli):
