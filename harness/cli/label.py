@@ -56,8 +56,9 @@ def label(
 def _find(history: History, id_: str, target: str | None, rule: str | None) -> Evaluation:
     found = history.with_id(id_, target, history.rules.lookup(rule) if rule else None) if id_ else []
     if not found:
+        among = (f" of {rule}" if rule else "") + (f" on {target}" if target else "")
         raise HarnessError(
-            "attempt_not_found", f"no attempt has the id {id_!r}; `harness history` lists them"
+            "attempt_not_found", f"no attempt{among} has the id {id_!r}; `harness history` lists them"
         )
     if len(found) > 1:
         raise HarnessError(

@@ -42,6 +42,12 @@ def test_a_label_outlasts_the_linking_of_its_rules_name(cli):
     assert agreement(cli)["of"] == 1
 
 
+def test_a_miss_names_the_rule_and_target_that_were_searched(cli):
+    evaluate(**tried("plain", attempt_id="job"))
+    ran = cli("label", "job", "agree", rule="other", target="web01")
+    assert "no attempt of other on web01 has the id 'job'" in ran.err
+
+
 def test_a_miss_creates_no_history(cli):
     assert cli("label", "abc", "agree").code == 2
     assert not Path(".harness").exists()
