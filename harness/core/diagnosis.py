@@ -40,7 +40,7 @@ def diagnose(trail: Trail) -> Report | None:
         layer_2_cognitive=Cognition(
             failure_type=_failure_type(attempts, reverts, knowledge),
             low_infogain_steps=tuple(attempt.number for attempt in attempts if _is_low_gain(attempt)),
-            knowledge_index=round(knowledge, 4),
+            knowledge_index=knowledge,
         ),
         target_nodes=tuple(dict.fromkeys(attempt.worker for attempt in attempts if attempt.worker)),
     )
