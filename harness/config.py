@@ -130,7 +130,7 @@ class Config(Settings, frozen=True, kw_only=True):
 
 def load(path: Location | None = None, db: Location | None = None) -> Config:
     """Read `path`, else `$HARNESS_CONFIG`, else `./harness.toml`, else take the defaults."""
-    file = _find(path)
+    file = file_of(path)
     folder = file.absolute().parent if file else Path.cwd()
 
     def as_path(kind: type, value: object) -> Path:
@@ -147,7 +147,7 @@ def load(path: Location | None = None, db: Location | None = None) -> Config:
 
 def salvage(path: Location | None, db: Location | None) -> Config:
     """The defaults, with the history and the target's name from a bad config where it still gives them."""
-    settings, file = Settings(), _find(path)
+    settings, file = Settings(), file_of(path)
     with contextlib.suppress(HarnessError):
         tables = _tables(file)
         match tables.get("history"):
@@ -159,7 +159,8 @@ def salvage(path: Location | None, db: Location | None) -> Config:
     return _located(settings, file.absolute().parent if file else Path.cwd(), db)
 
 
-def _find(path: Location | None) -> Path | None:
+def file_of(path: Location | None) -> Path | None:
+    """The file that `load` reads, if any."""
     if named := path or os.environ.get("HARNESS_CONFIG"):
         return expand(named)
     return Path("harness.toml") if os.path.lexists("harness.toml") else None

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from harness.config import Config
+from harness.config import Config, file_of
 from harness.errors import HarnessError
 from harness.readers.source import expand
 
@@ -16,7 +16,7 @@ def sources_of(config: Config, named: str | None) -> list[str | Path | None]:
     history = os.path.realpath(expand(config.db.removeprefix("sqlite:///")))
     scans = [config.scan, *(target.scan for target in config.targets if target.scan)]
     return [
-        named or os.environ.get("HARNESS_CONFIG") or "harness.toml",
+        file_of(named),
         # While a run has the history open, its latest attempts are only in the write-ahead log.
         *(history + ending for ending in ("", "-wal", "-shm")),
         *(file for scan in scans for file in (scan.content, scan.tailoring)),
