@@ -42,7 +42,7 @@ class JournalSettings(Section, frozen=True):
         for pattern in self.ignore:
             try:
                 re.compile(pattern)
-            except re.error as error:
+            except (re.error, OverflowError, RecursionError) as error:
                 raise ValueError(f"`ignore` has the bad pattern {pattern!r} ({error})") from None
 
     @property

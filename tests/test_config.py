@@ -29,6 +29,7 @@ def test_the_history_comes_from_the_flag_then_the_environment_then_the_file(tmp_
         ("gap.threshold = 0", "gap.threshold"),
         ('journal.priority = "loud"', "priority"),
         ('journal.ignore = ["("]', "bad pattern"),
+        ('journal.ignore = ["a{99999999999999999999}"]', "bad pattern"),
         ('[architect]\ncommand = ["a"]\nurl = "http://localhost"', "not both"),
         ("[[health.check]]\nname = 'x'", "exactly one"),
         ("[gap", "not valid TOML"),

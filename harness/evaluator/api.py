@@ -24,6 +24,7 @@ from harness.target.settings import TargetSettings
 
 _REVERT_PATIENCE_SECONDS = 5.0
 """How long a health failure waits for a locked history: the host is broken meanwhile."""
+_YEAR_SECONDS = 366 * 24 * 3600
 
 
 def evaluate(
@@ -198,9 +199,9 @@ def _seconds(duration: float | str | None) -> float | None:
     if duration is None:
         return None
     with suppress(ValueError):
-        if 0 <= (seconds := float(duration)) < math.inf:
+        if 0 <= (seconds := float(duration)) <= _YEAR_SECONDS:
             return seconds
-    raise HarnessError("usage", f"--duration is {duration!r}, and must be a number of seconds from 0 up")
+    raise HarnessError("usage", f"--duration is {duration!r}, and must be in seconds, from 0 to a year")
 
 
 def _exit_code(fix_exit: int | str | None) -> int | None:

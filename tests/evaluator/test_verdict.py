@@ -52,6 +52,7 @@ FAULTS = [
     {"config": "absent.toml"},
     {"duration": float("nan")},
     {"duration": "soon"},
+    {"duration": 1e308},
     {"fix_exit": ""},
     {"results": samples.appended(("a", "pass"), ("b", "pass"))},
 ]
