@@ -2,7 +2,7 @@ import click
 
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import config_options, json_option, reading, target_option
+from harness.cli.options import config_options, json_option, reading, target_option, warn_if_unknown
 from harness.core import names
 from harness.core.text import inert
 from harness.report import attempts
@@ -17,6 +17,8 @@ def history(rule: str | None, target: str | None, config: str | None, db: str | 
     """List the recorded attempts, oldest first."""
     with reading(configuration.load(config, db)) as stored:
         found = stored.attempts(target and inert(target), stored.rules.lookup(inert(rule)) if rule else None)
+        if not found:
+            warn_if_unknown(stored, target)
         if rule and not found:
             output.note(
                 f"No attempts of {rule}{names.suggestions(rule, dict.fromkeys(stored.rules.ids(), ()))}"

@@ -10,6 +10,7 @@ from harness.cli import output
 from harness.config import DEFAULT_TARGET, Config
 from harness.core import names
 from harness.core.attempt import Evaluation
+from harness.core.evidence import Notice
 from harness.core.text import inert, listed
 from harness.errors import HarnessError
 
@@ -47,6 +48,15 @@ def reading(config: Config, *, mention_empty: bool = False) -> Iterator["History
         if mention_empty and history.is_empty():
             output.note(f"There is no attempt in {database.name}.")
         yield history
+
+
+def warn_if_unknown(history: "History", target: str | None) -> None:
+    """For a report that came out empty, which a mistyped --target would pass off as good news."""
+    from harness.report import gather
+
+    if target and (known := gather.targets(history)) and inert(target) not in known:
+        message = f"the history has no target {inert(target)}; it has {listed(known, 20)}"
+        output.warn([Notice("target_unknown", message)])
 
 
 def trail_of(history: "History", config: Config, target: str | None, rule: str) -> list[Evaluation]:

@@ -7,7 +7,7 @@ from harness.analysis import bundle
 from harness.analysis import replay as replaying
 from harness.analysis import scenario as scenarios
 from harness.cli import output
-from harness.cli.options import FILE, config_options, json_option, reading, target_option
+from harness.cli.options import FILE, config_options, json_option, reading, target_option, warn_if_unknown
 from harness.core.text import inert
 from harness.report import replay as replay_report
 
@@ -49,6 +49,8 @@ def replay(
     scenario = scenarios.load(source, assignments)
     with reading(configuration.load(config, db)) as history:
         result = replaying.replay(history.trails(target and inert(target)), scenario)
+        if not result.totals.attempts:
+            warn_if_unknown(history, target)
     if out:
         bundle.write(out, scenario, result)
     if as_json:

@@ -215,6 +215,15 @@ def test_a_report_can_be_of_one_run(cli):
     assert report(cli, run="nope")["error"]["code"] == "run_not_found"
 
 
+@pytest.mark.parametrize("command", ["report loop", "report workers", "report gaps", "replay", "history"])
+def test_a_mistyped_target_is_not_taken_for_a_quiet_night(cli, command):
+    evaluate(**tried("quoted"), target="web01")
+    mistyped = cli(*command.split(), target="web1")
+    assert mistyped.code == 0
+    assert "the history has no target web1; it has web01" in mistyped.err
+    assert cli(*command.split(), target="web01").err == ""
+
+
 @pytest.mark.parametrize("command", [("report", "loop"), ("report", "workers"), ("replay",)])
 def test_an_empty_history_is_no_error_and_stays_absent(cli, command):
     assert cli(*command).out == "No attempts are recorded.\n"

@@ -2,9 +2,8 @@ import click
 
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import config_options, json_option, reading, target_option
-from harness.core.evidence import Notice
-from harness.core.text import inert, listed
+from harness.cli.options import config_options, json_option, reading, target_option, warn_if_unknown
+from harness.core.text import inert
 
 
 @click.command()
@@ -25,14 +24,11 @@ def gaps(
     """List the rules on which the scanner rejects approach after approach."""
     from harness.evaluator.evidence import now
     from harness.report import gaps as gap_report
-    from harness.report import gather
 
     with reading(configuration.load(config, db), mention_empty=True) as history:
-        target = target and inert(target)
-        found = gap_report.find(history, now(), target, resolved=everything)
-        if target and not found and (known := gather.targets(history)) and target not in known:
-            message = f"the history has no target {target}; it has {listed(known, 20)}"
-            output.warn([Notice("target_unknown", message)])
+        found = gap_report.find(history, now(), target and inert(target), resolved=everything)
+        if not found:
+            warn_if_unknown(history, target)
     if as_json or form == "json":
         output.show_document(gaps=found)
     else:

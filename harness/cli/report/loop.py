@@ -6,7 +6,7 @@ from harness.analysis.episodes import scope_of
 from harness.analysis.measures import measure
 from harness.analysis.symptoms import symptoms
 from harness.cli import output
-from harness.cli.options import config_options, json_option, reading, target_option
+from harness.cli.options import config_options, json_option, reading, target_option, warn_if_unknown
 from harness.cli.report.scope import run_option
 from harness.report import loop as loop_report
 
@@ -20,6 +20,8 @@ def loop(target: str | None, run: str | None, config: str | None, db: str | None
     """Show where the attempts, time and tokens went, and the symptoms that this reveals."""
     with reading(configuration.load(config, db)) as history:
         measures, worked = measure(history, scope_of(history, target, run))
+        if not measures.attempts:
+            warn_if_unknown(history, target)
     found = symptoms(measures, worked)
     if as_json:
         output.show_document(**asdict(measures), symptoms=found)

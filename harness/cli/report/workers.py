@@ -4,7 +4,7 @@ from harness import config as configuration
 from harness.analysis.episodes import episodes, scope_of
 from harness.analysis.workers import By, grade
 from harness.cli import output
-from harness.cli.options import config_options, json_option, reading, target_option
+from harness.cli.options import config_options, json_option, reading, target_option, warn_if_unknown
 from harness.cli.report.scope import run_option
 from harness.report import workers as worker_report
 
@@ -23,6 +23,8 @@ def workers(
     budget = settings.run.rule_attempts
     with reading(settings) as history:
         grades = grade(episodes(history, scope_of(history, target, run)), By(by), budget)
+        if not grades:
+            warn_if_unknown(history, target)
     if as_json:
         output.show_document(by=by, assumed_budget=budget, workers=grades)
     else:
