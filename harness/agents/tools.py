@@ -54,13 +54,13 @@ class Tools:
         journal = self._host.journal_since(None)
         if journal is None:
             raise HarnessError("tool_failed", "the journal cannot be read")
-        severe = (
+        severe = (entry for entry in read_entries(journal) if (entry.priority or 0) <= request.priority)
+        found = [
             JournalEntry(entry.time, entry.source, entry.priority, _told(entry.message))
-            for entry in reversed(read_entries(journal))
-            if (entry.priority or 0) <= request.priority
-        )
-        wanted = request.contains.casefold()
-        return [entry for entry in severe if wanted in f"{entry.source}: {entry.message}".casefold()]
+            for entry in severe
+            if request.contains.casefold() in f"{entry.source}: {mask(entry.message)}".casefold()
+        ]
+        return found[::-1]
 
 
 def _told(text: str) -> str:

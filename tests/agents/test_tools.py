@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -75,6 +76,14 @@ def test_the_journal_is_read_newest_first_and_can_be_narrowed():
     assert [entry.source for entry in use(ReadJournal()).result.items][::3] == ["systemd", "sshd"]
     assert [entry.source for entry in use(ReadJournal(contains="SSHD")).result.items] == ["sshd"]
     assert use(ReadJournal(priority=0)).result.total == 0
+
+
+def test_the_journal_is_searched_to_the_end_of_a_long_entry_but_not_for_secrets(monkeypatch):
+    message = "padding " * 60 + "needle password=hunter2222"
+    entry = json.dumps({"MESSAGE": message, "PRIORITY": "3", "__REALTIME_TIMESTAMP": "1700000000000000"})
+    monkeypatch.setattr(LocalHost, "journal_since", lambda *_: entry.encode())
+    assert use(ReadJournal(contains="needle")).result.total == 1
+    assert use(ReadJournal(contains="hunter2")).result.total == 0
 
 
 def test_health_is_told_check_by_check():
