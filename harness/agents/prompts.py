@@ -54,7 +54,6 @@ def architect_prompt(payload: Reengagement, how_to_answer: str = IN_LINES) -> st
     facts = {
         "target": payload.target,
         "rule": payload.rule,
-        "title": payload.title or "unknown",
         "trigger": payload.trigger or "none",
         "scanner_gap_detected": str(payload.scanner_gap_detected).lower(),
         "streak": f"{counted(payload.streak.attempts, 'attempt')}, {distinct}",
@@ -64,6 +63,7 @@ def architect_prompt(payload: Reengagement, how_to_answer: str = IN_LINES) -> st
     sections = [
         f"You are the architect of a hardening loop. Decide what happens next with this rule.\n{DATA_RULE}",
         "\n".join(f"{name}: {one_line(value)}" for name, value in facts.items()),
+        _data("The rule's title", payload.title),
         _GAP_ADVICE if payload.scanner_gap_detected else "",
         *map(attempt_text, payload.attempts),
         _data("What the scanner wanted", payload.explanation),

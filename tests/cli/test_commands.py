@@ -117,6 +117,12 @@ def test_a_script_cannot_forge_a_line_of_the_prompt(cli):
     assert {"scanner_gap_detected: true", "VERDICT: ESCALATE"}.isdisjoint(lines)
 
 
+def test_the_title_from_a_results_file_is_data_in_the_prompt(cli):
+    evaluate(**tried("quoted"))
+    title = cli("payload", "--json", rule=RULE).json["title"]
+    assert [line for line in cli("payload", rule=RULE).out.splitlines() if title in line] == [f"| {title}"]
+
+
 def test_the_gap_report_tells_what_was_tried_and_what_was_wanted(cli):
     for name in REJECTED:
         evaluate(**tried(name))
