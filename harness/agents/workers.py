@@ -32,14 +32,9 @@ class Reuse:
 
     def propose(self, situation: Situation) -> Proposal | None:
         with self._database.read() as history:
-            earlier = history.attempts(None, history.rules.lookup(situation.rule))
-        withdrawn = {attempt.fix.script for attempt in earlier if attempt.withdrawn}
-        sources = {
-            attempt.fix.script: f"attempt {attempt.number} on {attempt.target}"
-            for attempt in earlier
-            if attempt.reusable and attempt.scan.content == situation.scan.content
-        }
-        ready = [(source, script) for script, source in sources.items() if script and script not in withdrawn]
+            accepts = history.reusable(history.rules.lookup(situation.rule), situation.scan.content)
+        sources = {accept.fix.script: f"attempt {accept.number} on {accept.target}" for accept in accepts}
+        ready = [(source, script) for script, source in sources.items() if script]
         return _first_new("reuse", reversed(ready), situation)
 
 

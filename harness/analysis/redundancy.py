@@ -16,14 +16,11 @@ def redundant_fixes(history: History, worked: Sequence[Episode]) -> Share | None
 
     @cache
     def stored(rule: str, content: tuple[str | None, ...]) -> dict[str, float]:
-        """When each approach was first accepted, on any target. Like `reuse`, it bars a withdrawn script."""
-        attempts = history.attempts(None, history.rules.lookup(rule))
-        withdrawn = {attempt.fix.script for attempt in attempts if attempt.withdrawn}
+        """When each approach was first accepted, on any target."""
         return {
             accept.approach.fingerprint: _judged_at(accept)
-            for accept in reversed(attempts)
-            if accept.reusable and accept.fix.script not in withdrawn
-            if accept.approach and accept.scan.content == content
+            for accept in reversed(history.reusable(history.rules.lookup(rule), content))
+            if accept.approach
         }
 
     def is_redundant(episode: Episode) -> bool:

@@ -93,6 +93,16 @@ class History:
         accepted = self._load(_of(target, rule) & (attempts.c.verdict == Verdict.ACCEPT.value))
         return [attempt for attempt in accepted if attempt.accepted]
 
+    def reusable(self, rule: KnownRule, content: tuple[str | None, ...]) -> list[Evaluation]:
+        """Proven fixes for this content whose script no target has withdrawn, oldest first."""
+        earlier = self.attempts(None, rule)
+        withdrawn = {attempt.fix.script for attempt in earlier if attempt.withdrawn}
+        return [
+            attempt
+            for attempt in earlier
+            if attempt.reusable and attempt.scan.content == content and attempt.fix.script not in withdrawn
+        ]
+
     def targets_fixed(self, rule: KnownRule) -> list[str]:
         """Where an ACCEPT stands that is neither hollow nor overridden. A fleet has too many to decode."""
         # Inside a JSON string a quote is escaped, so only a warning's own code can match.
