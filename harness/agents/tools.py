@@ -54,13 +54,16 @@ class Tools:
         journal = self._host.journal_since(None)
         if journal is None:
             raise HarnessError("tool_failed", "the journal cannot be read")
-        severe = (entry for entry in read_entries(journal) if (entry.priority or 0) <= request.priority)
-        found = [
-            JournalEntry(entry.time, entry.source, entry.priority, _told(entry.message))
-            for entry in severe
-            if request.contains.casefold() in f"{entry.source}: {mask(entry.message)}".casefold()
+        severe = (
+            (entry, mask(entry.message))
+            for entry in reversed(read_entries(journal))
+            if (entry.priority or 0) <= request.priority
+        )
+        return [
+            JournalEntry(entry.time, entry.source, entry.priority, clip(message, _LINE_LIMIT))
+            for entry, message in severe
+            if request.contains.casefold() in f"{entry.source}: {message}".casefold()
         ]
-        return found[::-1]
 
 
 def _told(text: str) -> str:
