@@ -40,13 +40,12 @@ class Scope(Struct, frozen=True):
 
 
 def scope_of(history: History, target: str | None, run: str | None) -> Scope:
-    """`run` is `last`, an id or the start of one."""
     target = target and inert(target)
     if run is None:
         return Scope(target)
-    ids = history.runs.ids(target)
-    fitting = ids[-1:] if run == "last" else [id_ for id_ in ids if id_.startswith(run)]
+    fitting = history.runs.named(run, target)
     if len(fitting) != 1:
+        ids = history.runs.ids(target)
         known = f"the latest are {listed(ids[::-1])}" if ids else "none is recorded"
         raise HarnessError("run_not_found", f"--run {run} does not name one run; {known}")
     return Scope(target, fitting[0])

@@ -55,8 +55,7 @@ def warn_if_unknown(history: "History", target: str | None) -> None:
     from harness.report import gather
 
     if target and (known := gather.targets(history)) and inert(target) not in known:
-        message = f"the history has no target {inert(target)}; it has {listed(known, 20)}"
-        output.warn([Notice("target_unknown", message)])
+        output.warn([Notice("target_unknown", gather.no_such_target(inert(target), known))])
 
 
 def trail_of(history: "History", config: Config, target: str | None, rule: str) -> list[Evaluation]:

@@ -41,12 +41,14 @@ def require(history: History, now: str, target: str | None, run_id: str | None) 
     if reports := gather(history, now, target, run_id):
         return reports
     if known := targets(history):
-        raise HarnessError(
-            "target_unknown", f"the history has no target {target}; it has {listed(known, 20)}"
-        )
+        raise HarnessError("target_unknown", no_such_target(target, known))
     raise HarnessError(
         "history_empty", "the history is empty; check --db, or start with harness run or evaluate"
     )
+
+
+def no_such_target(target: str | None, known: list[str]) -> str:
+    return f"the history has no target {target}; it has {listed(known, 20)}"
 
 
 def targets(history: History) -> list[str]:
@@ -64,13 +66,12 @@ def latest_logs(history: History, target: str | None = None) -> list[list[Logged
 
 
 def run_named(history: History, target: str | None, start: str) -> str:
-    """The id that `--run` means: `last`, an id, or the start of one."""
-    ids = history.runs.ids(target)[::-1]
-    fitting = ids[:1] if start == "last" else [id_ for id_ in ids if id_.startswith(start)]
+    fitting = history.runs.named(start, target)[::-1]
     if len(fitting) == 1:
         return fitting[0]
     if fitting:
         raise HarnessError("run_ambiguous", f"{start} starts the ids of several runs: {listed(fitting)}")
+    ids = history.runs.ids(target)[::-1]
     where = f"on target {target}" if target else "in the history"
     raise HarnessError(
         "run_not_found", f"no run {start} {where}" + (f"; latest first: {listed(ids)}" if ids else "")

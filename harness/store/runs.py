@@ -23,6 +23,11 @@ class Runs:
             self._connection.scalars(started if target is None else started.where(events.c.target == target))
         )
 
+    def named(self, name: str, target: str | None) -> list[str]:
+        """The ids that `--run` may mean, oldest first. `name` is `last`, an id or the start of one."""
+        ids = self.ids(target)
+        return ids[-1:] if name == "last" else [id_ for id_ in ids if id_.startswith(name)]
+
     def events(self, run: str) -> list[Logged]:
         decode = msgspec.json.Decoder(Event).decode
         rows = self._connection.execute(select(events).where(events.c.run == run).order_by(events.c.seq))
