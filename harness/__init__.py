@@ -1,11 +1,12 @@
 """Keep or revert OpenSCAP fixes by health, then rule, then journal.
 
-What `__all__` lists is the public API.
+What `__all__` lists is the public API. An `Evaluation` is what the code behind it calls an attempt.
 """
 
+import logging
 from typing import TYPE_CHECKING
 
-from harness.core.attempt import Evaluation
+from harness.core.attempt import Attempt as Evaluation
 from harness.core.verdict import Mode, Verdict
 from harness.errors import HarnessError
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from harness.evaluator.api import evaluate
 
 __all__ = ["Evaluation", "HarnessError", "Mode", "Verdict", "evaluate"]
+
+# A library stays silent until the program that uses it sets up logging.
+logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 
 def __getattr__(name: str) -> object:

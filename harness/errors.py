@@ -1,4 +1,6 @@
-"""The one expected error."""
+"""The expected errors. Each one that some caller handles has a class; the rest go by their code."""
+
+from typing import ClassVar
 
 
 class HarnessError(Exception):
@@ -15,3 +17,68 @@ class HarnessError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class CodedError(HarnessError):
+    """An error whose class fixes its code."""
+
+    CODE: ClassVar[str]
+
+    def __init__(self, message: str) -> None:
+        super().__init__(self.CODE, message)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        # A process pool pickles an error, and would otherwise pass the code to the constructor too.
+        return type(self), (self.message,)
+
+
+class RuleNotFound(CodedError):
+    CODE = "rule_not_found"
+
+
+class AttemptConflict(CodedError):
+    """An attempt's id is already stored, with other results or another fix."""
+
+    CODE = "attempt_conflict"
+
+
+class HistoryUnavailable(CodedError):
+    CODE = "history_unavailable"
+
+
+class TargetBusy(CodedError):
+    """Another run is working on the target."""
+
+    CODE = "target_busy"
+
+
+class TargetFailed(CodedError):
+    """One of our own commands did not work on the target."""
+
+    CODE = "target_failed"
+
+
+class CheckpointFailed(CodedError):
+    """The back end could not save, restore, delete or list."""
+
+    CODE = "snapshot_failed"
+
+
+class RevertFailed(CodedError):
+    """The target did not go back to a healthy checkpoint. The message says how it was left."""
+
+    CODE = "revert_failed"
+
+
+class ScanError(CodedError):
+    """A scan of the target gave no results that can be used."""
+
+
+class ScanFailed(ScanError):
+    CODE = "scan_failed"
+
+
+class ScanCutShort(ScanError):
+    """The scan timed out, or lost its connection."""
+
+    CODE = "scan_cut_short"

@@ -5,12 +5,12 @@ from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import FILE, config_options, json_option, reading, trail_of
 from harness.config import Config
-from harness.core import intervention
-from harness.core.diagnosis import diagnose
-from harness.core.intervention import Intervention, Report, Thresholds
+from harness.core.intervention import Intervention, Thresholds
 from harness.core.text import one_line
 from harness.errors import HarnessError
 from harness.readers.source import MIB, name_of, read_text
+from harness.tuning.advice import advise as advise_on_report
+from harness.tuning.diagnosis import Report, diagnose
 
 
 @click.command()
@@ -38,7 +38,7 @@ def advise(
         report = _from_file(file)
     else:
         raise click.UsageError("Give either --rule or --report.")
-    advice = intervention.advise(report, _overridden(settings.advise, thresholds))
+    advice = advise_on_report(report, _overridden(settings.advise, thresholds))
     if as_json:
         output.show_document(**msgspec.structs.asdict(advice), report=report)
     else:

@@ -7,7 +7,7 @@ from harness.cli.options import config_options, json_option
 from harness.core.text import counted, one_line
 
 if TYPE_CHECKING:
-    from harness.loop.doctor import Finding
+    from harness.doctor import Finding
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 
@@ -21,7 +21,7 @@ def doctor(targets: tuple[str, ...], config: str | None, db: str | None, as_json
 
     Changes nothing on a host. Exits 1 if a run could not start.
     """
-    from harness.loop.doctor import Status, examine
+    from harness.doctor import Status, examine
 
     findings: list[Finding] = []
     for finding in examine(config, db, targets):

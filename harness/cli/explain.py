@@ -10,8 +10,8 @@ from harness.core.names import short_name
 from harness.core.text import one_line
 from harness.explain import explain as explain_rule
 from harness.explain import hollow_pass
+from harness.fixes.shell import changes_of
 from harness.readers.script import read_script
-from harness.readers.shell import changes_of
 from harness.scap.results import Results, read_results
 from harness.scap.rule_results import RuleResult
 

@@ -3,12 +3,12 @@ import click
 from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import config_options, json_option, target_option
+from harness.clock import now
 from harness.core.annotations import Label
-from harness.core.attempt import Evaluation
+from harness.core.attempt import Attempt
 from harness.core.names import short_name
 from harness.core.text import inert, listed, one_line
 from harness.errors import HarnessError
-from harness.evaluator.evidence import now
 from harness.store.database import Database
 from harness.store.history import History
 
@@ -53,7 +53,7 @@ def label(
         output.show(one_line(f"You {view} with {found.verdict} ({found.mode}) for {_described(found)}."))
 
 
-def _find(history: History, id_: str, target: str | None, rule: str | None) -> Evaluation:
+def _find(history: History, id_: str, target: str | None, rule: str | None) -> Attempt:
     found = history.with_id(id_, target, history.rules.lookup(rule) if rule else None) if id_ else []
     if not found:
         among = (f" of {rule}" if rule else "") + (f" on {target}" if target else "")
@@ -69,5 +69,5 @@ def _find(history: History, id_: str, target: str | None, rule: str | None) -> E
     return found[0]
 
 
-def _described(attempt: Evaluation) -> str:
+def _described(attempt: Attempt) -> str:
     return f"attempt {attempt.number} of {short_name(attempt.rule)} on {attempt.target}"

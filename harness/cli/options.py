@@ -9,10 +9,10 @@ import click
 from harness.cli import output
 from harness.config import DEFAULT_TARGET, Config
 from harness.core import names
-from harness.core.attempt import Evaluation
+from harness.core.attempt import Attempt
 from harness.core.evidence import Notice
 from harness.core.text import inert, listed
-from harness.errors import HarnessError
+from harness.errors import RuleNotFound
 
 if TYPE_CHECKING:
     from harness.store.history import History
@@ -58,7 +58,7 @@ def warn_if_unknown(history: "History", target: str | None) -> None:
         output.warn([Notice("target_unknown", gather.no_such_target(inert(target), known))])
 
 
-def trail_of(history: "History", config: Config, target: str | None, rule: str) -> list[Evaluation]:
+def trail_of(history: "History", config: Config, target: str | None, rule: str) -> list[Attempt]:
     """The attempts that `--target` and `--rule` pick out, of which there must be some."""
     target, known = (
         inert(target or config.target_named(None).name or DEFAULT_TARGET),
@@ -70,4 +70,4 @@ def trail_of(history: "History", config: Config, target: str | None, rule: str) 
         hint = f"; name one that has some with --target: {listed(elsewhere)}"
     else:
         hint = names.suggestions(rule, dict.fromkeys(history.rules.ids(), ()))
-    raise HarnessError("rule_not_found", f"no attempts of {rule} on target {target}{hint}")
+    raise RuleNotFound(f"no attempts of {rule} on target {target}{hint}")

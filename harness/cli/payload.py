@@ -1,10 +1,11 @@
 import click
 
 from harness import config as configuration
-from harness.agents.prompts import architect_prompt
 from harness.cli import output
 from harness.cli.options import config_options, json_option, reading, trail_of
 from harness.core.payload import as_it_stands
+from harness.tuning.advice import advise_on
+from harness.workers.prompts import architect_prompt
 
 
 @click.command()
@@ -16,7 +17,7 @@ def payload(rule: str, target: str | None, config: str | None, db: str | None, a
     """Show what the architect would be told of a rule now: a prompt, or the payload with --json."""
     settings = configuration.load(config, db)
     with reading(settings) as history:
-        current = as_it_stands(trail_of(history, settings, target, rule), settings.deciding)
+        current = as_it_stands(trail_of(history, settings, target, rule), settings.decision_policy, advise_on)
     if as_json:
         output.show_json(current)
     else:

@@ -3,13 +3,13 @@ from pathlib import Path
 import click
 
 from harness import config as configuration
-from harness.analysis import bundle
-from harness.analysis import replay as replaying
-from harness.analysis import scenario as scenarios
 from harness.cli import output
 from harness.cli.options import FILE, config_options, json_option, reading, target_option, warn_if_unknown
 from harness.core.text import inert
-from harness.report import replay as replay_report
+from harness.tuning import bundle
+from harness.tuning import replay as replaying
+from harness.tuning import scenario as scenarios
+from harness.tuning.text import replay as replay_report
 
 
 @click.command()

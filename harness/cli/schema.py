@@ -1,8 +1,8 @@
 import click
 
-from harness.agents import schemas
 from harness.cli import output
 from harness.cli.options import config_options, json_option
+from harness.workers import schemas
 
 
 @click.command()

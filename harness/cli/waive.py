@@ -39,7 +39,7 @@ def waive(
     as_json: bool,
 ) -> None:
     """Have the loop leave a rule alone. Reports still show its real result."""
-    from harness.evaluator.evidence import now
+    from harness.clock import now
 
     settings = configuration.load(config, db)
     rule = rule and names.short_name(inert(rule.strip()))

@@ -1,5 +1,6 @@
 """An attempt: its evidence going in, and its evaluation coming out."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 from msgspec import Struct, field
@@ -132,7 +133,7 @@ class Reply(Struct, frozen=True):
     plan: str | None = None
 
 
-class Tried(Struct, frozen=True):
+class AttemptSummary(Struct, frozen=True):
     """An attempt as the architect is told of it."""
 
     number: int
@@ -157,7 +158,7 @@ class Reengagement(Struct, frozen=True, kw_only=True):
     """None only in a payload that was asked for while nothing had raised one."""
     scanner_gap_detected: bool
     streak: Streak
-    attempts: tuple[Tried, ...]
+    attempts: tuple[AttemptSummary, ...]
     explanation: Explanation | None
     vendor_fix: str | None = None
     decisions: tuple[Decision, ...] = tuple(Decision)
@@ -174,7 +175,7 @@ class Withdrawal(Struct, frozen=True):
     reason: str
 
 
-class Evaluation(Evidence, frozen=True, kw_only=True):
+class Attempt(Evidence, frozen=True, kw_only=True):
     """An attempt's evidence and its verdict. The fields are the keys of `harness evaluate --json`."""
 
     schema: int = SCHEMA
@@ -216,7 +217,11 @@ class Evaluation(Evidence, frozen=True, kw_only=True):
         return self.attempt.number if self.attempt else 0
 
 
-def overruled(stored: Evaluation, reason: str) -> Evaluation:
+Attempts = Sequence[Attempt]
+"""The attempts of one rule on one target, oldest first."""
+
+
+def overruled(stored: Attempt, reason: str) -> Attempt:
     """A stored attempt as it reads once the host has proved unhealthy after all."""
     return replace(
         stored,

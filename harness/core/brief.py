@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from harness.core.attempt import SCHEMA, Authorship, Evaluation, Tried
+from harness.core.attempt import SCHEMA, Attempt, AttemptSummary, Authorship
 from harness.core.evidence import Entry, Scan
 from harness.core.explanation import Explanation
 from harness.core.tools import JudgeLine, Page, Request, Ruling
@@ -25,7 +25,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     judge_line: Callable[[JudgeLine], Sequence[Ruling]] | None = None
     """What the same scan would make of a line."""
     vendor_fix: str | None = None
-    earlier: tuple[Evaluation, ...] = ()
+    earlier: tuple[Attempt, ...] = ()
     """The rule's attempts since its last ACCEPT, those of earlier runs included."""
     old_noise: tuple[Entry, ...] = ()
     """Journal noise from before any fix."""
@@ -41,7 +41,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     seconds_left: float
 
     @property
-    def this_run(self) -> list[Evaluation]:
+    def this_run(self) -> list[Attempt]:
         return [attempt for attempt in self.earlier if attempt.run == self.run]
 
     @property
@@ -66,7 +66,7 @@ class Proposal(Struct, frozen=True):
     """Why there is no script to try, though the worker has spent an attempt."""
 
 
-class Failed(Tried, frozen=True):
+class AttemptDetails(AttemptSummary, frozen=True):
     """An earlier attempt. `explanation` is of the host as that fix left it, before the revert."""
 
     hypothesis: str | None
@@ -102,7 +102,7 @@ class Brief(Struct, frozen=True, kw_only=True):
     description: str
     explanation: Explanation | None
     vendor_fix: str | None
-    attempts: tuple[Failed, ...]
+    attempts: tuple[AttemptDetails, ...]
     attempts_total: int
     journal: tuple[Noise, ...]
     plan: str | None

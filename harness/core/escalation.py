@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from itertools import dropwhile
 
 from harness.core import streak
-from harness.core.attempt import Decision, Evaluation, Reply
-from harness.core.diagnosis import mentions
+from harness.core.attempt import Attempt, Attempts, Decision, Reply
 from harness.core.events import Decided
 from harness.core.explanation import Finding
-from harness.core.streak import Trail
+from harness.core.mentions import mentions
 from harness.core.text import counted
 
 ARCHITECT = "architect"
@@ -18,7 +17,7 @@ _TRIES_AFTER_GAP = 2
 
 
 def decide(
-    latest: Evaluation, trail: Trail, earlier: Sequence[Decided], *, can_adapt: bool
+    latest: Attempt, trail: Attempts, earlier: Sequence[Decided], *, can_adapt: bool
 ) -> Decided | None:
     """None if there is nothing to decide. `earlier` are this run's decisions on the rule.
 
@@ -44,13 +43,13 @@ def decide(
     return Decided(latest.rule, reply.decision, reply.plan, by, in_gap, latest.number)
 
 
-def _has_had_its_chance(latest: Evaluation, trail: Trail) -> bool:
+def _has_had_its_chance(latest: Attempt, trail: Attempts) -> bool:
     this_run = (attempt for attempt in streak.since_accept(trail) if attempt.run == latest.run)
     from_gap = list(dropwhile(lambda attempt: not attempt.scanner_gap_detected, this_run))
     return latest.mode.counts or len(from_gap) > _TRIES_AFTER_GAP
 
 
-def _escalate(trail: Trail, more: str = "") -> Reply:
+def _escalate(trail: Attempts, more: str = "") -> Reply:
     # A health failure since the gap has ended the streak, and so cannot be asked for its size.
     streaks = (attempt.streak for attempt in streak.since_accept(trail))
     most = max(measured.distinct_approaches for measured in streaks if measured)
@@ -58,7 +57,7 @@ def _escalate(trail: Trail, more: str = "") -> Reply:
     return Reply(Decision.ESCALATE, f"it is in a scanner gap after {distinct} {more}".strip())
 
 
-def _pivot(trail: Trail) -> Reply | None:
+def _pivot(trail: Attempts) -> Reply | None:
     """A plan, if the explanation names something that no attempt has addressed."""
     explanation, attempts = streak.latest_explanation(trail), streak.since_accept(trail)
     findings = [finding for finding in explanation.findings if finding.option == 0] if explanation else []
@@ -76,5 +75,5 @@ def _asks_for(finding: Finding) -> list[str]:
     return [place, *filter(None, [finding.example or finding.value])] if place else []
 
 
-def _addresses(attempt: Evaluation, finding: Finding) -> bool:
+def _addresses(attempt: Attempt, finding: Finding) -> bool:
     return attempt.mode.was_judged and all(mentions(attempt, text) for text in _asks_for(finding))

@@ -103,3 +103,10 @@ class Explanation(Struct, frozen=True):
     def only_not_loaded(self) -> bool:
         """Whether all is right on disk, so that a reboot should turn the rule to a pass."""
         return {finding.cause for finding in self.findings if finding.option == 0} == {Cause.NOT_LOADED}
+
+
+def names_a_cause(explanation: Explanation | None) -> bool:
+    """Whether there is an explanation, and it says more than that the evidence is missing."""
+    if explanation is None:
+        return False
+    return any(finding.cause is not Cause.NO_EVIDENCE for finding in explanation.findings)

@@ -5,33 +5,34 @@ from collections.abc import Iterator
 from msgspec.structs import asdict, replace
 
 from harness.core import payload, streak
-from harness.core.attempt import AttemptId, Evaluation, Evidence
+from harness.core.attempt import Attempt, AttemptId, Attempts, Evidence
 from harness.core.evidence import HealthStatus, Notice
 from harness.core.policy import Policy
-from harness.core.streak import Trail
 from harness.core.text import clip, counted, listed, one_line
 from harness.core.verdict import Mode, decide
 
 
-def judge(evidence: Evidence, policy: Policy) -> Evaluation:
+def judge(evidence: Evidence, policy: Policy) -> Attempt:
     """The verdict. It needs no history, which is why no trouble with the history can change it."""
     mode = decide(evidence.signals)
     return _evaluation(mode, _reason(mode, evidence), evidence, policy)
 
 
-def unjudged(mode: Mode, reason: str, evidence: Evidence, policy: Policy) -> Evaluation:
+def unjudged(mode: Mode, reason: str, evidence: Evidence, policy: Policy) -> Attempt:
     """An attempt that was refused or interrupted. Nothing was checked, and that needs no warning."""
     return _evaluation(mode, reason, replace(evidence, warnings=()), policy)
 
 
-def _evaluation(mode: Mode, reason: str, evidence: Evidence, policy: Policy) -> Evaluation:
-    return Evaluation(**asdict(evidence), verdict=mode.verdict, mode=mode, reason=reason, policy=policy)
+def _evaluation(mode: Mode, reason: str, evidence: Evidence, policy: Policy) -> Attempt:
+    return Attempt(**asdict(evidence), verdict=mode.verdict, mode=mode, reason=reason, policy=policy)
 
 
-def place(evaluation: Evaluation, attempt: AttemptId, earlier: Trail, payload_id: str) -> Evaluation:
+def place(
+    evaluation: Attempt, attempt: AttemptId, earlier: Attempts, payload_id: str, adviser: payload.Adviser
+) -> Attempt:
     """Add what follows from the rule's earlier attempts: repeats, the streak, the gap and the payload."""
     policy, approach = evaluation.policy, evaluation.approach
-    if approach and (same := streak.taking(approach.fingerprint, streak.since_accept(earlier))):
+    if approach and (same := streak.with_approach(approach.fingerprint, streak.since_accept(earlier))):
         approach = replace(approach, repeat_of=same[0].number)
     placed = replace(
         evaluation,
@@ -45,27 +46,29 @@ def place(evaluation: Evaluation, attempt: AttemptId, earlier: Trail, payload_id
     )
     trail = [*earlier, placed]
     trigger = payload.trigger_for(trail, policy)
-    return replace(placed, reengagement=trigger and payload.build(payload_id, trail, trigger, policy))
+    return replace(
+        placed, reengagement=trigger and payload.build(payload_id, trail, trigger, policy, adviser)
+    )
 
 
-def conflict(stored: Evaluation, repeat: Evaluation) -> str | None:
+def conflict(stored: Attempt, repeat: Attempt) -> str | None:
     """What sets a call apart from the stored attempt whose id it bears."""
     if stored.scan.digest != repeat.scan.digest:
         return "other results"
     return "another fix" if _fix_text(stored) != _fix_text(repeat) else None
 
 
-def warned(evaluation: Evaluation, *notices: Notice) -> Evaluation:
+def warned(evaluation: Attempt, *notices: Notice) -> Attempt:
     return replace(evaluation, warnings=(*evaluation.warnings, *notices))
 
 
-def _fix_text(attempt: Evaluation) -> str | None:
+def _fix_text(attempt: Attempt) -> str | None:
     if attempt.fix.script is not None:
         return attempt.fix.script.strip()
     return attempt.approach.fingerprint if attempt.fix.label and attempt.approach else None
 
 
-def _history_warnings(evaluation: Evaluation, earlier: Trail) -> Iterator[Notice]:
+def _history_warnings(evaluation: Attempt, earlier: Attempts) -> Iterator[Notice]:
     if host := streak.other_host(streak.members(earlier), evaluation):
         yield Notice(
             "target_changed",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
-from harness.errors import HarnessError
+from harness.errors import HarnessError, RuleNotFound
 
 _FULL_ID = re.compile(r"xccdf_[^_]+_rule_(.+)", re.DOTALL)
 _DISA_ID = re.compile(r"(SV-\d+)(?:r\d+)?(?:_rule)?", re.IGNORECASE)
@@ -49,7 +49,7 @@ def resolve(name: str, rules: Mapping[str, Iterable[str]], where: str) -> str:
         raise HarnessError(
             "rule_ambiguous", f"{name} names {len(fitting)} rules in {where}; pick one: {listed}"
         )
-    raise HarnessError("rule_not_found", f"no rule {name} in {where}{suggestions(name, rules)}")
+    raise RuleNotFound(f"no rule {name} in {where}{suggestions(name, rules)}")
 
 
 def suggestions(name: str, rules: Mapping[str, Iterable[str]]) -> str:

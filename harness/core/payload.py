@@ -1,109 +1,165 @@
 """When the architect is re-engaged, and what it is told."""
 
-from itertools import takewhile
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from harness.core import streak
-from harness.core.attempt import Decision, Evaluation, Reengagement, Tried, Trigger, overruled
-from harness.core.diagnosis import diagnose
-from harness.core.intervention import advise
+from harness.core.attempt import (
+    Attempt,
+    Attempts,
+    AttemptSummary,
+    Decision,
+    Reengagement,
+    Streak,
+    Trigger,
+    overruled,
+)
+from harness.core.intervention import Intervention, Thresholds
 from harness.core.policy import Policy
 from harness.core.secrets import mask
-from harness.core.streak import Trail
 from harness.core.text import clip, clip_middle
 from harness.core.verdict import Mode
+
+Adviser = Callable[[Attempts, Thresholds], Intervention | None]
+"""Says what to change about the worker, given a rule's failed attempts. No decision depends on it."""
 
 REPEAT_LIMIT = 3
 _MOST_ATTEMPTS = 30
 _SCRIPT_LIMIT = 4000
+_NOISE_ENTRIES = 5
+_NOISE_LIMIT = 200
 
 
-def trigger_for(trail: Trail, policy: Policy) -> Trigger | None:
-    """The first trigger that fits the last attempt of a trail."""
-    reverts = streak.since_accept(trail)
+def trigger_for(attempts: Attempts, policy: Policy) -> Trigger | None:
+    """The first trigger that fits a rule's last attempt."""
+    reverts = streak.since_accept(attempts)
     if not reverts:
         return None
-    latest, members = reverts[-1], streak.members(reverts)
-    distinct = streak.approaches(members)
-    if (
-        latest.mode.counts
-        and len(distinct) >= policy.gap_threshold
-        and distinct - streak.approaches(members[:-1])
-    ):
+    if _widens_gap(reverts, policy):
         return Trigger.SCANNER_GAP
-    counts = latest.fix.declared or not any(member.fix.declared for member in members)
-    if (
-        counts
-        and latest.approach
-        and len(streak.taking(latest.approach.fingerprint, reverts)) == REPEAT_LIMIT
-    ):
+    if _repeats_too_often(reverts):
         return Trigger.REPEATED_APPROACH
-    unreported = list(takewhile(lambda attempt: attempt.reengagement is None, reversed(reverts)))
-    return Trigger.ATTEMPT_THRESHOLD if len(unreported) >= policy.architect_every else None
+    if _count_since_last_payload(reverts) >= policy.architect_every:
+        return Trigger.ATTEMPT_THRESHOLD
+    return None
 
 
-def build(id_: str, trail: Trail, trigger: Trigger | None, policy: Policy) -> Reengagement:
-    """The payload for a trail that has at least one attempt."""
-    reverts = streak.since_accept(trail)
+def _widens_gap(reverts: Attempts, policy: Policy) -> bool:
+    """Whether the last attempt adds an approach, and there are now enough of them for a gap."""
+    if not reverts[-1].mode.counts:
+        return False
+    members = streak.members(reverts)
+    approaches = streak.approaches(members)
+    added = approaches - streak.approaches(members[:-1])
+    return bool(added) and len(approaches) >= policy.gap_threshold
+
+
+def _repeats_too_often(reverts: Attempts) -> bool:
+    latest = reverts[-1]
+    if latest.approach is None:
+        return False
+    # An approach that was read from the scan counts only in a streak that has no declared fix.
+    if not latest.fix.declared and any(member.fix.declared for member in streak.members(reverts)):
+        return False
+    # Just at the limit, so that each approach raises this once.
+    return len(streak.with_approach(latest.approach.fingerprint, reverts)) == REPEAT_LIMIT
+
+
+def _count_since_last_payload(reverts: Attempts) -> int:
+    count = 0
+    for attempt in reversed(reverts):
+        if attempt.reengagement is not None:
+            break
+        count += 1
+    return count
+
+
+def build(
+    payload_id: str, attempts: Attempts, trigger: Trigger | None, policy: Policy, adviser: Adviser
+) -> Reengagement:
+    """The payload for a rule that has at least one attempt."""
+    reverts = streak.since_accept(attempts)
     measured = streak.measure(streak.members(reverts))
-    past_threshold = measured.distinct_approaches - policy.gap_threshold
-    if past_threshold >= 0:
-        recommendation = Decision.PIVOT if past_threshold < policy.max_pivots else Decision.ESCALATE
+    in_gap = measured.distinct_approaches >= policy.gap_threshold
+    if in_gap:
+        recommendation = _recommend_in_gap(measured, policy)
     else:
         recommendation = _recommend_outside_gap(reverts, trigger)
     return Reengagement(
-        id=id_,
-        target=trail[-1].target,
-        rule=trail[-1].rule,
-        title=next((attempt.title for attempt in reversed(trail) if attempt.title), ""),
+        id=payload_id,
+        target=attempts[-1].target,
+        rule=attempts[-1].rule,
+        title=streak.latest_title(attempts),
         trigger=trigger,
-        scanner_gap_detected=past_threshold >= 0,
+        scanner_gap_detected=in_gap,
         streak=measured,
-        attempts=tuple(tried(attempt) for attempt in reverts[-_MOST_ATTEMPTS:]),
+        attempts=tuple(map(summary_of, reverts[-_MOST_ATTEMPTS:])),
         explanation=streak.latest_explanation(reverts),
-        vendor_fix=next((attempt.vendor_fix for attempt in reversed(reverts) if attempt.vendor_fix), None),
+        vendor_fix=streak.latest_vendor_fix(reverts),
         recommendation=recommendation,
-        intervention=advise(report, policy.advise) if (report := diagnose(reverts)) else None,
+        intervention=adviser(reverts, policy.advise),
     )
 
 
-def as_it_stands(trail: Trail, policy: Policy) -> Reengagement:
+def as_it_stands(attempts: Attempts, policy: Policy, adviser: Adviser) -> Reengagement:
     """The payload now, under the id, trigger and reply of the last one raised since an ACCEPT that stands."""
-    # To the architect, an ACCEPT that was withdrawn is one more fix that broke the host.
-    trail = [
-        overruled(attempt, attempt.withdrawn.reason) if attempt.withdrawn else attempt for attempt in trail
-    ]
-    reverts = streak.since_accept(trail)
-    last = next((attempt.reengagement for attempt in reversed(reverts) if attempt.reengagement), None)
-    payload = build(last.id if last else "none", trail, last.trigger if last else None, policy)
-    if payload.scanner_gap_detected or any(attempt.scanner_gap_detected for attempt in reverts):
-        # The gap is open even where a health failure has since ended its streak.
-        advice = Decision.PIVOT if payload.recommendation is Decision.CONTINUE else payload.recommendation
-        payload = replace(payload, trigger=Trigger.SCANNER_GAP, recommendation=advice)
-    return replace(payload, reply=last.reply if last else None)
+    attempts = list(map(_as_the_architect_sees_it, attempts))
+    reverts = streak.since_accept(attempts)
+    raised = [attempt.reengagement for attempt in reverts if attempt.reengagement]
+    if raised:
+        last = raised[-1]
+        payload = replace(build(last.id, attempts, last.trigger, policy, adviser), reply=last.reply)
+    else:
+        payload = build("none", attempts, None, policy, adviser)
+
+    # The gap is open even where a health failure has since ended its streak.
+    if payload.scanner_gap_detected or streak.has_gap(reverts):
+        payload = replace(payload, trigger=Trigger.SCANNER_GAP)
+        if payload.recommendation is Decision.CONTINUE:
+            payload = replace(payload, recommendation=Decision.PIVOT)
+    return payload
 
 
-def _recommend_outside_gap(reverts: Trail, trigger: Trigger | None) -> Decision:
-    recent = {attempt.mode for attempt in reverts[-REPEAT_LIMIT:]}
+def _as_the_architect_sees_it(attempt: Attempt) -> Attempt:
+    """An ACCEPT that was withdrawn is one more fix that broke the host."""
+    if attempt.withdrawn:
+        return overruled(attempt, attempt.withdrawn.reason)
+    return attempt
+
+
+def _recommend_in_gap(measured: Streak, policy: Policy) -> Decision:
+    # Each approach past the threshold stands for a pivot that did not help.
+    pivots_used = measured.distinct_approaches - policy.gap_threshold
+    if pivots_used < policy.max_pivots:
+        return Decision.PIVOT
+    return Decision.ESCALATE
+
+
+def _recommend_outside_gap(reverts: Attempts, trigger: Trigger | None) -> Decision:
     if trigger is None:
         return Decision.CONTINUE
-    if recent == {Mode.INCONCLUSIVE}:  # No fix helps while the scanner cannot answer.
+    recent_modes = {attempt.mode for attempt in reverts[-REPEAT_LIMIT:]}
+    if recent_modes == {Mode.INCONCLUSIVE}:  # No fix helps while the scanner cannot answer.
         return Decision.ESCALATE
-    if trigger is Trigger.REPEATED_APPROACH or recent <= {Mode.HEALTH_FAILURE, Mode.FIX_FAILED}:
+    if trigger is Trigger.REPEATED_APPROACH or recent_modes <= {Mode.HEALTH_FAILURE, Mode.FIX_FAILED}:
         return Decision.PIVOT
     return Decision.CONTINUE
 
 
-def tried(attempt: Evaluation) -> Tried:
+def summary_of(attempt: Attempt) -> AttemptSummary:
     script = attempt.fix.script
-    return Tried(
+    if script is not None:
+        # Masked first, since a secret that is cut in two is no longer known by its form.
+        script = clip_middle(mask(script), _SCRIPT_LIMIT)
+    noise = attempt.journal.noise[:_NOISE_ENTRIES]
+    return AttemptSummary(
         number=attempt.number,
         verdict=attempt.verdict,
         mode=attempt.mode,
         reason=attempt.reason,
         worker=attempt.worker,
         approach=attempt.approach,
-        script=None if script is None else clip_middle(mask(script), _SCRIPT_LIMIT),
-        noise=tuple(clip(entry.message, 200) for entry in attempt.journal.noise[:5]),
+        script=script,
+        noise=tuple(clip(entry.message, _NOISE_LIMIT) for entry in noise),
     )

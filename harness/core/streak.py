@@ -1,26 +1,25 @@
-"""Streaks and gaps, read from a trail: the attempts of one rule on one target, oldest first."""
+"""The streak: a rule's attempts that the scanner rejected on a healthy host, since one that ended the last.
 
-from collections.abc import Iterator, Sequence
-from enum import StrEnum
+Every function here takes the attempts of one rule on one target, oldest first.
+"""
 
-from msgspec import Struct
-
-from harness.core.attempt import Evaluation, Evidence, Streak
+from harness.core.attempt import Attempt, Attempts, Streak
 from harness.core.explanation import Explanation
 from harness.core.verdict import Verdict
 
-Trail = Sequence[Evaluation]
+
+def since_accept(attempts: Attempts) -> Attempts:
+    """The REVERTs that follow the last ACCEPT, whether or not that still stands."""
+    for index in reversed(range(len(attempts))):
+        if attempts[index].verdict is Verdict.ACCEPT:
+            return attempts[index + 1 :]
+    return attempts
 
 
-def since_accept(trail: Trail) -> Trail:
-    accepts = [index for index, attempt in enumerate(trail) if attempt.verdict is Verdict.ACCEPT]
-    return trail[accepts[-1] + 1 :] if accepts else trail
-
-
-def members(trail: Trail) -> list[Evaluation]:
-    """The attempts that make up the streak at the end of the trail."""
-    streak: list[Evaluation] = []
-    for attempt in trail:
+def members(attempts: Attempts) -> list[Attempt]:
+    """The attempts that make up the streak as it is after the last."""
+    streak: list[Attempt] = []
+    for attempt in attempts:
         if attempt.mode.ends_streak or other_host(streak, attempt):
             streak = []
         if attempt.mode.counts:
@@ -28,94 +27,56 @@ def members(trail: Trail) -> list[Evaluation]:
     return streak
 
 
-def other_host(streak: Trail, attempt: Evidence) -> str | None:
+def other_host(streak: Attempts, attempt: Attempt) -> str | None:
     """The streak's host, if no target was named and this attempt's results come from a different one."""
     if attempt.target_named or not attempt.scan.host:
         return None
-    host = next((member.scan.host for member in streak if member.scan.host), None)
-    return host if host and host.casefold() != attempt.scan.host.casefold() else None
+    hosts = [member.scan.host for member in streak if member.scan.host]
+    if hosts and hosts[0].casefold() != attempt.scan.host.casefold():
+        return hosts[0]
+    return None
 
 
-def approaches(streak: Trail) -> set[str]:
+def approaches(streak: Attempts) -> set[str]:
     """The distinct fingerprints. What the scanner saw counts only where no fix was declared."""
     declared = [attempt for attempt in streak if attempt.fix.declared]
     return {attempt.approach.fingerprint for attempt in declared or streak if attempt.approach}
 
 
-def measure(streak: Trail) -> Streak:
+def measure(streak: Attempts) -> Streak:
     return Streak(attempts=len(streak), distinct_approaches=len(approaches(streak)))
 
 
-def latest_explanation(trail: Trail) -> Explanation | None:
-    return next((attempt.explanation for attempt in reversed(trail) if attempt.explanation), None)
+def with_approach(fingerprint: str, attempts: Attempts) -> list[Attempt]:
+    return [
+        attempt for attempt in attempts if attempt.approach and attempt.approach.fingerprint == fingerprint
+    ]
 
 
-class GapStatus(StrEnum):
-    OPEN = "open"
-    RESOLVED = "resolved"
+def has_gap(attempts: Attempts) -> bool:
+    """Whether any of these was in a gap. A health failure ends a streak, but closes no gap."""
+    return any(attempt.scanner_gap_detected for attempt in attempts)
 
 
-class Rejected(Struct, frozen=True):
-    """One approach that the scanner rejected, and the attempts that took it."""
-
-    fingerprint: str
-    summary: str
-    attempts: tuple[int, ...]
+# An attempt that broke the host was never scanned, and so lacks what these three look for.
 
 
-class Gap(Struct, frozen=True):
-    """A streak in which the scanner rejected enough distinct approaches."""
-
-    target: str
-    rule: str
-    title: str
-    status: GapStatus
-    attempts: int
-    distinct_approaches: int
-    detected_at: str
-    last_attempt_at: str
-    resolved_by: int | None
-    """The number of the attempt that was accepted."""
-    approaches: tuple[Rejected, ...]
-    explanation: Explanation | None
+def latest_explanation(attempts: Attempts) -> Explanation | None:
+    for attempt in reversed(attempts):
+        if attempt.explanation:
+            return attempt.explanation
+    return None
 
 
-def gaps(trail: Trail) -> Iterator[Gap]:
-    """Each gap in a trail. Only an ACCEPT that stands closes one, so at most the last is open."""
-    start = 0
-    for end, attempt in enumerate(trail, start=1):
-        if attempt.accepted or end == len(trail):
-            episode, start = trail[start:end], end
-            if any(attempt.scanner_gap_detected for attempt in episode):
-                yield _gap(episode)
+def latest_vendor_fix(attempts: Attempts) -> str | None:
+    for attempt in reversed(attempts):
+        if attempt.vendor_fix:
+            return attempt.vendor_fix
+    return None
 
 
-def _gap(episode: Trail) -> Gap:
-    flagged = [index for index, attempt in enumerate(episode) if attempt.scanner_gap_detected]
-    streak = members(episode[: flagged[-1] + 1])
-    last, counted = episode[-1], approaches(streak)
-    summaries = {
-        attempt.approach.fingerprint: attempt.approach.summary for attempt in streak if attempt.approach
-    }
-    return Gap(
-        target=last.target,
-        rule=last.rule,
-        title=streak[-1].title,
-        status=GapStatus.RESOLVED if last.accepted else GapStatus.OPEN,
-        attempts=len(streak),
-        distinct_approaches=len(counted),
-        detected_at=episode[flagged[0]].time,
-        last_attempt_at=last.time,
-        resolved_by=last.number if last.accepted else None,
-        approaches=tuple(
-            Rejected(fingerprint, summary, tuple(attempt.number for attempt in taking(fingerprint, streak)))
-            for fingerprint, summary in summaries.items()
-            if fingerprint in counted
-        ),
-        explanation=latest_explanation([attempt for attempt in episode if attempt.mode.counts]),
-    )
-
-
-def taking(fingerprint: str, trail: Trail) -> list[Evaluation]:
-    """The attempts that took one approach."""
-    return [attempt for attempt in trail if attempt.approach and attempt.approach.fingerprint == fingerprint]
+def latest_title(attempts: Attempts) -> str:
+    for attempt in reversed(attempts):
+        if attempt.title:
+            return attempt.title
+    return ""

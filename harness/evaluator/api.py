@@ -8,8 +8,9 @@ from typing import Literal
 
 from harness import config as configuration
 from harness.config import DEFAULT_TARGET, Config, Location
+from harness.config.target import TargetSettings
 from harness.core import judge
-from harness.core.attempt import Evaluation, Fix
+from harness.core.attempt import Attempt, Fix
 from harness.core.evidence import Health, HealthStatus, Notice
 from harness.core.text import inert
 from harness.errors import HarnessError
@@ -20,7 +21,6 @@ from harness.readers.script import read_script
 from harness.readers.source import Source
 from harness.scap.results import Results, read_results
 from harness.store.database import Database
-from harness.target.settings import TargetSettings
 
 _REVERT_PATIENCE_SECONDS = 5.0
 """How long a health failure waits for a locked history: the host is broken meanwhile."""
@@ -49,7 +49,7 @@ def evaluate(
     dry_run: bool = False,
     config: Location | None = None,
     db: Location | None = None,
-) -> Evaluation:
+) -> Attempt:
     """Decide whether to keep a fix, record the attempt, and tell the architect if the rule is stuck.
 
     The arguments are the flags of `harness evaluate`. A file is a path, `-`, or its content as bytes.
@@ -57,7 +57,7 @@ def evaluate(
     """
     faults = _Faults()
     settings = _settings(config, db, faults)
-    policy, machine = settings.deciding, TargetSettings(name=_given(target))
+    policy, machine = settings.decision_policy, TargetSettings(name=_given(target))
     with faults.held():
         machine = settings.target_named(_given(target))
     commands = [health_cmd] if isinstance(health_cmd, str) else health_cmd
@@ -100,8 +100,8 @@ def evaluate(
 
 
 def _enter(
-    evaluation: Evaluation, settings: Config, aliases: Sequence[str], attempt_id: str | None, *, dry_run: bool
-) -> Evaluation:
+    evaluation: Attempt, settings: Config, aliases: Sequence[str], attempt_id: str | None, *, dry_run: bool
+) -> Attempt:
     patience = _REVERT_PATIENCE_SECONDS if evaluation.health.failed else math.inf
     with Database(settings.db, min(settings.history.timeout, patience)) as database:
         evaluation = record(database, evaluation, aliases=aliases, attempt_id=attempt_id, dry_run=dry_run)
@@ -131,7 +131,7 @@ class _Faults:
         except HarnessError as error:
             self.add(error)
 
-    def settle(self, evaluation: Evaluation) -> Evaluation:
+    def settle(self, evaluation: Attempt) -> Attempt:
         """Raise the first error, or with failed health turn them all into warnings."""
         if evaluation.health.failed:
             return judge.warned(evaluation, *(Notice(error.code, error.message) for error in self._errors))
@@ -179,7 +179,7 @@ def _from_target(seen: Seen, settings: Config, machine: TargetSettings, faults: 
     with faults.held(), Host(machine, settings.health, settings.scan) as host:
         seen = gathering.with_health(seen, host)
         if not Health.of(seen.checks).failed:
-            seen = gathering.with_scan(gathering.with_journal(seen, host, settings.deciding), host)
+            seen = gathering.with_scan(gathering.with_journal(seen, host, settings.decision_policy), host)
     return seen
 
 

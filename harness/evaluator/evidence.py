@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from harness import explain
+from harness.clock import now
 from harness.core import regressions
 from harness.core.attempt import Authorship, Evidence, Fix
 from harness.core.evidence import Check, Health, HealthStatus, Journal, Notice, Result, Scan
@@ -15,7 +15,7 @@ from harness.core.fix import Approach, Basis, Change
 from harness.core.policy import Policy
 from harness.core.secrets import mask
 from harness.core.text import clip, clip_middle, one_line
-from harness.readers import shell
+from harness.fixes import shell
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 
@@ -46,10 +46,6 @@ class Seen:
     @property
     def aliases(self) -> list[str]:
         return self.results.own_aliases(self.found) if self.results and self.found else []
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 def evidence_of(seen: Seen, policy: Policy) -> Evidence:

@@ -6,27 +6,28 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from harness.agents.settings import ArchitectSettings
+from harness.clock import now
+from harness.config.workers import ArchitectSettings
 from harness.core import judge
-from harness.core.attempt import AttemptId, Evaluation, Reengagement, Reply, Withdrawal, overruled
+from harness.core.attempt import Attempt, AttemptId, Reengagement, Reply, Withdrawal, overruled
 from harness.core.evidence import Notice
 from harness.core.names import short_name
-from harness.errors import HarnessError
-from harness.evaluator.evidence import now
+from harness.errors import AttemptConflict, HarnessError
 from harness.store.database import Database
 from harness.store.history import History
+from harness.tuning.advice import advise_on
 
 _CLAIM_MARGIN_SECONDS = 5
 
 
 def record(
     database: Database,
-    evaluation: Evaluation,
+    evaluation: Attempt,
     *,
     aliases: Sequence[str] = (),
     attempt_id: str | None = None,
     dry_run: bool = False,
-) -> Evaluation:
+) -> Attempt:
     """Store an attempt. Trouble with the history is a warning; only `attempt_conflict` is an error."""
     try:
         with database.read() if dry_run else database.write() as history:
@@ -39,12 +40,12 @@ def record(
 
 def enter(
     history: History,
-    evaluation: Evaluation,
+    evaluation: Attempt,
     *,
     aliases: Sequence[str] = (),
     attempt_id: str | None = None,
     dry_run: bool = False,
-) -> Evaluation:
+) -> Attempt:
     """`record`, within a transaction that the caller holds."""
     scanned = evaluation.scan.result is not None
     if not dry_run and (scanned or short_name(evaluation.rule) != evaluation.rule):
@@ -55,7 +56,7 @@ def enter(
     if attempt_id and (stored := history.find(target, rule, attempt_id)):
         return _repeat(history, stored, evaluation, dry_run=dry_run)
     attempt = AttemptId(attempt_id or str(uuid.uuid4()), history.count(target, rule) + 1)
-    placed = judge.place(evaluation, attempt, history.recent(target, rule), payload_id=str(uuid.uuid4()))
+    placed = judge.place(evaluation, attempt, history.recent(target, rule), str(uuid.uuid4()), advise_on)
     if dry_run:
         return replace(placed, attempt=None)
     placed = replace(placed, recorded=True)
@@ -63,13 +64,12 @@ def enter(
     return placed
 
 
-def _repeat(history: History, stored: Evaluation, repeat: Evaluation, *, dry_run: bool) -> Evaluation:
+def _repeat(history: History, stored: Attempt, repeat: Attempt, *, dry_run: bool) -> Attempt:
     """Answer a call whose attempt id is already stored."""
     assert stored.attempt
     if not repeat.health.failed:
         if difference := judge.conflict(stored, repeat):
-            raise HarnessError(
-                "attempt_conflict",
+            raise AttemptConflict(
                 f"attempt id {stored.attempt.id} is stored with {difference}; give each attempt its own id",
             )
         return overruled(stored, stored.withdrawn.reason) if stored.withdrawn else stored
@@ -82,7 +82,7 @@ def _repeat(history: History, stored: Evaluation, repeat: Evaluation, *, dry_run
     return replace(overruled(stored, repeat.reason), health=repeat.health, recorded=not dry_run)
 
 
-def deliver(database: Database, settings: ArchitectSettings, evaluation: Evaluation) -> Evaluation:
+def deliver(database: Database, settings: ArchitectSettings, evaluation: Attempt) -> Attempt:
     """Send every waiting payload, within one timeout for all. Adds this attempt's reply, or warnings."""
     deadline, tried = time.monotonic() + settings.timeout, set[int]()
     try:
@@ -112,13 +112,13 @@ def deliver(database: Database, settings: ArchitectSettings, evaluation: Evaluat
 def _send(
     database: Database, settings: ArchitectSettings, payload: Reengagement, run: str | None, timeout: float
 ) -> Reply | None:
-    from harness.agents import architect, chat, chat_architect  # Most calls have nothing to send.
+    from harness.workers import architect, chat, chat_architect  # Most calls have nothing to send.
 
     if settings.chat:
         return chat_architect.consult(chat.Chat(settings.chat, database), payload, run, timeout)
     return architect.send(settings, payload, timeout)
 
 
-def _undelivered(evaluation: Evaluation, error: HarnessError) -> Evaluation:
+def _undelivered(evaluation: Attempt, error: HarnessError) -> Attempt:
     notice = Notice("delivery_failed", f"the architect was not reached ({error}); the next call tries again")
     return evaluation if notice in evaluation.warnings else judge.warned(evaluation, notice)

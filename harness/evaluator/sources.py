@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
+from harness.config.target import CheckSettings, HealthSettings, TargetSettings
 from harness.core import noise
 from harness.core.evidence import Check, Entry, Health, Journal, Notice
 from harness.core.policy import Policy
@@ -10,9 +11,8 @@ from harness.errors import HarnessError
 from harness.readers.health import read_health
 from harness.readers.journal import read_entries
 from harness.readers.source import Source
-from harness.target.probes import run_checks
-from harness.target.settings import CheckSettings, HealthSettings, TargetSettings
-from harness.target.ssh import Ssh
+from harness.target.checks import run_checks
+from harness.target.connections.ssh import Ssh
 
 NO_JOURNAL = Notice("journal_unreadable", "the host's journal could not be read")
 

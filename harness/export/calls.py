@@ -10,14 +10,14 @@ from pathlib import Path
 
 import jinja2
 
-from harness.core.attempt import Evaluation
+from harness.config.target import CheckSettings
+from harness.core.attempt import Attempt
 from harness.core.document import to_json
 from harness.core.text import counted, one_line
 from harness.export.rollout import Rollout, label
+from harness.target.checks import probe_of
 from harness.target.health import FAILED_UNITS
-from harness.target.probes import probe_of
 from harness.target.scripts import interpreter_of
-from harness.target.settings import CheckSettings
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -60,12 +60,12 @@ def _functions(rollout: Rollout) -> str:
     ) + (TEMPLATES / "functions.sh").read_text().partition("\n\n")[2].rstrip()
 
 
-def _key(fix: Evaluation) -> str:
+def _key(fix: Attempt) -> str:
     """The fix's file name on a host. An attempt id may be any text, and is unique only within its rule."""
     return hashlib.sha256(to_json([fix.target, fix.rule, fix.attempt]).encode()).hexdigest()[:12]
 
 
-def _fix_call(fix: Evaluation) -> str:
+def _fix_call(fix: Attempt) -> str:
     script = fix.fix.script or ""
     origin = f"Accepted on {fix.target} at {fix.time}" + (f", from {fix.worker}" if fix.worker else "")
     comments = "".join(f"# {line(text)}\n" for text in (fix.title, origin) if text)

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from harness import explain
 from harness.config import DEFAULT_TARGET
+from harness.core.attempt import Attempts
 from harness.core.evidence import Result
 from harness.core.names import key_of, short_name
-from harness.core.streak import Trail
 from harness.core.text import counted
 from harness.report import trails
 from harness.report.morning import RuleReport, TargetReport, moment
@@ -101,7 +101,7 @@ def _host_of(report: TargetReport) -> str:
     return str(max(scanned, key=lambda attempt: attempt.time).scan.host)
 
 
-def _with_later_doubt(rule: RuleReport, trail: Trail, ended: str) -> RuleReport:
+def _with_later_doubt(rule: RuleReport, trail: Attempts, ended: str) -> RuleReport:
     later = [attempt for attempt in trail if attempt.time > ended]
     result = trails.result_of(later) if later else None
     if result is None or result is rule.after:

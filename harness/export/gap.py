@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 
 from harness.core import streak
-from harness.core.attempt import Evaluation
+from harness.core.attempt import Attempt, Attempts
 from harness.core.evidence import HealthStatus
 from harness.core.explanation import Explanation
+from harness.core.gaps import Gap, gaps_of
 from harness.core.names import short_name
 from harness.core.secrets import mask
-from harness.core.streak import Gap, Trail
 from harness.core.text import counted
 from harness.export.gap_hosts import Hosts
 from harness.report import trails
@@ -19,13 +19,13 @@ from harness.report.waivers import Waived
 _PRODUCT = "remediation-harness"
 
 
-def as_markdown(trail: Trail, waiver: Waived | None, names: Iterable[str]) -> str:
+def as_markdown(trail: Attempts, waiver: Waived | None, names: Iterable[str]) -> str:
     """Tell of the trail's latest gap, or of its latest attempts if it has none. `names` are to be removed."""
-    gap = next(reversed(list(streak.gaps(trail))), None)
+    gap = next(reversed(list(gaps_of(trail))), None)
     return "\n\n".join(_Note(_episode(trail, gap), gap, Hosts(names)).blocks(waiver))
 
 
-def _episode(trail: Trail, gap: Gap | None) -> Trail:
+def _episode(trail: Attempts, gap: Gap | None) -> Attempts:
     """The attempts from the ACCEPT before to the one that resolved the gap, or else to the last."""
     if gap and gap.resolved_by:
         end = max(index for index, attempt in enumerate(trail) if attempt.time == gap.last_attempt_at)
@@ -35,7 +35,7 @@ def _episode(trail: Trail, gap: Gap | None) -> Trail:
 
 
 class _Note:
-    def __init__(self, attempts: Trail, gap: Gap | None, hosts: Hosts) -> None:
+    def __init__(self, attempts: Attempts, gap: Gap | None, hosts: Hosts) -> None:
         self._attempts = attempts
         self._gap = gap
         self._hosts = hosts
@@ -109,7 +109,7 @@ class _Note:
             if pattern and pattern not in explanation.text:
                 yield f"The check's pattern:\n\n{self._block(pattern)}"
 
-    def _tried(self, attempt: Evaluation) -> Iterator[str]:
+    def _tried(self, attempt: Attempt) -> Iterator[str]:
         yield f"### Attempt {attempt.number}: {attempt.verdict}, {attempt.mode.replace('_', ' ')}"
         if attempt.approach:
             yield f"Approach: {self._text(attempt.approach.summary)}"

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from harness.config import Config
-from harness.core.attempt import Evaluation
+from harness.config.target import HealthSettings, TargetSettings
+from harness.core.attempt import Attempt
 from harness.core.evidence import Notice
 from harness.core.names import short_name
 from harness.core.run import fold
@@ -15,14 +16,13 @@ from harness.errors import HarnessError
 from harness.report.gather import run_named
 from harness.report.waivers import Waivers
 from harness.store.history import History
-from harness.target.settings import HealthSettings, TargetSettings
 
 
 class Rollout(Struct, frozen=True, kw_only=True):
     """One target's accepted fixes, and the settings under which they proved themselves."""
 
     target: str
-    fixes: tuple[Evaluation, ...]
+    fixes: tuple[Attempt, ...]
     """Oldest first. Each has a script."""
     health: HealthSettings
     fix_timeout: float
@@ -62,7 +62,7 @@ def plan(
     )
 
 
-def label(fix: Evaluation) -> str:
+def label(fix: Attempt) -> str:
     """What leads from an export, or from a host's log, back to the history."""
     assert fix.attempt
     return f"{short_name(fix.rule)} (attempt {fix.attempt.id})"
@@ -70,7 +70,7 @@ def label(fix: Evaluation) -> str:
 
 def _accepts(
     history: History, config: Config, target: str | None, run: str | None
-) -> tuple[str, list[Evaluation]]:
+) -> tuple[str, list[Attempt]]:
     """The target is the one named, else the config's only one, else the only one with a fix."""
     if not target and run in (None, "last") and len(config.targets) == 1:
         target = config.targets[0].name
@@ -100,20 +100,20 @@ def _settings_of(config: Config, name: str) -> TargetSettings:
         return TargetSettings()
 
 
-def _objection(accept: Evaluation) -> str:
+def _objection(accept: Attempt) -> str:
     if accept.fix.script is None:
         return "it was recorded without its script"
     return f"{' '.join(accept.doubts).rstrip('.')} (--include-doubted exports it)"
 
 
-def _waived(waivers: Waivers, fixes: Sequence[Evaluation]) -> Iterator[Notice]:
+def _waived(waivers: Waivers, fixes: Sequence[Attempt]) -> Iterator[Notice]:
     """A waiver takes no fix off the target, so the export, which repeats the target, keeps it too."""
     for fix in fixes:
         if (waiver := waivers.of(fix.target, fix.rule)) and waiver.in_force:
             yield Notice("waived", f"{label(fix)} is exported, though its rule is waived: {waiver.reason}")
 
 
-def _repeats(fixes: Sequence[Evaluation]) -> Iterator[Notice]:
+def _repeats(fixes: Sequence[Attempt]) -> Iterator[Notice]:
     counts = Counter(short_name(fix.rule) for fix in fixes)
     if repeated := [rule for rule, count in counts.items() if count > 1]:
         runs = list(dict.fromkeys(fix.run for fix in fixes if fix.run))
@@ -121,7 +121,7 @@ def _repeats(fixes: Sequence[Evaluation]) -> Iterator[Notice]:
         yield Notice("fixed_twice", f"more than one fix is exported for {listed(repeated)}{hint}")
 
 
-def _unconfirmed(history: History, fixes: Sequence[Evaluation]) -> Iterator[Notice]:
+def _unconfirmed(history: History, fixes: Sequence[Attempt]) -> Iterator[Notice]:
     """A closing check vouches for all that is on the host, so only the last run's matters."""
     run = fixes[-1].run
     if run and fold(logged.event for logged in history.runs.events(run)).after is None:

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from harness.config.target import QmpSettings, ScanSettings, TargetSettings
 from harness.errors import HarnessError
 from harness.lab import image, qemu
 from harness.scap.slicing import for_any_platform
 from harness.target import boot
-from harness.target.settings import QmpSettings, ScanSettings, TargetSettings
-from harness.target.ssh import Ssh
+from harness.target.connections.ssh import Ssh
 
 PROFILE = "cis_level1_server"
 _CONFIG_TEMPLATE = Path(__file__).with_name("harness.toml")

@@ -9,8 +9,8 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from harness import process
 from harness.errors import HarnessError
-from harness.target import process
 
 CONTENT = Path("/usr/share/xml/scap/ssg/content/ssg-ubuntu2204-ds.xml")
 _RECIPE = Path(__file__).with_name("build.sh")

@@ -9,8 +9,8 @@ import socket
 import time
 from pathlib import Path
 
+from harness import process
 from harness.errors import HarnessError
-from harness.target import process
 
 DISK, MONITOR, CONSOLE, PID = "disk.qcow2", "qmp.sock", "console.log", "qemu.pid"
 KERNEL_OPTIONS = "root=/dev/vda rw console=ttyS0 quiet mitigations=off"
@@ -91,6 +91,6 @@ def _has_kvm() -> bool:
     return bool(capable) and os.access("/dev/kvm", os.R_OK | os.W_OK)
 
 
-def _require(finished: process.Finished, program: str) -> None:
-    if not finished.ok:
-        raise HarnessError("lab_failed", f"{program} {finished.complaint}")
+def _require(completed: process.Completed, program: str) -> None:
+    if not completed.ok:
+        raise HarnessError("lab_failed", f"{program} {completed.complaint}")

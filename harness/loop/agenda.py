@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterator, Sequence
 
+from harness.clock import now
 from harness.core import events, names
 from harness.core.annotations import waiver_of
 from harness.core.events import Outcome, RuleEnded
 from harness.core.evidence import Result
 from harness.core.text import counted
 from harness.errors import HarnessError
-from harness.evaluator.evidence import now
 from harness.loop import episode
 from harness.loop.night import Night
 

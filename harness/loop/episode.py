@@ -6,9 +6,8 @@ from collections.abc import Callable
 from functools import partial
 
 from harness import explain
-from harness.agents.ladder import Offer
 from harness.core import escalation, events, noise, streak
-from harness.core.attempt import Decision, Evaluation
+from harness.core.attempt import Attempt, Decision
 from harness.core.brief import Situation
 from harness.core.events import Outcome, Phase, RuleEnded
 from harness.core.text import counted
@@ -20,6 +19,7 @@ from harness.explain.line_judge import judge_line
 from harness.loop import trial
 from harness.loop.night import Night
 from harness.scap.results import Results
+from harness.workers.ladder import Offer
 
 
 def work_on(night: Night, rule: str, run_is_over: Callable[[], str | None]) -> RuleEnded:
@@ -80,7 +80,7 @@ def situation_of(night: Night, results: Results, rule: str, spent: float = 0.0) 
     )
 
 
-def _try(night: Night, rule: str, offer: Offer, asked_at: float) -> Evaluation:
+def _try(night: Night, rule: str, offer: Offer, asked_at: float) -> Attempt:
     """A worker that answered with no usable script has spent an attempt too, so that nonsense has an end."""
     proposal = offer.proposal
     if proposal.refusal is None:
@@ -112,7 +112,7 @@ def _decisions(night: Night, rule: str) -> list[events.Decided]:
     return [decided for decided in night.log.state.decisions if decided.rule == rule]
 
 
-def _consult(night: Night, evaluation: Evaluation) -> events.Decided | None:
+def _consult(night: Night, evaluation: Attempt) -> events.Decided | None:
     """Re-engage the architect. The host is reverted by now, so even a health failure can wait for it."""
     log, settings, earlier = night.log, night.config.architect, _decisions(night, evaluation.rule)
     if earlier and earlier[-1].number == evaluation.number:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from harness.config import DEFAULT_TARGET, Config
+from harness.config.target import TargetSettings
 from harness.core import events
 from harness.core.events import Logged, Phase
 from harness.errors import HarnessError
 from harness.loop.log import Listener
 from harness.loop.run import Request, run_target
-from harness.target.settings import TargetSettings
 
 
 def run_targets(

@@ -11,10 +11,10 @@ from harness.core.events import Event, Phase
 from harness.core.evidence import Check, Health
 from harness.core.run import Snapshot
 from harness.core.text import listed
-from harness.errors import HarnessError
+from harness.errors import HarnessError, RevertFailed
 from harness.loop.log import Log
+from harness.target.checkpoints import Snapshots
 from harness.target.host import Baseline, Host
-from harness.target.snapshots import Snapshots
 
 
 def token_prefix(run_id: str) -> str:
@@ -61,9 +61,7 @@ class Keeper:
         unrestored = self._restore(to.name)
         if fault := unrestored or self._complaint():
             advice = self._retreat(to, is_sick=not unrestored)
-            raise HarnessError(
-                "revert_failed", f"the revert of {self._log.target} failed ({fault}). {advice}"
-            )
+            raise RevertFailed(f"the revert of {self._log.target} failed ({fault}). {advice}")
         self._log.add(events.Reverted(to.name, to.fixes))
 
     def prove(self) -> None:

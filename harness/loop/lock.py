@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from harness.errors import HarnessError
+from harness.config.target import TargetSettings
+from harness.errors import HarnessError, TargetBusy
 from harness.store.database import Database
-from harness.target.settings import TargetSettings
 
 
 @contextmanager
@@ -27,8 +27,7 @@ def exclusive(name: str, target: TargetSettings, history: str) -> Iterator[None]
         database.claim(name) as claimed,
     ):
         if not claimed:
-            raise HarnessError(
-                "target_busy",
+            raise TargetBusy(
                 f"another run that shares this history is working on {name}; wait for it to end",
             )
         yield
@@ -47,9 +46,7 @@ def _local_lock(name: str, identity: str) -> Iterator[None]:
             )
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise HarnessError(
-                "target_busy", f"another run is working on {name}; wait for it to end"
-            ) from None
+            raise TargetBusy(f"another run is working on {name}; wait for it to end") from None
         except OSError as error:
             raise HarnessError("lock_failed", f"cannot lock {name} in {folder}: {error.strerror}") from None
         yield

@@ -4,11 +4,11 @@ import secrets
 from collections.abc import Callable, Sequence
 from typing import Self
 
+from harness.clock import now
 from harness.core import events, run
-from harness.core.attempt import Evaluation, Withdrawal
+from harness.core.attempt import Attempt, Withdrawal
 from harness.core.events import Event, Logged, Phase
 from harness.core.run import Accepted, RunState
-from harness.evaluator.evidence import now
 from harness.evaluator.record import enter
 from harness.store.database import Database
 
@@ -53,7 +53,7 @@ class Log:
                 history.runs.append(logged)
         self._committed(stamped)
 
-    def judged(self, evaluation: Evaluation, attempt_id: str, aliases: Sequence[str] = ()) -> Evaluation:
+    def judged(self, evaluation: Attempt, attempt_id: str, aliases: Sequence[str] = ()) -> Attempt:
         """Store an attempt and its event together, so that no crash can leave one without the other."""
         with self.database.write() as history:
             stored = enter(history, evaluation, aliases=aliases, attempt_id=attempt_id)
@@ -85,7 +85,7 @@ class Log:
             history.runs.append(logged)
         self._committed([logged])
 
-    def attempt(self, accepted: Accepted) -> Evaluation:
+    def attempt(self, accepted: Accepted) -> Attempt:
         with self.database.read() as history:
             attempt = history.find(self.target, history.rules.lookup(accepted.rule), accepted.attempt)
         assert attempt

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from harness.agents.ladder import Ladder
 from harness.config import Config
 from harness.core.evidence import Entry
 from harness.loop.keeper import Keeper
 from harness.loop.log import Log
 from harness.loop.survey import Survey
 from harness.target.host import Host
+from harness.workers.ladder import Ladder
 
 
 @dataclass(frozen=True)

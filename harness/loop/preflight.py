@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from harness.core import names, noise
 from harness.core.events import Phase
-from harness.errors import HarnessError
+from harness.errors import HarnessError, TargetBusy
 from harness.loop.keeper import complaint_of
 from harness.loop.night import Night
 from harness.readers.journal import read_entries
@@ -22,7 +22,7 @@ def survey(night: Night, rules: Sequence[str]) -> Results:
         )
     with contextlib.suppress(HarnessError):
         entries = read_entries(night.host.journal_since(None) or b"")
-        night.old_noise.extend(noise.candidates(entries, night.config.deciding))
+        night.old_noise.extend(noise.candidates(entries, night.config.decision_policy))
     return results
 
 
@@ -37,8 +37,7 @@ def require_healthy(night: Night) -> None:
 
 def require_unclaimed(night: Night) -> None:
     if night.keeper.is_claimed_by_another():
-        raise HarnessError(
-            "target_busy",
+        raise TargetBusy(
             f"{night.log.target} is in the middle of a run that this history does not have open. Let that "
             "run finish, or resume it with its own --db; if you have checked the host yourself, delete "
             f"{TOKEN_PATH} on it",

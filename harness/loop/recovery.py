@@ -1,7 +1,7 @@
 """Bring a host that a run left in mid-step back to a saved state."""
 
 from harness.core import events
-from harness.core.attempt import Evaluation
+from harness.core.attempt import Attempt
 from harness.core.events import Phase
 from harness.core.names import short_name
 from harness.core.verdict import Mode
@@ -57,7 +57,7 @@ def rebuild(night: Night) -> None:
             keeper.save(position + 1)
 
 
-def apply_again(night: Night, attempt: Evaluation) -> None:
+def apply_again(night: Night, attempt: Attempt) -> None:
     night.log.working(Phase.APPLY, f"{short_name(attempt.rule)} again")
     night.host.apply(attempt.fix.script or "", night.config.run.fix_timeout)
     if attempt.fix.rebooted:

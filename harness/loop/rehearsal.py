@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from harness.core import events
 from harness.core.run import tally
 from harness.core.text import counted
+from harness.fixes import shell
 from harness.loop import episode, preflight
 from harness.loop.agenda import Agenda
 from harness.loop.log import Log
 from harness.loop.night import Night
-from harness.readers import shell
 
 
 def rehearse(night: Night, rules: Sequence[str], previous: Log | None) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from harness.agents.ladder import Ladder
 from harness.config import DEFAULT_TARGET, Config
+from harness.config.target import TargetSettings
 from harness.core import events, names
 from harness.core.run import tally
 from harness.errors import HarnessError
@@ -18,9 +18,9 @@ from harness.loop.night import Night
 from harness.loop.rehearsal import rehearse
 from harness.loop.survey import Survey
 from harness.store.database import Database
+from harness.target.checkpoints import open_snapshots
 from harness.target.host import Host
-from harness.target.settings import TargetSettings
-from harness.target.snapshots import open_snapshots
+from harness.workers.ladder import Ladder
 
 
 class Request(Struct, frozen=True):

@@ -10,8 +10,8 @@ from harness.core.fix import Action
 from harness.core.text import counted
 from harness.errors import HarnessError
 from harness.explain import Footprint
+from harness.fixes import shell
 from harness.loop.log import Log
-from harness.readers import shell
 from harness.scap.results import Results, read_results
 from harness.target.host import Host
 

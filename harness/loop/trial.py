@@ -5,9 +5,8 @@ import uuid
 from dataclasses import replace
 
 from harness import explain
-from harness.agents.ladder import Offer
 from harness.core import events, judge
-from harness.core.attempt import Evaluation, Fix
+from harness.core.attempt import Attempt, Fix
 from harness.core.events import Phase
 from harness.core.evidence import Check, Health, Notice
 from harness.core.text import counted
@@ -15,14 +14,15 @@ from harness.core.verdict import Mode
 from harness.errors import HarnessError
 from harness.evaluator.evidence import Seen, evidence_of
 from harness.evaluator.sources import assess_journal
+from harness.fixes import shell
 from harness.loop.night import Night
-from harness.readers import shell
+from harness.workers.ladder import Offer
 
 UNFINISHED = 124
 """The exit code recorded for a script that hung or was cut off, as timeout(1) has it."""
 
 
-def attempt(night: Night, rule: str, offer: Offer, asked_at: float) -> Evaluation:
+def attempt(night: Night, rule: str, offer: Offer, asked_at: float) -> Attempt:
     """Try a fix. When this returns, the host is in a saved state again: a new one, or the one before."""
     log, script = night.log, offer.proposal.script
     begun = events.AttemptBegun(str(uuid.uuid4()), rule, offer.worker, script, offer.proposal.authorship)
@@ -30,7 +30,7 @@ def attempt(night: Night, rule: str, offer: Offer, asked_at: float) -> Evaluatio
         return close_unjudged(night, begun, Mode.REFUSED, refusal, time.monotonic() - asked_at)
     night.keeper.diverge(begun)
     seen = replace(_observe(night, begun), duration=round(time.monotonic() - asked_at, 3))
-    evaluation = judge.judge(evidence_of(seen, night.config.deciding), night.config.deciding)
+    evaluation = judge.judge(evidence_of(seen, night.config.decision_policy), night.config.decision_policy)
     evaluation = log.judged(evaluation, begun.attempt, seen.aliases)
     if evaluation.accepted:
         assert seen.results
@@ -44,9 +44,9 @@ def attempt(night: Night, rule: str, offer: Offer, asked_at: float) -> Evaluatio
 
 def close_unjudged(
     night: Night, begun: events.AttemptBegun, mode: Mode, reason: str, seconds: float | None = None
-) -> Evaluation:
+) -> Attempt:
     """Record an attempt that never reached the verdict table."""
-    policy = night.config.deciding
+    policy = night.config.decision_policy
     evidence = evidence_of(replace(_seen(night, begun), duration=seconds and round(seconds, 3)), policy)
     return night.log.judged(judge.unjudged(mode, reason, evidence, policy), begun.attempt)
 
@@ -112,7 +112,9 @@ def _observe(night: Night, begun: events.AttemptBegun) -> Seen:
         seen = replace(seen, diagnostics=host.diagnostics())
         if not seen.checks[0].ok:  # No login, so no journal to wait for.
             return seen
-    journal, warnings = assess_journal(host.journal_since(mark), night.old_noise, night.config.deciding)
+    journal, warnings = assess_journal(
+        host.journal_since(mark), night.old_noise, night.config.decision_policy
+    )
     return replace(seen, journal=journal, warnings=[*seen.warnings, *warnings])
 
 

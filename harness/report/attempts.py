@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
-from harness.core.attempt import Evaluation
+from harness.core.attempt import Attempt
 from harness.core.evidence import Entry
 from harness.core.names import short_name
 from harness.core.text import clip, counted, one_line
@@ -14,7 +14,7 @@ _NOISE_SHOWN = 3
 _UUID = re.compile(r"([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def details(evaluation: Evaluation) -> str:
+def details(evaluation: Attempt) -> str:
     """One evaluation, from just after the word ACCEPT or REVERT."""
     attempt = f"attempt {evaluation.number}" if evaluation.recorded else "not recorded"
     heading = f"{short_name(evaluation.rule)} on {evaluation.target} ({evaluation.mode}, {attempt})"
@@ -27,7 +27,7 @@ def details(evaluation: Evaluation) -> str:
     return f" {one_line(heading)}\n" + indent("\n".join(body), "  ")
 
 
-def table(attempts: Sequence[Evaluation]) -> Table:
+def table(attempts: Sequence[Attempt]) -> Table:
     return Table(
         ("Time (UTC)", "Target", "Rule", "No", "Verdict", "Mode", "Id", "Note", "Approach"),
         [
@@ -47,13 +47,13 @@ def table(attempts: Sequence[Evaluation]) -> Table:
     )
 
 
-def short_id(attempt: Evaluation) -> str:
+def short_id(attempt: Attempt) -> str:
     """Enough of the id for `harness label`. One that the user chose may differ only at its end."""
     id_ = attempt.attempt.id if attempt.attempt else ""
     return random[1] if (random := _UUID.fullmatch(id_)) else id_
 
 
-def _facts(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
+def _facts(evaluation: Attempt) -> Iterator[tuple[str, str]]:
     for index, entry in enumerate(evaluation.journal.noise[:_NOISE_SHOWN]):
         yield "" if index else "noise", clip(_logged(entry), 160)
     if approach := evaluation.approach:

@@ -1,7 +1,5 @@
 """Figures as text."""
 
-from harness.analysis.figures import Share
-
 NOT_RECORDED = "not recorded"
 NO_ATTEMPTS = "No attempts are recorded."
 
@@ -17,7 +15,3 @@ def duration(seconds: float | None) -> str:
 
 def number(count: int | None) -> str:
     return NOT_RECORDED if count is None else f"{count:,}"
-
-
-def portion(share: Share | None) -> str:
-    return NOT_RECORDED if share is None else f"{share.rate:.0%} ({share.count:,}/{share.of:,})"

@@ -5,9 +5,8 @@ from textwrap import indent
 
 from msgspec.structs import asdict
 
-from harness.core import streak
+from harness.core.gaps import Gap, GapStatus, RejectedApproach, gaps_of
 from harness.core.names import short_name
-from harness.core.streak import Gap, GapStatus, Rejected
 from harness.core.text import listed, one_line
 from harness.report.morning import moment
 from harness.report.tables import Table, markdown_block, markdown_text
@@ -27,7 +26,7 @@ class ListedGap(Gap, frozen=True):
 
 def find(history: History, now: str, target: str | None, *, resolved: bool) -> list[ListedGap]:
     waivers = Waivers(history, now)
-    found = [gap for trail in history.trails_with_gaps() for gap in streak.gaps(trail)]
+    found = [gap for trail in history.trails_with_gaps() for gap in gaps_of(trail)]
     fixed = [
         (fixed_on, rule)
         for rule in {gap.rule for gap in found}
@@ -162,5 +161,5 @@ def _waivers(alike: Sequence[ListedGap]) -> list[str]:
     return [f"On {gap.target}: {gap.waiver.sentence}" for gap in alike if gap.waiver]
 
 
-def _rejected(approach: Rejected) -> str:
+def _rejected(approach: RejectedApproach) -> str:
     return f"attempt {', '.join(map(str, approach.attempts))}: {approach.summary}"

@@ -8,7 +8,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from harness.core import events, run
-from harness.core.attempt import Evaluation
+from harness.core.attempt import Attempt
 from harness.core.events import Logged, Outcome
 from harness.core.evidence import Notice, Result
 from harness.core.names import short_name
@@ -218,7 +218,7 @@ def _tally(rules: Iterable[RuleReport]) -> dict[Result, int]:
     return {result: counts[result] for result in Result if counts[result]}
 
 
-def _modes(attempts: Sequence[Evaluation]) -> tuple[ModeTime, ...]:
+def _modes(attempts: Sequence[Attempt]) -> tuple[ModeTime, ...]:
     spent = {mode: [attempt.duration or 0 for attempt in attempts if attempt.mode is mode] for mode in Mode}
     modes = [ModeTime(mode, len(each), round(sum(each), 3)) for mode, each in spent.items() if each]
     return tuple(sorted(modes, key=lambda mode: (-mode.seconds, -mode.attempts)))

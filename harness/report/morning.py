@@ -5,10 +5,10 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from harness.core.attempt import Evaluation
+from harness.core.attempt import Attempt
 from harness.core.events import Decided, Outcome
 from harness.core.evidence import Notice, Result
-from harness.core.streak import Gap
+from harness.core.gaps import Gap
 from harness.core.verdict import Mode
 from harness.report.waivers import Waived
 
@@ -70,7 +70,7 @@ class RuleReport(Struct, frozen=True, kw_only=True):
     gap: Gap | None = None
     waiver: Waived | None = None
     decisions: tuple[Decided, ...] = ()
-    attempts: tuple[Evaluation, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
     """The run's, after any earlier ones that belong to its open gap."""
 
 
@@ -103,7 +103,7 @@ class TargetReport(Struct, frozen=True, kw_only=True):
     rules: tuple[RuleReport, ...]
 
     @property
-    def attempts(self) -> list[Evaluation]:
+    def attempts(self) -> list[Attempt]:
         return [attempt for rule in self.rules for attempt in rule.attempts if attempt.run == self.run]
 
     @property

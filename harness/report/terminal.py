@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from textwrap import indent
 
-from harness.core.attempt import Evaluation
+from harness.core.attempt import Attempt
 from harness.core.events import Outcome
 from harness.core.evidence import Result
 from harness.core.names import short_name
@@ -124,6 +124,6 @@ def _ending(rule: RuleReport) -> str:
     return ": ".join(filter(None, (rule.outcome, rule.reason)))
 
 
-def _tried(attempt: Evaluation) -> str:
+def _tried(attempt: Attempt) -> str:
     approach = f": {clip(attempt.approach.summary, 160)}" if attempt.approach else ""
     return f"attempt {attempt.number} ({', '.join(filter(None, (attempt.worker, attempt.mode)))}){approach}"

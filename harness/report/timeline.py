@@ -3,7 +3,7 @@
 import math
 from datetime import UTC, datetime
 
-from harness.core.attempt import Evaluation
+from harness.core.attempt import Attempt
 from harness.report.morning import TargetReport
 
 _THINNEST = 0.35
@@ -20,7 +20,7 @@ class Timeline:
     def place(self, time: str) -> float:
         return self._percent(_seconds(time))
 
-    def mark(self, attempt: Evaluation) -> tuple[float, float]:
+    def mark(self, attempt: Attempt) -> tuple[float, float]:
         """The left edge and the width. An attempt of unknown length still shows."""
         left = min(self._percent(_start_of(attempt)), 100 - _THINNEST)
         return left, round(max(self.place(attempt.time) - left, _THINNEST), 2)
@@ -43,5 +43,5 @@ def _seconds(time: str) -> float:
     return datetime.fromisoformat(time).timestamp()
 
 
-def _start_of(attempt: Evaluation) -> float:
+def _start_of(attempt: Attempt) -> float:
     return max(0.0, _seconds(attempt.time) - (attempt.duration or 0))

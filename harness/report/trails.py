@@ -3,14 +3,14 @@
 from functools import cache
 
 from harness.core import streak
-from harness.core.attempt import Decision, Evaluation
+from harness.core.attempt import Attempt, Attempts, Decision
 from harness.core.events import Outcome
 from harness.core.evidence import Result
-from harness.core.streak import GapStatus, Trail
+from harness.core.gaps import GapStatus, gaps_of
 from harness.report.morning import RuleReport
 from harness.store.history import History
 
-Trails = dict[str, list[Evaluation]]
+Trails = dict[str, list[Attempt]]
 """One target's trails, by the fullest name of each rule."""
 
 
@@ -22,7 +22,7 @@ def by_target(history: History, target: str | None = None) -> dict[str, Trails]:
     return found
 
 
-def result_of(trail: Trail) -> Result | None:
+def result_of(trail: Attempts) -> Result | None:
     """The rule's result on the host as it was left. What a reverted fix achieved is gone with it."""
     if trail[-1].accepted:
         return trail[-1].scan.result
@@ -30,10 +30,10 @@ def result_of(trail: Trail) -> Result | None:
     return next((result for result in seen if result and result.failing), None)
 
 
-def report_of(rule: str, trail: Trail, after: Result | None, run: str | None) -> RuleReport:
+def report_of(rule: str, trail: Attempts, after: Result | None, run: str | None) -> RuleReport:
     """`after` is the rule's last known result. `run` picks the attempts to show."""
     passes = after is not None and after.passing
-    gap = next((gap for gap in streak.gaps(trail) if gap.status is GapStatus.OPEN and not passes), None)
+    gap = next((gap for gap in gaps_of(trail) if gap.status is GapStatus.OPEN and not passes), None)
     in_gap = {number for approach in gap.approaches for number in approach.attempts} if gap else set()
     attempts = tuple(attempt for attempt in trail if attempt.run == run or attempt.number in in_gap)
     explanation = None if passes else streak.latest_explanation(streak.since_accept(attempts))
@@ -51,7 +51,7 @@ def report_of(rule: str, trail: Trail, after: Result | None, run: str | None) ->
     )
 
 
-def _ending(trail: Trail) -> tuple[Outcome | None, str]:
+def _ending(trail: Attempts) -> tuple[Outcome | None, str]:
     """What stands in for a run's outcome, where there was no run."""
     last = trail[-1]
     if last.accepted:
@@ -64,7 +64,7 @@ def _ending(trail: Trail) -> tuple[Outcome | None, str]:
     return None, last.reason
 
 
-def doubts(trail: Trail) -> tuple[str, ...]:
+def doubts(trail: Attempts) -> tuple[str, ...]:
     """A hollow fix stays on the host, so it casts doubt on the scans of later nights too."""
     kept = next((attempt for attempt in reversed(trail) if attempt.accepted), None)
     return kept.doubts if kept else ()

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from lxml import etree
 from msgspec import Struct
 
-from harness.errors import HarnessError
+from harness.errors import HarnessError, RuleNotFound
 from harness.readers.source import Source, name_of
 from harness.scap import xml
 from harness.scap.content import Content, xccdf_tags
@@ -80,7 +80,7 @@ class DataStream:
     def _check_separable(self, rule: str) -> None:
         elements = [item for item in self._by_id.get(rule, ()) if item.tag in _RULE]
         if not elements:
-            raise HarnessError("rule_not_found", f"the content has no rule {rule}")
+            raise RuleNotFound(f"the content has no rule {rule}")
         for reference in elements[0].iter(xccdf_tags("check-content-ref")):
             check = reference.getparent()
             if check is not None and check.get("system") == _OVAL and not reference.get("name"):

@@ -11,7 +11,7 @@ import msgspec
 from sqlalchemy import Connection, StaticPool, create_engine, make_url
 from sqlalchemy.exc import SQLAlchemyError
 
-from harness.errors import HarnessError
+from harness.errors import HarnessError, HistoryUnavailable
 from harness.readers.source import expand
 from harness.store import migrate
 from harness.store.backend import Backend
@@ -135,7 +135,7 @@ class Database:
             raise self._unusable(str(cause).partition("\n")[0]) from None
 
     def _unusable(self, cause: str) -> HarnessError:
-        return HarnessError("history_unavailable", f"cannot use the history {self.name}: {cause}")
+        return HistoryUnavailable(f"cannot use the history {self.name}: {cause}")
 
 
 @contextmanager

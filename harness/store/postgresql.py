@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, NullPool, create_engine, event, text
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
-from harness.errors import HarnessError
+from harness.errors import HistoryUnavailable
 
 # Advisory locks are per database, and each of its schemas may hold a history of its own.
 _LOCK = "hashtextextended(concat('remediation-harness ', current_schema(), ' ', CAST(:name AS text)), 0)"
@@ -45,8 +45,7 @@ class Postgresql:
                 url.set(drivername="postgresql+psycopg", query=query), pool_pre_ping=True
             )
         except ImportError:
-            raise HarnessError(
-                "history_unavailable",
+            raise HistoryUnavailable(
                 "a history on PostgreSQL needs its driver: pip install 'psycopg[binary]'",
             ) from None
         event.listen(self.engine, "before_cursor_execute", _spell_out_nul, retval=True)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from harness.target.ssh import Ssh
+from harness.target.connections.ssh import Ssh
 
 _POLL_SECONDS = 1.0
 _UNSETTLED = ("initializing", "starting", "stopping")
@@ -37,8 +37,8 @@ def reconnect(ssh: Ssh) -> bool:
 
 
 def _boot_id(ssh: Ssh, *, fresh: bool) -> str | None:
-    finished = ssh.run(["cat", "/proc/sys/kernel/random/boot_id"], timeout=10, fresh=fresh)
-    return finished.text if finished.ok else None
+    completed = ssh.run(["cat", "/proc/sys/kernel/random/boot_id"], timeout=10, fresh=fresh)
+    return completed.text if completed.ok else None
 
 
 def _settled(ssh: Ssh) -> bool:

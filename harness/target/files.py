@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from harness.target.ssh import Ssh
+from harness.target.connections.ssh import Ssh
 
 Listing = Mapping[bytes, bytes]
 """For each path, something that changes when the file does."""
@@ -26,11 +26,11 @@ _READ_TOKEN = (
 
 def list_files(ssh: Ssh) -> Listing | None:
     """Every file on the local disks. None if they cannot be listed."""
-    finished = ssh.shell(_LIST, timeout=120, cap=_LISTING_CAP)
+    completed = ssh.shell(_LIST, timeout=120, cap=_LISTING_CAP)
     # find exits 1 when a file vanishes under it.
-    if finished.code not in (0, 1) or finished.truncated or not finished.stdout:
+    if completed.code not in (0, 1) or completed.truncated or not completed.stdout:
         return None
-    records = (record.partition(b" ") for record in finished.stdout.split(b"\0")[:-1])
+    records = (record.partition(b" ") for record in completed.stdout.split(b"\0")[:-1])
     return {path: state for state, _, path in records if path != TOKEN_PATH.encode()}
 
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from harness.config.target import HealthSettings
 from harness.core.evidence import Check
-from harness.target.probes import check_of, run_checks
-from harness.target.process import Finished
-from harness.target.settings import HealthSettings
-from harness.target.ssh import Ssh
+from harness.process import Completed
+from harness.target.checks import check_of, run_checks
+from harness.target.connections.ssh import Ssh
 
 FAILED_UNITS = (
     "[ ! -d /run/systemd/system ] || systemctl list-units --state=failed --plain --no-legend --full"
@@ -61,18 +61,18 @@ def check_health(ssh: Ssh, settings: HealthSettings, oscap: str, before: Baselin
 def diagnostics(ssh: Ssh) -> str:
     """What a person would look at first. The shared connection often outlives a lock-out."""
     for root in (True, False):
-        finished = ssh.run(["sh", "-c", _DIAGNOSTICS], timeout=30, root=root, cap=_DIAGNOSTICS_CAP)
-        if finished.stdout:
-            return finished.text.strip()
-        if finished.timed_out:
+        completed = ssh.run(["sh", "-c", _DIAGNOSTICS], timeout=30, root=root, cap=_DIAGNOSTICS_CAP)
+        if completed.stdout:
+            return completed.text.strip()
+        if completed.timed_out:
             break
-    return f"No diagnostics: the command {finished.complaint}"
+    return f"No diagnostics: the command {completed.complaint}"
 
 
 def _check_access(ssh: Ssh, timeout: float) -> list[Check]:
     """Both on a new login: an old session keeps groups that the user has since lost."""
 
-    def become_root() -> Finished:
+    def become_root() -> Completed:
         return ssh.run(["id", "-u"], timeout=timeout, root=True, fresh=True)
 
     login = root = become_root()
@@ -88,7 +88,7 @@ def _check_access(ssh: Ssh, timeout: float) -> list[Check]:
     ]
 
 
-def _patient_login(ssh: Ssh, timeout: float) -> Finished:
+def _patient_login(ssh: Ssh, timeout: float) -> Completed:
     """`systemctl reload ssh` returns before sshd listens again, so only a denial is final at once."""
     deadline = time.monotonic() + min(timeout, _RESTART_SECONDS)
     while True:
@@ -98,29 +98,29 @@ def _patient_login(ssh: Ssh, timeout: float) -> Finished:
         time.sleep(1)
 
 
-def _check_units(listed: Finished, before: Baseline) -> Check:
+def _check_units(listed: Completed, before: Baseline) -> Check:
     new = [unit for unit in _units(listed) if unit not in before.failed_units]
     return _compared("failed_units", listed, f"newly failed: {', '.join(new)}" if new else "")
 
 
-def _check_scanner(summed: Finished, before: Baseline) -> Check:
+def _check_scanner(summed: Completed, before: Baseline) -> Check:
     changed = sorted({path for path, _ in _digests(summed).items() ^ before.scanner.items()})
     return _compared("scanner", summed, f"changed: {', '.join(changed)}" if changed else "")
 
 
-def _compared(name: str, finished: Finished, fault: str) -> Check:
+def _compared(name: str, completed: Completed, fault: str) -> Check:
     """A check that needs its command to work, and to show no fault."""
-    if not finished.ok:
-        return check_of(name, finished)
-    return Check(name, ok=not fault, detail=fault, seconds=round(finished.seconds, 3))
+    if not completed.ok:
+        return check_of(name, completed)
+    return Check(name, ok=not fault, detail=fault, seconds=round(completed.seconds, 3))
 
 
-def _units(listed: Finished) -> tuple[str, ...]:
+def _units(listed: Completed) -> tuple[str, ...]:
     """A scope is somebody's login session, ours included, and no service of the host."""
     names = (words[0] for line in listed.text.splitlines() if (words := line.lstrip("●* ").split()))
     return tuple(name for name in names if not name.endswith(".scope"))
 
 
-def _digests(summed: Finished) -> dict[str, str]:
+def _digests(summed: Completed) -> dict[str, str]:
     lines = (line.partition("  ") for line in summed.text.splitlines())
     return {path: digest for digest, _, path in lines}

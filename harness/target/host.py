@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Self
 
+from harness.config.target import HealthSettings, ScanSettings, TargetSettings
 from harness.core.evidence import Check
+from harness.process import Completed
 from harness.target import boot, files, health, journal, scripts
+from harness.target.connections.ssh import Ssh
 from harness.target.health import Baseline
-from harness.target.process import Finished
 from harness.target.scanner import Scanner
-from harness.target.settings import HealthSettings, ScanSettings, TargetSettings
-from harness.target.ssh import Ssh
 
 __all__ = ["Baseline", "Host"]
 
@@ -30,7 +30,7 @@ class Host:
     def __exit__(self, *_: object) -> None:
         self.disconnect()
 
-    def apply(self, script: str, timeout: float) -> Finished:
+    def apply(self, script: str, timeout: float) -> Completed:
         """Run a fix as root. One that fails or hangs raises nothing."""
         return scripts.apply(self.ssh, script, timeout)
 

@@ -1,6 +1,6 @@
 """Fetch the part of the target's journal that follows a mark."""
 
-from harness.target.ssh import Ssh
+from harness.target.connections.ssh import Ssh
 
 _CAP = 16 << 20
 _SYNC = (
@@ -19,9 +19,9 @@ exec "$@" --boot
 
 def mark(ssh: Ssh) -> str:
     """Where the journal ends now: a boot id and a cursor. Empty if there is no journal to read."""
-    finished = ssh.shell(_MARK)
-    _, found, cursor = finished.text.rpartition("-- cursor: ")
-    return f"{finished.text.split()[0]} {cursor.strip()}" if finished.ok and found else ""
+    completed = ssh.shell(_MARK)
+    _, found, cursor = completed.text.rpartition("-- cursor: ")
+    return f"{completed.text.split()[0]} {cursor.strip()}" if completed.ok and found else ""
 
 
 def since(ssh: Ssh, start: str | None) -> bytes | None:
@@ -29,13 +29,13 @@ def since(ssh: Ssh, start: str | None) -> bytes | None:
     if start == "":
         return None
     boot, _, cursor = (start or "").partition(" ")
-    finished = ssh.shell(_SINCE, boot, cursor, cap=_CAP)
-    if finished.truncated:  # Do not let a flood of chatter crowd out what matters.
-        finished = ssh.shell(_SINCE, boot, cursor, "--priority=warning", cap=_CAP)
-    elif not finished.stdout:  # There would be the marked entry, or those of the boot.
+    completed = ssh.shell(_SINCE, boot, cursor, cap=_CAP)
+    if completed.truncated:  # Do not let a flood of chatter crowd out what matters.
+        completed = ssh.shell(_SINCE, boot, cursor, "--priority=warning", cap=_CAP)
+    elif not completed.stdout:  # There would be the marked entry, or those of the boot.
         return None
-    if not finished.ok:
+    if not completed.ok:
         return None
-    complete_lines = finished.stdout.split(b"\n")[:-1]
+    complete_lines = completed.stdout.split(b"\n")[:-1]
     marked = f'"{cursor}"'.encode()
     return b"".join(line + b"\n" for line in complete_lines if not (cursor and marked in line))

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from harness.errors import HarnessError
-from harness.target.ssh import Ssh
+from harness.target.connections.ssh import Ssh
 
 _CAP = 1 << 18
 _SECONDS = 15
@@ -39,14 +39,14 @@ def read(ssh: Ssh, path: str) -> Contents:
     """Raises for anything but a folder or a text file of modest size."""
     if not (path.startswith("/") and path.isprintable()):
         raise _unreadable("the path must be absolute, and printable")
-    finished = ssh.shell(_READ, path, timeout=_SECONDS, cap=1 + _CAP)
-    if not finished.ok:
-        raise _unreadable(finished.stderr.decode(errors="replace").strip()[-300:] or finished.ending)
-    if finished.truncated:
+    completed = ssh.shell(_READ, path, timeout=_SECONDS, cap=1 + _CAP)
+    if not completed.ok:
+        raise _unreadable(completed.stderr.decode(errors="replace").strip()[-300:] or completed.ending)
+    if completed.truncated:
         raise _unreadable(f"it is larger than {_CAP >> 10} KiB")
-    if b"\0" in finished.stdout:
+    if b"\0" in completed.stdout:
         raise _unreadable("it is not text")
-    return Contents(finished.text[1:], is_folder=finished.text.startswith("d"))
+    return Contents(completed.text[1:], is_folder=completed.text.startswith("d"))
 
 
 def _unreadable(why: str) -> HarnessError:

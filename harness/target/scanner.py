@@ -7,11 +7,11 @@ import tarfile
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from harness.errors import HarnessError
+from harness.config.target import ScanSettings
+from harness.errors import HarnessError, ScanCutShort, ScanFailed
+from harness.process import Completed
 from harness.scap.slicing import DataStream, ScanInput
-from harness.target.process import Finished
-from harness.target.settings import ScanSettings
-from harness.target.ssh import Ssh
+from harness.target.connections.ssh import Ssh
 
 _RESULTS_CAP = 1 << 30
 _CONTENT, _TAILORING, _RESULTS = "content.xml", "tailoring.xml", "results.xml"
@@ -61,31 +61,31 @@ class Scanner:
         return self._oscap(stream.whole, *(word for rule in named for word in ("--rule", rule))).stdout
 
     def _scan_slice(self, files: ScanInput, rules: Sequence[str]) -> bytes:
-        finished = self._oscap(files, "--skip-validation" if self._version >= (1, 3, 5) else "--skip-valid")
-        results = dict(_PROGRESS.findall(finished.stderr.decode(errors="replace")))
+        completed = self._oscap(files, "--skip-validation" if self._version >= (1, 3, 5) else "--skip-valid")
+        results = dict(_PROGRESS.findall(completed.stderr.decode(errors="replace")))
         for rule in rules:
             if (result := results.get(rule, "notselected")) in _DOUBTFUL:
                 raise HarnessError("slice_failed", f"the slice gave {result} for {rule}")
-        return finished.stdout
+        return completed.stdout
 
-    def _oscap(self, files: ScanInput, *options: str) -> Finished:
+    def _oscap(self, files: ScanInput, *options: str) -> Completed:
         settings, folder = self._settings, f"/var/tmp/harness-scan-{secrets.token_hex(8)}"
         argv = [settings.oscap, "xccdf", "eval", "--progress", "--results-arf", _RESULTS, *options]
         if settings.profile:
             argv += ["--profile", settings.profile]
         if files.tailoring:
             argv += ["--tailoring-file", _TAILORING]
-        finished = self._ssh.shell(
+        completed = self._ssh.shell(
             _SCAN, folder, *argv, _CONTENT, stdin=_archive(files), timeout=settings.timeout, cap=_RESULTS_CAP
         )
-        if finished.timed_out:
+        if completed.timed_out:
             self._ssh.shell('rm -rf "$1"', folder, timeout=10)  # A kill runs no trap.
         where = f"the scan of {self._ssh.host}"
-        if finished.code is None:
-            raise HarnessError("scan_cut_short", f"{where} {finished.complaint}")
-        if not finished.ok or not finished.stdout or finished.truncated:
-            raise HarnessError("scan_failed", f"{where} gave no results: oscap {_complaint(finished)}")
-        return finished
+        if completed.code is None:
+            raise ScanCutShort(f"{where} {completed.complaint}")
+        if not completed.ok or not completed.stdout or completed.truncated:
+            raise ScanFailed(f"{where} gave no results: oscap {_complaint(completed)}")
+        return completed
 
     @cached_property
     def _stream(self) -> DataStream:
@@ -111,8 +111,8 @@ def _archive(files: ScanInput) -> bytes:
     return buffer.getvalue()
 
 
-def _complaint(finished: Finished) -> str:
+def _complaint(completed: Completed) -> str:
     """oscap names the cause first, and then the places in its source that passed it on."""
-    said = _PROGRESS.sub("", finished.stderr.decode(errors="replace"))
+    said = _PROGRESS.sub("", completed.stderr.decode(errors="replace"))
     errors = said[max(0, said.find("OpenSCAP Error:")) :]
-    return f"{finished.ending}: {' '.join(errors.split())[:400]}"
+    return f"{completed.ending}: {' '.join(errors.split())[:400]}"

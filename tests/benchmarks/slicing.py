@@ -12,12 +12,12 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from harness.config.target import HealthSettings
 from harness.core.evidence import Result
 from harness.core.names import short_name
 from harness.lab import folder
 from harness.scap.results import read_results
 from harness.target.host import Host
-from harness.target.settings import HealthSettings
 
 WANTED_SPEED_UP = 6
 TIMED_RULES = 12

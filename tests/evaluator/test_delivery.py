@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from harness import evaluate
-from harness.agents.architect import read_reply
 from harness.core.attempt import Decision, Reply
+from harness.workers.architect import read_reply
 from tests.command import configure, program, spawn, warnings_of
 from tests.samples import REJECTED, RULE, results, tried
 from tests.servers import serving

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from harness import HarnessError, evaluate
-from harness.core import streak
 from harness.core.evidence import Result
+from harness.core.gaps import gaps_of
 from harness.store.database import Database
 from tests.samples import JOURNALS, NOISY, REJECTED, ROOT, RULE, fix, results, tried, with_result
 
@@ -175,7 +175,7 @@ class StoredStreak(RuleBasedStateMachine):
     @invariant()
     def the_open_gaps_are_the_models(self):
         with Database(self.db) as database, database.read() as history:
-            gaps = [gap for trail in history.trails_with_gaps() for gap in streak.gaps(trail)]
+            gaps = [gap for trail in history.trails_with_gaps() for gap in gaps_of(trail)]
         assert sorted(gap.target for gap in gaps if gap.status == "open") == sorted(self.open_gaps)
 
 

@@ -11,7 +11,7 @@ from xml.sax.saxutils import escape, quoteattr
 import pytest
 
 from harness.explain.telling import explanation_of
-from harness.readers.shell import changes_of
+from harness.fixes.shell import changes_of
 from harness.scap.results import read_results
 
 OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"

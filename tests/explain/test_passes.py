@@ -3,7 +3,7 @@
 import pytest
 
 from harness.explain import doubtful_pass, footprint, hollow_pass, scan_approach
-from harness.readers.shell import changes_of
+from harness.fixes.shell import changes_of
 from tests.explain.content import Content, all_of, any_of, bits, field, matching, tag
 
 CONF, PROGRAM = "/etc/gate.conf", "/bin/gate"

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from harness import evaluate
+from harness.config.target import HealthSettings
 from harness.core.attempt import AttemptId, Fix, Withdrawal
 from harness.core.events import Logged, Scanned
 from harness.core.evidence import Notice
 from harness.export import script
 from harness.export.rollout import Rollout
 from harness.store.database import Database
-from harness.target.settings import HealthSettings
 from tests.command import configure
 from tests.export.fixes import accept, files_in, hostile
 from tests.installed import installed

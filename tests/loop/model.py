@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import config
-from harness.agents.ladder import Ladder
 from harness.core.evidence import Check
 from harness.errors import HarnessError
 from harness.loop import run
@@ -16,9 +15,10 @@ from harness.loop.keeper import Keeper
 from harness.loop.log import Log
 from harness.loop.night import Night
 from harness.loop.survey import Survey
+from harness.process import Completed
 from harness.store.database import Database
 from harness.target.host import Baseline
-from harness.target.process import Finished
+from harness.workers.ladder import Ladder
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Vm:
 
     def apply(self, script, _timeout):
         self.disk.files |= {word[1:] for word in script.split()[1:]}
-        return Finished(0)
+        return Completed(0)
 
     def check_health(self, _baseline):
         return [Check("login", ok=not (self.disk.sick or "ill" in self.disk.files))]

@@ -8,10 +8,10 @@ import pytest
 from harness import evaluate
 from harness.core.attempt import Decision
 from harness.errors import HarnessError
-from tests.agents.doubles import calls, offer
 from tests.command import configure
 from tests.samples import REJECTED, tried
 from tests.vm import nights
+from tests.workers.doubles import calls, offer
 
 
 def server(url):

@@ -46,7 +46,7 @@ class Night:
         return self.add(events.Scanned(outcomes, {rule.rule: rule.title for rule in rules}, final))
 
     def attempt(self, name, rule=FULL_RULE, *, script=None, healthy=True, **more):
-        scan, policy = read_results(results(name)), self.config.deciding
+        scan, policy = read_results(results(name)), self.config.decision_policy
         seen = Seen(
             target=self.log.target,
             rule=rule,

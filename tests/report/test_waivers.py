@@ -5,10 +5,10 @@ import pytest
 
 from harness import config
 from harness.cli.options import reading
+from harness.clock import now
 from harness.core.annotations import waiver_of
 from harness.core.events import Outcome, RuleEnded
 from harness.core.names import keys_of
-from harness.evaluator.evidence import now
 from tests.command import configure
 from tests.report.nights import CRONTAB, Night, usual_night, waive_until_yesterday
 from tests.samples import FULL_RULE, OPENSCAP, RULE

@@ -20,7 +20,7 @@ from harness.core.annotations import Waiver
 from harness.core.attempt import AttemptId, Withdrawal
 from harness.core.events import Logged, Warned
 from harness.errors import HarnessError
-from harness.readers import shell
+from harness.fixes import shell
 from harness.store import migrate, schema
 from harness.store.database import Database
 from tests.command import HARNESS, configure, flags, program, warnings_of

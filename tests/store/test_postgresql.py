@@ -8,10 +8,10 @@ import pytest
 from sqlalchemy.exc import IntegrityError
 
 from harness import evaluate
+from harness.config.target import TargetSettings
 from harness.errors import HarnessError
 from harness.loop import lock
 from harness.store.database import Database
-from harness.target.settings import TargetSettings
 from tests.command import configure, warnings_of
 from tests.samples import tried
 
@@ -104,7 +104,7 @@ def test_a_run_outlives_a_restart_of_the_server(server, shared):
 HOLDER = """
 import sys
 from harness.loop import lock
-from harness.target.settings import TargetSettings
+from harness.config.target import TargetSettings
 with lock.exclusive("web01", TargetSettings(), sys.argv[1]):
     print("held", flush=True)
     sys.stdin.read()

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.target.probes import run_checks
-from harness.target.settings import CheckSettings, TargetSettings
-from harness.target.ssh import Ssh
+from harness.config.target import CheckSettings, TargetSettings
+from harness.target.checks import run_checks
+from harness.target.connections.ssh import Ssh
 
 THIRD_TIME_LUCKY = "echo >>tries; [ $(wc -l <tries) -ge 3 ]"
 

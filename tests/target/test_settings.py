@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from harness.target.settings import CheckSettings, CommandSettings, LibvirtSettings, TargetSettings
+from harness.config.target import CheckSettings, CommandSnapshotSettings, LibvirtSettings, TargetSettings
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_a_host_or_user_is_one_word_and_no_option(key, value):
     ("table", "kind"),
     [
         ({"kind": "libvirt", "domain": "web01"}, LibvirtSettings),
-        ({"kind": "command", "save": "s", "restore": ["r"], "delete": "d"}, CommandSettings),
+        ({"kind": "command", "save": "s", "restore": ["r"], "delete": "d"}, CommandSnapshotSettings),
     ],
 )
 def test_kind_picks_the_snapshot_back_end(table, kind):

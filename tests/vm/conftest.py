@@ -2,11 +2,11 @@
 
 import pytest
 
+from harness.config.target import HealthSettings
 from harness.errors import HarnessError
 from harness.lab import folder
+from harness.target.checkpoints import open_snapshots
 from harness.target.host import Host
-from harness.target.settings import HealthSettings
-from harness.target.snapshots import open_snapshots
 from tests.installed import unavailable
 
 PRISTINE = "pristine"

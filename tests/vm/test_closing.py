@@ -3,7 +3,7 @@
 import pytest
 
 from harness.lab import folder
-from harness.target.snapshots import open_snapshots
+from harness.target.checkpoints import open_snapshots
 from tests.vm import nights
 from tests.vm.nights import enable, switch
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness.config.target import CheckSettings, HealthSettings
 from harness.core.evidence import Health
+from harness.target.checkpoints import open_snapshots
 from harness.target.host import Host
-from harness.target.settings import CheckSettings, HealthSettings
-from harness.target.snapshots import open_snapshots
 from tests.command import program, spawn
 from tests.samples import REJECTED, fix
 from tests.vm import nights

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.target.snapshots import open_snapshots
+from harness.target.checkpoints import open_snapshots
 from tests.command import program, spawn
 from tests.vm import nights
 from tests.vm.nights import enable, switch
@@ -17,8 +17,8 @@ pytestmark = pytest.mark.vm
 SNAPSHOT = """
 import os, sys, time
 from pathlib import Path
-from harness.target.settings import QmpSettings
-from harness.target.snapshots import open_snapshots
+from harness.config.target import QmpSettings
+from harness.target.checkpoints import open_snapshots
 
 verb, name = sys.argv[1:]
 if Path(f"stall-{verb}").exists():

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from harness.config.target import CheckSettings, HealthSettings, ScanSettings
 from harness.scap.results import read_results
+from harness.target.checkpoints import open_snapshots
 from harness.target.host import Host
-from harness.target.settings import CheckSettings, HealthSettings, ScanSettings
-from harness.target.snapshots import open_snapshots
 from tests.export.fixes import accept, play
 from tests.vm import nights
 from tests.vm.conftest import PRISTINE

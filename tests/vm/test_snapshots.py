@@ -14,11 +14,11 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from harness.config.target import CommandSnapshotSettings, HealthSettings, LibvirtSettings
 from harness.errors import HarnessError
 from harness.lab import folder, image, qemu
+from harness.target.checkpoints import open_snapshots
 from harness.target.host import Host
-from harness.target.settings import CommandSettings, HealthSettings, LibvirtSettings
-from harness.target.snapshots import open_snapshots
 from tests.installed import unavailable
 
 pytestmark = pytest.mark.vm
@@ -114,7 +114,7 @@ def abandon(lab, command):
 
 def users_commands(uri):
     virsh = ("virsh", "-q", "-c", uri)
-    return CommandSettings(
+    return CommandSnapshotSettings(
         save=(*virsh, "snapshot-create-as", "lab", "{name}"),
         restore=f"virsh -c '{uri}' snapshot-revert lab {{name}} --running",
         delete=(*virsh, "snapshot-delete", "lab", "{name}"),

@@ -10,14 +10,14 @@ import pytest
 from msgspec.structs import replace
 
 from harness.cli.main import run
+from harness.config.target import CheckSettings, HealthSettings
 from harness.core.evidence import Health, Result
 from harness.errors import HarnessError
 from harness.lab import qemu
 from harness.readers.journal import read_entries
 from harness.scap.results import read_results
+from harness.target.connections.ssh import Ssh
 from harness.target.host import Baseline, Host
-from harness.target.settings import CheckSettings, HealthSettings
-from harness.target.ssh import Ssh
 
 pytestmark = pytest.mark.vm
 

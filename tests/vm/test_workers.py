@@ -8,11 +8,11 @@ import pytest
 
 from harness.errors import HarnessError
 from harness.target import reading
-from tests.agents.doubles import calls, completion
 from tests.command import program
 from tests.samples import ROOT
 from tests.servers import serving
 from tests.vm import nights
+from tests.workers.doubles import calls, completion
 
 pytestmark = pytest.mark.vm
 

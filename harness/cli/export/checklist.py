@@ -48,7 +48,7 @@ def checklist(
 
 
 def _of_history(settings: configuration.Config, target: str | None, run_id: str | None) -> "Checklist":
-    from harness.evaluator.evidence import now
+    from harness.clock import now
     from harness.export.checklist import from_history
     from harness.report import gather
     from harness.scap.checklist import Catalogue, read_catalogue
@@ -68,7 +68,7 @@ def _of_history(settings: configuration.Config, target: str | None, run_id: str 
 def _of_results(
     settings: configuration.Config, target: str | None, file: str, host: str | None
 ) -> "Checklist":
-    from harness.evaluator.evidence import now
+    from harness.clock import now
     from harness.export.checklist import from_results
     from harness.readers.source import chunks
     from harness.report import gather

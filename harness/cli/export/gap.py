@@ -3,8 +3,8 @@ import click
 from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import config_options, reading, trail_of
-from harness.core import streak
 from harness.core.evidence import Notice
+from harness.core.gaps import gaps_of
 from harness.core.text import inert
 
 
@@ -15,7 +15,7 @@ from harness.core.text import inert
 @config_options
 def gap(rule: str, target: str | None, remove: tuple[str, ...], config: str | None, db: str | None) -> None:
     """Print a Markdown note on a scanner gap, with host names and addresses removed."""
-    from harness.evaluator.evidence import now
+    from harness.clock import now
     from harness.export.gap import as_markdown
     from harness.report import gather
     from harness.report.waivers import Waivers
@@ -29,6 +29,6 @@ def gap(rule: str, target: str | None, remove: tuple[str, ...], config: str | No
         names = {*gather.targets(history), *(attempt.scan.host for attempt in attempts)}
     for each in settings.targets:
         names |= {each.name, each.host and each.host.rpartition("@")[2]}
-    if not any(streak.gaps(trail)):
+    if not any(gaps_of(trail)):
         output.warn([Notice("no_gap", f"{rule} has had no scanner gap, so the note only lists its attempts")])
     output.show(as_markdown(trail, waiver, [*filter(None, names - {configuration.DEFAULT_TARGET}), *remove]))

@@ -43,7 +43,7 @@ def export_rollout(
     db: str | None,
     as_json: bool,
 ) -> None:
-    from harness.evaluator.evidence import now
+    from harness.clock import now
     from harness.export.rollout import plan
     from harness.report import files
 

@@ -22,7 +22,7 @@ def gaps(
     everything: bool, target: str | None, form: str, config: str | None, db: str | None, as_json: bool
 ) -> None:
     """List the rules on which the scanner rejects approach after approach."""
-    from harness.evaluator.evidence import now
+    from harness.clock import now
     from harness.report import gaps as gap_report
 
     with reading(configuration.load(config, db), mention_empty=True) as history:

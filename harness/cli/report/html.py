@@ -19,7 +19,7 @@ from harness.core.text import inert
 @config_options
 def html(run_id: str | None, out: str, target: str | None, config: str | None, db: str | None) -> None:
     """Write the report of a run as one page that needs no network."""
-    from harness.evaluator.evidence import now
+    from harness.clock import now
     from harness.report import files, gather, page
 
     settings = configuration.load(config, db)

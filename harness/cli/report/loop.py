@@ -2,13 +2,13 @@ import click
 from msgspec.structs import asdict
 
 from harness import config as configuration
-from harness.analysis.episodes import scope_of
-from harness.analysis.measures import measure
-from harness.analysis.symptoms import symptoms
 from harness.cli import output
 from harness.cli.options import config_options, json_option, reading, target_option, warn_if_unknown
 from harness.cli.report.scope import run_option
-from harness.report import loop as loop_report
+from harness.tuning.episodes import scope_of
+from harness.tuning.measures import measure
+from harness.tuning.symptoms import symptoms
+from harness.tuning.text import loop as loop_report
 
 
 @click.command()

@@ -18,7 +18,7 @@ from harness.core.text import inert
 @json_option
 def run(run_id: str | None, target: str | None, config: str | None, db: str | None, as_json: bool) -> None:
     """Tell what a run changed, and what it left for a person."""
-    from harness.evaluator.evidence import now
+    from harness.clock import now
     from harness.report import gather, terminal
 
     with reading(configuration.load(config, db)) as history:

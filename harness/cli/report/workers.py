@@ -1,12 +1,12 @@
 import click
 
 from harness import config as configuration
-from harness.analysis.episodes import episodes, scope_of
-from harness.analysis.workers import By, grade
 from harness.cli import output
 from harness.cli.options import config_options, json_option, reading, target_option, warn_if_unknown
 from harness.cli.report.scope import run_option
-from harness.report import workers as worker_report
+from harness.tuning.episodes import episodes, scope_of
+from harness.tuning.text import workers as worker_report
+from harness.tuning.workers import By, grade
 
 
 @click.command()

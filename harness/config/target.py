@@ -1,0 +1,108 @@
+"""The parts of `harness.toml` that say how to reach a host and how to check it."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Seconds = Annotated[float, Meta(gt=0, le=7 * 24 * 3600)]
+Text = Annotated[str, Meta(min_length=1)]
+Command = str | Annotated[tuple[str, ...], Meta(min_length=1)]
+"""A line for `sh -c`, or an argument list."""
+
+
+def argv_of(command: Command) -> tuple[str, ...]:
+    return ("sh", "-c", command) if isinstance(command, str) else command
+
+
+class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A table of the config file. An unknown key in it is an error."""
+
+
+class CheckSettings(Section, frozen=True):
+    """`[[health.check]]`"""
+
+    name: str | None = None
+    command: Command | None = None
+    unit: str | None = None
+    url: str | None = None
+    on: Literal["target", "local"] = "target"
+    timeout: Seconds | None = None
+    retries: Annotated[int, Meta(ge=0, le=1000)] = 0
+    retry_delay: Seconds = 1.0
+    required: bool = True
+
+    def __post_init__(self) -> None:
+        given = [kind for kind in (self.command, self.unit, self.url) if kind is not None]
+        if len(given) != 1:
+            raise ValueError("a check needs exactly one of `command`, `unit` and `url`")
+        if not "".join(given[0]).strip():
+            raise ValueError("a check with an empty `command`, `unit` or `url` checks nothing")
+        if self.url and not self.url.lower().startswith(("http://", "https://")):
+            raise ValueError("a check's `url` must start with http:// or https://")
+
+
+class HealthSettings(Section, frozen=True):
+    """`[health]`, or `[target.health]` in its place."""
+
+    required: bool = False
+    timeout: Seconds = 30.0
+    check: tuple[CheckSettings, ...] = ()
+
+
+class ScanSettings(Section, frozen=True):
+    """`[scan]`, or `[target.scan]` in its place."""
+
+    content: Path | None = None
+    profile: Text | None = None
+    tailoring: Path | None = None
+    oscap: Text = "oscap"
+    slice: bool = True
+    timeout: Seconds = 3600.0
+
+
+class SnapshotSection(Section, frozen=True, kw_only=True, tag_field="kind"):
+    """`[target.snapshots]`"""
+
+    timeout: Seconds = 600.0
+
+
+class QmpSettings(SnapshotSection, frozen=True, tag="qmp"):
+    socket: Path
+
+
+class LibvirtSettings(SnapshotSection, frozen=True, tag="libvirt"):
+    domain: Text
+    uri: Text | None = None
+
+
+class CommandSnapshotSettings(SnapshotSection, frozen=True, tag="command"):
+    save: Command
+    restore: Command
+    delete: Command
+    list: Command | None = None
+
+
+SnapshotSettings = QmpSettings | LibvirtSettings | CommandSnapshotSettings
+
+
+class TargetSettings(Section, frozen=True):
+    """`[target]`"""
+
+    name: str | None = None
+    host: str | None = None
+    user: Text | None = None
+    port: Annotated[int, Meta(ge=1, le=65535)] | None = None
+    ssh_config: Path | None = None
+    sudo: bool = True
+    connect_timeout: Seconds = 20.0
+    boot_timeout: Seconds = 300.0
+    set_clock: bool = True
+    snapshots: SnapshotSettings | None = None
+    scan: ScanSettings | None = None
+    health: HealthSettings | None = None
+
+    def __post_init__(self) -> None:
+        for key, value in (("host", self.host), ("user", self.user)):
+            if value is not None and (value.startswith("-") or value.split() != [value]):
+                raise ValueError(f"`{key}` must be one word that does not start with a dash")

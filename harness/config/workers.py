@@ -1,0 +1,107 @@
+"""The parts of `harness.toml` that name the workers and the architect."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from harness.config.target import Seconds, Section, Text
+
+Count = Annotated[int, Meta(ge=1, le=1_000_000)]
+Amount = Annotated[int, Meta(ge=0, le=1000)]
+Arguments = Annotated[tuple[str, ...], Meta(min_length=1)]
+Url = Annotated[str, Meta(pattern="^https?://")]
+Characters = Annotated[int, Meta(ge=4000)]
+BRIEF_CHARS = 24_000
+MAX_TOKENS = 2048
+
+
+class ArchitectSettings(Section, frozen=True):
+    command: Arguments | None = None
+    url: Url | None = None
+    model: Text | None = None
+    """With a model, `url` is an OpenAI-compatible server and no webhook."""
+    token_env: str | None = None
+    max_tokens: Count = MAX_TOKENS
+    brief_chars: Characters = BRIEF_CHARS
+    timeout: Seconds = 30.0
+    every: Count = 3
+    max_pivots: Amount = 2
+
+    def __post_init__(self) -> None:
+        if self.command and self.url:
+            raise ValueError("give `command` or `url`, not both")
+        if self.model and not self.url:
+            raise ValueError("a `model` needs the `url` of its server")
+
+    @property
+    def configured(self) -> bool:
+        return bool(self.command or self.url)
+
+    @property
+    def chat(self) -> "ChatSettings | None":
+        if not (self.url and self.model):
+            return None
+        return ChatSettings(
+            url=self.url,
+            model=self.model,
+            token_env=self.token_env,
+            timeout=self.timeout,
+            max_tokens=self.max_tokens,
+            brief_chars=self.brief_chars,
+        )
+
+
+class WorkerSection(Section, frozen=True, kw_only=True, tag_field="kind"):
+    """`[[worker]]`"""
+
+    name: Text | None = None
+    attempts: Count | None = None
+    """Its share of a rule's attempts, before the next worker takes over."""
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def label(self) -> str:
+        return self.name or self.kind
+
+
+class ReuseSettings(WorkerSection, frozen=True, tag="reuse"):
+    pass
+
+
+class VendorSettings(WorkerSection, frozen=True, tag="vendor"):
+    pass
+
+
+class ScriptsSettings(WorkerSection, frozen=True, tag="scripts"):
+    folder: Path
+
+
+class AdaptiveSettings(WorkerSection, frozen=True, kw_only=True):
+    """What the workers that write their fixes have in common."""
+
+    timeout: Seconds = 300.0
+    brief_chars: Characters = BRIEF_CHARS
+    tool_calls: Amount = 6
+    malformed_replies: Count = 3
+
+
+class CommandWorkerSettings(AdaptiveSettings, frozen=True, tag="command"):
+    command: Arguments
+
+
+class ChatSettings(AdaptiveSettings, frozen=True, tag="chat"):
+    url: Url
+    model: Text
+    token_env: str | None = None
+    max_tokens: Count = MAX_TOKENS
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    retries: Amount = 4
+    backoff: Seconds = 1.0
+
+
+WorkerSettings = ReuseSettings | VendorSettings | ScriptsSettings | CommandWorkerSettings | ChatSettings
+DEFAULT_LADDER = (ReuseSettings(), VendorSettings())

@@ -1,0 +1,1 @@
+"""Fix scripts: what a script does, read from its text."""

@@ -1,0 +1,54 @@
+"""The user's health checks: a command, a systemd unit or a URL, here or on the target."""
+
+import shlex
+import time
+from collections.abc import Sequence
+
+from harness import process
+from harness.config.target import CheckSettings, argv_of
+from harness.core.evidence import Check
+from harness.process import Completed
+from harness.target.connections.ssh import Ssh
+
+_OUTPUT_KEPT = 4000
+_CURL = ("curl", "--disable", "--silent", "--show-error", "--fail", "--location", "--globoff")
+
+
+def run_checks(checks: Sequence[CheckSettings], *, timeout: float, ssh: Ssh | None = None) -> list[Check]:
+    """Run each check in turn. One that times out or cannot start has failed; nothing is raised."""
+    return [_run_check(check, check.timeout or timeout, ssh) for check in checks]
+
+
+def check_of(name: str, completed: Completed, *, required: bool = True) -> Check:
+    """A command's ending as a check: healthy on exit 0."""
+    return Check(
+        name=name,
+        ok=completed.ok,
+        detail="" if completed.ok else completed.complaint,
+        output=completed.output[-_OUTPUT_KEPT:],
+        seconds=round(completed.seconds, 3),
+        required=required,
+    )
+
+
+def _run_check(check: CheckSettings, timeout: float, ssh: Ssh | None) -> Check:
+    name, argv = probe_of(check)
+    run = ssh.run if ssh and check.on == "target" else process.run
+    completed = run(argv, timeout=timeout)
+    for _ in range(check.retries):
+        if completed.ok:
+            break
+        time.sleep(check.retry_delay)
+        completed = run(argv, timeout=timeout)
+    return check_of(check.name or name, completed, required=check.required)
+
+
+def probe_of(check: CheckSettings) -> tuple[str, Sequence[str]]:
+    """A check's default name, and the program that answers it."""
+    if check.unit:
+        return f"unit {check.unit}", ("systemctl", "is-active", "--", check.unit)
+    if check.url:
+        return check.url, (*_CURL, "--output", "/dev/null", "--url", check.url)
+    assert check.command
+    name = check.command if isinstance(check.command, str) else shlex.join(check.command)
+    return name, argv_of(check.command)

@@ -1,0 +1,1 @@
+"""The reports on tuning, as text for a person."""
