@@ -48,7 +48,7 @@ def replay(
     """Judge the recorded attempts again, to see what another policy would have done."""
     scenario = scenarios.load(source, assignments)
     with reading(configuration.load(config, db)) as history:
-        result = replaying.replay(history.trails(target and inert(target)), scenario)
+        result = replaying.replay(history.attempts_by_rule(target and inert(target)), scenario)
         if not result.totals.attempts:
             warn_if_unknown(history, target)
     if out:

@@ -15,7 +15,7 @@ from harness.core.text import counted
 from harness.report import trails
 from harness.report.morning import RuleReport, TargetReport, moment
 from harness.report.waivers import Waivers
-from harness.scap.checklist import Catalogue, Checklist, Item, Requirement, Status
+from harness.scap.checklist import Catalogue, Checklist, ChecklistEntry, ChecklistStatus, RuleDetails
 from harness.scap.results import Results
 from harness.store.history import History
 
@@ -114,10 +114,10 @@ def _with_later_doubt(rule: RuleReport, trail: Attempts, ended: str) -> RuleRepo
 def _checklist(
     history: History, source: _Source, rules: Sequence[RuleReport], catalogue: Catalogue
 ) -> Checklist:
-    sharing: dict[str, list[Item]] = {}
+    sharing: dict[str, list[ChecklistEntry]] = {}
     for rule in rules:
         # Without the content, the names that the history has learnt are all there is.
-        requirement = catalogue.rules.get(rule.rule) or Requirement(
+        requirement = catalogue.rules.get(rule.rule) or RuleDetails(
             aliases=tuple(key.upper() for key in history.rules.lookup(rule.rule).keys)
         )
         item = _item(rule, requirement)
@@ -134,7 +134,7 @@ def _checklist(
     )
 
 
-def _item(rule: RuleReport, requirement: Requirement) -> Item:
+def _item(rule: RuleReport, requirement: RuleDetails) -> ChecklistEntry:
     name = short_name(rule.rule)
     # A rule's own ids outrank those that it cites, which in DISA's content are of older releases.
     names = list(dict.fromkeys((name, requirement.group.rpartition("_")[2], *requirement.aliases)))
@@ -146,28 +146,28 @@ def _item(rule: RuleReport, requirement: Requirement) -> Item:
     comments = [rule.waiver.sentence] if rule.waiver else []
     if requirement.severity not in _SEVERITIES:
         comments.append("No severity is known for this rule. A checklist must have one, so it says medium.")
-    return Item(
+    return ChecklistEntry(
         number=next(iter([*numbers, *rule_ids]), name),
         rule_id=next(iter(rule_ids), rule.rule),
         stig_id=next(iter(stig_ids), name),
         legacy_ids=(*numbers[1:], *rule_ids[1:]),
         title=rule.title or name,
-        requirement=replace(requirement, severity=_SEVERITIES.get(requirement.severity, "medium")),
+        rule=replace(requirement, severity=_SEVERITIES.get(requirement.severity, "medium")),
         status=_status(rule),
         details="\n".join(_details(rule)),
         comments="\n".join(comments),
     )
 
 
-def _status(rule: RuleReport) -> Status:
+def _status(rule: RuleReport) -> ChecklistStatus:
     """A waiver has no say in it."""
     if rule.after and rule.after.failing:
-        return Status.OPEN
+        return ChecklistStatus.OPEN
     if rule.after is None or rule.doubts:
-        return Status.NOT_REVIEWED
+        return ChecklistStatus.NOT_REVIEWED
     if rule.after is Result.NOT_APPLICABLE:
-        return Status.NOT_APPLICABLE
-    return Status.NOT_A_FINDING if rule.after.passing else Status.NOT_REVIEWED
+        return ChecklistStatus.NOT_APPLICABLE
+    return ChecklistStatus.NOT_A_FINDING if rule.after.passing else ChecklistStatus.NOT_REVIEWED
 
 
 def _details(rule: RuleReport) -> Iterator[str]:
@@ -188,14 +188,14 @@ def _details(rule: RuleReport) -> Iterator[str]:
         yield f"{heading}: {attempt.reason}{withdrawn}{approach}"
 
 
-def _merged(items: Sequence[Item]) -> Item:
+def _merged(items: Sequence[ChecklistEntry]) -> ChecklistEntry:
     """Several rules may each check a part of one STIG requirement. It is met only if all of them are."""
-    worst = min(items, key=lambda item: list(Status).index(item.status))
-    ccis = dict.fromkeys(cci for item in items for cci in item.requirement.ccis)
-    severity = min((item.requirement.severity for item in items), key=list(_SEVERITIES).index)
+    worst = min(items, key=lambda item: list(ChecklistStatus).index(item.status))
+    ccis = dict.fromkeys(cci for item in items for cci in item.rule.ccis)
+    severity = min((item.rule.severity for item in items), key=list(_SEVERITIES).index)
     return replace(
         worst,
-        requirement=replace(worst.requirement, ccis=tuple(ccis), severity=severity),
+        rule=replace(worst.rule, ccis=tuple(ccis), severity=severity),
         details="\n\n".join(item.details for item in items),
         comments="\n".join(dict.fromkeys(item.comments for item in items if item.comments)),
     )

@@ -26,7 +26,7 @@ class ListedGap(Gap, frozen=True):
 
 def find(history: History, now: str, target: str | None, *, resolved: bool) -> list[ListedGap]:
     waivers = Waivers(history, now)
-    found = [gap for trail in history.trails_with_gaps() for gap in gaps_of(trail)]
+    found = [gap for trail in history.attempts_by_rule_with_gaps() for gap in gaps_of(trail)]
     fixed = [
         (fixed_on, rule)
         for rule in {gap.rule for gap in found}

@@ -27,7 +27,7 @@ _ATTRIBUTES = (
 )
 
 
-class Status(StrEnum):
+class ChecklistStatus(StrEnum):
     """From the worst to the best."""
 
     OPEN = "Open"
@@ -36,7 +36,7 @@ class Status(StrEnum):
     NOT_APPLICABLE = "Not_Applicable"
 
 
-class Requirement(Struct, frozen=True, kw_only=True):
+class RuleDetails(Struct, frozen=True, kw_only=True):
     """A rule as its benchmark describes it."""
 
     aliases: tuple[str, ...] = ()
@@ -53,10 +53,10 @@ class Requirement(Struct, frozen=True, kw_only=True):
 class Catalogue(Struct, frozen=True):
     title: str = ""
     release: str = ""
-    rules: Mapping[str, Requirement] = {}
+    rules: Mapping[str, RuleDetails] = {}
 
 
-class Item(Struct, frozen=True, kw_only=True):
+class ChecklistEntry(Struct, frozen=True, kw_only=True):
     """One line of the checklist, which CKL calls a VULN."""
 
     number: str
@@ -64,8 +64,8 @@ class Item(Struct, frozen=True, kw_only=True):
     stig_id: str
     legacy_ids: tuple[str, ...]
     title: str
-    requirement: Requirement
-    status: Status
+    rule: RuleDetails
+    status: ChecklistStatus
     details: str
     comments: str
 
@@ -77,12 +77,12 @@ class Checklist(Struct, frozen=True, kw_only=True):
     version: str
     title: str
     release: str
-    items: Sequence[Item]
+    items: Sequence[ChecklistEntry]
 
 
 def read_catalogue(source: Source) -> Catalogue:
     """Read content, or results. Results without their benchmark still give ids and severities."""
-    rules: dict[str, Requirement] = {}
+    rules: dict[str, RuleDetails] = {}
     content, titles = Content(), []
 
     def take(element: Element) -> None:
@@ -111,10 +111,10 @@ def read_catalogue(source: Source) -> Catalogue:
     return Catalogue(title, release, rules)
 
 
-def _requirement(element: Element) -> Requirement:
+def _requirement(element: Element) -> RuleDetails:
     cited = map(text_of, element.iterchildren("{*}ident", "{*}reference"))
     group, fix_text = next(element.iterancestors("{*}Group"), None), element.find("{*}fixtext")
-    return Requirement(
+    return RuleDetails(
         aliases=tuple(aliases_of(element)),
         ccis=tuple(dict.fromkeys(filter(_CCI.fullmatch, cited))),
         severity=element.get("severity", "unknown"),
@@ -169,8 +169,8 @@ def as_ckl(checklist: Checklist) -> bytes:
     return etree.tostring(root, encoding="UTF-8", xml_declaration=True) + b"\n"
 
 
-def _attributes(item: Item, checklist: Checklist) -> Iterable[tuple[str, str]]:
-    requirement = item.requirement
+def _attributes(item: ChecklistEntry, checklist: Checklist) -> Iterable[tuple[str, str]]:
+    requirement = item.rule
     known = {
         "Vuln_Num": item.number,
         "Severity": requirement.severity,

@@ -129,15 +129,15 @@ class History:
         among = _of(target, rule)
         return self._load(among & (attempts.c.id == prefix)) or self._load(among & starts)
 
-    def trails(self, target: str | None = None) -> Iterator[list[Attempt]]:
+    def attempts_by_rule(self, target: str | None = None) -> Iterator[list[Attempt]]:
         """The whole trail of each target and rule, one at a time, numbered as it was recorded."""
-        return self._trails(_of(target, None))
+        return self._by_rule(_of(target, None))
 
-    def trails_with_gaps(self, target: str | None = None) -> Iterator[list[Attempt]]:
+    def attempts_by_rule_with_gaps(self, target: str | None = None) -> Iterator[list[Attempt]]:
         """The whole trail of each target and rule that ever had a gap. No other attempt is read."""
-        return self._trails((attempts.c.gap == true()) & _of(target, None))
+        return self._by_rule((attempts.c.gap == true()) & _of(target, None))
 
-    def _trails(self, where: ColumnElement[bool]) -> Iterator[list[Attempt]]:
+    def _by_rule(self, where: ColumnElement[bool]) -> Iterator[list[Attempt]]:
         names = select(attempts.c.target, attempts.c.name_key).where(where)
         rows = self._connection.execute(names.distinct()).all()
         for target_name, rule in dict.fromkeys((row.target, self.rules.lookup(row.name_key)) for row in rows):

@@ -55,7 +55,7 @@ def episodes(history: History, scope: Scope) -> Iterator[Episode]:
     def outcomes(run: str) -> dict[str, Outcome]:
         return fold(logged.event for logged in history.runs.events(run)).outcomes
 
-    for trail in history.trails(scope.target):
+    for trail in history.attempts_by_rule(scope.target):
         for attempts in (trail[span] for span in spans(trail)):
             last = attempts[-1]
             if scope.covers(last.run):

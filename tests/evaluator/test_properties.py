@@ -175,7 +175,7 @@ class StoredStreak(RuleBasedStateMachine):
     @invariant()
     def the_open_gaps_are_the_models(self):
         with Database(self.db) as database, database.read() as history:
-            gaps = [gap for trail in history.trails_with_gaps() for gap in gaps_of(trail)]
+            gaps = [gap for trail in history.attempts_by_rule_with_gaps() for gap in gaps_of(trail)]
         assert sorted(gap.target for gap in gaps if gap.status == "open") == sorted(self.open_gaps)
 
 

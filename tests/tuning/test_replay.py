@@ -113,7 +113,7 @@ def test_an_observational_replay_equals_the_record(cli, steps):
     db = tempfile.mkdtemp(dir=".") + "/history.db"
     make_history(steps, db)
     with Database(db) as database, database.read() as history:
-        rejudged = [each for trail in history.trails() for each in Rejudge(Scenario()).trail(trail)]
+        rejudged = [each for trail in history.attempts_by_rule() for each in Rejudge(Scenario()).trail(trail)]
         assert len(rejudged) == len(history.attempts())
     assert [decided(each.replayed) for each in rejudged] == [decided(each.recorded) for each in rejudged]
     replay = cli("replay", "--json", db=db).json
