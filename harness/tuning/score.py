@@ -1,4 +1,4 @@
-"""The score of a turn, and the level that a mean score stands for. docs/measuring.md has the formula."""
+"""The score of a turn, and the level that a mean score stands for. See docs/reference/tuning.md."""
 
 from msgspec import Struct
 

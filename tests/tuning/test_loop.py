@@ -88,7 +88,7 @@ def test_a_history_raises_its_own_symptom_and_no_other(cli, symptom):
     SICK[symptom](cli)
     assert raised(cli) == {symptom}
     assert f"warning ({symptom})" in cli("report", "loop").out
-    assert f"`{symptom}`" in (ROOT / "docs/measuring.md").read_text()
+    assert f"`{symptom}`" in (ROOT / "docs/reference/tuning.md").read_text()
 
 
 def test_a_healthy_night_is_clear_of_every_symptom(cli):
