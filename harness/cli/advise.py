@@ -3,7 +3,7 @@ import msgspec
 
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import FILE, config_options, json_option, reading, trail_of
+from harness.cli.options import FILE, attempts_of, config_options, json_option, reading
 from harness.config import Config
 from harness.core.intervention import Intervention, Thresholds
 from harness.core.text import one_line
@@ -47,7 +47,7 @@ def advise(
 
 def _from_history(settings: Config, target: str | None, rule: str) -> Report:
     with reading(settings) as history:
-        report = diagnose(trail_of(history, settings, target, rule))
+        report = diagnose(attempts_of(history, settings, target, rule))
     if report is None:
         raise HarnessError("nothing_to_advise", f"no attempt of {rule} has failed")
     return report

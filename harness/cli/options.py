@@ -58,7 +58,7 @@ def warn_if_unknown(history: "History", target: str | None) -> None:
         output.warn([Notice("target_unknown", gather.no_such_target(inert(target), known))])
 
 
-def trail_of(history: "History", config: Config, target: str | None, rule: str) -> list[Attempt]:
+def attempts_of(history: "History", config: Config, target: str | None, rule: str) -> list[Attempt]:
     """The attempts that `--target` and `--rule` pick out, of which there must be some."""
     target, known = (
         inert(target or config.target_named(None).name or DEFAULT_TARGET),

@@ -2,7 +2,7 @@ import click
 
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import config_options, json_option, reading, trail_of
+from harness.cli.options import attempts_of, config_options, json_option, reading
 from harness.core.payload import as_it_stands
 from harness.tuning.advice import advise_on
 from harness.workers.prompts import architect_prompt
@@ -17,7 +17,9 @@ def payload(rule: str, target: str | None, config: str | None, db: str | None, a
     """Show what the architect would be told of a rule now: a prompt, or the payload with --json."""
     settings = configuration.load(config, db)
     with reading(settings) as history:
-        current = as_it_stands(trail_of(history, settings, target, rule), settings.decision_policy, advise_on)
+        current = as_it_stands(
+            attempts_of(history, settings, target, rule), settings.decision_policy, advise_on
+        )
     if as_json:
         output.show_json(current)
     else:

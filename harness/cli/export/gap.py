@@ -2,7 +2,7 @@ import click
 
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import config_options, reading, trail_of
+from harness.cli.options import attempts_of, config_options, reading
 from harness.core.evidence import Notice
 from harness.core.gaps import gaps_of
 from harness.core.text import inert
@@ -24,7 +24,9 @@ def gap(rule: str, target: str | None, remove: tuple[str, ...], config: str | No
     with reading(settings) as history:
         attempts, known = history.attempts(), history.rules.lookup(inert(rule))
         tried_on = {attempt.target for attempt in history.attempts(None, known)}
-        trail = trail_of(history, settings, target or (min(tried_on) if len(tried_on) == 1 else None), rule)
+        trail = attempts_of(
+            history, settings, target or (min(tried_on) if len(tried_on) == 1 else None), rule
+        )
         waiver = Waivers(history, now()).of(trail[-1].target, trail[-1].rule)
         names = {*gather.targets(history), *(attempt.scan.host for attempt in attempts)}
     for each in settings.targets:
