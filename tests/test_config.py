@@ -1,3 +1,4 @@
+import logging
 import re
 from pathlib import Path
 
@@ -39,6 +40,13 @@ def test_a_bad_config_names_the_key(text, said):
     configure(text)
     with pytest.raises(HarnessError, match=said):
         config.load()
+
+
+def test_the_log_names_the_file(caplog):
+    caplog.set_level(logging.INFO, "harness.config")
+    configure("")
+    config.load()
+    assert caplog.messages == ["config: harness.toml"]
 
 
 def test_a_named_config_must_exist():

@@ -3,20 +3,18 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
-Seconds = Annotated[float, Meta(gt=0, le=7 * 24 * 3600)]
-Text = Annotated[str, Meta(min_length=1)]
-Command = str | Annotated[tuple[str, ...], Meta(min_length=1)]
+from harness.config.types import Allowance, Arguments, Seconds, Section, Text
+
+Command = str | Arguments
 """A line for `sh -c`, or an argument list."""
 
 
 def argv_of(command: Command) -> tuple[str, ...]:
-    return ("sh", "-c", command) if isinstance(command, str) else command
-
-
-class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A table of the config file. An unknown key in it is an error."""
+    if isinstance(command, str):
+        return ("sh", "-c", command)
+    return command
 
 
 class CheckSettings(Section, frozen=True):
@@ -28,7 +26,7 @@ class CheckSettings(Section, frozen=True):
     url: str | None = None
     on: Literal["target", "local"] = "target"
     timeout: Seconds | None = None
-    retries: Annotated[int, Meta(ge=0, le=1000)] = 0
+    retries: Allowance = 0
     retry_delay: Seconds = 1.0
     required: bool = True
 
@@ -36,6 +34,7 @@ class CheckSettings(Section, frozen=True):
         given = [kind for kind in (self.command, self.unit, self.url) if kind is not None]
         if len(given) != 1:
             raise ValueError("a check needs exactly one of `command`, `unit` and `url`")
+        # An empty command exits with 0, and so would vouch for any host.
         if not "".join(given[0]).strip():
             raise ValueError("a check with an empty `command`, `unit` or `url` checks nothing")
         if self.url and not self.url.lower().startswith(("http://", "https://")):
@@ -103,6 +102,14 @@ class TargetSettings(Section, frozen=True):
     health: HealthSettings | None = None
 
     def __post_init__(self) -> None:
-        for key, value in (("host", self.host), ("user", self.user)):
-            if value is not None and (value.startswith("-") or value.split() != [value]):
-                raise ValueError(f"`{key}` must be one word that does not start with a dash")
+        _check_ssh_argument("host", self.host)
+        _check_ssh_argument("user", self.user)
+
+
+def _check_ssh_argument(key: str, value: str | None) -> None:
+    if value is None:
+        return
+    is_one_word = value.split() == [value]
+    # ssh would take it for an option, and some of those run a command.
+    if value.startswith("-") or not is_one_word:
+        raise ValueError(f"`{key}` must be one word that does not start with a dash")

@@ -5,11 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from harness.config.target import Seconds, Section, Text
+from harness.config.types import Allowance, Arguments, Count, Seconds, Section, Text
 
-Count = Annotated[int, Meta(ge=1, le=1_000_000)]
-Amount = Annotated[int, Meta(ge=0, le=1000)]
-Arguments = Annotated[tuple[str, ...], Meta(min_length=1)]
 Url = Annotated[str, Meta(pattern="^https?://")]
 Characters = Annotated[int, Meta(ge=4000)]
 BRIEF_CHARS = 24_000
@@ -17,6 +14,8 @@ MAX_TOKENS = 2048
 
 
 class ArchitectSettings(Section, frozen=True):
+    """`[architect]`"""
+
     command: Arguments | None = None
     url: Url | None = None
     model: Text | None = None
@@ -26,7 +25,7 @@ class ArchitectSettings(Section, frozen=True):
     brief_chars: Characters = BRIEF_CHARS
     timeout: Seconds = 30.0
     every: Count = 3
-    max_pivots: Amount = 2
+    max_pivots: Allowance = 2
 
     def __post_init__(self) -> None:
         if self.command and self.url:
@@ -40,6 +39,7 @@ class ArchitectSettings(Section, frozen=True):
 
     @property
     def chat(self) -> "ChatSettings | None":
+        """How to reach the architect, if it is a model."""
         if not (self.url and self.model):
             return None
         return ChatSettings(
@@ -69,14 +69,16 @@ class WorkerSection(Section, frozen=True, kw_only=True, tag_field="kind"):
 
 
 class ReuseSettings(WorkerSection, frozen=True, tag="reuse"):
-    pass
+    """Fixes that the history has seen accepted."""
 
 
 class VendorSettings(WorkerSection, frozen=True, tag="vendor"):
-    pass
+    """The content's own fixes."""
 
 
 class ScriptsSettings(WorkerSection, frozen=True, tag="scripts"):
+    """A folder of the user's own fixes."""
+
     folder: Path
 
 
@@ -85,21 +87,25 @@ class AdaptiveSettings(WorkerSection, frozen=True, kw_only=True):
 
     timeout: Seconds = 300.0
     brief_chars: Characters = BRIEF_CHARS
-    tool_calls: Amount = 6
+    tool_calls: Allowance = 6
     malformed_replies: Count = 3
 
 
 class CommandWorkerSettings(AdaptiveSettings, frozen=True, tag="command"):
+    """A program that gets the brief on its standard input."""
+
     command: Arguments
 
 
 class ChatSettings(AdaptiveSettings, frozen=True, tag="chat"):
+    """A model on an OpenAI-compatible server."""
+
     url: Url
     model: Text
     token_env: str | None = None
     max_tokens: Count = MAX_TOKENS
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
-    retries: Amount = 4
+    retries: Allowance = 4
     backoff: Seconds = 1.0
 
 

@@ -13,7 +13,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.config import JournalSettings, in_toml_words
-from harness.config.workers import Count
+from harness.config.types import Count
 from harness.core.policy import Policy
 from harness.errors import HarnessError
 from harness.readers.source import MIB, read_text

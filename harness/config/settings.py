@@ -1,0 +1,147 @@
+"""`harness.toml` as a whole, and those of its tables that have no module of their own."""
+
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+from msgspec.structs import replace
+
+from harness.config.target import HealthSettings, ScanSettings, TargetSettings
+from harness.config.types import Count, Seconds, Section
+from harness.config.workers import DEFAULT_LADDER, ArchitectSettings, WorkerSettings
+from harness.core.intervention import Thresholds
+from harness.core.noise import PRIORITIES
+from harness.core.policy import Policy
+from harness.errors import HarnessError
+
+DEFAULT_TARGET = "default"
+"""What a target with no `name` is called."""
+
+
+class HistorySettings(Section, frozen=True):
+    """`[history]`"""
+
+    db: str | None = None
+    timeout: Seconds = 15.0
+
+
+class GapSettings(Section, frozen=True):
+    """`[gap]`"""
+
+    threshold: Count = 3
+
+
+class JournalSettings(Section, frozen=True):
+    """`[journal]`"""
+
+    priority: str | Annotated[int, Meta(ge=0, le=7)] = "warning"
+    ignore: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.priority, str) and self.priority not in PRIORITIES:
+            raise ValueError(f"`priority` is {self.priority!r}, not 0 to 7 or one of {', '.join(PRIORITIES)}")
+        for pattern in self.ignore:
+            try:
+                re.compile(pattern)
+            except (re.error, OverflowError, RecursionError) as error:
+                raise ValueError(f"`ignore` has the bad pattern {pattern!r} ({error})") from None
+
+    @property
+    def level(self) -> int:
+        """The priority as syslog's number, where lower is worse."""
+        if isinstance(self.priority, str):
+            return PRIORITIES.index(self.priority)
+        return self.priority
+
+
+class PolicySettings(Section, frozen=True):
+    """`[policy]`"""
+
+    on_regression: Literal["revert", "warn"] = "revert"
+
+
+class RunSettings(Section, frozen=True):
+    """`[run]`"""
+
+    rule_attempts: Count = 10
+    rule_seconds: Seconds = 1800.0
+    attempts: Count | None = None
+    seconds: Seconds | None = None
+    fix_timeout: Seconds = 300.0
+    reboot: bool = True
+    rescan_sweeps: bool = False
+    hold: tuple[str, ...] = ()
+    # Once the audit rules are immutable, no later fix can load one of its own until a reboot.
+    last: tuple[str, ...] = ("audit_rules_immutable",)
+
+
+class Settings(Section, frozen=True):
+    """The tables of the file."""
+
+    history: HistorySettings = field(default_factory=HistorySettings)
+    target: TargetSettings | tuple[TargetSettings, ...] = field(default_factory=TargetSettings)
+    scan: ScanSettings = field(default_factory=ScanSettings)
+    health: HealthSettings = field(default_factory=HealthSettings)
+    journal: JournalSettings = field(default_factory=JournalSettings)
+    gap: GapSettings = field(default_factory=GapSettings)
+    policy: PolicySettings = field(default_factory=PolicySettings)
+    architect: ArchitectSettings = field(default_factory=ArchitectSettings)
+    advise: Thresholds = field(default_factory=Thresholds)
+    run: RunSettings = field(default_factory=RunSettings)
+    worker: tuple[WorkerSettings, ...] = DEFAULT_LADDER
+
+    def __post_init__(self) -> None:
+        if not _can_tell_apart(self.targets):
+            raise ValueError("each [[target]] needs a `name` of its own")
+        labels = {worker.label for worker in self.worker}
+        if len(labels) < len(self.worker):
+            raise ValueError("each [[worker]] of one kind needs a `name` of its own")
+
+    @property
+    def targets(self) -> tuple[TargetSettings, ...]:
+        """Whether the file has one `[target]` or several `[[target]]`."""
+        if isinstance(self.target, tuple):
+            return self.target
+        return (self.target,)
+
+
+def _can_tell_apart(targets: tuple[TargetSettings, ...]) -> bool:
+    if len(targets) == 1:
+        return True
+    names = {target.name for target in targets}
+    return bool(names) and None not in names and len(names) == len(targets)
+
+
+class Config(Settings, frozen=True, kw_only=True):
+    """The settings in force. Paths in them are absolute."""
+
+    db: str
+    """The history to use: a path or a URL."""
+
+    def target_named(self, name: str | None) -> TargetSettings:
+        """The target that `--target` picks. A lone one answers to any name, and takes it."""
+        if len(self.targets) == 1:
+            return replace(self.targets[0], name=name or self.targets[0].name)
+        return self.configured_target(name)
+
+    def configured_target(self, name: str | None) -> TargetSettings:
+        """The target of just this name. A command that changes a host must not take another for it."""
+        names = [target.name or DEFAULT_TARGET for target in self.targets]
+        if name in names:
+            return self.targets[names.index(name)]
+        known = ", ".join(names)
+        problem = f"has no target {name}" if name else "has several targets"
+        raise HarnessError("target_unknown", f"the config {problem}; pick one with --target: {known}")
+
+    @property
+    def decision_policy(self) -> Policy:
+        return Policy(
+            gap_threshold=self.gap.threshold,
+            architect_every=self.architect.every,
+            max_pivots=self.architect.max_pivots,
+            journal_priority=self.journal.level,
+            journal_ignore=self.journal.ignore,
+            on_regression=self.policy.on_regression,
+            health_required=self.health.required,
+            advise=self.advise,
+        )

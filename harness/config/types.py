@@ -1,0 +1,20 @@
+"""The types that the tables of `harness.toml` are made of."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+_WEEK = 7 * 24 * 3600
+
+# msgspec checks these bounds as it reads the file, and not when our own code calls a constructor.
+Seconds = Annotated[float, Meta(gt=0, le=_WEEK)]
+Count = Annotated[int, Meta(ge=1, le=1_000_000)]
+Allowance = Annotated[int, Meta(ge=0, le=1000)]
+"""How often something may happen, where never is a fair choice."""
+Text = Annotated[str, Meta(min_length=1)]
+Arguments = Annotated[tuple[str, ...], Meta(min_length=1)]
+"""A program and its arguments."""
+
+
+class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A table of the config file. An unknown key in it is an error."""
