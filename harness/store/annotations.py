@@ -28,6 +28,5 @@ class Annotations(Generic[Annotation]):
         query = select(columns.document).order_by(columns.seq)
         if target is not None:
             query = query.where((columns.target == target) | columns.target.is_(None))
-        return [
-            msgspec.json.decode(document, type=self._kind) for document in self._connection.scalars(query)
-        ]
+        documents = self._connection.scalars(query)
+        return [msgspec.json.decode(document, type=self._kind) for document in documents]

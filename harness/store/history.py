@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 from functools import cache
 
-import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, Row, func, insert, or_, select, true
+from sqlalchemy import ColumnElement, Connection, func, insert, select, true
 
 from harness.core.annotations import Call, Label, Waiver
-from harness.core.attempt import DOUBTS, Attempt, Reply, Withdrawal
+from harness.core.attempt import Attempt, Withdrawal
 from harness.core.document import to_json
-from harness.core.fix import Basis
 from harness.core.names import key_of
 from harness.core.verdict import Verdict
-from harness.fixes import shell
 from harness.store.annotations import Annotations
+from harness.store.documents import is_doubted, read_attempt
 from harness.store.outbox import Outbox
 from harness.store.rules import KnownRule, Rules
 from harness.store.runs import Runs
 from harness.store.schema import attempts, calls, deliveries, labels, waivers, withdrawals
 
-_decode = msgspec.json.Decoder(Attempt).decode
+_ACCEPTED = attempts.c.verdict == Verdict.ACCEPT.value
+# For a query that has an outer join with `withdrawals`.
+_STANDING = _ACCEPTED & withdrawals.c.attempt.is_(None)
 
 
 class History:
@@ -35,39 +35,43 @@ class History:
         self.labels = Annotations(connection, labels, Label)
         self.waivers = Annotations(connection, waivers, Waiver)
 
-    def append(self, evaluation: Attempt) -> None:
-        """Store an attempt, and in the same breath queue its payload or cancel those that it outdates."""
-        assert evaluation.attempt
+    def append(self, attempt: Attempt) -> None:
+        """Store an attempt, and with it queue its payload or cancel those that it outdates."""
+        assert attempt.attempt
         statement = insert(attempts).values(
-            target=evaluation.target,
-            name_key=key_of(evaluation.rule),
-            id=evaluation.attempt.id,
-            number=evaluation.attempt.number,
-            time=evaluation.time,
-            verdict=evaluation.verdict.value,
-            mode=evaluation.mode.value,
-            gap=evaluation.scanner_gap_detected,
-            evaluation=to_json(evaluation),
+            target=attempt.target,
+            name_key=key_of(attempt.rule),
+            id=attempt.attempt.id,
+            number=attempt.attempt.number,
+            time=attempt.time,
+            verdict=attempt.verdict.value,
+            mode=attempt.mode.value,
+            gap=attempt.scanner_gap_detected,
+            evaluation=to_json(attempt),
         )
         seq = self._connection.execute(statement.returning(attempts.c.seq)).scalar_one()
-        if evaluation.reengagement:
+        if attempt.reengagement:
             self.outbox.queue(seq)
-        if evaluation.verdict is Verdict.ACCEPT:
-            self.outbox.cancel(_of(evaluation.target, self.rules.lookup(evaluation.rule)))
+        if attempt.verdict is Verdict.ACCEPT:
+            self.outbox.cancel(_of(attempt.target, self.rules.lookup(attempt.rule)))
 
-    def withdraw(self, evaluation: Attempt, withdrawal: Withdrawal) -> None:
+    def withdraw(self, attempt: Attempt, withdrawal: Withdrawal) -> None:
         """Record that a stored ACCEPT has proved wrong."""
-        assert evaluation.attempt
-        where = _of(evaluation.target, self.rules.lookup(evaluation.rule)) & (
-            attempts.c.id == evaluation.attempt.id
+        assert attempt.attempt
+        rule = self.rules.lookup(attempt.rule)
+        # An id may have been used under two names before they were known to be one rule. As in `find`,
+        # the first counts.
+        first = select(func.min(attempts.c.seq)).where(
+            _of(attempt.target, rule), attempts.c.id == attempt.attempt.id
         )
-        seq = self._connection.scalar(select(func.min(attempts.c.seq)).where(where))
+        seq = self._connection.scalar(first)
         self._connection.execute(
             insert(withdrawals).values(attempt=seq, time=withdrawal.time, reason=withdrawal.reason)
         )
 
     def find(self, target: str, rule: KnownRule, attempt_id: str) -> Attempt | None:
-        return next(iter(self._load(_of(target, rule) & (attempts.c.id == attempt_id))), None)
+        found = self._load(_of(target, rule) & (attempts.c.id == attempt_id))
+        return found[0] if found else None
 
     def at(self, seq: int) -> Attempt:
         return self._load(attempts.c.seq == seq)[0]
@@ -76,40 +80,35 @@ class History:
         return self._connection.execute(select(func.count()).where(_of(target, rule))).scalar_one()
 
     def recent(self, target: str, rule: KnownRule) -> list[Attempt]:
-        """A rule's trail from its last ACCEPT on, which is all that the next attempt depends on."""
-        accepts = _of(target, rule) & (attempts.c.verdict == Verdict.ACCEPT.value)
-        last_accept = self._connection.scalar(select(func.max(attempts.c.seq)).where(accepts))
-        return self._load(_of(target, rule) & (attempts.c.seq >= (last_accept or 0)))
+        """A rule's attempts from its last ACCEPT on, which is all that the next attempt depends on."""
+        latest = select(func.max(attempts.c.seq)).where(_of(target, rule), _ACCEPTED)
+        last_accept = self._connection.scalar(latest) or 0
+        return self._load(_of(target, rule) & (attempts.c.seq >= last_accept))
 
     def since_any_accept(self, target: str, rule: KnownRule) -> list[Attempt]:
         """A rule's attempts since the last ACCEPT that stands, of any rule, on the target."""
-        standing = (attempts.c.verdict == Verdict.ACCEPT.value) & withdrawals.c.attempt.is_(None)
-        latest = select(attempts.c.seq).outerjoin(withdrawals).where(_of(target, None), standing)
-        last_accept = self._connection.scalar(latest.order_by(attempts.c.seq.desc()).limit(1))
-        return self._load(_of(target, rule) & (attempts.c.seq > (last_accept or 0)))
+        standing = select(attempts.c.seq).outerjoin(withdrawals).where(_of(target, None), _STANDING)
+        last_accept = self._connection.scalar(standing.order_by(attempts.c.seq.desc()).limit(1)) or 0
+        return self._load(_of(target, rule) & (attempts.c.seq > last_accept))
 
     def accepts(self, target: str | None = None, rule: KnownRule | None = None) -> list[Attempt]:
         """The ACCEPTs that stand, oldest first."""
-        accepted = self._load(_of(target, rule) & (attempts.c.verdict == Verdict.ACCEPT.value))
+        accepted = self._load(_of(target, rule) & _ACCEPTED)
         return [attempt for attempt in accepted if attempt.accepted]
 
     def reusable(self, rule: KnownRule, content: tuple[str | None, ...]) -> list[Attempt]:
         """Proven fixes for this content whose script no target has withdrawn, oldest first."""
         earlier = self.attempts(None, rule)
         withdrawn = {attempt.fix.script for attempt in earlier if attempt.withdrawn}
-        return [
-            attempt
-            for attempt in earlier
-            if attempt.reusable and attempt.scan.content == content and attempt.fix.script not in withdrawn
-        ]
+        proven = [attempt for attempt in earlier if attempt.reusable and attempt.scan.content == content]
+        return [attempt for attempt in proven if attempt.fix.script not in withdrawn]
 
     def targets_fixed(self, rule: KnownRule) -> list[str]:
-        """Where an ACCEPT stands that is neither hollow nor overridden. A fleet has too many to decode."""
-        # Inside a JSON string a quote is escaped, so only a warning's own code can match.
-        doubted = [attempts.c.evaluation.contains(f'"code": "{code}"') for code in DOUBTS]
-        standing = (attempts.c.verdict == Verdict.ACCEPT.value) & withdrawals.c.attempt.is_(None)
-        query = select(attempts.c.target).outerjoin(withdrawals)
-        return list(self._connection.scalars(query.where(_of(None, rule), standing, ~or_(*doubted))))
+        """Where an ACCEPT stands that is neither hollow nor overridden."""
+        # A fleet has too many to load whole.
+        documents = select(attempts.c.target, attempts.c.evaluation).outerjoin(withdrawals)
+        rows = self._connection.execute(documents.where(_of(None, rule), _STANDING))
+        return [target for target, document in rows if not is_doubted(document)]
 
     def attempts(self, target: str | None = None, rule: KnownRule | None = None) -> list[Attempt]:
         """Oldest first."""
@@ -124,74 +123,66 @@ class History:
 
     def with_id(self, prefix: str, target: str | None, rule: KnownRule | None) -> list[Attempt]:
         """The attempts of just this id, or else those whose id starts so."""
-        # LIKE would ignore case in SQLite.
-        starts = func.substr(attempts.c.id, 1, len(prefix)) == prefix
         among = _of(target, rule)
-        return self._load(among & (attempts.c.id == prefix)) or self._load(among & starts)
+        if exact := self._load(among & (attempts.c.id == prefix)):
+            return exact
+        # LIKE would ignore case in SQLite.
+        return self._load(among & (func.substr(attempts.c.id, 1, len(prefix)) == prefix))
 
     def attempts_by_rule(self, target: str | None = None) -> Iterator[list[Attempt]]:
-        """The whole trail of each target and rule, one at a time, numbered as it was recorded."""
+        """All the attempts of each target and rule, one rule at a time, numbered as they were recorded."""
         return self._by_rule(_of(target, None))
 
     def attempts_by_rule_with_gaps(self, target: str | None = None) -> Iterator[list[Attempt]]:
-        """The whole trail of each target and rule that ever had a gap. No other attempt is read."""
+        """All the attempts of each target and rule that ever had a gap. No other attempt is read."""
         return self._by_rule((attempts.c.gap == true()) & _of(target, None))
 
     def _by_rule(self, where: ColumnElement[bool]) -> Iterator[list[Attempt]]:
-        names = select(attempts.c.target, attempts.c.name_key).where(where)
-        rows = self._connection.execute(names.distinct()).all()
-        for target_name, rule in dict.fromkeys((row.target, self.rules.lookup(row.name_key)) for row in rows):
-            yield self._load(_of(target_name, rule), renumber=False)
+        """All the attempts of each target and rule that has one which matches."""
+        names = select(attempts.c.target, attempts.c.name_key).where(where).distinct()
+        done = set()
+        for target, name_key in self._connection.execute(names).all():
+            rule = self.rules.lookup(name_key)
+            if (target, rule) not in done:  # A rule comes up once for each name that it was stored under.
+                done.add((target, rule))
+                yield self._load(_of(target, rule), renumber=False)
 
     def _load(self, where: ColumnElement[bool], *, renumber: bool = True) -> list[Attempt]:
-        joined = attempts.outerjoin(withdrawals).outerjoin(deliveries)
-        columns = (
+        query = select(
             attempts.c.seq,
             attempts.c.evaluation,
             withdrawals.c.time,
             withdrawals.c.reason,
             deliveries.c.reply,
-        )
-        rows = self._connection.execute(
-            select(*columns).select_from(joined).where(where).order_by(attempts.c.seq)
-        )
+        ).select_from(attempts.outerjoin(withdrawals).outerjoin(deliveries))
+        rows = self._connection.execute(query.where(where).order_by(attempts.c.seq)).all()
+
         lookup = cache(self.rules.lookup)
-        loaded = [(row.seq, _evaluation(row)) for row in rows.all()]
-        return [
-            attempt
-            if attempt.scan.result
-            else self._linked(attempt, seq, lookup(attempt.rule), renumber=renumber)
-            for seq, attempt in loaded
-        ]
+        loaded = []
+        for seq, document, withdrawn_at, reason, reply in rows:
+            withdrawal = None if reason is None else Withdrawal(withdrawn_at, reason)
+            attempt = read_attempt(document, withdrawal, reply)
+            # Without results, as after a health failure, it has only the name that the caller typed.
+            if not attempt.scan.result:
+                attempt = self._linked(attempt, seq, lookup(attempt.rule), renumber=renumber)
+            loaded.append(attempt)
+        return loaded
 
     def _linked(self, attempt: Attempt, seq: int, rule: KnownRule, *, renumber: bool) -> Attempt:
-        """An attempt that came without results, under the rule that its name has since been linked to."""
+        """The attempt under the rule that its name has since been linked to."""
         if attempt.rule == rule.id or attempt.attempt is None or not renumber:
             return replace(attempt, rule=rule.id)
+        # Its stored number counted only the attempts under its own name.
         up_to_it = _of(attempt.target, rule) & (attempts.c.seq <= seq)
         number = self._connection.execute(select(func.count()).where(up_to_it)).scalar_one()
         return replace(attempt, rule=rule.id, attempt=replace(attempt.attempt, number=number))
 
 
 def _of(target: str | None, rule: KnownRule | None) -> ColumnElement[bool]:
-    on_target = true() if target is None else attempts.c.target == target
-    return on_target if rule is None else attempts.c.name_key.in_(rule.keys) & on_target
-
-
-def _evaluation(row: Row[int, str, str, str, str]) -> Attempt:
-    attempt = _decode(row.evaluation)
-    if row.reason is not None:
-        attempt = replace(attempt, withdrawn=Withdrawal(row.time, row.reason))
-    if row.reply is not None and attempt.reengagement:
-        reply = msgspec.json.decode(row.reply, type=Reply)
-        attempt = replace(attempt, reengagement=replace(attempt.reengagement, reply=reply))
-    return _with_current_fingerprint(attempt)
-
-
-def _with_current_fingerprint(attempt: Attempt) -> Attempt:
-    """Fingerprints of two versions cannot be compared, so an old one is worked out again from its script."""
-    stored, script = attempt.approach, attempt.fix.script
-    if not stored or stored.basis is not Basis.SCRIPT or stored.fingerprint.startswith(f"{shell.VERSION}:"):
-        return attempt
-    current = shell.approach_of(script or "")
-    return replace(attempt, approach=current and replace(stored, fingerprint=current.fingerprint))
+    """The attempts of a target and a rule. None stands for all."""
+    condition: ColumnElement[bool] = true()
+    if rule is not None:
+        condition &= attempts.c.name_key.in_(rule.keys)
+    if target is not None:
+        condition &= attempts.c.target == target
+    return condition

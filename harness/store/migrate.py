@@ -15,7 +15,10 @@ _ONLY_GROWS = "the history only grows"
 def scripts_folder() -> Path:
     """A wheel carries the migrations inside the package; a checkout has them beside it."""
     package = Path(__file__).parents[1]
-    return package / "_migrations" if (package / "_migrations").is_dir() else package.parent / "migrations"
+    packaged = package / "_migrations"
+    if packaged.is_dir():
+        return packaged
+    return package.parent / "migrations"
 
 
 def revision_of(connection: Connection, location: str) -> str | None:
@@ -42,6 +45,7 @@ def upgrade(connection: Connection, revision: str = HEAD) -> None:
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
+    # Alembic's options go through configparser, to which a bare % is a substitution.
     config.set_main_option("script_location", str(scripts_folder()).replace("%", "%%"))
     command.upgrade(config, revision)
 
@@ -50,12 +54,15 @@ def append_only(name: str) -> None:
     """For migrations: have the database itself refuse to change or drop a table's rows."""
     from alembic import op
 
-    verbs, refusal = ["update", "delete"], f"BEGIN SELECT RAISE(ABORT, '{_ONLY_GROWS}'); END"
     if op.get_context().dialect.name == "postgresql":
         op.execute(
             "CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql "
             f"AS $$BEGIN RAISE integrity_constraint_violation USING MESSAGE = '{_ONLY_GROWS}'; END$$"
         )
-        verbs, refusal = [*verbs, "truncate"], "EXECUTE FUNCTION refuse_change()"
+        verbs = ["update", "delete", "truncate"]
+        refusal = "EXECUTE FUNCTION refuse_change()"
+    else:
+        verbs = ["update", "delete"]
+        refusal = f"BEGIN SELECT RAISE(ABORT, '{_ONLY_GROWS}'); END"
     for verb in verbs:
         op.execute(f"CREATE TRIGGER {name}_no_{verb} BEFORE {verb} ON {name} {refusal}")

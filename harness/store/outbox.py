@@ -11,6 +11,9 @@ from harness.core.attempt import Reply
 from harness.core.document import to_json
 from harness.store.schema import attempts, deliveries, outbox
 
+_FAILURES_BEFORE_YIELDING = 2
+_CANDIDATES = 100
+
 
 class Outbox:
     """A payload goes by the `seq` of the attempt that raised it."""
@@ -22,22 +25,22 @@ class Outbox:
         self._connection.execute(insert(outbox).values(attempt=seq, failures=0))
 
     def cancel(self, of_attempts: ColumnElement[bool]) -> None:
-        self._connection.execute(
-            delete(outbox).where(outbox.c.attempt.in_(select(attempts.c.seq).where(of_attempts)))
-        )
+        outdated = select(attempts.c.seq).where(of_attempts)
+        self._connection.execute(delete(outbox).where(outbox.c.attempt.in_(outdated)))
 
     def claim(self, seconds: float, *, skip: Collection[int]) -> int | None:
         """Take the oldest payload that nobody is sending. One that keeps failing lets the others go first."""
-        waiting = select(outbox).where(outbox.c.attempt.not_in(skip))
-        rows = self._connection.execute(
-            waiting.order_by(outbox.c.failures > 2, outbox.c.attempt).limit(100)
-        ).all()
-        seq: int | None = next(
-            (row.attempt for row in rows if not _is_held(row.sender, row.sender_until)), None
+        keeps_failing = outbox.c.failures > _FAILURES_BEFORE_YIELDING
+        waiting = (
+            select(outbox).where(outbox.c.attempt.not_in(skip)).order_by(keeps_failing, outbox.c.attempt)
         )
-        if seq is not None:
+        for row in self._connection.execute(waiting.limit(_CANDIDATES)).all():
+            if _is_held(row.sender, row.sender_until):
+                continue
+            seq: int = row.attempt
             self._set(seq, sender=f"{os.getpid()}@{socket.gethostname()}", sender_until=time.time() + seconds)
-        return seq
+            return seq
+        return None
 
     def release(self, seq: int) -> None:
         """Give a payload back after a failed delivery."""
@@ -45,10 +48,11 @@ class Outbox:
 
     def delivered(self, seq: int, when: str, reply: Reply | None) -> None:
         self._connection.execute(delete(outbox).where(outbox.c.attempt == seq))
-        if not self._connection.scalar(select(exists().where(deliveries.c.attempt == seq))):
-            self._connection.execute(
-                insert(deliveries).values(attempt=seq, time=when, reply=reply and to_json(reply))
-            )
+        # If our claim lapsed, another process may have sent it too. The first reply stands.
+        if self._connection.scalar(select(exists().where(deliveries.c.attempt == seq))):
+            return
+        document = to_json(reply) if reply else None
+        self._connection.execute(insert(deliveries).values(attempt=seq, time=when, reply=document))
 
     def _set(self, seq: int, **values: object) -> None:
         self._connection.execute(update(outbox).where(outbox.c.attempt == seq).values(**values))
@@ -59,12 +63,14 @@ def _is_held(sender: str | None, until: float | None) -> bool:
     if sender is None or until is None or until < time.time():
         return False
     pid, _, host = sender.partition("@")
-    if host != socket.gethostname():
-        return True
+    return host != socket.gethostname() or _is_running(int(pid))
+
+
+def _is_running(pid: int) -> bool:
     try:
-        os.kill(int(pid), 0)
+        os.kill(pid, 0)  # Signal 0 only asks.
     except ProcessLookupError:
         return False
     except PermissionError:
-        pass
+        return True  # It is another user's.
     return True

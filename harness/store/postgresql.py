@@ -14,13 +14,15 @@ from harness.errors import HistoryUnavailable
 _LOCK = "hashtextextended(concat('remediation-harness ', current_schema(), ' ', CAST(:name AS text)), 0)"
 _LOCK_NOT_AVAILABLE = "55P03"
 _STALLED_WRITER_SECONDS = 60
-# A claim is silent all night. The server must not take that for idling, and must notice a dead machine.
+_LONGEST_KEEPALIVE_SECONDS = 60
+# A claim is silent for a whole run. The server must not take that for idling, and must notice a dead machine.
 _CLAIM_SETTINGS = {
     "idle_session_timeout": "0",
     "tcp_keepalives_idle": "60",
     "tcp_keepalives_interval": "10",
     "tcp_keepalives_count": "6",
 }
+# The right to add attempts or, while that table is still to be made, the right to make it.
 _MAY_WRITE = """
 SELECT NOT current_setting('transaction_read_only')::boolean AND coalesce(
     has_table_privilege(to_regclass('attempts'), 'INSERT'), has_schema_privilege(current_schema(), 'CREATE')
@@ -35,12 +37,12 @@ class Postgresql:
         defaults = {
             "fallback_application_name": "remediation-harness",
             "connect_timeout": str(seconds),
-            "keepalives_idle": str(min(seconds, 60)),
+            "keepalives_idle": str(min(seconds, _LONGEST_KEEPALIVE_SECONDS)),
             "tcp_user_timeout": str(seconds * 1000),
         }
         query = {**defaults, **url.query, "client_encoding": "utf8"}
         try:
-            # A night outlasts many a connection, so each is tried before it is used again.
+            # A run outlasts many a connection, so each is tried before it is used again.
             self.engine = create_engine(
                 url.set(drivername="postgresql+psycopg", query=query), pool_pre_ping=True
             )
@@ -76,11 +78,7 @@ class Postgresql:
         url = self.engine.url.update_query_dict({"keepalives": "0"})
         with create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT").connect() as session:
             try:
-                for setting, value in _CLAIM_SETTINGS.items():  # An older server lacks some.
-                    session.execute(
-                        text("SELECT set_config(name, :value, false) FROM pg_settings WHERE name = :setting"),
-                        {"setting": setting, "value": value},
-                    )
+                _apply_claim_settings(session)
                 yield bool(session.scalar(text(f"SELECT pg_try_advisory_lock({_LOCK})"), key))
             finally:
                 # Closing would free it too, but only a moment after we have returned.
@@ -101,13 +99,21 @@ class Postgresql:
             raise TimeoutError(f"another writer kept it locked for {self._timeout:g} s") from None
 
 
+def _apply_claim_settings(session: Connection) -> None:
+    # An older server lacks some of them. SET would fail on those, and this finds no row.
+    statement = text("SELECT set_config(name, :value, false) FROM pg_settings WHERE name = :setting")
+    for setting, value in _CLAIM_SETTINGS.items():
+        session.execute(statement, {"setting": setting, "value": value})
+
+
 def _spell_out_nul(
     _connection: Connection, _cursor: object, statement: str, parameters: Any, *_: object
 ) -> tuple[str, Any]:
     """PostgreSQL's text cannot hold NUL. JSON has it escaped already; this is for the plain columns."""
-    if isinstance(parameters, dict):
-        parameters = {
-            name: value.replace("\0", r"\x00") if isinstance(value, str) else value
-            for name, value in parameters.items()
-        }
-    return statement, parameters
+    if not isinstance(parameters, dict):
+        return statement, parameters
+    spelled = dict(parameters)
+    for name, value in parameters.items():
+        if isinstance(value, str):
+            spelled[name] = value.replace("\0", r"\x00")
+    return statement, spelled

@@ -13,20 +13,28 @@ class Runs:
         self._connection = connection
 
     def append(self, logged: Logged) -> None:
-        row = {"target": logged.target, "run": logged.run, "time": logged.time, "kind": logged.event.kind}
-        self._connection.execute(insert(events).values(**row, event=to_json(logged.event)))
+        statement = insert(events).values(
+            target=logged.target,
+            run=logged.run,
+            time=logged.time,
+            kind=logged.event.kind,
+            event=to_json(logged.event),
+        )
+        self._connection.execute(statement)
 
     def ids(self, target: str | None = None) -> list[str]:
         """Oldest first."""
-        started = select(events.c.run).where(events.c.kind == "started").order_by(events.c.seq)
-        return list(
-            self._connection.scalars(started if target is None else started.where(events.c.target == target))
-        )
+        query = select(events.c.run).where(events.c.kind == "started").order_by(events.c.seq)
+        if target is not None:
+            query = query.where(events.c.target == target)
+        return list(self._connection.scalars(query))
 
     def named(self, name: str, target: str | None) -> list[str]:
         """The ids that `--run` may mean, oldest first. `name` is `last`, an id or the start of one."""
         ids = self.ids(target)
-        return ids[-1:] if name == "last" else [id_ for id_ in ids if id_.startswith(name)]
+        if name == "last":
+            return ids[-1:]
+        return [id_ for id_ in ids if id_.startswith(name)]
 
     def events(self, run: str) -> list[Logged]:
         decode = msgspec.json.Decoder(Event).decode

@@ -17,7 +17,7 @@ attempts = Table(
     Column("verdict", Text, nullable=False),
     Column("mode", Text, nullable=False),
     Column("gap", Boolean, nullable=False),
-    # The whole evaluation, evidence and payload included, as `evaluate --json` prints it.
+    # The whole attempt, evidence and payload included, as `evaluate --json` prints it.
     Column("evaluation", Text, nullable=False),
     Index("attempts_by_rule", "name_key", "target", "number", unique=True),
     Index("attempts_by_id", "id", "name_key", "target", unique=True),
@@ -33,6 +33,7 @@ rule_names = Table(
     Index("rule_names_by_rule", "rule_key"),
 )
 
+# An attempt's row never changes, so what befalls it later has a table of its own.
 withdrawals = Table(
     "withdrawals",
     metadata,
@@ -41,6 +42,7 @@ withdrawals = Table(
     Column("reason", Text, nullable=False),
 )
 
+# The payloads that have reached the architect.
 deliveries = Table(
     "deliveries",
     metadata,
@@ -63,16 +65,20 @@ events = Table(
     Index("events_by_kind", "kind", "target"),
 )
 
-calls, labels, waivers = (
-    Table(
+
+def _annotation_table(name: str) -> Table:
+    return Table(
         name,
         metadata,
         Column("seq", Integer, primary_key=True),
-        Column("target", Text),
+        Column("target", Text),  # NULL stands for every target.
         Column("document", Text, nullable=False),
     )
-    for name in ("calls", "labels", "waivers")
-)
+
+
+calls = _annotation_table("calls")
+labels = _annotation_table("labels")
+waivers = _annotation_table("waivers")
 
 # The attempts whose payload is still to be sent, and who is sending it just now.
 outbox = Table(

@@ -8,6 +8,8 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
+_RETRY_SECONDS = 0.02
+
 
 class Sqlite:
     def __init__(self, file: Path, timeout: float) -> None:
@@ -15,6 +17,7 @@ class Sqlite:
         self._timeout = timeout
         self.engine = create_engine(
             URL.create("sqlite", database=str(self._file)),
+            # With no isolation level sqlite3 starts no transaction of its own, and leaves that to `begin`.
             connect_args={"timeout": timeout, "isolation_level": None},
         )
 
@@ -36,9 +39,11 @@ class Sqlite:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
 
     def is_writable(self) -> bool:
-        folder = next(parent for parent in self._file.parents if os.path.lexists(parent))
-        needed = [folder, self._file] if self.exists() else [folder]
-        return folder.is_dir() and all(os.access(path, os.W_OK) for path in needed)
+        # SQLite creates its -wal and -shm files beside the database, so the folder always counts.
+        folder = _nearest_existing(self._file.parent)
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            return False
+        return not self.exists() or os.access(self._file, os.W_OK)
 
     def claim(self, name: str) -> AbstractContextManager[bool]:
         """No other machine uses this file."""
@@ -55,4 +60,10 @@ class Sqlite:
             except SQLAlchemyError as error:
                 if "locked" not in str(error) or time.monotonic() > deadline:
                     raise
-                time.sleep(0.02)
+                time.sleep(_RETRY_SECONDS)
+
+
+def _nearest_existing(path: Path) -> Path:
+    while not os.path.lexists(path):
+        path = path.parent
+    return path

@@ -1,0 +1,48 @@
+"""From an attempt's stored JSON back to values."""
+
+import msgspec
+from msgspec.structs import replace
+
+from harness.core.attempt import DOUBTS, Attempt, Reply, Withdrawal
+from harness.core.evidence import Notice
+from harness.core.fix import Basis
+from harness.fixes import shell
+
+
+class _Warnings(msgspec.Struct):
+    """One key of an attempt. msgspec skips the others without building them."""
+
+    warnings: tuple[Notice, ...] = ()
+
+
+_decode_attempt = msgspec.json.Decoder(Attempt).decode
+_decode_warnings = msgspec.json.Decoder(_Warnings).decode
+
+
+def read_attempt(document: str, withdrawal: Withdrawal | None, reply_document: str | None) -> Attempt:
+    """The attempt as it stands now, with what has happened to it since it was stored."""
+    attempt = _decode_attempt(document)
+    if withdrawal is not None:
+        attempt = replace(attempt, withdrawn=withdrawal)
+    if reply_document is not None and attempt.reengagement:
+        reply = msgspec.json.decode(reply_document, type=Reply)
+        attempt = replace(attempt, reengagement=replace(attempt.reengagement, reply=reply))
+    return _with_current_fingerprint(attempt)
+
+
+def is_doubted(document: str) -> bool:
+    """Whether the attempt has `doubts`, at a fraction of the cost of reading it."""
+    return any(warning.code in DOUBTS for warning in _decode_warnings(document).warnings)
+
+
+def _with_current_fingerprint(attempt: Attempt) -> Attempt:
+    """Fingerprints of two versions cannot be compared, so an old one is worked out again from its script."""
+    stored = attempt.approach
+    if stored is None or stored.basis is not Basis.SCRIPT:
+        return attempt
+    if stored.fingerprint.startswith(f"{shell.VERSION}:"):
+        return attempt
+    current = shell.approach_of(attempt.fix.script or "")
+    if current is None:
+        return replace(attempt, approach=None)
+    return replace(attempt, approach=replace(stored, fingerprint=current.fingerprint))
