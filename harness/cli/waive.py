@@ -119,7 +119,7 @@ def _record(settings: configuration.Config, waiver: Waiver, *, as_json: bool) ->
 def _own_name(history: "History", settings: configuration.Config, name: str) -> tuple[str, list[Notice]]:
     """Until a rule has had an attempt, reports know it by this name alone."""
     from harness.report import gather
-    from harness.scap.checklist import read_catalogue
+    from harness.scap.catalogue import read_catalogue
 
     rules: dict[str, tuple[str, ...]] = {
         rule: history.rules.lookup(rule).keys for rule in history.rules.ids()

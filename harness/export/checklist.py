@@ -15,7 +15,8 @@ from harness.core.text import counted
 from harness.report import trails
 from harness.report.morning import RuleReport, TargetReport, moment
 from harness.report.waivers import Waivers
-from harness.scap.checklist import Catalogue, Checklist, ChecklistEntry, ChecklistStatus, RuleDetails
+from harness.scap.catalogue import Catalogue, RuleDetails
+from harness.scap.checklist import Checklist, ChecklistEntry, ChecklistStatus
 from harness.scap.results import Results
 from harness.store.history import History
 

@@ -1,30 +1,19 @@
-"""STIG Viewer's checklist (CKL), and what a benchmark says of its rules that only a checklist needs."""
+"""Write STIG Viewer's checklist (CKL)."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 
 from lxml import etree
 from msgspec import Struct
-from msgspec.structs import replace
 
 from harness.core.text import inert
-from harness.readers.source import Source
-from harness.scap import xml
-from harness.scap.content import Content, aliases_of, xccdf_tags
-from harness.scap.xml import Element, local_name, text_of
+from harness.scap.catalogue import RuleDetails
+from harness.scap.xml import Element
 
-_CCI = re.compile(r"CCI-\d{6}")
-# DISA keeps several fields in one description, as escaped markup.
-_DISCUSSION = re.compile(r"<VulnDiscussion>(.*?)</VulnDiscussion>", re.DOTALL)
-# STIG Viewer writes all of these, in this order, and some readers go by position.
-_ATTRIBUTES = (
-    *("Vuln_Num", "Severity", "Group_Title", "Rule_ID", "Rule_Ver", "Rule_Title", "Vuln_Discuss"),
-    *("IA_Controls", "Check_Content", "Fix_Text", "False_Positives", "False_Negatives", "Documentable"),
-    *("Mitigations", "Potential_Impact", "Third_Party_Tools", "Mitigation_Control", "Responsibility"),
-    *("Security_Override_Guidance", "Check_Content_Ref", "Weight", "Class", "STIGRef", "TargetKey"),
-    "STIG_UUID",
-)
+_DEFAULT_WEIGHT = "10.0"  # What DISA gives every rule.
+# Beyond the control characters, XML has no way to hold these two.
+_NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
 
 class ChecklistStatus(StrEnum):
@@ -34,26 +23,6 @@ class ChecklistStatus(StrEnum):
     NOT_REVIEWED = "Not_Reviewed"
     NOT_A_FINDING = "NotAFinding"
     NOT_APPLICABLE = "Not_Applicable"
-
-
-class RuleDetails(Struct, frozen=True, kw_only=True):
-    """A rule as its benchmark describes it."""
-
-    aliases: tuple[str, ...] = ()
-    ccis: tuple[str, ...] = ()
-    severity: str = "unknown"
-    weight: str = ""
-    group: str = ""
-    """The id of the group around it, which in DISA's content ends in the V- number."""
-    group_title: str = ""
-    discussion: str = ""
-    fix_text: str = ""
-
-
-class Catalogue(Struct, frozen=True):
-    title: str = ""
-    release: str = ""
-    rules: Mapping[str, RuleDetails] = {}
 
 
 class ChecklistEntry(Struct, frozen=True, kw_only=True):
@@ -80,53 +49,21 @@ class Checklist(Struct, frozen=True, kw_only=True):
     items: Sequence[ChecklistEntry]
 
 
-def read_catalogue(source: Source) -> Catalogue:
-    """Read content, or results. Results without their benchmark still give ids and severities."""
-    rules: dict[str, RuleDetails] = {}
-    content, titles = Content(), []
-
-    def take(element: Element) -> None:
-        match local_name(element):
-            case "Rule":
-                requirement, id_ = _requirement(element), element.get("id", "")
-                content.take(element)
-                rule = content.rules[id_]
-                discussion = _DISCUSSION.search(rule.description)
-                rules[id_] = replace(
-                    requirement,
-                    aliases=rule.aliases,
-                    group=rule.groups[0] if rule.groups else "",
-                    discussion=discussion[1] if discussion else rule.description,
-                )
-            case "rule-result":
-                rules.setdefault(element.get("idref", ""), _requirement(element))
-            case _:
-                release = element.find("{*}plain-text[@id='release-info']")
-                titles.append((text_of(element.find("{*}title")), text_of(release)))
-
-    xml.parse(
-        source, code="content_unreadable", tags=xccdf_tags("Rule", "rule-result", "Benchmark"), on_end=take
-    )
-    title, release = titles[0] if titles else ("", "")
-    return Catalogue(title, release, rules)
-
-
-def _requirement(element: Element) -> RuleDetails:
-    cited = map(text_of, element.iterchildren("{*}ident", "{*}reference"))
-    group, fix_text = next(element.iterancestors("{*}Group"), None), element.find("{*}fixtext")
-    return RuleDetails(
-        aliases=tuple(aliases_of(element)),
-        ccis=tuple(dict.fromkeys(filter(_CCI.fullmatch, cited))),
-        severity=element.get("severity", "unknown"),
-        weight=element.get("weight", ""),
-        group_title="" if group is None else text_of(group.find("{*}title")),
-        fix_text="" if fix_text is None else "".join(fix_text.itertext()).strip(),
-    )
-
-
 def as_ckl(checklist: Checklist) -> bytes:
     """In the order that version 2.5 of DISA's checklist schema asks for."""
     root = etree.Element("CHECKLIST")
+    _add_asset(root, checklist)
+    stigs = _add(root, "STIGS")
+    stig = _add(stigs, "iSTIG")
+    _add_stig_info(stig, checklist)
+    stig_reference = f"{checklist.title} :: Version {checklist.version}, {checklist.release}".rstrip(", ")
+    for entry in checklist.items:
+        _add_vuln(stig, entry, stig_reference)
+    etree.indent(root, "\t")
+    return etree.tostring(root, encoding="UTF-8", xml_declaration=True) + b"\n"
+
+
+def _add_asset(root: Element, checklist: Checklist) -> None:
     _add(
         root,
         "ASSET",
@@ -143,50 +80,64 @@ def as_ckl(checklist: Checklist) -> bytes:
         WEB_DB_SITE="",
         WEB_DB_INSTANCE="",
     )
-    stig = _add(_add(root, "STIGS"), "iSTIG")
+
+
+def _add_stig_info(stig: Element, checklist: Checklist) -> None:
     info = _add(stig, "STIG_INFO")
-    about = {
-        "version": checklist.version,
-        "stigid": checklist.benchmark,
-        "releaseinfo": checklist.release,
-        "title": checklist.title,
-    }
-    for name, value in about.items():
-        _add(info, "SI_DATA", SID_NAME=name, SID_DATA=value)
-    for item in checklist.items:
-        vuln = _add(stig, "VULN")
-        for name, value in _attributes(item, checklist):
-            _add(vuln, "STIG_DATA", VULN_ATTRIBUTE=name, ATTRIBUTE_DATA=value)
-        _fill(
-            vuln,
-            STATUS=item.status,
-            FINDING_DETAILS=item.details,
-            COMMENTS=item.comments,
-            SEVERITY_OVERRIDE="",
-            SEVERITY_JUSTIFICATION="",
-        )
-    etree.indent(root, "\t")
-    return etree.tostring(root, encoding="UTF-8", xml_declaration=True) + b"\n"
+    _add(info, "SI_DATA", SID_NAME="version", SID_DATA=checklist.version)
+    _add(info, "SI_DATA", SID_NAME="stigid", SID_DATA=checklist.benchmark)
+    _add(info, "SI_DATA", SID_NAME="releaseinfo", SID_DATA=checklist.release)
+    _add(info, "SI_DATA", SID_NAME="title", SID_DATA=checklist.title)
 
 
-def _attributes(item: ChecklistEntry, checklist: Checklist) -> Iterable[tuple[str, str]]:
-    requirement = item.rule
-    known = {
-        "Vuln_Num": item.number,
-        "Severity": requirement.severity,
-        "Group_Title": requirement.group_title,
-        "Rule_ID": item.rule_id,
-        "Rule_Ver": item.stig_id,
-        "Rule_Title": item.title,
-        "Vuln_Discuss": requirement.discussion,
-        "Fix_Text": requirement.fix_text,
+def _add_vuln(stig: Element, entry: ChecklistEntry, stig_reference: str) -> None:
+    vuln = _add(stig, "VULN")
+    for name, value in _attributes(entry, stig_reference).items():
+        _add(vuln, "STIG_DATA", VULN_ATTRIBUTE=name, ATTRIBUTE_DATA=value)
+    for legacy_id in entry.legacy_ids:
+        _add(vuln, "STIG_DATA", VULN_ATTRIBUTE="LEGACY_ID", ATTRIBUTE_DATA=legacy_id)
+    for cci in entry.rule.ccis:
+        _add(vuln, "STIG_DATA", VULN_ATTRIBUTE="CCI_REF", ATTRIBUTE_DATA=cci)
+    _fill(
+        vuln,
+        STATUS=entry.status,
+        FINDING_DETAILS=entry.details,
+        COMMENTS=entry.comments,
+        SEVERITY_OVERRIDE="",
+        SEVERITY_JUSTIFICATION="",
+    )
+
+
+def _attributes(entry: ChecklistEntry, stig_reference: str) -> dict[str, str]:
+    rule = entry.rule
+    # STIG Viewer writes all of these, in this order, and some readers go by position.
+    return {
+        "Vuln_Num": entry.number,
+        "Severity": rule.severity,
+        "Group_Title": rule.group_title,
+        "Rule_ID": entry.rule_id,
+        "Rule_Ver": entry.stig_id,
+        "Rule_Title": entry.title,
+        "Vuln_Discuss": rule.discussion,
+        "IA_Controls": "",
+        "Check_Content": "",
+        "Fix_Text": rule.fix_text,
+        "False_Positives": "",
+        "False_Negatives": "",
         "Documentable": "false",
-        "Weight": requirement.weight or "10.0",
-        "STIGRef": f"{checklist.title} :: Version {checklist.version}, {checklist.release}".rstrip(", "),
+        "Mitigations": "",
+        "Potential_Impact": "",
+        "Third_Party_Tools": "",
+        "Mitigation_Control": "",
+        "Responsibility": "",
+        "Security_Override_Guidance": "",
+        "Check_Content_Ref": "",
+        "Weight": rule.weight or _DEFAULT_WEIGHT,
+        "Class": "",
+        "STIGRef": stig_reference,
+        "TargetKey": "",
+        "STIG_UUID": "",
     }
-    yield from ((name, known.get(name, "")) for name in _ATTRIBUTES)
-    yield from (("LEGACY_ID", id_) for id_ in item.legacy_ids)
-    yield from (("CCI_REF", cci) for cci in requirement.ccis)
 
 
 def _add(parent: Element, tag: str, **children: str) -> Element:
@@ -197,5 +148,5 @@ def _add(parent: Element, tag: str, **children: str) -> Element:
 
 def _fill(element: Element, **children: str) -> None:
     for tag, text in children.items():
-        # Beyond the control characters, XML has no way to hold these two.
-        etree.SubElement(element, tag).text = re.sub("[\ufffe\uffff]", "\ufffd", inert(text))
+        child = etree.SubElement(element, tag)
+        child.text = _NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", inert(text))

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from lxml import etree
 from msgspec import Struct
 
-from harness.scap.xml import Element, local_name, namespace, text_of
+from harness.scap.namespaces import xccdf_tags
+from harness.scap.xml import Element, block_text_of, first_child, is_true, local_name, tag_prefix, text_of
 
-XCCDF = ("http://checklists.nist.gov/xccdf/1.1", "http://checklists.nist.gov/xccdf/1.2")
 SHELL_FIX = "urn:xccdf:fix:script:sh"
 
 # A CCI is shared by many rules, so it names none of them.
 _NAMING_IDENT = re.compile(r"(?!CCI-)\S+")
-_STIG_ID = re.compile(r"SV-\d+(r\d+)?(_rule)?|V-\d+|(?!SRG-|CCI-)[A-Z][A-Z0-9]+-[A-Z0-9]{2}-\d{6}")
+_STIG_ID = re.compile(
+    r"SV-\d+(r\d+)?(_rule)?"  # The rule, as in SV-230223r1_rule.
+    r"|V-\d+"  # Its group, as in V-230223.
+    r"|(?!SRG-|CCI-)[A-Z][A-Z0-9]+-[A-Z0-9]{2}-\d{6}"  # Its version, as in RHEL-08-010020.
+)
 _STIG_REFERENCES = etree.XPath("*[contains(@href, 'stig')]/text()", smart_strings=False)
-
-
-def xccdf_tags(*names: str) -> list[str]:
-    return [f"{{{version}}}{name}" for version in XCCDF for name in names]
 
 
 class Substitution(Struct, frozen=True):
@@ -68,89 +68,127 @@ class Content:
 
     def take(self, element: Element) -> None:
         """Keep what matters of a finished element named in `TAGS`, and free the rest."""
-        name, id_ = local_name(element), element.get("id", "")
-        if name == "Rule":
-            self.rules[id_] = _rule(element)
-        elif name == "Value":
-            self.values[id_] = _value(element)
-        elif name == "plain-text":
-            self.values[id_] = Value(element.text or "", element.text or "")
-        elif name in ("Group", "Benchmark"):
-            self.platforms[id_] = _platforms(element)
-        if name == "Benchmark":
-            self.benchmarks.append(element)
-        else:
-            element.clear()
+        id_ = element.get("id", "")
+        match local_name(element):
+            case "Rule":
+                self.rules[id_] = read_rule(element)
+            case "Value":
+                self.values[id_] = _read_value(element)
+            case "plain-text":  # A `<sub>` may name one of these in place of a Value.
+                text = element.text or ""
+                self.values[id_] = Value(title=text, default=text)
+            case "Group":
+                self.platforms[id_] = _platforms(element)
+            case "Benchmark":
+                self.platforms[id_] = _platforms(element)
+                self.benchmarks.append(element)
+                return  # It may hold the TestResult, so it is not cleared.
+        element.clear()
 
     def fix_script(self, rule_id: str, set_values: Mapping[str, str]) -> str | None:
         """The rule's own shell fix with its variables filled in. None without one, or if one has no value."""
         rule = self.rules.get(rule_id)
         if rule is None:
             return None
-        parts = [part if isinstance(part, str) else self._substitute(part, set_values) for part in rule.fix]
-        if None in parts:
+        script = ""
+        for part in rule.fix:
+            text = self._text_of_part(part, set_values)
+            if text is None:
+                return None
+            script += text
+        if not script.strip():
             return None
-        script = "".join(filter(None, parts))
-        return script if script.strip() else None
+        return script
 
-    def _substitute(self, sub: Substitution, set_values: Mapping[str, str]) -> str | None:
-        value = self.values.get(sub.idref)
-        if sub.use_title:
-            return value.title if value else None
-        return set_values.get(sub.idref, value.default if value else None)
+    def _text_of_part(self, part: str | Substitution, set_values: Mapping[str, str]) -> str | None:
+        if isinstance(part, str):
+            return part
+        if not part.use_title and part.idref in set_values:
+            return set_values[part.idref]
+        value = self.values.get(part.idref)
+        if value is None:
+            return None
+        if part.use_title:
+            return value.title
+        return value.default
 
 
 def aliases_of(element: Element) -> list[str]:
     """The CCE and STIG ids that a Rule or a rule-result carries."""
-    ns = namespace(element)
-    idents = (text_of(ident) for ident in element.iterchildren(f"{{{ns}}}ident"))
-    versions = (element.get("version", ""), *map(text_of, element.iterchildren(f"{{{ns}}}version")))
-    return [*filter(_NAMING_IDENT.fullmatch, idents), *filter(_STIG_ID.fullmatch, versions)]
+    ns = tag_prefix(element)
+    aliases = []
+    for ident in element.iterchildren(f"{ns}ident"):
+        name = text_of(ident)
+        if _NAMING_IDENT.fullmatch(name):
+            aliases.append(name)
+    # DISA puts the STIG id in the version: an attribute of a rule-result, and a child of a Rule.
+    versions = [element.get("version", "")]
+    versions += [text_of(version) for version in element.iterchildren(f"{ns}version")]
+    return aliases + _stig_ids_among(versions)
 
 
-def _rule(element: Element) -> Rule:
-    ns = f"{{{namespace(element)}}}"
+def read_rule(element: Element) -> Rule:
+    ns = tag_prefix(element)
     groups = tuple(group.get("id", "") for group in element.iterancestors(f"{ns}Group"))
-    stig_ids = [*map(str.strip, _STIG_REFERENCES(element)), *(id_.rpartition("_")[2] for id_ in groups[:1])]
-    fix = next((fix for fix in element.iterchildren(f"{ns}fix") if fix.get("system") == SHELL_FIX), None)
+    fix = _shell_fix(element)
     return Rule(
         id=element.get("id", ""),
-        title=text_of(next(element.iterchildren(f"{ns}title"), None)),
-        description=_description(next(element.iterchildren(f"{ns}description"), None)),
+        title=text_of(first_child(element, f"{ns}title")),
+        description=block_text_of(first_child(element, f"{ns}description")),
         severity=element.get("severity", "unknown"),
         role=element.get("role", "full"),
-        aliases=(*aliases_of(element), *filter(_STIG_ID.fullmatch, stig_ids)),
+        aliases=(*aliases_of(element), *_cited_stig_ids(element, groups)),
         platforms=_platforms(element),
         groups=groups,
         check_systems=tuple(check.get("system", "") for check in element.iter(f"{ns}check")),
         check_names=tuple(ref.get("name", "") for ref in element.iter(f"{ns}check-content-ref")),
-        fix=() if fix is None else _fix_parts(fix),
-        fix_needs_reboot=fix is not None and fix.get("reboot") in ("true", "1"),
+        fix=_fix_parts(fix),
+        fix_needs_reboot=fix is not None and is_true(fix, "reboot"),
     )
 
 
-def _description(element: Element | None) -> str:
-    if element is None:
-        return ""
-    return etree.tostring(element, method="text", encoding="unicode", with_tail=False).strip()
+def _cited_stig_ids(rule: Element, groups: tuple[str, ...]) -> list[str]:
+    # The SCAP Security Guide cites STIG ids as references. DISA ends the id of a rule's group with one.
+    names = [reference.strip() for reference in _STIG_REFERENCES(rule)]
+    if groups:
+        names.append(groups[0].rpartition("_")[2])
+    return _stig_ids_among(names)
+
+
+def _stig_ids_among(names: list[str]) -> list[str]:
+    return [name for name in names if _STIG_ID.fullmatch(name)]
 
 
 def _platforms(element: Element) -> tuple[str, ...]:
-    return tuple(item.get("idref", "") for item in element.iterchildren(f"{{{namespace(element)}}}platform"))
+    platforms = element.iterchildren(f"{tag_prefix(element)}platform")
+    return tuple(platform.get("idref", "") for platform in platforms)
 
 
-def _fix_parts(fix: Element) -> tuple[str | Substitution, ...]:
+def _shell_fix(rule: Element) -> Element | None:
+    for fix in rule.iterchildren(f"{tag_prefix(rule)}fix"):
+        if fix.get("system") == SHELL_FIX:
+            return fix
+    return None
+
+
+def _fix_parts(fix: Element | None) -> tuple[str | Substitution, ...]:
     """A fix is mixed content: the script goes on in the tail of each `<sub>`."""
+    if fix is None:
+        return ()
     parts: list[str | Substitution] = [fix.text or ""]
     for child in fix:
         if local_name(child) == "sub":
-            parts.append(Substitution(child.get("idref", ""), child.get("use") == "title"))
+            parts.append(Substitution(child.get("idref", ""), use_title=child.get("use") == "title"))
         parts.append(child.tail or "")
     return tuple(parts)
 
 
-def _value(element: Element) -> Value:
-    ns = f"{{{namespace(element)}}}"
+def _read_value(element: Element) -> Value:
+    ns = tag_prefix(element)
+    title = text_of(element.find(f"{ns}title"))
     choices = list(element.iterchildren(f"{ns}value"))
+    if not choices:
+        return Value(title, default=None)
+    # XCCDF's default is the choice with no selector, or else the first.
     defaults = [choice for choice in choices if not choice.get("selector")] or choices
-    return Value(text_of(element.find(f"{ns}title")), (defaults[0].text or "") if defaults else None)
+    return Value(title, default=defaults[0].text or "")

@@ -9,23 +9,27 @@ from harness.core.evidence import Result
 from harness.errors import HarnessError
 from harness.readers.source import Source, name_of
 from harness.scap import xml
-from harness.scap.content import XCCDF, Content, xccdf_tags
+from harness.scap.arf import OVAL_RESULTS, Arf
+from harness.scap.content import Content
+from harness.scap.namespaces import OCIL, OVAL_SECTIONS, XCCDF, xccdf_tags
 from harness.scap.oval_report import OvalReport
 from harness.scap.platforms import Platforms
 from harness.scap.rule_results import RuleResult, rule_results
-from harness.scap.xml import Element, child_attribute, local_name, namespace, text_of
+from harness.scap.xml import Element, ancestor, child_attribute, local_name, namespace, tag_prefix, text_of
 
-_ARF = "{http://scap.nist.gov/schema/asset-reporting-format/1.1}"
-_OVAL_RESULTS = "{http://oval.mitre.org/XMLSchema/oval-results-5}oval_results"
+_TEST_RESULT = xccdf_tags("TestResult")
+_BENCHMARK = xccdf_tags("Benchmark")
 # The bulk of an ARF is its source data stream. These parts of it are never needed, or come again with
 # the OVAL results, so they are freed as they stream past.
-_BULK = (
-    *(
-        f"{{http://oval.mitre.org/XMLSchema/oval-definitions-5}}{name}"
-        for name in ("definitions", "tests", "objects", "states", "variables")
-    ),
-    "{http://scap.nist.gov/schema/ocil/2.0}ocil",
-)
+_BULK = (*OVAL_SECTIONS, f"{{{OCIL}}}ocil")
+# What people give in place of results, by the name of its root.
+_MISTAKEN_DOCUMENTS = {
+    "data-stream-collection": "a source data stream: content to scan with, and no results",
+    "asset-report-collection": "an ARF with no XCCDF results",
+    "oval_results": "OVAL results alone, with no XCCDF rule results",
+    "Tailoring": "a tailoring file, with no results",
+}
+_HOSTS_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -62,8 +66,10 @@ class Results:
 
     def own_aliases(self, rule: RuleResult) -> list[str]:
         """The CCE and STIG ids that name this rule and no other."""
-        others = (other for other in self.rules.values() if other is not rule)
-        shared = {alias for other in others for alias in other.aliases}
+        shared: set[str] = set()
+        for other in self.rules.values():
+            if other is not rule:
+                shared.update(other.aliases)
         return [alias for alias in rule.aliases if alias not in shared]
 
     @property
@@ -77,28 +83,27 @@ class Results:
 
 def read_results(source: Source, host: str | None = None) -> Results:
     """Read a results file. `host` picks among several hosts, which are never merged."""
-    content, digest = Content(), hashlib.sha256()
-
-    def take(element: Element) -> None:
-        if element.tag not in _BULK:
-            content.take(element)
-        elif next(element.iterancestors(_OVAL_RESULTS), None) is None:
-            element.clear()
-
-    root = xml.parse(
-        source, code="results_unreadable", tags=(*Content.TAGS, *_BULK), on_end=take, on_bytes=digest.update
-    )
     name = name_of(source)
-    assets = _assets(root)
-    # oscap appends, and treats a host's last TestResult as current. Its times are unreliable.
-    latest = {(_host_of(scan, assets) or "").casefold(): scan for scan in _test_results(root, name)}
-    scan = _pick(latest, host, name)
-    scanned_host = _host_of(scan, assets)
-    ns = f"{{{namespace(scan)}}}"
+    root, content, digest = _parse(source)
+    arf = Arf(root)
+    scans = _test_results(root, arf)
+    if not scans:
+        raise HarnessError(
+            "results_empty",
+            f"{name} is {_describe(root)}; give the output of oscap xccdf eval --results-arf",
+        )
+
+    latest = _latest_by_host(scans, arf)
+    picked_host = _pick_host(list(latest), host, name)
+    scan = latest[picked_host]
+    # With one host all the OVAL results are its own, whatever name they have for it.
+    oval_results = arf.oval_results(picked_host if len(latest) > 1 else None)
+
+    ns = tag_prefix(scan)
     return Results(
         name=name,
-        digest=digest.hexdigest(),
-        host=scanned_host,
+        digest=digest,
+        host=_host_of(scan, arf),
         profile=child_attribute(scan, f"{ns}profile", "idref"),
         benchmark=child_attribute(scan, f"{ns}benchmark", "id"),
         benchmark_version=scan.get("version"),
@@ -107,80 +112,69 @@ def read_results(source: Source, host: str | None = None) -> Results:
         rules=rule_results(scan, content, name),
         set_values={item.get("idref", ""): item.text or "" for item in scan.iterchildren(f"{ns}set-value")},
         content=content,
-        oval=_oval_reports(root, assets, scanned_host, several_hosts=len(latest) > 1),
+        oval={id_: OvalReport(element) for id_, element in oval_results.items()},
         platforms=Platforms(root),
-        is_arf=root.tag == f"{_ARF}asset-report-collection",
+        is_arf=arf.is_arf,
     )
 
 
-def _test_results(root: Element, name: str) -> list[Element]:
+def _parse(source: Source) -> tuple[Element, Content, str]:
+    """The document without its bulk, what it tells of its benchmark, and its digest."""
+    content = Content()
+    digest = hashlib.sha256()
+
+    def take(element: Element) -> None:
+        if element.tag not in _BULK:
+            content.take(element)
+        elif ancestor(element, OVAL_RESULTS) is None:
+            element.clear()
+
+    root = xml.parse(
+        source, code="results_unreadable", tags=(*Content.TAGS, *_BULK), on_end=take, on_bytes=digest.update
+    )
+    return root, content, digest.hexdigest()
+
+
+def _test_results(root: Element, arf: Arf) -> list[Element]:
     """Look only where the schemas put a TestResult, so that one planted in metadata counts for nothing."""
-    tags = xccdf_tags("TestResult", "Benchmark")
-    if root.tag == f"{_ARF}asset-report-collection":
-        holders = root.findall(f"{_ARF}reports/{_ARF}report/{_ARF}content/*")
-    else:
-        holders = [root]
-    scans = [
-        scan
-        for holder in holders
-        if holder.tag in tags
-        for scan in ([holder] if local_name(holder) == "TestResult" else holder.iterchildren(tags))
-        if local_name(scan) == "TestResult"
-    ]
-    if scans:
-        return scans
-    kind = {
-        "data-stream-collection": "a source data stream: content to scan with, and no results",
-        "Benchmark": "a benchmark with no results" if namespace(root) in XCCDF else None,
-        "asset-report-collection": "an ARF with no XCCDF results",
-        "oval_results": "OVAL results alone, with no XCCDF rule results",
-        "Tailoring": "a tailoring file, with no results",
-    }.get(local_name(root)) or f"not XCCDF or ARF results (its root is {root.tag!s})"
-    raise HarnessError(
-        "results_empty", f"{name} is {kind}; give the output of oscap xccdf eval --results-arf"
-    )
+    documents = arf.contents() if arf.is_arf else [root]
+    scans = []
+    for document in documents:
+        if document.tag in _TEST_RESULT:
+            scans.append(document)
+        elif document.tag in _BENCHMARK:
+            scans += document.iterchildren(_TEST_RESULT)
+    return scans
 
 
-def _assets(root: Element) -> dict[str, str]:
-    """The host that each ARF report is about, by report id."""
-    hosts = {
-        asset.get("id"): text_of(asset.find(".//{*}hostname")) or text_of(asset.find(".//{*}fqdn"))
-        for asset in root.iterfind(f"{_ARF}assets/{_ARF}asset")
-    }
-    return {
-        relation.get("subject", ""): hosts.get(asset := text_of(relation.find("{*}ref"))) or asset
-        for relation in root.iterfind("{*}relationships/{*}relationship")
-        if relation.get("type", "").endswith("isAbout")
-    }
+def _describe(root: Element) -> str:
+    """What a document with no results is instead."""
+    if local_name(root) == "Benchmark" and namespace(root) in XCCDF:
+        return "a benchmark with no results"
+    return _MISTAKEN_DOCUMENTS.get(local_name(root), f"not XCCDF or ARF results (its root is {root.tag!s})")
 
 
-def _host_of(scan: Element, assets: Mapping[str, str]) -> str | None:
-    report = next(scan.iterancestors(f"{_ARF}report"), None)
-    about = None if report is None else assets.get(report.get("id", ""))
-    return text_of(scan.find(f"{{{namespace(scan)}}}target")) or about
+def _latest_by_host(scans: list[Element], arf: Arf) -> dict[str, Element]:
+    """The keys are case-folded, and empty for a scan that names no host."""
+    latest = {}
+    # oscap appends, and treats a host's last TestResult as current. Its times are unreliable.
+    for scan in scans:
+        host = _host_of(scan, arf) or ""
+        latest[host.casefold()] = scan
+    return latest
 
 
-def _pick(latest: Mapping[str, Element], wanted: str | None, name: str) -> Element:
-    listed = ", ".join(host or "(unnamed)" for host in list(latest)[:20])
-    if wanted is None and len(latest) > 1:
-        raise HarnessError("host_ambiguous", f"{name} holds several hosts ({listed}); pick one with --host")
-    scan = next(iter(latest.values())) if wanted is None else latest.get(wanted.casefold())
-    if scan is None:
-        raise HarnessError("host_not_found", f"{name} has no results for host {wanted}; it holds {listed}")
-    return scan
+def _host_of(scan: Element, arf: Arf) -> str | None:
+    return text_of(scan.find(f"{tag_prefix(scan)}target")) or arf.host_of(scan)
 
 
-def _oval_reports(
-    root: Element, assets: Mapping[str, str], host: str | None, *, several_hosts: bool
-) -> dict[str, OvalReport]:
-    reports = {}
-    for report in root.iterfind(f"{_ARF}reports/{_ARF}report"):
-        oval, id_ = report.find(f"{_ARF}content/{_OVAL_RESULTS}"), report.get("id", "")
-        if oval is None:
-            continue
-        if several_hosts:
-            about = assets.get(id_) or text_of(oval.find("{*}results//{*}primary_host_name"))
-            if about.casefold() != (host or "").casefold():
-                continue
-        reports[id_] = OvalReport(oval)
-    return reports
+def _pick_host(hosts: list[str], wanted: str | None, name: str) -> str:
+    if wanted is None and len(hosts) == 1:
+        return hosts[0]
+    if wanted is not None and wanted.casefold() in hosts:
+        return wanted.casefold()
+
+    known = ", ".join(host or "(unnamed)" for host in hosts[:_HOSTS_LISTED])
+    if wanted is None:
+        raise HarnessError("host_ambiguous", f"{name} holds several hosts ({known}); pick one with --host")
+    raise HarnessError("host_not_found", f"{name} has no results for host {wanted}; it holds {known}")

@@ -8,7 +8,7 @@ from msgspec import Struct
 from harness.core.evidence import Result
 from harness.errors import HarnessError
 from harness.scap.content import Content, aliases_of
-from harness.scap.xml import Element, child_attribute, namespace, text_of
+from harness.scap.xml import Element, child_attribute, is_true, tag_prefix, text_of
 
 # XCCDF's AND table, strongest first. `fixed` is not in it; it outranks `pass` so that it is not lost.
 _STRENGTH = (
@@ -59,32 +59,34 @@ class RuleResult(Struct, frozen=True):
 def rule_results(scan: Element, content: Content, name: str) -> dict[str, RuleResult]:
     """By rule id. `name` is the file's, for errors."""
     rules: dict[str, RuleResult] = {}
-    for element in scan.iterchildren(f"{{{namespace(scan)}}}rule-result"):
+    for element in scan.iterchildren(f"{tag_prefix(scan)}rule-result"):
         found = _rule_result(element, content, name)
-        rules[found.rule] = _combined(rules[found.rule], found) if found.rule in rules else found
+        # A rule with `multi-check` has a rule-result for each of its OVAL definitions.
+        if found.rule in rules:
+            found = _combined(rules[found.rule], found)
+        rules[found.rule] = found
     return rules
 
 
 def _rule_result(element: Element, content: Content, name: str) -> RuleResult:
-    ns, id_ = f"{{{namespace(element)}}}", element.get("idref", "")
-    values = [(item.text or "").strip() for item in element.iterchildren(f"{ns}result")]
-    if len(values) != 1 or values[0] not in _STRENGTH:
-        raise HarnessError(
-            "results_unreadable",
-            f"cannot read {name}: the result of {id_} is {', '.join(values)[:40]!r}, "
-            "and not one of XCCDF's nine values",
-        )
-    result = Result(values[0])
-    messages = tuple(message.text or "" for message in element.iterchildren(f"{ns}message"))
-    fix_exit = next((int(ran[1]) for message in messages if (ran := _FIX_RAN.match(message))), None)
+    ns = tag_prefix(element)
+    id_ = element.get("idref", "")
+    messages = tuple(_child_texts(element, "message"))
+    fix_exit = _fix_exit(messages)
+    result = _stated_result(element, name)
     if result is Result.ERROR and fix_exit is not None:
-        result = Result.FAIL  # oscap's word for a fix that ran and did not help.
-    rule = content.rules.get(id_)
+        result = Result.FAIL  # `error` is oscap's word for a fix that ran and did not help.
+
+    title = ""
+    aliases = aliases_of(element)
+    if rule := content.rules.get(id_):
+        title = rule.title
+        aliases += rule.aliases
     return RuleResult(
         rule=id_,
-        title=rule.title if rule else "",
+        title=title,
         result=result,
-        aliases=tuple(dict.fromkeys([*aliases_of(element), *(rule.aliases if rule else ())])),
+        aliases=tuple(dict.fromkeys(aliases)),
         checks=tuple(_check(check, result) for check in element.iter(f"{ns}check")),
         messages=messages,
         override=_override(list(element.iterchildren(f"{ns}override"))),
@@ -92,32 +94,58 @@ def _rule_result(element: Element, content: Content, name: str) -> RuleResult:
     )
 
 
+def _stated_result(element: Element, name: str) -> Result:
+    values = [text.strip() for text in _child_texts(element, "result")]
+    if len(values) != 1 or values[0] not in _STRENGTH:
+        raise HarnessError(
+            "results_unreadable",
+            f"cannot read {name}: the result of {element.get('idref', '')} is {', '.join(values)[:40]!r}, "
+            "and not one of XCCDF's nine values",
+        )
+    return Result(values[0])
+
+
+def _fix_exit(messages: Sequence[str]) -> int | None:
+    """oscap records a fix's exit code only in a message."""
+    for message in messages:
+        if ran := _FIX_RAN.match(message):
+            return int(ran[1])
+    return None
+
+
 def _check(check: Element, result: Result) -> CheckRef:
-    ns = f"{{{namespace(check)}}}"
+    ns = tag_prefix(check)
+    exports = {}
+    for export in check.iterchildren(f"{ns}check-export"):
+        exports[export.get("export-name", "")] = export.get("value-id", "")
     return CheckRef(
         system=check.get("system", ""),
         href=child_attribute(check, f"{ns}check-content-ref", "href") or "",
         name=child_attribute(check, f"{ns}check-content-ref", "name"),
-        negate=check.get("negate") in ("true", "1"),
-        exports={
-            export.get("export-name", ""): export.get("value-id", "")
-            for export in check.iterchildren(f"{ns}check-export")
-        },
-        output="\n".join(item.text or "" for item in check.iterchildren(f"{ns}check-import")),
+        negate=is_true(check, "negate"),
+        exports=exports,
+        output="\n".join(_child_texts(check, "check-import")),
         result=result,
     )
+
+
+def _child_texts(parent: Element, name: str) -> list[str]:
+    return [child.text or "" for child in parent.iterchildren(tag_prefix(parent) + name)]
 
 
 def _override(overrides: Sequence[Element]) -> str | None:
     """Describe the overrides, unless they leave the scanner's own answer standing."""
     if not overrides:
         return None
-    old, last = text_of(overrides[0].find("{*}old-result")), overrides[-1]
+    first, last = overrides[0], overrides[-1]
+    old = text_of(first.find("{*}old-result"))
     new = text_of(last.find("{*}new-result"))
     if old == new:
         return None
-    remark = text_of(last.find("{*}remark"))
-    return f"{last.get('authority') or 'someone'} changed {old} to {new}" + (f": {remark}" if remark else "")
+    change = f"{last.get('authority') or 'someone'} changed {old} to {new}"
+    if remark := text_of(last.find("{*}remark")):
+        return f"{change}: {remark}"
+    return change
 
 
 def _combined(first: RuleResult, second: RuleResult) -> RuleResult:

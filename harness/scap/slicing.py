@@ -10,17 +10,20 @@ from msgspec import Struct
 from harness.errors import HarnessError, RuleNotFound
 from harness.readers.source import Source, name_of
 from harness.scap import xml
-from harness.scap.content import Content, xccdf_tags
-from harness.scap.xml import Element, local_name
+from harness.scap.content import Content
+from harness.scap.namespaces import OCIL, OVAL, OVAL_SECTIONS, xccdf_tags
+from harness.scap.xml import Element, local_name, serialise
 
-_OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
-_OCIL = "http://scap.nist.gov/schema/ocil/2.0"
-_RULE, _GROUP = xccdf_tags("Rule"), xccdf_tags("Group")
-_ITEMS = frozenset(xccdf_tags("Rule", "Group", "Value"))
+_RULE = xccdf_tags("Rule")
+_GROUP = xccdf_tags("Group")
+_XCCDF_ITEMS = frozenset(xccdf_tags("Rule", "Group", "Value"))
+# Each child of one of these is an item.
 _ITEM_LISTS = frozenset(
     [
-        *(f"{{{_OVAL}}}{name}" for name in ("definitions", "tests", "objects", "states", "variables")),
-        *(f"{{{_OCIL}}}{name}" for name in ("questionnaires", "test_actions", "questions")),
+        *OVAL_SECTIONS,
+        f"{{{OCIL}}}questionnaires",
+        f"{{{OCIL}}}test_actions",
+        f"{{{OCIL}}}questions",
         "{http://cpe.mitre.org/language/2.0}platform-specification",
     ]
 )
@@ -28,6 +31,7 @@ _ITEM_LISTS = frozenset(
 _DROPPED = frozenset(
     [*xccdf_tags("select", "requires", "conflicts"), "{http://www.w3.org/2000/09/xmldsig#}Signature"]
 )
+# A profile names every item that it refines, and that is no reason to keep one.
 _REFINEMENTS = frozenset(xccdf_tags("refine-rule", "refine-value", "set-value", "set-complex-value"))
 
 
@@ -47,17 +51,25 @@ class DataStream:
     """
 
     def __init__(self, content: Source, tailoring: Source | None = None) -> None:
-        self._root, whole = _read(content, "data-stream-collection", "a source data stream (*-ds.xml)")
+        self._root, content_bytes = _read(
+            content, "data-stream-collection", "a source data stream (*-ds.xml)"
+        )
         self._tailoring: Element | None = None
-        tailored = None
+        tailoring_bytes = None
         if tailoring is not None:
-            self._tailoring, tailored = _read(tailoring, "Tailoring", "a tailoring file")
-        self.whole = ScanInput(whole, tailored)
+            self._tailoring, tailoring_bytes = _read(tailoring, "Tailoring", "a tailoring file")
+        self.whole = ScanInput(content_bytes, tailoring_bytes)
+
+        # An id is unique only within one component of the stream, so several items may share it.
         self._by_id: dict[str, list[Element]] = defaultdict(list)
-        for element in filter(_is_item, self._root.iter()):
-            self._by_id[element.get("id", "")].append(element)
-        self._items = {item for items in self._by_id.values() for item in items}
-        self._holders = {holder for item in self._items for holder in item.iterancestors()}
+        self._items: set[Element] = set()
+        self._item_ancestors: set[Element] = set()
+        for element in self._root.iter():
+            if _is_item(element):
+                self._by_id[element.get("id", "")].append(element)
+                self._items.add(element)
+                self._item_ancestors.update(element.iterancestors())
+        # What the parts outside any item name, such as the checks of the CPE dictionary.
         self._always_needed = list(self._mentions(self._root))
 
     def rule_ids(self) -> Mapping[str, tuple[str, ...]]:
@@ -72,10 +84,14 @@ class DataStream:
             self._check_separable(rule)
         kept = self._reachable([*rules, *self._always_needed])
         root = self._pruned(self._root, kept)
-        for item in root.iter(*_RULE, *_GROUP):
-            item.set("selected", "true" if item.tag in _GROUP or item.get("id") in rules else "false")
-        tailoring = None if self._tailoring is None else self._tidied(copy.deepcopy(self._tailoring), kept)
-        return ScanInput(self._tidied(root, kept), tailoring)
+        _select_only(rules, root)
+        self._tidy(root, kept)
+        if self._tailoring is None:
+            return ScanInput(serialise(root), None)
+
+        tailoring = copy.deepcopy(self._tailoring)
+        self._tidy(tailoring, kept)
+        return ScanInput(serialise(root), serialise(tailoring))
 
     def _check_separable(self, rule: str) -> None:
         elements = [item for item in self._by_id.get(rule, ()) if item.tag in _RULE]
@@ -83,24 +99,33 @@ class DataStream:
             raise RuleNotFound(f"the content has no rule {rule}")
         for reference in elements[0].iter(xccdf_tags("check-content-ref")):
             check = reference.getparent()
-            if check is not None and check.get("system") == _OVAL and not reference.get("name"):
+            is_oval = check is not None and check.get("system") == OVAL
+            # With no name it means every definition in the file, and mentions none of them.
+            if is_oval and not reference.get("name"):
                 raise HarnessError("slice_failed", f"{rule} is checked by a whole OVAL file")
 
     def _reachable(self, ids: Iterable[str]) -> set[Element]:
+        """The items of these ids, the groups around them, all that those mention, and so on."""
         kept: set[Element] = set()
-        waiting = [item for id_ in ids for item in self._by_id[id_]]
+        waiting = list(self._items_named(ids))
         while waiting:
             item = waiting.pop()
-            if item not in kept:
-                kept.add(item)
-                waiting += item.iterancestors(_GROUP)
-                waiting += (other for id_ in self._mentions(item) for other in self._by_id[id_])
+            if item in kept:
+                continue
+            kept.add(item)
+            waiting += item.iterancestors(_GROUP)
+            waiting += self._items_named(self._mentions(item))
         return kept
+
+    def _items_named(self, ids: Iterable[str]) -> Iterator[Element]:
+        for id_ in ids:
+            yield from self._by_id[id_]
 
     def _mentions(self, element: Element) -> Iterator[str]:
         """The ids of the items that an element names, leaving aside the items inside it."""
         for word in (*element.attrib.values(), element.text or ""):
-            if (id_ := word.strip().removeprefix("#")) in self._by_id:
+            id_ = word.strip().removeprefix("#")  # A platform is referred to as `#id`.
+            if id_ in self._by_id:
                 yield id_
         for child in element:
             if child not in self._items and child.tag not in _DROPPED and child.tag not in _REFINEMENTS:
@@ -108,26 +133,31 @@ class DataStream:
 
     def _pruned(self, element: Element, kept: Collection[Element]) -> Element:
         """A copy without the items that are not kept."""
-        if element not in self._holders:
+        if element not in self._item_ancestors:
             return copy.deepcopy(element)
-        shell = etree.Element(element.tag, element.attrib, nsmap=element.nsmap)
+        pruned = etree.Element(element.tag, element.attrib, nsmap=element.nsmap)
         # oscap can skip an element that follows another with no whitespace between them.
-        shell.text, shell.tail = element.text, element.tail
-        shell.extend(
-            self._pruned(child, kept) for child in element if child in kept or child not in self._items
-        )
-        return shell
+        pruned.text = element.text
+        pruned.tail = element.tail
+        for child in element:
+            if child in kept or child not in self._items:
+                pruned.append(self._pruned(child, kept))
+        return pruned
 
-    def _tidied(self, root: Element, kept: Collection[Element]) -> bytes:
-        """Serialise, without selections, empty lists, and refinements of what is gone."""
+    def _tidy(self, root: Element, kept: Collection[Element]) -> None:
+        """Remove selections, empty lists, and refinements of what is gone."""
         for element in list(root.iter(*_DROPPED, *_REFINEMENTS, *_ITEM_LISTS)):
-            refined = self._by_id.get(element.get("idref", ""), ())
-            dangling = refined and not any(item in kept for item in refined)
-            empty = element.tag in _ITEM_LISTS and len(element) == 0
             parent = element.getparent()
-            if parent is not None and (element.tag in _DROPPED or dangling or empty):
+            if parent is not None and self._is_left_over(element, kept):
                 parent.remove(element)
-        return etree.tostring(root, encoding="utf-8", xml_declaration=True)
+
+    def _is_left_over(self, element: Element, kept: Collection[Element]) -> bool:
+        if element.tag in _DROPPED:
+            return True
+        if element.tag in _ITEM_LISTS:
+            return len(element) == 0  # The schemas allow a list to be absent, and not to be empty.
+        refined = self._by_id.get(element.get("idref", ""), [])
+        return bool(refined) and not any(item in kept for item in refined)
 
 
 def for_any_platform(content: Source) -> bytes:
@@ -136,7 +166,7 @@ def for_any_platform(content: Source) -> bytes:
     for benchmark in root.iter(xccdf_tags("Benchmark")):
         for platform in list(benchmark.iterchildren(xccdf_tags("platform"))):
             benchmark.remove(platform)
-    return etree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return serialise(root)
 
 
 def _read(source: Source, root_name: str, kind: str) -> tuple[Element, bytes]:
@@ -151,6 +181,15 @@ def _read(source: Source, root_name: str, kind: str) -> tuple[Element, bytes]:
 
 def _is_item(element: Element) -> bool:
     parent = element.getparent()
-    return (
-        "id" in element.attrib and parent is not None and (element.tag in _ITEMS or parent.tag in _ITEM_LISTS)
-    )
+    if parent is None or "id" not in element.attrib:
+        return False
+    return element.tag in _XCCDF_ITEMS or parent.tag in _ITEM_LISTS
+
+
+def _select_only(rules: Collection[str], root: Element) -> None:
+    # A rule is scanned only if every group around it is selected too.
+    for group in root.iter(_GROUP):
+        group.set("selected", "true")
+    # A rule may be here only because a kept one mentions it.
+    for rule in root.iter(_RULE):
+        rule.set("selected", "true" if rule.get("id") in rules else "false")

@@ -1,24 +1,16 @@
 """Parse XML that came from a host: streamed, bounded, and with errors that name the cause."""
 
-import codecs
-import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from lxml import etree
 
-from harness.errors import HarnessError
-from harness.readers.source import MIB, Source, chunks, marked_encoding, name_of
+from harness.readers.source import MIB, Source, chunks, unreadable
+from harness.scap.prolog import DocumentRefused, without_prolog
 
 Element: TypeAlias = etree._Element
 
 SIZE_LIMIT = 1024 * MIB
-_DECLARATION = re.compile(rb"<\?xml\s[^>]*\?>")
-_DECLARED_ENCODING = re.compile(rb"""encoding\s*=\s*["']([\w.:-]+)["']""")
-_PROLOG_ITEM = re.compile(rb"\s+|<!--.*?-->|<\?.*?\?>", re.DOTALL)
-_HTML = re.compile(rb"<(!doctype\s+html|html)\b", re.IGNORECASE)
-_START_TAG = re.compile(rb"<[A-Za-z_\x80-\xff]")
 
 
 def local_name(element: Element) -> str:
@@ -29,14 +21,49 @@ def namespace(element: Element) -> str:
     return str(element.tag).rpartition("}")[0][1:]
 
 
+def tag_prefix(element: Element) -> str:
+    """`{namespace}`, to find children in the same version of the schema as their parent."""
+    return f"{{{namespace(element)}}}"
+
+
+def ancestor(element: Element, tag: str) -> Element | None:
+    """The nearest one."""
+    return next(element.iterancestors(tag), None)
+
+
+def first_child(parent: Element, tag: str) -> Element | None:
+    # `find` does the same through its path language, which is slow over thousands of rules.
+    return next(parent.iterchildren(tag), None)
+
+
 def child_attribute(parent: Element, tag: str, attribute: str) -> str | None:
     child = parent.find(tag)
-    return None if child is None else child.get(attribute)
+    if child is None:
+        return None
+    return child.get(attribute)
+
+
+def is_true(element: Element, attribute: str) -> bool:
+    """XML Schema's boolean has two spellings."""
+    return element.get(attribute) in ("true", "1")
 
 
 def text_of(element: Element | None) -> str:
     """All the text under an element, on one line."""
-    return "" if element is None else " ".join("".join(element.itertext()).split())
+    if element is None:
+        return ""
+    return " ".join("".join(element.itertext()).split())
+
+
+def block_text_of(element: Element | None) -> str:
+    """All the text under an element, with its lines kept."""
+    if element is None:
+        return ""
+    return etree.tostring(element, method="text", encoding="unicode", with_tail=False).strip()
+
+
+def serialise(root: Element) -> bytes:
+    return etree.tostring(root, encoding="utf-8", xml_declaration=True)
 
 
 def parse(
@@ -54,7 +81,7 @@ def parse(
     """
     # The default limits stay: 256 levels of nesting, and 10 MB for one text node.
     parser = etree.XMLPullParser(
-        events=("end",) if tags else (),
+        events=("end",) if tags else (),  # With no tags lxml would report every element.
         tag=tags or None,
         encoding="utf-8",
         resolve_entities=False,
@@ -64,94 +91,26 @@ def parse(
         remove_pis=True,
         collect_ids=False,
     )
-    complete = False
+    all_fed = False
     try:
-        for chunk in _after_prolog(_as_utf8(chunks(source, limit=SIZE_LIMIT, code=code))):
+        for chunk in without_prolog(chunks(source, limit=SIZE_LIMIT, code=code)):
             parser.feed(chunk)
             if on_bytes:
                 on_bytes(chunk)
             for _, element in parser.read_events():
                 if on_end:
                     on_end(element)
-        complete = True
+        all_fed = True
         return parser.close()
     except etree.XMLSyntaxError as error:
-        cause = _syntax_cause(error, at_end=complete)
-    except _Refused as error:
-        cause = str(error)
-    raise HarnessError(code, f"cannot read {name_of(source)}: {cause}")
-
-
-class _Refused(Exception):
-    """The document is not one to hand to the parser."""
-
-
-def _as_utf8(raw: Iterator[bytes]) -> Iterator[bytes]:
-    """Recode, trusting the bytes over the declaration: editors change the one and leave the other."""
-    head = next(raw, b"")
-    encoding = marked_encoding(head) or _declared_encoding(head)
-    if encoding is None:
-        yield from chain([head], raw)
-        return
-    try:
-        for text in codecs.iterdecode(chain([head], raw), encoding):
-            yield text.encode()
-    except UnicodeError:
-        raise _Refused(f"it is truncated, or not valid {encoding}") from None
-
-
-def _declared_encoding(head: bytes) -> str | None:
-    declaration = _DECLARATION.match(head.lstrip())
-    declared = declaration and _DECLARED_ENCODING.search(declaration[0])
-    if not declared:
-        return None
-    name = declared[1].decode()
-    try:
-        "".encode(name)
-    except (LookupError, UnicodeError):
-        raise _Refused(f"it declares the unknown encoding {name}") from None
-    # A declaration that reads as ASCII is not in UTF-16, whatever it says.
-    return None if codecs.lookup(name).name.startswith("utf") else name
-
-
-def _after_prolog(document: Iterator[bytes]) -> Iterator[bytes]:
-    """Pass the document on once its start is known to be harmless, so that no DOCTYPE is ever parsed."""
-    head = b""
-    for chunk in document:
-        head += chunk
-        if len(head) >= MIB // 16:
-            break
-    position = 0
-    while item := _PROLOG_ITEM.match(head, position):
-        position = item.end()
-    _refuse_unless_element(head[position:])
-    # The declaration has served, and libxml2 rejects one that follows a blank line. Line numbers hold.
-    yield b"\n" * head.count(b"\n", 0, position) + head[position:]
-    yield from document
-
-
-def _refuse_unless_element(start: bytes) -> None:
-    if not start:
-        raise _Refused("it is empty")
-    if _HTML.match(start):
-        raise _Refused("it is an HTML page; give the XML that oscap writes with --results-arf, not --report")
-    if start.startswith(b"<!DOCTYPE"):
-        raise _Refused("it has a DOCTYPE, which no scanner writes and which is refused for safety")
-    if _START_TAG.match(start):
-        return
-    if start.startswith(b"<"):
-        raise _Refused("it is truncated or damaged: no element starts within its first 64 KiB")
-    first_line = start.split(b"\n", 1)[0][:60].decode(errors="replace").strip()
-    if re.search(rb"<\?xml\s|<[\w:.-]+\s[^<>]*xmlns", start):
-        raise _Refused(
-            f"text comes before the XML, perhaps a login banner ({first_line!r}); "
-            "remove it, or copy the file with scp"
-        )
-    raise _Refused(f"it is not XML (it starts with {first_line!r})")
+        raise unreadable(source, _syntax_cause(error, at_end=all_fed), code=code) from None
+    except DocumentRefused as error:
+        raise unreadable(source, error, code=code) from None
 
 
 def _syntax_cause(error: etree.XMLSyntaxError, *, at_end: bool) -> str:
     message = " ".join(str(error.msg).split())
+    # The codes for libxml2's limits differ between its versions, and these words do not.
     if "depth" in message:
         return "it is nested deeper than the limit of 256 levels"
     if "XML_PARSE_HUGE" in message or "huge" in message:

@@ -51,7 +51,7 @@ def _of_history(settings: configuration.Config, target: str | None, run_id: str 
     from harness.clock import now
     from harness.export.checklist import from_history
     from harness.report import gather
-    from harness.scap.checklist import Catalogue, read_catalogue
+    from harness.scap.catalogue import Catalogue, read_catalogue
 
     with reading(settings) as history:
         reports = gather.require(history, now(), target, run_id)
@@ -72,7 +72,7 @@ def _of_results(
     from harness.export.checklist import from_results
     from harness.readers.source import chunks
     from harness.report import gather
-    from harness.scap.checklist import read_catalogue
+    from harness.scap.catalogue import read_catalogue
     from harness.scap.results import read_results
     from harness.scap.xml import SIZE_LIMIT
 
