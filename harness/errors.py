@@ -70,15 +70,15 @@ class RevertFailed(CodedError):
     CODE = "revert_failed"
 
 
-class ScanError(CodedError):
+class ScanError(HarnessError):
     """A scan of the target gave no results that can be used."""
 
 
-class ScanFailed(ScanError):
+class ScanFailed(CodedError, ScanError):
     CODE = "scan_failed"
 
 
-class ScanCutShort(ScanError):
+class ScanCutShort(CodedError, ScanError):
     """The scan timed out, or lost its connection."""
 
     CODE = "scan_cut_short"

@@ -1,6 +1,7 @@
 """Where every process starts: from an argument list, with a timeout and a cap on its output."""
 
 import contextlib
+import logging
 import os
 import selectors
 import signal
@@ -8,13 +9,17 @@ import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+logger = logging.getLogger(__name__)
 
 OUTPUT_CAP = 1 << 20
 _CHUNK = 1 << 16
 _POLL_SECONDS = 0.05
+_COMPLAINT_LIMIT = 300
 
 
 class Completed(Struct, frozen=True):
@@ -37,22 +42,33 @@ class Completed(Struct, frozen=True):
         return self.stdout.decode(errors="replace")
 
     @property
+    def error_text(self) -> str:
+        return self.stderr.decode(errors="replace")
+
+    @property
     def output(self) -> str:
         """Both streams, for a person."""
-        streams = (self.stdout.decode(errors="replace").strip(), self.stderr.decode(errors="replace").strip())
-        return "\n".join(filter(None, streams))
+        return f"{self.text.strip()}\n{self.error_text.strip()}".strip()
 
     @property
     def ending(self) -> str:
         """`exited 3`, `timed out after 30 s`, and so on."""
         if self.code is None:
             return self.fault or "did not finish"
-        return f"exited {self.code}" if self.code >= 0 else f"was ended by signal {-self.code}"
+        if self.code < 0:
+            return f"was ended by signal {-self.code}"
+        return f"exited {self.code}"
 
     @property
     def complaint(self) -> str:
         """The ending and the last line of output, for an error message."""
-        return ": ".join([self.ending, *(line[:300] for line in self.output.splitlines()[-1:])])
+        lines = self.output.splitlines()
+        if not lines:
+            return self.ending
+        return f"{self.ending}: {lines[-1][:_COMPLAINT_LIMIT]}"
+
+    def as_timed_out(self, timeout: float) -> Self:
+        return replace(self, code=None, timed_out=True, fault=f"timed out after {timeout:g} s")
 
 
 def run(
@@ -73,31 +89,43 @@ def run(
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={**os.environ, **env} if env else None,
+            env={**os.environ, **(env or {})},
             cwd=cwd,
             start_new_session=True,
             bufsize=0,
         )
     except (OSError, ValueError) as error:
-        return Completed(None, fault=f"could not start {argv[0]}: {getattr(error, 'strerror', error)}")
+        completed = Completed(None, fault=f"could not start {argv[0]}: {getattr(error, 'strerror', error)}")
+    else:
+        completed = _see_through(child, stdin, started, timeout, cap)
+    # Only the program's name: its arguments may hold a user's token or password.
+    logger.debug("%s %s (%.2f s)", argv[0], completed.ending, completed.seconds)
+    return completed
+
+
+def _see_through(
+    child: subprocess.Popen[bytes], stdin: bytes, started: float, timeout: float, cap: int
+) -> Completed:
     with child:
         try:
             stdout, stderr = _exchange(child, stdin, started + timeout, cap)
         finally:
-            unfinished = child.poll() is None
-            if unfinished:
+            # On Ctrl-C too, which does not reach a child in another session.
+            timed_out = child.poll() is None
+            if timed_out:
                 # PermissionError: the child has become root, through sudo.
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(child.pid, signal.SIGKILL)
-    return Completed(
-        code=None if unfinished else child.returncode,
+    completed = Completed(
+        code=child.returncode,
         stdout=bytes(stdout[:cap]),
         stderr=bytes(stderr[:cap]),
         seconds=time.monotonic() - started,
-        fault=f"timed out after {timeout:g} s" if unfinished else None,
-        timed_out=unfinished,
         truncated=max(len(stdout), len(stderr)) > cap,
     )
+    if timed_out:
+        return completed.as_timed_out(timeout)
+    return completed
 
 
 def _exchange(
@@ -116,32 +144,43 @@ def _exchange(
         pipes.register(child.stdin, selectors.EVENT_WRITE, child.stdin)
         for stream in kept:
             pipes.register(stream, selectors.EVENT_READ, stream)
-        while pipes.get_map() and (left := deadline - time.monotonic()) > 0:
-            exited = child.poll() is not None
-            ready = pipes.select(0 if exited else min(left, _POLL_SECONDS))
-            if exited and not ready:
-                break
+        while pipes.get_map() and time.monotonic() < deadline:
+            if child.poll() is None:
+                ready = pipes.select(min(deadline - time.monotonic(), _POLL_SECONDS))
+            else:
+                # It has exited: take what is already in the pipes, and wait for no more.
+                ready = pipes.select(0)
+                if not ready:
+                    break
             for key, _ in ready:
-                if key.data is child.stdin:
-                    unsent = _send(child.stdin, unsent)
-                    done = not unsent
+                pipe = key.data
+                if pipe is child.stdin:
+                    unsent = _send(pipe, unsent)
+                    is_open = bool(unsent)
                 else:
-                    chunk = os.read(key.fd, _CHUNK)
-                    if len(kept[key.data]) <= cap:
-                        kept[key.data] += chunk
-                    done = not chunk
-                if done:
-                    pipes.unregister(key.data)
-                    key.data.close()
+                    is_open = _receive(pipe, kept[pipe], cap)
+                if not is_open:
+                    pipes.unregister(pipe)
+                    pipe.close()
     with contextlib.suppress(subprocess.TimeoutExpired):
         child.wait(max(0.0, deadline - time.monotonic()))
     return kept[child.stdout], kept[child.stderr]
 
 
 def _send(pipe: IO[bytes], unsent: memoryview) -> memoryview:
+    """Write what the pipe will take, and return the rest."""
     try:
         return unsent[os.write(pipe.fileno(), unsent[:_CHUNK]) :]
     except BlockingIOError:
         return unsent
     except BrokenPipeError:  # A child need not read its input.
         return memoryview(b"")
+
+
+def _receive(pipe: IO[bytes], kept: bytearray, cap: int) -> bool:
+    """False at the end of the stream."""
+    # Reading goes on past the cap, or the child would block on a full pipe.
+    chunk = os.read(pipe.fileno(), _CHUNK)
+    if len(kept) <= cap:
+        kept += chunk
+    return bool(chunk)

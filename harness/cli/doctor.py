@@ -1,13 +1,9 @@
-from typing import TYPE_CHECKING
-
 import click
 
 from harness.cli import output
 from harness.cli.options import config_options, json_option
 from harness.core.text import counted, one_line
-
-if TYPE_CHECKING:
-    from harness.doctor import Finding
+from harness.doctor.checkup import Checkup, CheckupStatus
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 
@@ -21,16 +17,18 @@ def doctor(targets: tuple[str, ...], config: str | None, db: str | None, as_json
 
     Changes nothing on a host. Exits 1 if a run could not start.
     """
-    from harness.doctor import Status, examine
+    from harness.doctor.examine import examine
 
-    findings: list[Finding] = []
-    for finding in examine(config, db, targets):
+    checkups = []
+    last_target = None
+    for checkup in examine(config, db, targets):
         if not as_json:
-            _show(finding, findings[-1].target if findings else None)
-        findings.append(finding)
-    failures = sum(finding.status is Status.FAILED for finding in findings)
+            _show(checkup, last_target)
+        checkups.append(checkup)
+        last_target = checkup.target
+    failures = sum(checkup.status is CheckupStatus.FAILED for checkup in checkups)
     if as_json:
-        output.show_document(ready=not failures, findings=findings)
+        output.show_document(ready=not failures, findings=checkups)
     elif failures:
         output.show(f"\nA run could not start: {counted(failures, 'thing')} to mend.")
     else:
@@ -38,10 +36,10 @@ def doctor(targets: tuple[str, ...], config: str | None, db: str | None, as_json
     return 1 if failures else 0
 
 
-def _show(finding: "Finding", last_target: str | None) -> None:
-    if finding.target != last_target:
-        output.show(f"\nTarget {one_line(str(finding.target))}")
-    text = f" {finding.check:10}{one_line(finding.detail)}"
-    output.show(text, lead=f"{finding.status:8}", colour=_COLOURS.get(finding.status))
-    if finding.mend:
-        output.show(f"{'':19}To mend: {one_line(finding.mend)}")
+def _show(checkup: Checkup, last_target: str | None) -> None:
+    if checkup.target != last_target:
+        output.show(f"\nTarget {one_line(str(checkup.target))}")
+    text = f" {checkup.check:10}{one_line(checkup.detail)}"
+    output.show(text, lead=f"{checkup.status:8}", colour=_COLOURS.get(checkup.status))
+    if checkup.mend:
+        output.show(f"{'':19}To mend: {one_line(checkup.mend)}")

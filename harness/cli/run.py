@@ -37,20 +37,31 @@ def run(
     """
     from harness.cli.display import listening
     from harness.loop.fleet import run_targets
-    from harness.loop.run import Request
+    from harness.loop.run import RunOptions
     from harness.loop.signals import interrupt_on_endings
-    from harness.loop.until import deadline
 
     settings = configuration.load(config, db)
-    chosen = [settings.configured_target(name) for name in dict.fromkeys(targets)] or settings.targets
-    limits = [deadline(until, datetime.now())] if until is not None else []
-    limits += [time.time() + settings.run.seconds] if settings.run.seconds else []
+    named = [settings.configured_target(name) for name in dict.fromkeys(targets)]
+    chosen = named or settings.targets
+    options = RunOptions(rules, _deadline(until, settings.run.seconds), dry_run)
     interrupt_on_endings()
     with listening(as_json=as_json, several=len(chosen) > 1) as listener:
-        errors = run_targets(
-            settings, chosen, Request(rules, min(limits, default=None), dry_run), listener, jobs
-        )
-    if len(chosen) == 1 and errors:
-        raise next(iter(errors.values()))
-    if errors:
-        raise HarnessError("targets_failed", "; ".join(f"{name}: {error}" for name, error in errors.items()))
+        errors = run_targets(settings, chosen, options, listener, jobs)
+    if not errors:
+        return
+    if len(chosen) == 1:
+        (error,) = errors.values()
+        raise error
+    raise HarnessError("targets_failed", "; ".join(f"{name}: {error}" for name, error in errors.items()))
+
+
+def _deadline(until: str | None, seconds: float | None) -> float | None:
+    """The earlier of `--until` and `run.seconds`."""
+    from harness.loop.until import deadline
+
+    deadlines = []
+    if until is not None:
+        deadlines.append(deadline(until, datetime.now()))
+    if seconds:
+        deadlines.append(time.time() + seconds)
+    return min(deadlines, default=None)

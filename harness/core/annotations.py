@@ -59,19 +59,23 @@ class Waiver(Struct, frozen=True, kw_only=True):
     def status_at(self, time: str) -> WaiverStatus:
         if self.lifted:
             return WaiverStatus.LIFTED
-        lapsed = self.until is not None and datetime.fromisoformat(time) > datetime.fromisoformat(self.until)
-        return WaiverStatus.EXPIRED if lapsed else WaiverStatus.IN_FORCE
+        if self.until is not None and datetime.fromisoformat(time) > datetime.fromisoformat(self.until):
+            return WaiverStatus.EXPIRED
+        return WaiverStatus.IN_FORCE
 
 
 def latest_waiver(waivers: Iterable[Waiver], target: str | None, keys: Collection[str]) -> Waiver | None:
     """The last word on a rule, given the keys of all its names. It may have expired, or be a lifting."""
-    fitting = [
-        waiver for waiver in waivers if waiver.target in (None, target) and key_of(waiver.rule) in keys
-    ]
-    return fitting[-1] if fitting else None
+    latest = None
+    for waiver in waivers:
+        if waiver.target in (None, target) and key_of(waiver.rule) in keys:
+            latest = waiver
+    return latest
 
 
 def waiver_of(waivers: Iterable[Waiver], target: str, keys: Collection[str], time: str) -> Waiver | None:
     """The waiver in force for a rule, given the keys of all its names."""
     waiver = latest_waiver(waivers, target, keys)
-    return waiver if waiver and waiver.status_at(time) is WaiverStatus.IN_FORCE else None
+    if waiver and waiver.status_at(time) is WaiverStatus.IN_FORCE:
+        return waiver
+    return None

@@ -1,4 +1,8 @@
-"""An attempt: its evidence going in, and its evaluation coming out."""
+"""An attempt: one fix for one rule, what was collected after it, and its verdict.
+
+These structs are stored as JSON and published as schemas, docstrings included. A new field needs a default,
+and none may go.
+"""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -65,43 +69,6 @@ class Authorship(Struct, frozen=True, kw_only=True):
     def was_ready(self) -> bool:
         """Whether the script was there beforehand, and not written for this attempt."""
         return self.kind in ("reuse", "vendor", "scripts")
-
-
-class Evidence(Struct, frozen=True, kw_only=True):
-    """Everything known of an attempt before the history is consulted."""
-
-    target: str
-    target_named: bool = True
-    rule: str
-    title: str = ""
-    time: str
-    """When it was evaluated: UTC, ISO 8601."""
-    worker: str | None = None
-    duration: float | None = None
-    run: str | None = None
-    """The id of the run that made the attempt."""
-    authorship: Authorship | None = None
-    health: Health
-    diagnostics: str | None = None
-    """What the host had to say for itself after a health failure, before the revert."""
-    scan: Scan = field(default_factory=Scan)
-    journal: Journal = field(default_factory=Journal)
-    regressions: Regressions | None = None
-    fix: Fix = field(default_factory=Fix)
-    approach: Approach | None = None
-    explanation: Explanation | None = None
-    vendor_fix: str | None = None
-    """The content's own script for the rule, with its variables filled in."""
-    warnings: tuple[Notice, ...] = ()
-
-    @property
-    def signals(self) -> Signals:
-        return Signals(
-            health_failed=self.health.failed,
-            result=self.scan.result,
-            fix_failed=bool(self.fix.exit_code),
-            journal_noisy=self.journal.status is JournalStatus.NOISY,
-        )
 
 
 class AttemptId(Struct, frozen=True):
@@ -175,8 +142,32 @@ class Withdrawal(Struct, frozen=True):
     reason: str
 
 
-class Attempt(Evidence, frozen=True, kw_only=True):
+class Attempt(Struct, frozen=True, kw_only=True):
     """An attempt's evidence and its verdict. The fields are the keys of `harness evaluate --json`."""
+
+    target: str
+    target_named: bool = True
+    rule: str
+    title: str = ""
+    time: str
+    """When it was evaluated: UTC, ISO 8601."""
+    worker: str | None = None
+    duration: float | None = None
+    run: str | None = None
+    """The id of the run that made the attempt."""
+    authorship: Authorship | None = None
+    health: Health
+    diagnostics: str | None = None
+    """What the host had to say for itself after a health failure, before the revert."""
+    scan: Scan = field(default_factory=Scan)
+    journal: Journal = field(default_factory=Journal)
+    regressions: Regressions | None = None
+    fix: Fix = field(default_factory=Fix)
+    approach: Approach | None = None
+    explanation: Explanation | None = None
+    vendor_fix: str | None = None
+    """The content's own script for the rule, with its variables filled in."""
+    warnings: tuple[Notice, ...] = ()
 
     schema: int = SCHEMA
     recorded: bool = False
@@ -189,6 +180,10 @@ class Attempt(Evidence, frozen=True, kw_only=True):
     reengagement: Reengagement | None = None
     policy: Policy
     withdrawn: Withdrawal | None = None
+
+    @property
+    def signals(self) -> Signals:
+        return signals_of(self.health, self.scan, self.fix, self.journal)
 
     @property
     def accepted(self) -> bool:
@@ -209,7 +204,9 @@ class Attempt(Evidence, frozen=True, kw_only=True):
         """What `harness evaluate` exits with: 0 for ACCEPT, 1 for REVERT, 3 for REVERT in a scanner gap."""
         if self.accepted:
             return 0
-        return 3 if self.scanner_gap_detected else 1
+        if self.scanner_gap_detected:
+            return 3
+        return 1
 
     @property
     def number(self) -> int:
@@ -219,6 +216,15 @@ class Attempt(Evidence, frozen=True, kw_only=True):
 
 Attempts = Sequence[Attempt]
 """The attempts of one rule on one target, oldest first."""
+
+
+def signals_of(health: Health, scan: Scan, fix: Fix, journal: Journal) -> Signals:
+    return Signals(
+        health_failed=health.failed,
+        result=scan.result,
+        fix_failed=bool(fix.exit_code),
+        journal_noisy=journal.status is JournalStatus.NOISY,
+    )
 
 
 def overruled(stored: Attempt, reason: str) -> Attempt:

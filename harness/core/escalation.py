@@ -1,7 +1,11 @@
-"""What the loop does after a REVERT: obey the architect, or stand in for it in a gap."""
+"""What a run does after a REVERT: obey the architect, or stand in for it in a scanner gap.
+
+With no architect's reply, the built-in one decides. At a gap it pivots once, if the explanation names
+something that no attempt has addressed and a worker could follow a plan. Otherwise, or when that pivot has
+had its chance, it escalates.
+"""
 
 from collections.abc import Sequence
-from itertools import dropwhile
 
 from harness.core import streak
 from harness.core.attempt import Attempt, Attempts, Decision, Reply
@@ -12,68 +16,89 @@ from harness.core.text import counted
 
 ARCHITECT = "architect"
 BUILT_IN = "built-in architect"
-_TRIES_AFTER_GAP = 2
-"""The built-in pivot gets a second try only if its first told nothing of the scanner."""
+_ATTEMPTS_AFTER_GAP = 2
+"""The built-in pivot gets a second attempt only if its first told nothing of the scanner."""
 
 
 def decide(
-    latest: Attempt, trail: Attempts, earlier: Sequence[Decided], *, can_adapt: bool
+    latest: Attempt, attempts: Attempts, earlier: Sequence[Decided], *, can_adapt: bool
 ) -> Decided | None:
     """None if there is nothing to decide. `earlier` are this run's decisions on the rule.
 
     `can_adapt` says whether any worker could follow a plan; if none can, a pivot would only waste time.
     """
-    payload = latest.reengagement
+    reverts = streak.since_accept(attempts)
     # A health failure ends the streak but leaves the gap open, and so must not renew the allowance.
-    in_gap = any(attempt.scanner_gap_detected for attempt in (*streak.since_accept(trail), latest))
-    # In a gap CONTINUE buys another go just as PIVOT does, so it draws on the same allowance.
-    pivots = sum(decided.in_gap and decided.decision is not Decision.ESCALATE for decided in earlier)
-    spent = pivots >= latest.policy.max_pivots
+    in_gap = latest.scanner_gap_detected or streak.has_gap(reverts)
+    pivots_used = _count_pivots(earlier)
+    has_pivots_left = pivots_used < latest.policy.max_pivots
+
+    def decided(reply: Reply, by: str = BUILT_IN) -> Decided:
+        return Decided(latest.rule, reply.decision, reply.plan, by, in_gap, latest.number)
+
+    payload = latest.reengagement
     if payload and payload.reply:
-        reply, by = payload.reply, ARCHITECT
-        if in_gap and spent and reply.decision is not Decision.ESCALATE:
-            reply, by = _escalate(trail, f"and has had its {counted(pivots, 'pivot')}"), BUILT_IN
-    elif earlier and earlier[-1].by == BUILT_IN and _has_had_its_chance(latest, trail):
-        reply, by = _escalate(trail, "and a pivot did not help"), BUILT_IN
-    elif payload and latest.scanner_gap_detected and latest.mode.counts:
-        may_pivot = can_adapt and not spent and not pivots
-        reply, by = (may_pivot and _pivot(trail)) or _escalate(trail), BUILT_IN
-    else:
+        wants_to_go_on = payload.reply.decision is not Decision.ESCALATE
+        if in_gap and wants_to_go_on and not has_pivots_left:
+            return decided(_escalate(reverts, f"and has had its {counted(pivots_used, 'pivot')}"))
+        return decided(payload.reply, ARCHITECT)
+
+    if earlier and earlier[-1].by == BUILT_IN and _pivot_has_had_its_chance(latest, reverts):
+        return decided(_escalate(reverts, "and a pivot did not help"))
+
+    if not (payload and latest.scanner_gap_detected and latest.mode.counts):
         return None
-    return Decided(latest.rule, reply.decision, reply.plan, by, in_gap, latest.number)
+    if can_adapt and pivots_used == 0 and has_pivots_left:
+        plan = _plan_for_unaddressed_findings(attempts)
+        if plan:
+            return decided(Reply(Decision.PIVOT, plan))
+    return decided(_escalate(reverts))
 
 
-def _has_had_its_chance(latest: Attempt, trail: Attempts) -> bool:
-    this_run = (attempt for attempt in streak.since_accept(trail) if attempt.run == latest.run)
-    from_gap = list(dropwhile(lambda attempt: not attempt.scanner_gap_detected, this_run))
-    return latest.mode.counts or len(from_gap) > _TRIES_AFTER_GAP
+def _count_pivots(decisions: Sequence[Decided]) -> int:
+    # In a gap CONTINUE buys another attempt just as PIVOT does, so it draws on the same allowance.
+    return sum(decided.in_gap and decided.decision is not Decision.ESCALATE for decided in decisions)
 
 
-def _escalate(trail: Attempts, more: str = "") -> Reply:
-    # A health failure since the gap has ended the streak, and so cannot be asked for its size.
-    streaks = (attempt.streak for attempt in streak.since_accept(trail))
-    most = max(measured.distinct_approaches for measured in streaks if measured)
+def _pivot_has_had_its_chance(latest: Attempt, reverts: Attempts) -> bool:
+    if latest.mode.counts:
+        return True
+    this_run = [attempt for attempt in reverts if attempt.run == latest.run]
+    for index, attempt in enumerate(this_run):
+        if attempt.scanner_gap_detected:
+            after_gap = this_run[index + 1 :]
+            return len(after_gap) >= _ATTEMPTS_AFTER_GAP
+    return False
+
+
+def _escalate(reverts: Attempts, more: str = "") -> Reply:
+    # A health failure since the gap has ended the streak, so take the streak at its longest.
+    most = max(attempt.streak.distinct_approaches for attempt in reverts if attempt.streak)
     distinct = counted(most, "distinct approach", "distinct approaches")
     return Reply(Decision.ESCALATE, f"it is in a scanner gap after {distinct} {more}".strip())
 
 
-def _pivot(trail: Attempts) -> Reply | None:
-    """A plan, if the explanation names something that no attempt has addressed."""
-    explanation, attempts = streak.latest_explanation(trail), streak.since_accept(trail)
-    findings = [finding for finding in explanation.findings if finding.option == 0] if explanation else []
-    steps = [
-        f"In {finding.place}, the scanner wants {finding.wanted}."
-        for finding in findings
-        if _asks_for(finding) and not any(_addresses(attempt, finding) for attempt in attempts)
-    ]
-    return Reply(Decision.PIVOT, " ".join(dict.fromkeys(steps))) if steps else None
+def _plan_for_unaddressed_findings(attempts: Attempts) -> str:
+    """Empty if the explanation names nothing that the attempts have left out."""
+    explanation = streak.latest_explanation(attempts)
+    if explanation is None:
+        return ""
+    judged = [attempt for attempt in streak.since_accept(attempts) if attempt.mode.was_judged]
+    steps = []
+    for finding in explanation.findings:
+        is_nearest_way = finding.option == 0
+        if is_nearest_way and _is_unaddressed(finding, judged):
+            steps.append(f"In {finding.place}, the scanner wants {finding.wanted}.")
+    return " ".join(dict.fromkeys(steps))
 
 
-def _asks_for(finding: Finding) -> list[str]:
-    """What a script would have to mention to mend a finding. Empty if the finding is too vague to tell."""
+def _is_unaddressed(finding: Finding, attempts: Attempts) -> bool:
+    """Whether no fix has spelt out both the finding's place and what it wants there."""
     place = finding.path or finding.name
-    return [place, *filter(None, [finding.example or finding.value])] if place else []
-
-
-def _addresses(attempt: Attempt, finding: Finding) -> bool:
-    return attempt.mode.was_judged and all(mentions(attempt, text) for text in _asks_for(finding))
+    if not place:
+        return False  # Too vague to tell, or to make a plan of.
+    wanted = finding.example or finding.value
+    for attempt in attempts:
+        if mentions(attempt, place) and (not wanted or mentions(attempt, wanted)):
+            return False
+    return True

@@ -1,4 +1,4 @@
-"""What is known about one attempt: health, the rule's result and the journal."""
+"""The parts of an attempt's evidence: health, the rule's result and the journal."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -52,6 +52,10 @@ class Check(Struct, frozen=True):
     seconds: float | None = None
     required: bool = True
 
+    @property
+    def summary(self) -> str:
+        return f"{self.name}: {self.detail}"
+
 
 class Health(Struct, frozen=True):
     """The AND of every health source."""
@@ -65,7 +69,9 @@ class Health(Struct, frozen=True):
         deciding = [check.ok for check in checks if check.required]
         if not deciding:
             return cls(HealthStatus.UNCHECKED, checks)
-        return cls(HealthStatus.OK if all(deciding) else HealthStatus.FAILED, checks)
+        if all(deciding):
+            return cls(HealthStatus.OK, checks)
+        return cls(HealthStatus.FAILED, checks)
 
     @property
     def failed(self) -> bool:

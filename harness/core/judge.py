@@ -1,108 +1,125 @@
-"""From evidence to an evaluation: first the verdict alone, then its place in the history."""
+"""An attempt's verdict, and then its place among the rule's earlier attempts.
 
-from collections.abc import Iterator
+The verdict needs no history, which is why no trouble with the history can change it.
+"""
 
-from msgspec.structs import asdict, replace
+from enum import Enum, auto
 
-from harness.core import payload, streak
-from harness.core.attempt import Attempt, AttemptId, Attempts, Evidence
-from harness.core.evidence import HealthStatus, Notice
-from harness.core.policy import Policy
+from msgspec.structs import replace
+
+from harness.core import payload, streak, verdict
+from harness.core.attempt import Attempt, AttemptId, Attempts, Fix, signals_of
+from harness.core.evidence import Health, HealthStatus, Journal, Notice, Scan
+from harness.core.fix import Approach
 from harness.core.text import clip, counted, listed, one_line
-from harness.core.verdict import Mode, decide
+from harness.core.verdict import Mode
+
+_FAILURE_LIMIT = 200
 
 
-def judge(evidence: Evidence, policy: Policy) -> Attempt:
-    """The verdict. It needs no history, which is why no trouble with the history can change it."""
-    mode = decide(evidence.signals)
-    return _evaluation(mode, _reason(mode, evidence), evidence, policy)
+class Difference(Enum):
+    """What sets two attempts apart that might have been one."""
+
+    RESULTS = auto()
+    FIX = auto()
 
 
-def unjudged(mode: Mode, reason: str, evidence: Evidence, policy: Policy) -> Attempt:
+def judge(health: Health, scan: Scan, fix: Fix, journal: Journal) -> tuple[Mode, str]:
+    """The mode, which gives the verdict, and the reason in a sentence."""
+    mode = verdict.decide(signals_of(health, scan, fix, journal))
+    return mode, _reason(mode, health, scan, fix, journal)
+
+
+def unjudged(attempt: Attempt, mode: Mode, reason: str) -> Attempt:
     """An attempt that was refused or interrupted. Nothing was checked, and that needs no warning."""
-    return _evaluation(mode, reason, replace(evidence, warnings=()), policy)
-
-
-def _evaluation(mode: Mode, reason: str, evidence: Evidence, policy: Policy) -> Attempt:
-    return Attempt(**asdict(evidence), verdict=mode.verdict, mode=mode, reason=reason, policy=policy)
+    return replace(attempt, verdict=mode.verdict, mode=mode, reason=reason, warnings=())
 
 
 def place(
-    evaluation: Attempt, attempt: AttemptId, earlier: Attempts, payload_id: str, adviser: payload.Adviser
+    attempt: Attempt, attempt_id: AttemptId, earlier: Attempts, payload_id: str, adviser: payload.Adviser
 ) -> Attempt:
     """Add what follows from the rule's earlier attempts: repeats, the streak, the gap and the payload."""
-    policy, approach = evaluation.policy, evaluation.approach
-    if approach and (same := streak.with_approach(approach.fingerprint, streak.since_accept(earlier))):
-        approach = replace(approach, repeat_of=same[0].number)
-    placed = replace(
-        evaluation,
-        attempt=attempt,
-        approach=approach,
-        warnings=(*evaluation.warnings, *_history_warnings(evaluation, earlier)),
-    )
-    measured = streak.measure(streak.members([*earlier, placed]))
-    placed = replace(
-        placed, streak=measured, scanner_gap_detected=measured.distinct_approaches >= policy.gap_threshold
-    )
-    trail = [*earlier, placed]
-    trigger = payload.trigger_for(trail, policy)
-    return replace(
-        placed, reengagement=trigger and payload.build(payload_id, trail, trigger, policy, adviser)
-    )
+    policy = attempt.policy
+    attempt = warned(attempt, *_history_warnings(attempt, earlier))
+    attempt = replace(attempt, attempt=attempt_id, approach=_with_repeat(attempt.approach, earlier))
+
+    measured = streak.measure(streak.members([*earlier, attempt]))
+    in_gap = measured.distinct_approaches >= policy.gap_threshold
+    attempt = replace(attempt, streak=measured, scanner_gap_detected=in_gap)
+
+    attempts = [*earlier, attempt]
+    trigger = payload.trigger_for(attempts, policy)
+    if trigger is None:
+        return replace(attempt, reengagement=None)
+    return replace(attempt, reengagement=payload.build(payload_id, attempts, trigger, policy, adviser))
 
 
-def conflict(stored: Attempt, repeat: Attempt) -> str | None:
-    """What sets a call apart from the stored attempt whose id it bears."""
-    if stored.scan.digest != repeat.scan.digest:
-        return "other results"
-    return "another fix" if _fix_text(stored) != _fix_text(repeat) else None
+def difference(one: Attempt, other: Attempt) -> Difference | None:
+    if one.scan.digest != other.scan.digest:
+        return Difference.RESULTS
+    if _fix_identity(one) != _fix_identity(other):
+        return Difference.FIX
+    return None
 
 
-def warned(evaluation: Attempt, *notices: Notice) -> Attempt:
-    return replace(evaluation, warnings=(*evaluation.warnings, *notices))
+def warned(attempt: Attempt, *notices: Notice) -> Attempt:
+    return replace(attempt, warnings=(*attempt.warnings, *notices))
 
 
-def _fix_text(attempt: Attempt) -> str | None:
+def _with_repeat(approach: Approach | None, earlier: Attempts) -> Approach | None:
+    if approach is None:
+        return None
+    same = streak.with_approach(approach.fingerprint, streak.since_accept(earlier))
+    if not same:
+        return approach
+    return replace(approach, repeat_of=same[0].number)
+
+
+def _fix_identity(attempt: Attempt) -> str | None:
     if attempt.fix.script is not None:
         return attempt.fix.script.strip()
-    return attempt.approach.fingerprint if attempt.fix.label and attempt.approach else None
+    if attempt.fix.label and attempt.approach:
+        return attempt.approach.fingerprint
+    return None
 
 
-def _history_warnings(evaluation: Attempt, earlier: Attempts) -> Iterator[Notice]:
-    if host := streak.other_host(streak.members(earlier), evaluation):
-        yield Notice(
-            "target_changed",
-            f"these results are from {evaluation.scan.host} and the streak was on {host}, so a new streak "
-            "starts; name each host with --target",
+def _history_warnings(attempt: Attempt, earlier: Attempts) -> list[Notice]:
+    warnings = []
+    streak_host = streak.other_host(streak.members(earlier), attempt)
+    if streak_host:
+        message = (
+            f"these results are from {attempt.scan.host} and the streak was on {streak_host}, so a new "
+            "streak starts; name each host with --target"
         )
-    for attempt in earlier:
-        if evaluation.scan.digest and conflict(attempt, evaluation) == "another fix":
-            yield Notice(
-                "stale_results",
-                f"attempt {attempt.number} came with this same results file and a different fix; "
-                "scan again after each fix, to a new path",
-            )
-            break
+        warnings.append(Notice("target_changed", message))
+    # oscap leaves an old results file in place when it fails to start, so one file with two fixes is stale.
+    stale = [other for other in earlier if difference(other, attempt) is Difference.FIX]
+    if stale and attempt.scan.digest:
+        message = (
+            f"attempt {stale[0].number} came with this same results file and a different fix; "
+            "scan again after each fix, to a new path"
+        )
+        warnings.append(Notice("stale_results", message))
+    return warnings
 
 
-def _reason(mode: Mode, evidence: Evidence) -> str:
-    noise = counted(evidence.journal.noise_count, "journal entry", "journal entries")
-    healthy = "The host is healthy" if evidence.health.status is HealthStatus.OK else "Health was not checked"
+def _reason(mode: Mode, health: Health, scan: Scan, fix: Fix, journal: Journal) -> str:
+    noise = counted(journal.noise_count, "journal entry", "journal entries")
+    healthy = "The host is healthy" if health.status is HealthStatus.OK else "Health was not checked"
     match mode:
         case Mode.HEALTH_FAILURE:
-            failures = [
-                clip(one_line(f"{check.name}: {check.detail}"), 200) for check in evidence.health.failures
-            ]
+            failures = [clip(one_line(check.summary), _FAILURE_LIMIT) for check in health.failures]
             return f"The host is not healthy ({listed(failures, most=2)})."
+        case Mode.PASSED if journal.noise_count:
+            return f"{healthy} and the rule passes, so the noise in {noise} is only recorded."
         case Mode.PASSED:
-            aside = f", so the noise in {noise} is only recorded" if evidence.journal.noise_count else ""
-            return f"{healthy} and the rule passes{aside}."
-        case Mode.INCONCLUSIVE if evidence.scan.result is None:
+            return f"{healthy} and the rule passes."
+        case Mode.INCONCLUSIVE if scan.result is None:
             return "The scan after the fix gave no result."
         case Mode.INCONCLUSIVE:
-            return f"The scanner's result is {evidence.scan.result}, which does not show that the fix worked."
+            return f"The scanner's result is {scan.result}, which does not show that the fix worked."
         case Mode.FIX_FAILED:
-            return f"The fix exited {evidence.fix.exit_code} and the rule still fails."
+            return f"The fix exited {fix.exit_code} and the rule still fails."
         case Mode.JOURNAL_ERRORS:
             return f"{healthy}, but the rule still fails and there is noise in {noise}."
         case _:

@@ -8,18 +8,25 @@ from harness.errors import HarnessError, RuleNotFound
 
 _FULL_ID = re.compile(r"xccdf_[^_]+_rule_(.+)", re.DOTALL)
 _DISA_ID = re.compile(r"(SV-\d+)(?:r\d+)?(?:_rule)?", re.IGNORECASE)
+_CHOICES_SHOWN = 6
+_SUGGESTIONS = 3
+_LONGEST_NAME = 200  # difflib takes quadratic time.
 
 
 def short_name(rule: str) -> str:
     """A rule id without its `xccdf_<namespace>_rule_` prefix."""
     full = _FULL_ID.fullmatch(rule)
-    return full[1] if full else rule
+    if full:
+        return full[1]
+    return rule
 
 
 def key_of(name: str) -> str:
     """The spelling under which names are compared: no case, and none of DISA's `r…` revision."""
     disa = _DISA_ID.fullmatch(short_name(name))
-    return (disa[1] if disa else name).casefold()
+    if disa:
+        return disa[1].casefold()
+    return name.casefold()
 
 
 def keys_of(rule: str, aliases: Iterable[str] = ()) -> set[str]:
@@ -38,27 +45,33 @@ def resolve(name: str, rules: Mapping[str, Iterable[str]], where: str) -> str:
         return name
     key = key_of(name)
     # A rule's own name outranks an id that another rule merely cites.
-    fitting = [rule for rule in rules if key in keys_of(rule)] or [
-        rule for rule, aliases in rules.items() if key in map(key_of, aliases)
-    ]
+    fitting = [rule for rule in rules if key in keys_of(rule)]
+    if not fitting:
+        fitting = [rule for rule, aliases in rules.items() if key in keys_of(rule, aliases)]
+    if not fitting:
+        raise RuleNotFound(f"no rule {name} in {where}{suggestions(name, rules)}")
     if len(fitting) == 1:
         return fitting[0]
-    if fitting:
-        shorts = [short_name(rule) for rule in fitting]
-        listed = ", ".join((shorts if len(set(shorts)) == len(shorts) else fitting)[:6])
-        raise HarnessError(
-            "rule_ambiguous", f"{name} names {len(fitting)} rules in {where}; pick one: {listed}"
-        )
-    raise RuleNotFound(f"no rule {name} in {where}{suggestions(name, rules)}")
+
+    choices = [short_name(rule) for rule in fitting]
+    if len(set(choices)) < len(choices):  # Only their full ids tell them apart.
+        choices = fitting
+    shown = ", ".join(choices[:_CHOICES_SHOWN])
+    raise HarnessError("rule_ambiguous", f"{name} names {len(fitting)} rules in {where}; pick one: {shown}")
 
 
 def suggestions(name: str, rules: Mapping[str, Iterable[str]]) -> str:
     """The end of a "no such rule" message: the closest names, if any is close."""
     import difflib
 
-    known = {
-        known.casefold(): known for rule, aliases in rules.items() for known in (short_name(rule), *aliases)
-    }
-    typed = short_name(name).casefold()[:200]
-    close = difflib.get_close_matches(typed, known, n=3) or [key for key in known if typed in key][:3]
-    return f"; closest: {', '.join(known[key] for key in close)}" if close else ""
+    spellings = {}
+    for rule, aliases in rules.items():
+        for spelling in (short_name(rule), *aliases):
+            spellings[spelling.casefold()] = spelling
+    typed = short_name(name).casefold()[:_LONGEST_NAME]
+    close = difflib.get_close_matches(typed, spellings, n=_SUGGESTIONS)
+    if not close:
+        close = [key for key in spellings if typed in key][:_SUGGESTIONS]
+    if not close:
+        return ""
+    return f"; closest: {', '.join(spellings[key] for key in close)}"

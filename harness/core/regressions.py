@@ -32,36 +32,44 @@ class Regressions(Struct, frozen=True):
         return [Check(CHECK, ok=False, detail=detail, required=policy.on_regression == "revert")]
 
     def notices(self, policy: Policy) -> list[Notice]:
-        kinds = (
-            (
-                "regressions",
-                self.broken if policy.on_regression == "warn" else (),
-                "passed before and now failing",
-            ),
-            ("regressions_unchecked", self.unchecked, "passed before and not scanned again"),
-            ("no_longer_checked", self.undecided, "passed before and now neither passing nor failing"),
-            ("newly_applicable", self.newly_applicable, "not applicable before and now failing"),
-        )
-        return [Notice(code, _describe(rules, what)) for code, rules, what in kinds if rules]
+        notices = []
+        if self.broken and policy.on_regression == "warn":
+            notices.append(Notice("regressions", _describe(self.broken, "passed before and now failing")))
+        if self.unchecked:
+            what = "passed before and not scanned again"
+            notices.append(Notice("regressions_unchecked", _describe(self.unchecked, what)))
+        if self.undecided:
+            what = "passed before and now neither passing nor failing"
+            notices.append(Notice("no_longer_checked", _describe(self.undecided, what)))
+        if self.newly_applicable:
+            what = "not applicable before and now failing"
+            notices.append(Notice("newly_applicable", _describe(self.newly_applicable, what)))
+        return notices
 
 
-def compare(before: Mapping[str, Result], after: Mapping[str, Result], rule: str) -> Regressions:
-    """Compare two scans, leaving out `rule`, which the fix was for."""
-    latest = {key_of(id_): result for id_, result in after.items()}
-    pairs = [
-        (id_, was, latest.get(key_of(id_), Result.NOT_SELECTED))
-        for id_, was in before.items()
-        if key_of(id_) != key_of(rule)
-    ]
-    lost = [(id_, now) for id_, was, now in pairs if was.passing and not now.passing]
-    return Regressions(
-        broken=tuple(id_ for id_, now in lost if now.failing),
-        unchecked=tuple(id_ for id_, now in lost if now is Result.NOT_SELECTED),
-        undecided=tuple(id_ for id_, now in lost if not now.failing and now is not Result.NOT_SELECTED),
-        newly_applicable=tuple(
-            id_ for id_, was, now in pairs if was is Result.NOT_APPLICABLE and now.failing
-        ),
-    )
+def compare(before: Mapping[str, Result], after: Mapping[str, Result], fixed_rule: str) -> Regressions:
+    """Compare two scans, leaving out the rule that the fix was for."""
+    # By key, since DISA's ids change from one release of the content to the next.
+    after_by_key = {key_of(rule): result for rule, result in after.items()}
+    broken = []
+    unchecked = []
+    undecided = []
+    newly_applicable = []
+    for rule, was in before.items():
+        if key_of(rule) == key_of(fixed_rule):
+            continue
+        now = after_by_key.get(key_of(rule), Result.NOT_SELECTED)
+        if was is Result.NOT_APPLICABLE and now.failing:
+            newly_applicable.append(rule)
+        if not was.passing or now.passing:
+            continue
+        if now.failing:
+            broken.append(rule)
+        elif now is Result.NOT_SELECTED:
+            unchecked.append(rule)
+        else:
+            undecided.append(rule)
+    return Regressions(tuple(broken), tuple(unchecked), tuple(undecided), tuple(newly_applicable))
 
 
 def _describe(rules: tuple[str, ...], what: str) -> str:

@@ -17,7 +17,9 @@ def one_line(text: str) -> str:
 
 def clip(text: str, limit: int) -> str:
     """At most `limit` characters, from the start."""
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    if len(text) <= limit:
+        return text
+    return text[: limit - 1] + "…"
 
 
 def clip_middle(text: str, limit: int) -> str:
@@ -29,10 +31,14 @@ def clip_middle(text: str, limit: int) -> str:
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:
     """`1 attempt`, `2 attempts`."""
-    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+    if count == 1:
+        return f"1 {singular}"
+    return f"{count:,} {plural or singular + 's'}"
 
 
 def listed(items: list[str], most: int = 5) -> str:
     """`a, b, c and 4 more`."""
-    rest = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + rest
+    shown = ", ".join(items[:most])
+    if len(items) > most:
+        return f"{shown} and {len(items) - most} more"
+    return shown

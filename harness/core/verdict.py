@@ -55,16 +55,22 @@ class Signals(Struct, frozen=True):
 
 Row = tuple[Mode, Callable[[Signals], bool]]
 
+# The order is the product. Health comes first, since no result is worth a broken host. The rule comes before
+# the journal, since a healthy host logs warnings too, and those must not cost a fix that works. The last
+# four rows all revert, and differ in what they show: only the last two count towards a scanner gap.
 TABLE: tuple[Row, ...] = (
-    (Mode.HEALTH_FAILURE, lambda seen: seen.health_failed),
-    (Mode.PASSED, lambda seen: seen.result is not None and seen.result.passing),
-    (Mode.INCONCLUSIVE, lambda seen: seen.result is not Result.FAIL),
-    (Mode.FIX_FAILED, lambda seen: seen.fix_failed),
-    (Mode.JOURNAL_ERRORS, lambda seen: seen.journal_noisy),
-    (Mode.SCANNER_REJECTED, lambda seen: True),
+    (Mode.HEALTH_FAILURE, lambda signals: signals.health_failed),
+    (Mode.PASSED, lambda signals: signals.result is not None and signals.result.passing),
+    (Mode.INCONCLUSIVE, lambda signals: signals.result is not Result.FAIL),
+    (Mode.FIX_FAILED, lambda signals: signals.fix_failed),
+    (Mode.JOURNAL_ERRORS, lambda signals: signals.journal_noisy),
+    (Mode.SCANNER_REJECTED, lambda signals: True),
 )
 
 
-def decide(seen: Signals, table: tuple[Row, ...] = TABLE) -> Mode:
+def decide(signals: Signals, table: tuple[Row, ...] = TABLE) -> Mode:
     """The first row that fits. Only a replay gives another table."""
-    return next(mode for mode, fits in table if fits(seen))
+    for mode, fits in table:
+        if fits(signals):
+            return mode
+    raise AssertionError("the last row of a table must fit anything")

@@ -4,23 +4,23 @@ import os
 import shutil
 from collections.abc import Generator, Iterator, Sequence
 
-from harness.config import Config
-from harness.config import workers as agent
 from harness.config.target import (
     CommandSnapshotSettings,
+    HealthSettings,
     LibvirtSettings,
     QmpSettings,
     ScanSettings,
     SnapshotSettings,
     TargetSettings,
 )
+from harness.config.workers import ArchitectSettings, ScriptsSettings, WorkerSettings
 from harness.core.text import counted, listed
-from harness.doctor.finding import Finding, failed, ok, warning
-from harness.errors import HarnessError
+from harness.doctor.checkup import Checkup, failed, ok, warning
+from harness.errors import CheckpointFailed, HarnessError
 from harness.scap.outline import Outline, read_outline
 from harness.scap.slicing import DataStream
 from harness.store.database import Database
-from harness.target.checkpoints import open_snapshots
+from harness.target.checkpoints import open_checkpoints
 
 _SNAPSHOT_ADVICE = {
     QmpSettings: "start the VM with `-qmp unix:PATH,server=on,wait=off`, and give that PATH as `socket`",
@@ -29,12 +29,12 @@ _SNAPSHOT_ADVICE = {
 }
 
 
-def tools(config: Config, targets: Sequence[TargetSettings]) -> Iterator[Finding]:
+def tools(targets: Sequence[TargetSettings], health: HealthSettings) -> Iterator[Checkup]:
     packages = {"ssh": "openssh-client"}
     for target in targets:
         if isinstance(target.snapshots, LibvirtSettings):
             packages["virsh"] = "libvirt-clients"
-        checks = (target.health or config.health).check
+        checks = (target.health or health).check
         if any(check.url and check.required and check.on == "local" for check in checks):
             packages["curl"] = "curl"
     missing = [program for program in packages if not shutil.which(program)]
@@ -44,14 +44,19 @@ def tools(config: Config, targets: Sequence[TargetSettings]) -> Iterator[Finding
         yield ok("tools", ", ".join(packages))
 
 
-def agents(config: Config) -> Iterator[Finding]:
+def workers(ladder: Sequence[WorkerSettings], architect: ArchitectSettings) -> list[Checkup]:
     """No worker or architect is called, since that may cost money."""
-    faults = [fault for worker in config.worker for fault in _faults_of(worker.label, worker)]
-    faults += _faults_of("the architect", config.architect)
-    yield from faults or [ok("workers", ", ".join(worker.label for worker in config.worker) or "none")]
+    faults: list[Checkup] = []
+    for worker in ladder:
+        faults += _faults_of(worker.label, worker)
+    faults += _faults_of("the architect", architect)
+    if faults:
+        return faults
+    labels = [worker.label for worker in ladder]
+    return [ok("workers", ", ".join(labels) or "none")]
 
 
-def history(database: Database) -> Finding:
+def history(database: Database) -> Checkup:
     try:
         with database.read() as stored:
             runs = len(stored.runs.ids())
@@ -64,7 +69,7 @@ def history(database: Database) -> Finding:
     return ok("history", f"{database.name}, {counted(runs, 'run')}")
 
 
-def content(scan: ScanSettings) -> Generator[Finding, None, Outline | None]:
+def content(scan: ScanSettings) -> Generator[Checkup, None, Outline | None]:
     """Returns the content's outline if it is fit to scan with."""
     if scan.content is None:
         yield failed("content", "there is none to scan with", "set `content` in [scan] to a data stream")
@@ -74,25 +79,34 @@ def content(scan: ScanSettings) -> Generator[Finding, None, Outline | None]:
     except HarnessError as error:
         yield failed("content", error.message, "correct the paths in [scan]; they are on this machine")
         return None
-    outline = read_outline(*filter(None, (stream.whole.content, stream.whole.tailoring)))
+    documents = [stream.whole.content]
+    if stream.whole.tailoring:
+        documents.append(stream.whole.tailoring)
+    outline = read_outline(*documents)
     yield ok("content", f"{scan.content}, {counted(len(stream.rule_ids()), 'rule')}")
-    names = listed([id_.rpartition("_profile_")[2] for id_ in outline.profiles], most=30)
-    mend = f"set `profile` in [scan] to one of: {names}" if names else "remove `profile` from [scan]"
+
     if scan.profile is None:
         if outline.profiles:
-            yield warning("profile", "none is set, and most content selects no rule by default", mend)
+            detail = "none is set, and most content selects no rule by default"
+            yield warning("profile", detail, _profile_advice(outline))
         return outline
     fitting = outline.profiles_named(scan.profile)
     if len(fitting) != 1:
-        yield failed(
-            "profile", f"{scan.profile} names {counted(len(fitting), 'profile')} of the content", mend
-        )
+        detail = f"{scan.profile} names {counted(len(fitting), 'profile')} of the content"
+        yield failed("profile", detail, _profile_advice(outline))
         return None
     yield ok("profile", fitting[0])
     return outline
 
 
-def snapshots(settings: SnapshotSettings | None) -> Finding:
+def _profile_advice(outline: Outline) -> str:
+    names = listed([id_.rpartition("_profile_")[2] for id_ in outline.profiles], most=30)
+    if not names:
+        return "remove `profile` from [scan]"
+    return f"set `profile` in [scan] to one of: {names}"
+
+
+def snapshots(settings: SnapshotSettings | None) -> Checkup:
     """They are only listed. It is the run that proves a revert, before its first fix."""
     if settings is None:
         return failed(
@@ -103,8 +117,8 @@ def snapshots(settings: SnapshotSettings | None) -> Finding:
             if not isinstance(command, str) and not shutil.which(command[0]):
                 return failed("snapshots", f"there is no program {command[0]}", "correct [target.snapshots]")
     try:
-        names = open_snapshots(settings).names()
-    except HarnessError as error:
+        names = open_checkpoints(settings).names()
+    except CheckpointFailed as error:
         return failed("snapshots", error.message, _SNAPSHOT_ADVICE[type(settings)])
     if names is None:
         return warning(
@@ -113,11 +127,12 @@ def snapshots(settings: SnapshotSettings | None) -> Finding:
     return ok("snapshots", f"the VM has {counted(len(names), 'snapshot')}")
 
 
-def _faults_of(name: str, settings: agent.WorkerSettings | agent.ArchitectSettings) -> Iterator[Finding]:
+def _faults_of(name: str, settings: WorkerSettings | ArchitectSettings) -> Iterator[Checkup]:
     """A run starts without a worker's program or token, and pauses each rule that needs that worker."""
-    if isinstance(settings, agent.ScriptsSettings) and not settings.folder.is_dir():
+    if isinstance(settings, ScriptsSettings) and not settings.folder.is_dir():
         yield failed("workers", f"{name} has no folder {settings.folder}", "create it, or correct `folder`")
-    command, variable = getattr(settings, "command", None), getattr(settings, "token_env", None)
+    command = getattr(settings, "command", None)
+    variable = getattr(settings, "token_env", None)
     if command and not shutil.which(command[0]):
         yield warning("workers", f"{name} has no program {command[0]}", "install it, or correct `command`")
     if variable and not os.environ.get(variable):

@@ -1,117 +1,128 @@
 """The checks on the target itself."""
 
-import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from harness.config import Config
-from harness.config.target import TargetSettings
+from harness.config.target import HealthSettings, ScanSettings, TargetSettings
 from harness.core.evidence import Check, Result
-from harness.doctor.finding import Finding, Status, failed, ok, skipped, warning
-from harness.errors import HarnessError
-from harness.loop.keeper import token_prefix
+from harness.doctor.checkup import Checkup, CheckupStatus, failed, ok, skipped, warning
+from harness.errors import HarnessError, ScanCutShort, TargetFailed
+from harness.loop.checkpoints import token_prefix
 from harness.scap.outline import Outline
-from harness.scap.results import read_results
-from harness.target.files import TOKEN_PATH
+from harness.target.connections import Connection
 from harness.target.host import Host
+from harness.target.scanner import Scanner
+from harness.target.target import open_target
+from harness.target.token import TOKEN_PATH
 
 _PROGRAMS = ("bash", "tar", "find", "sha256sum", "dd", "mktemp")
-_MISSING = 'for program; do command -v "$program" >/dev/null || echo "$program"; done'
-_TRIAL_RULES = 3
-_TRIAL_SECONDS = 120.0
+_SAMPLE_RULES = 3
+_SAMPLE_SECONDS = 120.0
 
 
 def examine(
-    config: Config, target: TargetSettings, outline: Outline | None, open_run: str | None
-) -> Iterator[Finding]:
-    """`outline` is None if the content is not fit to scan with. `open_run` is one that awaits resuming."""
-    scan = target.scan or config.scan
-    scan = replace(scan, timeout=min(scan.timeout, _TRIAL_SECONDS))
-    with Host(replace(target, scan=scan), config.health, scan) as host:
-        checks = host.check_health(None)
-        access, own = checks[:2], checks[2:]
-        yield from (_access(check, target) for check in access)
-        if not all(check.ok for check in access):
+    settings: TargetSettings,
+    health: HealthSettings,
+    scan: ScanSettings,
+    outline: Outline | None,
+    unfinished_run: str | None,
+) -> Iterator[Checkup]:
+    """`outline` is None if the content is not fit to scan with."""
+    scan = settings.scan or scan
+    scan = replace(scan, timeout=min(scan.timeout, _SAMPLE_SECONDS))
+    with open_target(replace(settings, scan=scan), health, scan) as target:
+        # `login` and `sudo` come first, and no check follows one of them that failed.
+        checks = target.host.check_health(None)
+        yield _login(checks[0], target.host.connection)
+        if checks[0].ok:
+            yield _sudo(checks[1], uses_sudo=settings.sudo)
+        if not (checks[0].ok and checks[1].ok):
             yield skipped("host", "health, programs and oscap need login and sudo")
             return
-        yield from _health(own)
-        yield from _programs(host)
-        yield from _claim(host, open_run)
-        yield (scanner := _scanner(host, scan.oscap))
-        if outline and outline.unconditional and scanner.status is Status.OK:
-            yield _trial(host, outline.unconditional[:_TRIAL_RULES])
+        yield from _health(checks[2:])
+        yield _programs(target.host)
+        yield from _other_runs(target.host, unfinished_run)
+        oscap = _oscap(target.scanner, scan.oscap)
+        yield oscap
+        if outline and outline.unconditional and oscap.status is CheckupStatus.OK:
+            yield _sample_scan(target.scanner, outline.unconditional[:_SAMPLE_RULES])
         else:
             yield skipped("scan", "it needs oscap, and content with a rule that applies to any such host")
 
 
-def _access(check: Check, target: TargetSettings) -> Finding:
+def _login(check: Check, connection: Connection) -> Checkup:
     if check.ok:
-        return ok(check.name, str(target.host) if check.name == "login" else "commands run as root")
-    if check.name == "sudo":
-        mend = (
-            "give the user sudo with NOPASSWD" if target.sudo else "log in as root, or remove `sudo = false`"
-        )
-        return failed("sudo", check.detail, mend)
-    flags = (("-F", target.ssh_config), ("-l", target.user), ("-p", target.port))
-    words = [word for flag, value in flags if value for word in (flag, str(value))]
-    command = shlex.join(["ssh", *words, str(target.host), "true"])
-    return failed("login", check.detail, f"make `{command}` work without a question")
+        return ok("login", connection.name)
+    return failed("login", check.detail, f"make `{connection.by_hand(['true'])}` work without a question")
 
 
-def _health(checks: list[Check]) -> Iterator[Finding]:
+def _sudo(check: Check, *, uses_sudo: bool) -> Checkup:
+    if check.ok:
+        return ok("sudo", "commands run as root")
+    if uses_sudo:
+        return failed("sudo", check.detail, "give the user sudo with NOPASSWD")
+    return failed("sudo", check.detail, "log in as root, or remove `sudo = false`")
+
+
+def _health(checks: Sequence[Check]) -> Iterator[Checkup]:
     if not checks:
         mend = "add a [[health.check]], or a fix that breaks your application may be accepted"
         yield warning("health", "only the built-in checks are set", mend)
+    mend = "mend the host, or this [[health.check]]"
     for check in checks:
         if check.ok:
             yield ok("health", check.name)
+        elif check.required:
+            yield failed("health", check.summary, mend)
         else:
-            report = failed if check.required else warning
-            yield report("health", f"{check.name}: {check.detail}", "mend the host, or this [[health.check]]")
+            yield warning("health", check.summary, mend)
 
 
-def _programs(host: Host) -> Iterator[Finding]:
-    looked = host.ssh.shell(_MISSING, *_PROGRAMS, "journalctl")
-    missing = looked.text.split()
-    if not looked.ok:
-        yield failed("programs", f"the search for them {looked.complaint}", "try again")
-    elif needed := [program for program in _PROGRAMS if program in missing]:
-        yield failed("programs", f"the host lacks {', '.join(needed)}", "install them there")
-    elif missing:
-        yield warning("programs", "the host has no journalctl", "expect no journal in any verdict")
-    else:
-        yield ok("programs", "the host has all that a run uses")
+def _programs(host: Host) -> Checkup:
+    search = host.look_for_programs([*_PROGRAMS, "journalctl"])
+    if not search.ok:
+        return failed("programs", f"the search for them {search.complaint}", "try again")
+    missing = search.text.split()
+    needed = [program for program in _PROGRAMS if program in missing]
+    if needed:
+        return failed("programs", f"the host lacks {', '.join(needed)}", "install them there")
+    if missing:
+        return warning("programs", "the host has no journalctl", "expect no journal in any verdict")
+    return ok("programs", "the host has all that a run uses")
 
 
-def _claim(host: Host, open_run: str | None) -> Iterator[Finding]:
+def _other_runs(host: Host, unfinished_run: str | None) -> Iterator[Checkup]:
     try:
         token = host.read_token()
-    except HarnessError as error:
+    except TargetFailed as error:
         yield failed("run", error.message)
         return
-    if token and not (open_run and token.startswith(token_prefix(open_run))):
-        mend = f"resume that run with its own --db, or check the host yourself and delete {TOKEN_PATH} on it"
-        yield failed("run", "the host is in the middle of a run that this history does not have open", mend)
+    if token is None:
+        return
+    if unfinished_run and token.startswith(token_prefix(unfinished_run)):
+        return
+    mend = f"resume that run with its own --db, or check the host yourself and delete {TOKEN_PATH} on it"
+    yield failed("run", "the host is in the middle of a run that this history does not have open", mend)
 
 
-def _scanner(host: Host, oscap: str) -> Finding:
-    asked = host.ssh.shell('"$1" --version', oscap)
-    if not asked.ok:
+def _oscap(scanner: Scanner, oscap: str) -> Checkup:
+    version = scanner.ask_version()
+    if not version.ok:
         mend = "install openscap-scanner on the host, or give its path as `oscap` in [scan]"
-        return failed("oscap", f"{oscap} {asked.complaint}", mend)
-    return ok("oscap", asked.text.partition("\n")[0])
+        return failed("oscap", f"{oscap} {version.complaint}", mend)
+    return ok("oscap", version.text.partition("\n")[0])
 
 
-def _trial(host: Host, rules: tuple[str, ...]) -> Finding:
+def _sample_scan(scanner: Scanner, rules: Sequence[str]) -> Checkup:
     """These rules have no condition of their own. If none applies, the benchmark as a whole does not."""
     try:
-        outcomes = read_results(host.scan(rules)).outcomes
+        results = scanner.scan(rules).outcomes
+    except ScanCutShort as error:
+        return warning("scan", error.message, "try the whole profile, with `harness run --dry-run`")
     except HarnessError as error:
-        if error.code == "scan_cut_short":
-            return warning("scan", error.message, "try the whole profile, with `harness run --dry-run`")
         return failed("scan", error.message, "use content that the host's version of oscap can read")
-    if all(outcomes.get(rule) is Result.NOT_APPLICABLE for rule in rules):
+    if all(results.get(rule) is Result.NOT_APPLICABLE for rule in rules):
         mend = "set `content` in [scan] to the data stream for the host's system and version"
         return failed("scan", "the content does not apply to this host", mend)
     return ok("scan", "the content applies to this host")

@@ -1,8 +1,8 @@
 """`evaluate`, for the command and for Python alike."""
 
-import math
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal
 
@@ -11,20 +11,22 @@ from harness.config import DEFAULT_TARGET, Config, Location
 from harness.config.target import TargetSettings
 from harness.core import judge
 from harness.core.attempt import Attempt, Fix
-from harness.core.evidence import Health, HealthStatus, Notice
+from harness.core.evidence import HealthStatus, Notice
 from harness.core.text import inert
 from harness.errors import HarnessError
-from harness.evaluator import sources
-from harness.evaluator.evidence import Seen, evidence_of
-from harness.evaluator.record import deliver, record
+from harness.evaluator import arguments, given
+from harness.evaluator.delivery import deliver
+from harness.evaluator.evaluate import judge_attempt
+from harness.evaluator.evidence import Evidence
+from harness.evaluator.record import record
 from harness.readers.script import read_script
 from harness.readers.source import Source
-from harness.scap.results import Results, read_results
+from harness.scap.results import read_results
 from harness.store.database import Database
 
 _REVERT_PATIENCE_SECONDS = 5.0
 """How long a health failure waits for a locked history: the host is broken meanwhile."""
-_YEAR_SECONDS = 366 * 24 * 3600
+_ASSUMED_FIX_SECONDS = 300.0
 
 
 def evaluate(
@@ -55,64 +57,63 @@ def evaluate(
     The arguments are the flags of `harness evaluate`. A file is a path, `-`, or its content as bytes.
     A failed fix is a verdict; HarnessError is raised for bad input, and never once health has failed.
     """
-    faults = _Faults()
-    settings = _settings(config, db, faults)
-    policy, machine = settings.decision_policy, TargetSettings(name=_given(target))
-    with faults.held():
-        machine = settings.target_named(_given(target))
-    commands = [health_cmd] if isinstance(health_cmd, str) else health_cmd
-    files = health_file if isinstance(health_file, list) else [] if health_file is None else [health_file]
-    seen = Seen(
-        target=inert(machine.name or DEFAULT_TARGET),
-        target_named=machine.name is not None,
-        rule=inert(rule.strip()),
-        checks=sources.given_checks(_health_word(health), files, commands, settings.health.timeout),
-        fix=Fix(label=_given(approach)),
-        worker=_given(worker),
+    called_at = time.monotonic()
+    errors = _InputErrors()
+    settings = _load(config, db, errors)
+    policy = settings.decision_policy
+    target_settings = TargetSettings(name=arguments.text(target))
+    with errors.held():
+        target_settings = settings.target_named(arguments.text(target))
+    rule = inert(rule.strip())
+
+    health_files = arguments.files(health_file)
+    checks = given.given_checks(
+        arguments.health_word(health), health_files, arguments.commands(health_cmd), settings.health.timeout
     )
-    if not (scan or faults.any or Health.of(seen.checks).failed):
-        seen = replace(
-            seen,
-            checks=[*seen.checks, *sources.configured_checks(machine.health or settings.health, machine)],
-        )
-    with faults.held():
-        _require_one_stdin(results, before, *files, journal, journal_before, fix)
-    with faults.held():
-        seen = replace(seen, duration=_seconds(duration))
-    with faults.held():
-        seen = replace(seen, fix=Fix(None if fix is None else read_script(fix), seen.fix.label))
-    with faults.held():
-        seen = replace(seen, fix=Fix(seen.fix.script, seen.fix.label, _exit_code(fix_exit)))
+    evidence = Evidence(checks=checks)
+    if not (scan or errors.any or evidence.health_failed):  # With --scan, the collector runs them.
+        configured = given.configured_checks(target_settings.health or settings.health, target_settings)
+        evidence = replace(evidence, checks=[*checks, *configured])
+
+    seconds = None
+    with errors.held():
+        arguments.require_one_stdin(results, before, *health_files, journal, journal_before, fix)
+    with errors.held():
+        seconds = arguments.seconds(duration)
+    described_fix = _read_fix(fix, approach, fix_exit, errors)
+
     # The earlier scan comes first, so that only one of the two is in memory at a time.
-    with faults.held():
-        seen = seen if before is None else _with_before(seen, read_results(before, host))
-    if scan and results is not None:
-        faults.add(HarnessError("usage", "give --scan or --results, not both"))
-    seen = _from_target(seen, settings, machine, faults) if scan else _from_file(seen, results, host, faults)
+    evidence = _with_before(evidence, before, host, errors)
+    if scan:
+        if results is not None:
+            errors.add(HarnessError("usage", "give --scan or --results, not both"))
+        fix_began = called_at - (seconds or _ASSUMED_FIX_SECONDS)
+        evidence = _with_collected(evidence, rule, fix_began, settings, target_settings, errors)
+    else:
+        evidence = _with_results(evidence, rule, results, host, errors)
     if journal is not None:
-        noise, warnings = sources.read_journal(journal, journal_before, policy)
-        seen = replace(seen, journal=noise, warnings=warnings)
+        noise, warnings = given.read_journal(journal, journal_before, policy)
+        evidence = replace(evidence, journal=noise, warnings=warnings)
 
-    evaluation = faults.settle(judge.judge(evidence_of(seen, policy), policy))
-    aliases = seen.aliases
-    del seen  # Free the scan, which is large, before a new history has Alembic loaded.
-    return _enter(evaluation, settings, aliases, _given(attempt_id), dry_run=dry_run)
+    attempt = judge_attempt(
+        evidence,
+        policy,
+        target=inert(target_settings.name or DEFAULT_TARGET),
+        target_named=target_settings.name is not None,
+        rule=rule,
+        fix=described_fix,
+        worker=arguments.text(worker),
+        duration=seconds,
+    )
+    attempt = errors.settle(attempt)
+    _require_health_evidence(attempt)
+    aliases = evidence.aliases
+    del evidence  # Free the scan, which is large, before a new history has Alembic loaded.
+    return _record_and_deliver(attempt, settings, aliases, arguments.text(attempt_id), dry_run=dry_run)
 
 
-def _enter(
-    evaluation: Attempt, settings: Config, aliases: Sequence[str], attempt_id: str | None, *, dry_run: bool
-) -> Attempt:
-    patience = _REVERT_PATIENCE_SECONDS if evaluation.health.failed else math.inf
-    with Database(settings.db, min(settings.history.timeout, patience)) as database:
-        evaluation = record(database, evaluation, aliases=aliases, attempt_id=attempt_id, dry_run=dry_run)
-        may_send = evaluation.recorded and not dry_run and not evaluation.health.failed
-        if may_send and settings.architect.configured:
-            evaluation = deliver(database, settings.architect, evaluation)
-    return evaluation
-
-
-class _Faults:
-    """Input errors, held back until health is known: a health failure outranks them all."""
+class _InputErrors:
+    """Held back until health is known: a health failure outranks them all, and must still say REVERT."""
 
     def __init__(self) -> None:
         self._errors: list[HarnessError] = []
@@ -131,86 +132,102 @@ class _Faults:
         except HarnessError as error:
             self.add(error)
 
-    def settle(self, evaluation: Attempt) -> Attempt:
+    def settle(self, attempt: Attempt) -> Attempt:
         """Raise the first error, or with failed health turn them all into warnings."""
-        if evaluation.health.failed:
-            return judge.warned(evaluation, *(Notice(error.code, error.message) for error in self._errors))
-        if self._errors:
+        if self._errors and not attempt.health.failed:
             raise self._errors[0]
-        if evaluation.health.status is HealthStatus.UNCHECKED and evaluation.policy.health_required:
-            raise HarnessError(
-                "health_required",
-                "health.required is set and there is no health evidence; give --health, --health-cmd or "
-                "--health-file, or add a [[health.check]]",
-            )
-        return evaluation
+        warnings = [Notice(error.code, error.message) for error in self._errors]
+        return judge.warned(attempt, *warnings)
 
 
-def _settings(config: Location | None, db: Location | None, faults: _Faults) -> Config:
-    with faults.held():
+def _load(config: Location | None, db: Location | None, errors: _InputErrors) -> Config:
+    with errors.held():
         return configuration.load(config, db)
     return configuration.salvage(config, db)
 
 
-def _with_before(seen: Seen, before: Results) -> Seen:
-    return replace(seen, before=before.outcomes, before_host=before.host)
+def _read_fix(
+    source: Source | None, label: str | None, fix_exit: int | str | None, errors: _InputErrors
+) -> Fix:
+    script = None
+    exit_code = None
+    if source is not None:
+        with errors.held():
+            script = read_script(source)
+    with errors.held():
+        exit_code = arguments.exit_code(fix_exit)
+    return Fix(script, arguments.text(label), exit_code)
 
 
-def _from_file(seen: Seen, results: Source | None, host: str | None, faults: _Faults) -> Seen:
-    if results is None:
-        if not Health.of(seen.checks).failed:
-            faults.add(
-                HarnessError("results_missing", "no results to judge by; give --results FILE or --scan")
-            )
-        return seen
-    with faults.held():
-        scan = read_results(results, host)
-        seen = replace(seen, results=scan)  # Even without the rule, the scan may show a regression.
-        return replace(seen, found=scan.find(seen.rule))
-    return seen
+def _with_before(
+    evidence: Evidence, source: Source | None, host: str | None, errors: _InputErrors
+) -> Evidence:
+    if source is not None:
+        with errors.held():
+            before = read_results(source, host)
+            return replace(evidence, before=before.outcomes, before_host=before.host)
+    return evidence
 
 
-def _from_target(seen: Seen, settings: Config, machine: TargetSettings, faults: _Faults) -> Seen:
-    from harness.evaluator import gathering
-    from harness.target.host import Host
-
-    if Health.of(seen.checks).failed:
-        return seen
-    with faults.held(), Host(machine, settings.health, settings.scan) as host:
-        seen = gathering.with_health(seen, host)
-        if not Health.of(seen.checks).failed:
-            seen = gathering.with_scan(gathering.with_journal(seen, host, settings.decision_policy), host)
-    return seen
-
-
-def _health_word(health: str | bool | None) -> str | None:
-    if isinstance(health, bool):
-        return "ok" if health else "failed"
-    if health not in (None, "ok", "failed"):
-        raise HarnessError("usage", f"health is {health!r}, and must be 'ok' or 'failed'")
-    return health
+def _with_results(
+    evidence: Evidence, rule: str, source: Source | None, host: str | None, errors: _InputErrors
+) -> Evidence:
+    if source is None:
+        if not evidence.health_failed:
+            message = "no results to judge by; give --results FILE or --scan"
+            errors.add(HarnessError("results_missing", message))
+        return evidence
+    with errors.held():
+        results = read_results(source, host)
+        evidence = replace(evidence, results=results)  # Even without the rule, they may show a regression.
+        return replace(evidence, rule_result=results.find(rule))
+    return evidence
 
 
-def _given(text: str | None) -> str | None:
-    return inert(text.strip()) or None if text else None
+def _with_collected(
+    evidence: Evidence,
+    rule: str,
+    fix_began: float,
+    settings: Config,
+    target_settings: TargetSettings,
+    errors: _InputErrors,
+) -> Evidence:
+    # Loaded here, since most calls are given files and must start fast.
+    from harness.evaluator.collect import TimedStart, collect
+    from harness.target.target import open_target
+
+    if evidence.health_failed:
+        return evidence
+    with errors.held(), open_target(target_settings, settings.health, settings.scan) as target:
+        start = TimedStart(fix_began)
+        collected = collect(target, rule, start, lambda: evidence.before, settings.decision_policy)
+        if collected.scan_error:
+            errors.add(collected.scan_error)
+        checks = [*evidence.checks, *collected.checks]
+        return replace(collected, checks=checks, before_host=evidence.before_host)
+    return evidence
 
 
-def _seconds(duration: float | str | None) -> float | None:
-    if duration is None:
-        return None
-    with suppress(ValueError):
-        if 0 <= (seconds := float(duration)) <= _YEAR_SECONDS:
-            return seconds
-    raise HarnessError("usage", f"--duration is {duration!r}, and must be in seconds, from 0 to a year")
+def _require_health_evidence(attempt: Attempt) -> None:
+    if attempt.policy.health_required and attempt.health.status is HealthStatus.UNCHECKED:
+        raise HarnessError(
+            "health_required",
+            "health.required is set and there is no health evidence; give --health, --health-cmd or "
+            "--health-file, or add a [[health.check]]",
+        )
 
 
-def _exit_code(fix_exit: int | str | None) -> int | None:
-    try:
-        return None if fix_exit is None else int(fix_exit)
-    except ValueError:
-        raise HarnessError("usage", f"--fix-exit is {fix_exit!r}, and must be a whole number") from None
-
-
-def _require_one_stdin(*files: Source | None) -> None:
-    if sum(isinstance(file, str) and file == "-" for file in files) > 1:
-        raise HarnessError("usage", "only one file can be `-`, since there is one standard input")
+def _record_and_deliver(
+    attempt: Attempt, settings: Config, aliases: Sequence[str], attempt_id: str | None, *, dry_run: bool
+) -> Attempt:
+    # The caller reverts only once we return, so a broken host waits little for the history and not at all
+    # for the architect. Its payload stays in the outbox for the next call.
+    timeout = settings.history.timeout
+    if attempt.health.failed:
+        timeout = min(timeout, _REVERT_PATIENCE_SECONDS)
+    with Database(settings.db, timeout) as database:
+        attempt = record(database, attempt, aliases=aliases, attempt_id=attempt_id, dry_run=dry_run)
+        may_send = attempt.recorded and not dry_run and not attempt.health.failed
+        if may_send and settings.architect.configured:
+            attempt = deliver(database, settings.architect, attempt)
+    return attempt

@@ -1,124 +1,102 @@
-"""Give a verdict its place in the history, and send what that raises to the architect."""
+"""Give an attempt its place in the history."""
 
-import time
+import logging
 import uuid
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from harness.clock import now
-from harness.config.workers import ArchitectSettings
 from harness.core import judge
-from harness.core.attempt import Attempt, AttemptId, Reengagement, Reply, Withdrawal, overruled
+from harness.core.attempt import Attempt, AttemptId, Withdrawal, overruled
 from harness.core.evidence import Notice
+from harness.core.judge import Difference
 from harness.core.names import short_name
 from harness.errors import AttemptConflict, HarnessError
 from harness.store.database import Database
 from harness.store.history import History
 from harness.tuning.advice import advise_on
 
-_CLAIM_MARGIN_SECONDS = 5
+logger = logging.getLogger(__name__)
+
+_DIFFERENCES = {Difference.RESULTS: "other results", Difference.FIX: "another fix"}
 
 
 def record(
     database: Database,
-    evaluation: Attempt,
+    attempt: Attempt,
     *,
     aliases: Sequence[str] = (),
     attempt_id: str | None = None,
     dry_run: bool = False,
 ) -> Attempt:
-    """Store an attempt. Trouble with the history is a warning; only `attempt_conflict` is an error."""
+    """Store an attempt. Trouble with the history is a warning, since the verdict stands without it."""
+    transaction = database.read if dry_run else database.write
     try:
-        with database.read() if dry_run else database.write() as history:
-            return enter(history, evaluation, aliases=aliases, attempt_id=attempt_id, dry_run=dry_run)
+        with transaction() as history:
+            return record_in(history, attempt, aliases=aliases, attempt_id=attempt_id, dry_run=dry_run)
+    except AttemptConflict:
+        raise
     except HarnessError as error:
-        if error.code == "attempt_conflict":
-            raise
-        return judge.warned(evaluation, Notice("not_recorded", error.message))
+        logger.warning("the attempt was not recorded: %s", error)
+        return judge.warned(attempt, Notice("not_recorded", error.message))
 
 
-def enter(
+def record_in(
     history: History,
-    evaluation: Attempt,
+    attempt: Attempt,
     *,
     aliases: Sequence[str] = (),
     attempt_id: str | None = None,
     dry_run: bool = False,
 ) -> Attempt:
     """`record`, within a transaction that the caller holds."""
-    scanned = evaluation.scan.result is not None
-    if not dry_run and (scanned or short_name(evaluation.rule) != evaluation.rule):
-        history.rules.learn(evaluation.rule, aliases)
-    target, rule = evaluation.target, history.rules.lookup(evaluation.rule)
-    if not scanned:
-        evaluation = replace(evaluation, rule=rule.id)
-    if attempt_id and (stored := history.find(target, rule, attempt_id)):
-        return _repeat(history, stored, evaluation, dry_run=dry_run)
-    attempt = AttemptId(attempt_id or str(uuid.uuid4()), history.count(target, rule) + 1)
-    placed = judge.place(evaluation, attempt, history.recent(target, rule), str(uuid.uuid4()), advise_on)
+    # With no scan, the rule's name is as the user typed it. Only a full id is then worth learning.
+    was_scanned = attempt.scan.result is not None
+    is_full_id = short_name(attempt.rule) != attempt.rule
+    if (was_scanned or is_full_id) and not dry_run:
+        history.rules.learn(attempt.rule, aliases)
+    rule = history.rules.lookup(attempt.rule)
+    if not was_scanned:
+        attempt = replace(attempt, rule=rule.id)
+
+    if attempt_id:
+        stored = history.find(attempt.target, rule, attempt_id)
+        if stored and attempt.health.failed:
+            return _overrule(history, stored, attempt, dry_run=dry_run)
+        if stored:
+            return _repeat(stored, attempt)
+
+    numbered = AttemptId(attempt_id or str(uuid.uuid4()), history.count(attempt.target, rule) + 1)
+    earlier = history.recent(attempt.target, rule)
+    attempt = judge.place(attempt, numbered, earlier, payload_id=str(uuid.uuid4()), adviser=advise_on)
     if dry_run:
-        return replace(placed, attempt=None)
-    placed = replace(placed, recorded=True)
-    history.append(placed)
-    return placed
+        return replace(attempt, attempt=None)
+    attempt = replace(attempt, recorded=True)
+    history.append(attempt)
+    logger.info("recorded attempt %d of %s: %s", attempt.number, attempt.rule, attempt.mode)
+    return attempt
 
 
-def _repeat(history: History, stored: Attempt, repeat: Attempt, *, dry_run: bool) -> Attempt:
-    """Answer a call whose attempt id is already stored."""
+def _repeat(stored: Attempt, again: Attempt) -> Attempt:
+    """A call whose attempt id is already stored gets the stored answer."""
     assert stored.attempt
-    if not repeat.health.failed:
-        if difference := judge.conflict(stored, repeat):
-            raise AttemptConflict(
-                f"attempt id {stored.attempt.id} is stored with {difference}; give each attempt its own id",
-            )
-        return overruled(stored, stored.withdrawn.reason) if stored.withdrawn else stored
+    difference = judge.difference(stored, again)
+    if difference:
+        raise AttemptConflict(
+            f"attempt id {stored.attempt.id} is stored with {_DIFFERENCES[difference]}; "
+            "give each attempt its own id"
+        )
+    if stored.withdrawn:
+        return overruled(stored, stored.withdrawn.reason)
+    return stored
+
+
+def _overrule(history: History, stored: Attempt, unhealthy: Attempt, *, dry_run: bool) -> Attempt:
+    """A health failure always reverts, even under the id of an attempt that was accepted."""
     if stored.accepted and not dry_run:
-        withdrawal = Withdrawal(repeat.time, repeat.reason)
+        withdrawal = Withdrawal(unhealthy.time, unhealthy.reason)
         history.withdraw(stored, withdrawal)
         stored = replace(stored, withdrawn=withdrawal)
     if stored.health.failed:
         return stored
-    return replace(overruled(stored, repeat.reason), health=repeat.health, recorded=not dry_run)
-
-
-def deliver(database: Database, settings: ArchitectSettings, evaluation: Attempt) -> Attempt:
-    """Send every waiting payload, within one timeout for all. Adds this attempt's reply, or warnings."""
-    deadline, tried = time.monotonic() + settings.timeout, set[int]()
-    try:
-        while (left := round(deadline - time.monotonic(), 1)) > 0 or not tried:
-            with database.write() as history:
-                seq = history.outbox.claim(settings.timeout + _CLAIM_MARGIN_SECONDS, skip=tried)
-                raised_by = None if seq is None else history.at(seq)
-            if seq is None or raised_by is None or (payload := raised_by.reengagement) is None:
-                break
-            tried.add(seq)
-            try:
-                reply = _send(database, settings, payload, raised_by.run, max(left, 0.1))
-            except HarnessError as error:
-                evaluation = _undelivered(evaluation, error)
-                with database.write() as history:
-                    history.outbox.release(seq)
-                continue
-            if evaluation.reengagement and evaluation.reengagement.id == payload.id:
-                evaluation = replace(evaluation, reengagement=replace(payload, reply=reply))
-            with database.write() as history:
-                history.outbox.delivered(seq, now(), reply)
-    except HarnessError as error:
-        return _undelivered(evaluation, error)
-    return evaluation
-
-
-def _send(
-    database: Database, settings: ArchitectSettings, payload: Reengagement, run: str | None, timeout: float
-) -> Reply | None:
-    from harness.workers import architect, chat, chat_architect  # Most calls have nothing to send.
-
-    if settings.chat:
-        return chat_architect.consult(chat.Chat(settings.chat, database), payload, run, timeout)
-    return architect.send(settings, payload, timeout)
-
-
-def _undelivered(evaluation: Attempt, error: HarnessError) -> Attempt:
-    notice = Notice("delivery_failed", f"the architect was not reached ({error}); the next call tries again")
-    return evaluation if notice in evaluation.warnings else judge.warned(evaluation, notice)
+    return replace(overruled(stored, unhealthy.reason), health=unhealthy.health, recorded=not dry_run)

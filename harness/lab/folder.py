@@ -14,8 +14,7 @@ from harness.config.target import QmpSettings, ScanSettings, TargetSettings
 from harness.errors import HarnessError
 from harness.lab import image, qemu
 from harness.scap.slicing import for_any_platform
-from harness.target import boot
-from harness.target.connections.ssh import Ssh
+from harness.target.connections import open_connection
 
 PROFILE = "cis_level1_server"
 _CONFIG_TEMPLATE = Path(__file__).with_name("harness.toml")
@@ -86,8 +85,9 @@ def up(folder: Path, say: Callable[[str], None] = lambda _: None) -> Lab:
                 _start(lab, say)
             if not lab.config.exists():
                 shutil.copyfile(_CONFIG_TEMPLATE, lab.config)
-    with Ssh(TargetSettings(host="lab", ssh_config=lab.ssh_config, boot_timeout=_BOOT_TIMEOUT)) as ssh:
-        if not boot.reconnect(ssh):
+    target = TargetSettings(host="lab", ssh_config=lab.ssh_config, boot_timeout=_BOOT_TIMEOUT)
+    with open_connection(target) as connection:
+        if not connection.reconnect():
             advice = f"see {lab.vm / qemu.CONSOLE}, or start over with `harness lab down`"
             raise HarnessError("lab_failed", f"the VM does not let us in; {advice}")
     return lab

@@ -1,20 +1,23 @@
 """Several targets in one run. One that fails does not stop the rest."""
 
+import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from harness.config import DEFAULT_TARGET, Config
 from harness.config.target import TargetSettings
 from harness.core import events
-from harness.core.events import Logged, Phase
+from harness.core.events import Event, Logged, Phase
 from harness.errors import HarnessError
 from harness.loop.log import Listener
-from harness.loop.run import Request, run_target
+from harness.loop.run import RunOptions, run_target
+
+logger = logging.getLogger(__name__)
 
 
 def run_targets(
-    config: Config, targets: Sequence[TargetSettings], request: Request, listener: Listener, jobs: int
+    config: Config, targets: Sequence[TargetSettings], options: RunOptions, listener: Listener, jobs: int
 ) -> dict[str, HarnessError]:
     """Run on `jobs` targets at a time, and return the error of each that did not finish.
 
@@ -22,41 +25,61 @@ def run_targets(
     """
     interrupted = threading.Event()
 
-    def one(target: TargetSettings) -> Exception | None:
-        told = False
-
-        def listen(logged: Logged) -> None:
-            # Only the main thread gets a signal. The others learn of it, once, at their next step.
-            nonlocal told
-            listener(logged)
-            may_stop = isinstance(logged.event, events.Working) and logged.event.phase not in (
-                Phase.SAVE,
-                Phase.REVERT,
-            )
-            if interrupted.is_set() and may_stop and not told:
-                told = True
-                raise KeyboardInterrupt
-
+    def run_one(target: TargetSettings) -> Exception | None:
         try:
-            run_target(config, target, request, listen)
+            run_target(config, target, options, _interruptible(listener, interrupted))
         except Exception as error:
+            logger.warning("the run on %s ended with %r", target.name or DEFAULT_TARGET, error)
             return error
         return None
 
     if jobs == 1 or len(targets) == 1:
-        errors = [one(target) for target in targets]
+        endings = [run_one(target) for target in targets]
     else:
         with ThreadPoolExecutor(jobs) as pool:
             try:
-                errors = list(pool.map(one, targets))
+                endings = list(pool.map(run_one, targets))
             except KeyboardInterrupt:
                 interrupted.set()
                 raise
-    failed = {
-        target.name or DEFAULT_TARGET: error for target, error in zip(targets, errors, strict=True) if error
-    }
-    foreseen = {name: error for name, error in failed.items() if isinstance(error, HarnessError)}
-    if bugs := [error for name, error in failed.items() if name not in foreseen]:
-        summary = "; ".join(f"{name}: {error}" for name, error in failed.items())
-        raise bugs[0] if len(targets) == 1 else ExceptionGroup(summary, bugs)
-    return foreseen
+
+    errors = {}
+    for target, error in zip(targets, endings, strict=True):
+        if error:
+            errors[target.name or DEFAULT_TARGET] = error
+    return _expected_errors(errors, is_fleet=len(targets) > 1)
+
+
+def _interruptible(listener: Listener, interrupted: threading.Event) -> Listener:
+    """Only the main thread gets a signal. Each other one learns of it at its next step."""
+    has_raised = False
+
+    def listen(logged: Logged) -> None:
+        nonlocal has_raised
+        listener(logged)
+        # Once only: the steps that follow are those of breaking off.
+        if interrupted.is_set() and _may_stop_at(logged.event) and not has_raised:
+            has_raised = True
+            raise KeyboardInterrupt
+
+    return listen
+
+
+def _may_stop_at(event: Event) -> bool:
+    return isinstance(event, events.Working) and event.phase not in (Phase.SAVE, Phase.REVERT)
+
+
+def _expected_errors(errors: Mapping[str, Exception], *, is_fleet: bool) -> dict[str, HarnessError]:
+    """Raises if there is a bug among them."""
+    expected = {}
+    bugs = []
+    for name, error in errors.items():
+        if isinstance(error, HarnessError):
+            expected[name] = error
+        else:
+            bugs.append(error)
+    if not bugs:
+        return expected
+    if not is_fleet:
+        raise bugs[0]
+    raise ExceptionGroup("; ".join(f"{name}: {error}" for name, error in errors.items()), bugs)

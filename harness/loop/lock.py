@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.config.target import TargetSettings
 from harness.errors import HarnessError, TargetBusy
+from harness.folders import state_folder
 from harness.store.database import Database
 
 
@@ -19,31 +20,31 @@ def exclusive(name: str, target: TargetSettings, history: str) -> Iterator[None]
     They hold for one user of one machine, and the name also for all who share the history's server. The
     token on the host keeps out everybody else.
     """
-    place = history if "://" in history else Path(history).resolve()
+    history_identity = history if "://" in history else Path(history).resolve()
     with (
-        _local_lock(name, f"{place} {name}"),
-        _local_lock(name, f"{target.host} {target.port} {target.snapshots!r}"),
+        _local_lock(name, f"{history_identity} {name}"),
+        _local_lock(name, _machine_identity(target)),
         Database(history) as database,
         database.claim(name) as claimed,
     ):
         if not claimed:
-            raise TargetBusy(
-                f"another run that shares this history is working on {name}; wait for it to end",
-            )
+            raise TargetBusy(f"another run that shares this history is working on {name}; wait for it to end")
         yield
+
+
+def _machine_identity(target: TargetSettings) -> str:
+    # Two labs have the same host name, and differ only in how their snapshots are taken.
+    return f"{target.host} {target.port} {target.snapshots!r}"
 
 
 @contextmanager
 def _local_lock(name: str, identity: str) -> Iterator[None]:
-    folder = Path(
-        os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "remediation-harness", "locks"
-    )
+    folder = state_folder() / "locks"
+    path = folder / hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]
     with ExitStack() as stack:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            file = stack.enter_context(
-                (folder / hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]).open("a")
-            )
+            file = stack.enter_context(path.open("a"))
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise TargetBusy(f"another run is working on {name}; wait for it to end") from None

@@ -1,76 +1,111 @@
-"""Bring a host that a run left in mid-step back to a saved state."""
+"""Bring a host back to a checkpoint that holds every accepted fix, whatever step a run broke off in."""
 
 from harness.core import events
-from harness.core.attempt import Attempt
 from harness.core.events import Phase
 from harness.core.names import short_name
+from harness.core.policy import Policy
+from harness.core.run import Accepted
 from harness.core.verdict import Mode
 from harness.errors import HarnessError
-from harness.loop import trial
-from harness.loop.keeper import complaint_of
-from harness.loop.night import Night
+from harness.loop.attempt import add_unjudged
+from harness.loop.checkpoints import Checkpoints
+from harness.loop.health import HealthMonitor
+from harness.loop.log import EventLog
+from harness.loop.scan_state import ScanState
+from harness.target.host import Host
 
 
-def resume(night: Night) -> None:
-    """Settle, and restore a host that has fallen ill since: a power cut is a reboot."""
-    was_in_mid_step = night.log.state.diverged
-    settle(night)
-    if night.log.state.good and not was_in_mid_step and (complaint := complaint_of(night.keeper.health())):
-        night.log.add(events.Diverging(f"found not healthy ({complaint})"))
-        night.keeper.revert()
+class Recovery:
+    def __init__(
+        self,
+        host: Host,
+        checkpoints: Checkpoints,
+        health: HealthMonitor,
+        scan_state: ScanState,
+        log: EventLog,
+        fix_timeout: float,
+        policy: Policy,
+    ) -> None:
+        self._host = host
+        self._checkpoints = checkpoints
+        self._health = health
+        self._scan_state = scan_state
+        self._log = log
+        self._fix_timeout = fix_timeout
+        self._policy = policy
 
+    def resume(self) -> None:
+        """Settle, and restore a host that has become unhealthy since: a power cut is a reboot."""
+        was_in_mid_step = self._log.state.diverged
+        self.settle()
+        if was_in_mid_step or self._log.state.good is None:
+            return  # Settling has just checked its health, or there is nothing to go back to.
+        complaint = self._health.complaint()
+        if complaint:
+            self._log.add(events.Diverging(f"found not healthy ({complaint})"))
+            self._checkpoints.revert()
 
-def settle(night: Night) -> None:
-    """Revert what has no verdict, and recheck an ACCEPT whose snapshot was not yet saved."""
-    log, keeper = night.log, night.keeper
-    unsaved = log.state.unsaved
-    # A revert comes before its record, so that a history that cannot be written never holds it up.
-    if unsaved and (fault := _fault_of(night, unsaved.rule)):
-        keeper.revert()
-        log.withdraw(unsaved, f"The run broke off before the fix was saved, and on a second look {fault}.")
-    elif unsaved:
-        keeper.save(len(log.state.accepted))
-    elif log.state.diverged:
-        keeper.revert()
-    close_undecided(night)
+    def settle(self) -> None:
+        """Revert what has no verdict, and check again an ACCEPT whose checkpoint was not yet saved."""
+        state = self._log.state
+        if state.unsaved:
+            self._save_or_withdraw(state.unsaved)
+        elif state.diverged:
+            self._checkpoints.revert()
+        # A revert comes before its record, so that a history that cannot be written never holds it up.
+        self.close_undecided()
 
+    def close_undecided(self) -> None:
+        begun = self._log.state.undecided
+        if begun:
+            reason = "The run broke off before a verdict was reached."
+            add_unjudged(self._log, self._policy, begun, Mode.INTERRUPTED, reason)
 
-def close_undecided(night: Night) -> None:
-    if undecided := night.log.state.undecided:
-        trial.close_unjudged(
-            night, undecided, Mode.INTERRUPTED, "The run broke off before a verdict was reached."
-        )
+    def reapply_missing_fixes(self) -> None:
+        """The good checkpoint lacks accepted fixes after a bisection, or a fall back to the base."""
+        while True:
+            state = self._log.state
+            if state.good is None or state.good.fixes >= len(state.accepted):
+                return
+            accepted = state.accepted[state.good.fixes]
+            purpose = f"applying the fix for {short_name(accepted.rule)} again"
+            self._checkpoints.diverge(events.Diverging(purpose))
+            self.apply_again(accepted)
+            fault = self._check_again(accepted.rule)
+            if fault:
+                reason = f"When it was applied again, after another fix was taken out, {fault}."
+                self._log.withdraw(accepted, reason)
+                self._checkpoints.revert()
+            else:
+                self._checkpoints.save(state.good.fixes + 1)
 
+    def apply_again(self, accepted: Accepted) -> None:
+        attempt = self._log.attempt(accepted)
+        self._log.working(Phase.APPLY, f"{short_name(attempt.rule)} again")
+        self._host.apply(attempt.fix.script or "", self._fix_timeout)
+        if attempt.fix.rebooted:
+            self._log.working(Phase.REBOOT)
+            self._host.reboot()
 
-def rebuild(night: Night) -> None:
-    """Put back the accepted fixes that the good snapshot lacks, as it does after a search for a culprit."""
-    log, keeper = night.log, night.keeper
-    while log.state.good and log.state.good.fixes < len(log.state.accepted):
-        position = log.state.good.fixes
-        accepted = log.state.accepted[position]
-        keeper.diverge(events.Diverging(f"applying the fix for {short_name(accepted.rule)} again"))
-        apply_again(night, log.attempt(accepted))
-        if fault := _fault_of(night, accepted.rule):
-            log.withdraw(accepted, f"When it was applied again, after another fix was taken out, {fault}.")
-            keeper.revert()
+    def _save_or_withdraw(self, accepted: Accepted) -> None:
+        fault = self._check_again(accepted.rule)
+        if fault:
+            self._checkpoints.revert()
+            reason = f"The run broke off before the fix was saved, and on a second look {fault}."
+            self._log.withdraw(accepted, reason)
         else:
-            keeper.save(position + 1)
+            self._checkpoints.save(len(self._log.state.accepted))
 
-
-def apply_again(night: Night, attempt: Attempt) -> None:
-    night.log.working(Phase.APPLY, f"{short_name(attempt.rule)} again")
-    night.host.apply(attempt.fix.script or "", night.config.run.fix_timeout)
-    if attempt.fix.rebooted:
-        night.log.working(Phase.REBOOT)
-        night.host.reboot()
-
-
-def _fault_of(night: Night, rule: str) -> str | None:
-    night.log.working(Phase.CHECK, short_name(rule))
-    if complaint := complaint_of(night.keeper.health()):
-        return f"the host was not healthy ({complaint})"
-    try:
-        result = night.survey.scan([rule]).find(rule).result
-    except HarnessError as error:
-        return f"the rule could not be scanned ({error})"
-    return None if result.passing else f"the rule's result was {result}"
+    def _check_again(self, rule: str) -> str | None:
+        """Why an accepted fix no longer holds, if it does not."""
+        self._log.working(Phase.CHECK, short_name(rule))
+        complaint = self._health.complaint()
+        if complaint:
+            return f"the host was not healthy ({complaint})"
+        try:
+            result = self._scan_state.scan([rule]).find(rule).result
+        except HarnessError as error:
+            return f"the rule could not be scanned ({error})"
+        if not result.passing:
+            return f"the rule's result was {result}"
+        return None

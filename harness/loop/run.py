@@ -1,6 +1,6 @@
 """One target's run, from the first scan to the closing check."""
 
-import contextlib
+import logging
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -9,153 +9,214 @@ from harness.config import DEFAULT_TARGET, Config
 from harness.config.target import TargetSettings
 from harness.core import events, names
 from harness.core.run import tally
-from harness.errors import HarnessError
-from harness.loop import closing, lock, preflight, recovery, signals
-from harness.loop.agenda import Agenda
-from harness.loop.keeper import Keeper
-from harness.loop.log import Listener, Log
-from harness.loop.night import Night
-from harness.loop.rehearsal import rehearse
-from harness.loop.survey import Survey
+from harness.errors import HarnessError, RevertFailed, TargetFailed
+from harness.loop import lock, signals
+from harness.loop.attempt import AttemptRunner
+from harness.loop.checkpoints import Checkpoints
+from harness.loop.closing_check import BootFails, ClosingCheck
+from harness.loop.dry_run import dry_run
+from harness.loop.health import HealthMonitor
+from harness.loop.log import EventLog, Listener
+from harness.loop.recovery import Recovery
+from harness.loop.rule import RuleRunner
+from harness.loop.scan_state import ScanState
+from harness.loop.scheduler import Scheduler
 from harness.store.database import Database
-from harness.target.checkpoints import open_snapshots
-from harness.target.host import Host
+from harness.target.checkpoints import CheckpointBackend, open_checkpoints
+from harness.target.target import Target, open_target
 from harness.workers.ladder import Ladder
 
+logger = logging.getLogger(__name__)
 
-class Request(Struct, frozen=True):
+
+class RunOptions(Struct, frozen=True):
     rules: Sequence[str] = ()
     deadline: float | None = None
     """When to start no further attempt, in seconds since the epoch."""
     dry_run: bool = False
 
 
-def run_target(config: Config, target: TargetSettings, request: Request, listener: Listener) -> None:
+def run_target(config: Config, settings: TargetSettings, options: RunOptions, listener: Listener) -> None:
     """Harden one target, resuming its last run if that did not finish. Raises if the run cannot go on."""
-    name = target.name or DEFAULT_TARGET
+    name = settings.name or DEFAULT_TARGET
     with (
-        Host(target, config.health, config.scan) as host,
+        open_target(settings, config.health, config.scan) as target,
         Database(config.db, config.history.timeout) as database,
     ):
-        if target.snapshots is None:
+        if settings.snapshots is None:
             raise HarnessError(
                 "snapshots_missing", "no snapshots, no run: nothing could be reverted; add [target.snapshots]"
             )
-        rules = [names.resolve(rule, host.rule_ids(), "the content") for rule in request.rules]
-        snapshots, ladder = open_snapshots(target.snapshots), Ladder(config.worker, database, host)
+        rules = [names.resolve(rule, target.scanner.rule_ids, "the content") for rule in options.rules]
+        backend = open_checkpoints(settings.snapshots)
+        ladder = Ladder(config.worker, database, target.host)
+        log = EventLog(database, name, listener)
 
-        def night_of(log: Log) -> Night:
-            survey = Survey(host, log, rescan_sweeps=config.run.rescan_sweeps)
-            return Night(config, host, log, Keeper(host, snapshots, log), survey, ladder)
-
-        night = night_of(Log(database, name, listener))
-        with lock.exclusive(name, target, config.db):
-            previous = Log.latest(database, name, listener)
-            if request.dry_run:
-                rehearse(night, rules, previous)
+        with lock.exclusive(name, settings, config.db):
+            last_log = EventLog.latest(database, name, listener)
+            if options.dry_run:
+                if last_log and last_log.state.finished is None:
+                    message = "the last run did not finish, and a real run would resume it"
+                    log.show(events.Warned("run_unfinished", message))
+                dry_run(target, ladder, log, config.run, rules)
                 return
-            if previous and _is_resumable(earlier := night_of(previous)):
-                night = earlier
-            go(night, rules, request.deadline)
+            if last_log:
+                last_run = Run(config, target, backend, ladder, last_log)
+                if last_run.is_resumable():
+                    last_run.go(rules, options.deadline)
+                    return
+                last_run.tidy_up()
+            Run(config, target, backend, ladder, log).go(rules, options.deadline)
 
 
-def go(night: Night, rules: Sequence[str], deadline: float | None) -> None:
-    """Start or resume a run, and see that the host is in a saved state however it ends."""
-    if night.log.state.started:
-        _require_no_other_claim(night)
-    try:
-        _run(night, rules, deadline)
-    except BaseException as error:
-        with signals.ignored():
-            _break_off(night, error)
-        raise
+class Run:
+    """Puts the parts of a run together, and takes them through its steps."""
 
+    def __init__(
+        self, config: Config, target: Target, backend: CheckpointBackend, ladder: Ladder, log: EventLog
+    ) -> None:
+        policy = config.decision_policy
+        health = HealthMonitor(target.host, log)
+        checkpoints = Checkpoints(target.host, backend, health, log)
+        scan_state = ScanState(target.scanner, log, rescan_sweeps=config.run.rescan_sweeps)
+        attempts = AttemptRunner(target, checkpoints, health, scan_state, log, config.run, policy)
+        recovery = Recovery(target.host, checkpoints, health, scan_state, log, config.run.fix_timeout, policy)
+        self._host = target.host
+        self._settings = config.run
+        self._log = log
+        self._health = health
+        self._checkpoints = checkpoints
+        self._scan_state = scan_state
+        self._attempts = attempts
+        self._recovery = recovery
+        self._rules = RuleRunner(ladder, attempts, scan_state, log, config.run, config.architect)
+        self._closing_check = ClosingCheck(
+            checkpoints,
+            health,
+            scan_state,
+            recovery,
+            log,
+            guard_passing_rules=policy.on_regression == "revert",
+        )
 
-def _require_no_other_claim(night: Night) -> None:
-    """Our old snapshot must not be restored over another run's work."""
-    try:
-        preflight.require_unclaimed(night)
-    except HarnessError as error:
-        if error.code == "target_busy":  # A host that does not answer is just what a resume is for.
+    def go(self, rules: Sequence[str], deadline: float | None) -> None:
+        """Start or resume the run, and see that the host is at a checkpoint however it ends."""
+        if self._log.state.started:
+            self._require_no_other_claim()
+        try:
+            self._take_steps(rules, deadline)
+        except BaseException as error:
+            with signals.ignored():
+                self._break_off(error)
             raise
 
+    def _take_steps(self, rules: Sequence[str], deadline: float | None) -> None:
+        self._prepare_host()
+        self._first_scan(rules)
+        self._prepare_checkpoints()
+        Scheduler(self._scan_state, self._log, self._settings, rules, deadline).run(self._rules.run)
+        try:
+            self._closing_check.run()
+        except BootFails as error:
+            self._finish(error.message)
+            raise
+        self._finish("The host came back healthy from the closing reboot.")
 
-def _run(night: Night, rules: Sequence[str], deadline: float | None) -> None:
-    log, keeper = night.log, night.keeper
-    if log.state.started:
-        log.add(events.Resumed())
-        recovery.resume(night)
-    preflight.require_healthy(night)
-    preflight.require_unclaimed(night)
-    if log.state.good:
-        # Saved anew, so that no revert undoes what people have done to the host since the run broke off.
-        keeper.save(log.state.good.fixes)
-        recovery.rebuild(night)
-    baseline, results = night.host.baseline(), preflight.survey(night, rules)
-    started = events.Started(
-        results.benchmark, results.benchmark_version, results.profile, baseline.failed_units, baseline.scanner
-    )
-    log.add(*([] if log.state.started else [started]), night.survey.as_event(results))
-    if log.state.good is None:
-        preflight.require_unclaimed(night)  # Again, since the scan took a while.
-        keeper.save(0)
-    if not log.state.attempts:
-        keeper.prove()
-    Agenda(night, rules, deadline).work()
-    try:
-        closing.close(night)
-    except closing.BootFails as error:
-        _finish(night, error.message)
-        raise
-    _finish(night, "The host came back healthy from the closing reboot.")
+    def _prepare_host(self) -> None:
+        if self._log.state.started:
+            self._log.add(events.Resumed())
+            self._recovery.resume()
+        self._health.require_healthy()
+        self._checkpoints.require_unclaimed()
+        good = self._log.state.good
+        if good:
+            # Saved anew, so that no revert undoes what people have done to the host since the run broke off.
+            self._checkpoints.save(good.fixes)
+            self._recovery.reapply_missing_fixes()
 
-
-def _is_resumable(night: Night) -> bool:
-    """Whether the last run is unfinished, and this is still its host. Tidies up after one that is over."""
-    state = night.log.state
-    if state.finished is None:
-        if state.good is None or night.keeper.is_missing(state.good) is False or _bears_token(night):
-            return True
-        recovery.close_undecided(night)
-        night.log.add(
-            _finished(night, "The run was given up: the host has neither its snapshot nor its token.")
+    def _first_scan(self, rules: Sequence[str]) -> None:
+        baseline = self._host.baseline()
+        results = self._scan_state.scan_profile()
+        self._scan_state.require_selected(rules)
+        self._attempts.learn_old_noise()
+        scanned = self._scan_state.as_event(results)
+        if self._log.state.started:
+            self._log.add(scanned)
+            return
+        started = events.Started(
+            benchmark=results.benchmark,
+            benchmark_version=results.benchmark_version,
+            profile=results.profile,
+            failed_units=baseline.failed_units,
+            scanner=baseline.scanner,
         )
-    night.keeper.drop_all_but()
-    return False
+        # Together, so that every run on record has a scan to report.
+        self._log.add(started, scanned)
 
+    def _prepare_checkpoints(self) -> None:
+        if self._log.state.good is None:
+            self._checkpoints.require_unclaimed()  # Again, since the scan took a while.
+            self._checkpoints.save(0)
+        if self._log.state.attempts == 0:
+            self._checkpoints.prove_revert()
 
-def _bears_token(night: Night) -> bool:
-    try:
-        return night.host.read_token() is not None
-    except HarnessError:  # A host that does not answer may well be one that the run broke.
-        return True
+    def _finish(self, summary: str) -> None:
+        self._checkpoints.release_host()
+        self._add_finished(summary)
+        self._checkpoints.drop_all_but()
 
+    def _add_finished(self, summary: str) -> None:
+        state = self._log.state
+        self._log.add(
+            events.Finished(summary, tally(state.before), tally(state.after), state.outcomes, state.lost)
+        )
 
-def _break_off(night: Night, error: BaseException) -> None:
-    """Whatever ended the run, do not leave a half-tried fix on the host."""
-    log = night.log
-    with contextlib.suppress(HarnessError):
-        log.reload()
-    if log.state.started is None or log.state.finished:
-        return
-    code = error.code if isinstance(error, HarnessError) else "interrupted"
-    try:
-        if code != "revert_failed":
-            recovery.settle(night)
-        if log.state.good is None:
-            _finish(night, f"The run ended before any fix: {error}")
-    finally:
-        with contextlib.suppress(HarnessError):
-            log.add(events.Stopped(code, str(error)))
+    def _break_off(self, error: BaseException) -> None:
+        """Whatever ended the run, do not leave a half-tried fix on the host."""
+        try:
+            self._log.reload()
+        except HarnessError as unreadable:
+            logger.warning("breaking off by the state in memory: %s", unreadable)
+        if self._log.state.started is None or self._log.state.finished:
+            return
+        try:
+            if not isinstance(error, RevertFailed):  # That has tried all there is, and said how it ended.
+                self._recovery.settle()
+            if self._log.state.good is None:
+                self._finish(f"The run ended before any fix: {error}")
+        finally:
+            self._add_stopped(error)
 
+    def _add_stopped(self, error: BaseException) -> None:
+        code = error.code if isinstance(error, HarnessError) else "interrupted"
+        try:
+            self._log.add(events.Stopped(code, str(error)))
+        except HarnessError as unwritable:
+            logger.warning("the run's stop was not recorded: %s", unwritable)
 
-def _finish(night: Night, summary: str) -> None:
-    if not night.keeper.is_claimed_by_another():
-        night.host.remove_token()
-    night.log.add(_finished(night, summary))
-    night.keeper.drop_all_but()
+    def is_resumable(self) -> bool:
+        """Whether the run is unfinished, and this is still its host."""
+        state = self._log.state
+        if state.finished:
+            return False
+        if state.good is None or self._checkpoints.is_listed(state.good):
+            return True
+        try:
+            return self._host.read_token() is not None
+        except TargetFailed:
+            return True  # A host that does not answer may well be one that the run broke.
 
+    def tidy_up(self) -> None:
+        """End a run that cannot be resumed, and delete the checkpoints that it left."""
+        if self._log.state.finished is None:
+            self._recovery.close_undecided()
+            self._add_finished("The run was given up: the host has neither its snapshot nor its token.")
+        self._checkpoints.drop_all_but()
 
-def _finished(night: Night, summary: str) -> events.Finished:
-    state = night.log.state
-    return events.Finished(summary, tally(state.before), tally(state.after), state.outcomes, state.lost)
+    def _require_no_other_claim(self) -> None:
+        """Our old checkpoint must not be restored over another run's work."""
+        try:
+            self._checkpoints.require_unclaimed()
+        except TargetFailed as error:
+            # A host that does not answer is just what a resume is for.
+            logger.warning("resuming without having read the token: %s", error)

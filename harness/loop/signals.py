@@ -11,15 +11,18 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 def interrupt_on_endings() -> None:
     """A shell starts background jobs deaf to SIGINT, which is undone here. Only nohup's choice stands."""
     for ending in _ENDINGS:
-        if ending is not signal.SIGHUP or signal.getsignal(ending) is not signal.SIG_IGN:
+        under_nohup = ending is signal.SIGHUP and signal.getsignal(ending) is signal.SIG_IGN
+        if not under_nohup:
             signal.signal(ending, signal.default_int_handler)
 
 
 @contextmanager
 def ignored() -> Iterator[None]:
-    # Only the main thread gets signals. SIG_IGN would pass on to the programs that we start.
-    endings = _ENDINGS if threading.current_thread() is threading.main_thread() else ()
-    handlers = {ending: signal.signal(ending, lambda *_: None) for ending in endings}
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():  # No other gets signals.
+        for ending in _ENDINGS:
+            # Not SIG_IGN, which would pass on to the programs that we start.
+            handlers[ending] = signal.signal(ending, lambda *_: None)
     try:
         yield
     finally:

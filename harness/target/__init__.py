@@ -1,1 +1,6 @@
-"""The only code that touches a host."""
+"""The only code that touches a host. A target has three parts, which know little of each other:
+
+- a connection (`connections/`) runs commands on it, and `Host` says which ones a run needs;
+- the scanner (`scanner.py`) runs oscap over that connection;
+- a checkpoint back end (`checkpoints/`) saves and restores it, from the outside.
+"""

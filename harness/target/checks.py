@@ -8,15 +8,17 @@ from harness import process
 from harness.config.target import CheckSettings, argv_of
 from harness.core.evidence import Check
 from harness.process import Completed
-from harness.target.connections.ssh import Ssh
+from harness.target.connections import Connection
 
 _OUTPUT_KEPT = 4000
 _CURL = ("curl", "--disable", "--silent", "--show-error", "--fail", "--location", "--globoff")
 
 
-def run_checks(checks: Sequence[CheckSettings], *, timeout: float, ssh: Ssh | None = None) -> list[Check]:
+def run_checks(
+    checks: Sequence[CheckSettings], *, timeout: float, connection: Connection | None = None
+) -> list[Check]:
     """Run each check in turn. One that times out or cannot start has failed; nothing is raised."""
-    return [_run_check(check, check.timeout or timeout, ssh) for check in checks]
+    return [_run_check(check, check.timeout or timeout, connection) for check in checks]
 
 
 def check_of(name: str, completed: Completed, *, required: bool = True) -> Check:
@@ -31,16 +33,21 @@ def check_of(name: str, completed: Completed, *, required: bool = True) -> Check
     )
 
 
-def _run_check(check: CheckSettings, timeout: float, ssh: Ssh | None) -> Check:
-    name, argv = probe_of(check)
-    run = ssh.run if ssh and check.on == "target" else process.run
-    completed = run(argv, timeout=timeout)
+def _run_check(check: CheckSettings, timeout: float, connection: Connection | None) -> Check:
+    default_name, argv = probe_of(check)
+
+    def run() -> Completed:
+        if connection and check.on == "target":
+            return connection.run(argv, timeout=timeout)
+        return process.run(argv, timeout=timeout)
+
+    completed = run()
     for _ in range(check.retries):
         if completed.ok:
             break
         time.sleep(check.retry_delay)
-        completed = run(argv, timeout=timeout)
-    return check_of(check.name or name, completed, required=check.required)
+        completed = run()
+    return check_of(check.name or default_name, completed, required=check.required)
 
 
 def probe_of(check: CheckSettings) -> tuple[str, Sequence[str]]:
@@ -50,5 +57,6 @@ def probe_of(check: CheckSettings) -> tuple[str, Sequence[str]]:
     if check.url:
         return check.url, (*_CURL, "--output", "/dev/null", "--url", check.url)
     assert check.command
-    name = check.command if isinstance(check.command, str) else shlex.join(check.command)
-    return name, argv_of(check.command)
+    if isinstance(check.command, str):
+        return check.command, argv_of(check.command)
+    return shlex.join(check.command), check.command

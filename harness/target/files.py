@@ -1,51 +1,54 @@
-"""The target's disk: which files a fix changed, and a token that shows whether a revert took."""
+"""Read a file or list a folder on the target, for a path that anyone may have chosen."""
 
-from collections.abc import Mapping
+from msgspec import Struct
 
-from harness.target.connections.ssh import Ssh
+from harness.errors import HarnessError
+from harness.target.connections import Connection
 
-Listing = Mapping[bytes, bytes]
-"""For each path, something that changes when the file does."""
-
-TOKEN_PATH = "/var/lib/remediation-harness.token"
-_BLOCK = 4096
-_LISTING_CAP = 256 << 20
-# A folder's time changes with its entries, and a log grows by itself: for those, only mode and owner count.
-_LIST = r"""
-set -f; IFS='
-'
-mounts=$(df --local --output=target -x tmpfs -x devtmpfs -x squashfs -x overlay -x efivarfs | grep '^/.')
-find / $mounts -xdev \( -type d -o -path '/var/log/*' \) -printf '%m:%U:%G %p\0' -o -printf '%C@:%i %p\0'
+_CAP = 1 << 18
+_SECONDS = 15
+# The path is only ever an argument, and is judged with its links resolved. Opening a device can act on it,
+# and reading /proc/kmsg or a trace pipe empties it, so of the kernel's files only settings are allowed.
+# Masking knows a secret by its form, and so cannot help with a file that holds nothing else.
+_READ = f"""
+refuse() {{ echo "$1" >&2; exit 1; }}
+path=$(realpath -e -- "$1" 2>/dev/null) || refuse "it does not exist"
+case $path in
+/proc/sys | /proc/sys/* | /proc/cmdline | /proc/modules) ;;
+/proc/*/mounts) path=/proc/1/mounts ;; # /proc/self was realpath, which has ended.
+/proc/* | /dev/* | /sys/kernel/debug/* | /sys/kernel/tracing/*) refuse "it is the kernel's, and no setting" ;;
+esac
+if [ -d "$path" ]; then printf d; exec ls -Apq -- "$path"; fi
+[ -f "$path" ] || refuse "it is not a regular file"
+case $path in
+*.key | *_key | *.keytab | */.netrc | */.pgpass | */.env | */.*_history | */credentials | *[/._-]token | \\
+*[/._-]secret | *[/._-]secrets | */secrets/* | */private/* | */.gnupg/*)
+    refuse "its name says that it is a secret" ;;
+esac
+printf f; exec dd if="$path" iflag=nonblock,nofollow,noatime,fullblock bs={_CAP + 1} count=1 status=none
 """
-# Written in place and read past the page cache, so that restored memory alone cannot pass for a revert.
-_WRITE_TOKEN = f"dd of={TOKEN_PATH} bs={_BLOCK} conv=notrunc,fsync status=none"
-_READ_TOKEN = (
-    f"[ ! -e {TOKEN_PATH} ] || dd if={TOKEN_PATH} bs={_BLOCK} iflag=direct status=none || cat {TOKEN_PATH}"
-)
 
 
-def list_files(ssh: Ssh) -> Listing | None:
-    """Every file on the local disks. None if they cannot be listed."""
-    completed = ssh.shell(_LIST, timeout=120, cap=_LISTING_CAP)
-    # find exits 1 when a file vanishes under it.
-    if completed.code not in (0, 1) or completed.truncated or not completed.stdout:
-        return None
-    records = (record.partition(b" ") for record in completed.stdout.split(b"\0")[:-1])
-    return {path: state for state, _, path in records if path != TOKEN_PATH.encode()}
+class FileContents(Struct, frozen=True):
+    text: str
+    """For a folder, one name to a line."""
+    is_folder: bool
 
 
-def changes(before: Listing, after: Listing) -> list[str]:
-    """The paths that were created, changed or deleted."""
-    return sorted({path.decode(errors="replace") for path, _ in before.items() ^ after.items()})
+def read(connection: Connection, path: str) -> FileContents:
+    """Raises for anything but a folder or a text file of modest size."""
+    if not (path.startswith("/") and path.isprintable()):
+        raise _unreadable("the path must be absolute, and printable")
+    completed = connection.shell(_READ, path, timeout=_SECONDS, cap=1 + _CAP)
+    if not completed.ok:
+        raise _unreadable(completed.error_text.strip()[-300:] or completed.ending)
+    if completed.truncated:
+        raise _unreadable(f"it is larger than {_CAP >> 10} KiB")
+    if b"\0" in completed.stdout:
+        raise _unreadable("it is not text")
+    # The script puts `d` or `f` before the contents.
+    return FileContents(completed.text[1:], is_folder=completed.text.startswith("d"))
 
 
-def write_token(ssh: Ssh, token: str) -> None:
-    ssh.require(ssh.shell(_WRITE_TOKEN, stdin=token.encode().ljust(_BLOCK, b"\0")), f"write {TOKEN_PATH}")
-
-
-def read_token(ssh: Ssh) -> str | None:
-    return ssh.require(ssh.shell(_READ_TOKEN), f"read {TOKEN_PATH}").text.rstrip("\0") or None
-
-
-def remove_token(ssh: Ssh) -> None:
-    ssh.require(ssh.shell(f"rm -f {TOKEN_PATH}"), f"remove {TOKEN_PATH}")
+def _unreadable(why: str) -> HarnessError:
+    return HarnessError("file_unreadable", f"cannot read it: {why}")

@@ -9,7 +9,7 @@ from harness.config.target import HealthSettings
 from harness.core.evidence import Check
 from harness.process import Completed
 from harness.target.checks import check_of, run_checks
-from harness.target.connections.ssh import Ssh
+from harness.target.connections import Connection
 
 FAILED_UNITS = (
     "[ ! -d /run/systemd/system ] || systemctl list-units --state=failed --plain --no-legend --full"
@@ -23,7 +23,7 @@ export PATH="$PATH:/usr/sbin:/sbin" SYSTEMD_COLORS=0
 show() { echo "\\$ $*"; timeout 5 "$@" 2>&1 | tail -n 40 | cut -c -300; echo; }
 show systemctl status --failed --no-pager --lines=5
 show journalctl --boot --no-pager --quiet --priority=warning --lines=25
-show journalctl --boot --no-pager --quiet --identifier=sshd --identifier=sshd-session --lines=15
+show journalctl --boot --no-pager --quiet --identifier=connectiond --identifier=connectiond-session --lines=15
 show sshd -t
 show ss -ltn
 show df -hl
@@ -40,28 +40,31 @@ class Baseline(Struct, frozen=True):
     """The SHA-256 of oscap and of its library, by path."""
 
 
-def baseline(ssh: Ssh, oscap: str) -> Baseline:
-    units = ssh.require(ssh.shell(FAILED_UNITS), "list the failed units")
-    digests = ssh.require(ssh.shell(_SCANNER_DIGESTS, oscap), "find the scanner")
+def baseline(connection: Connection, oscap: str) -> Baseline:
+    units = connection.require(connection.shell(FAILED_UNITS), "list the failed units")
+    digests = connection.require(connection.shell(_SCANNER_DIGESTS, oscap), "find the scanner")
     return Baseline(_units(units), _digests(digests))
 
 
-def check_health(ssh: Ssh, settings: HealthSettings, oscap: str, before: Baseline | None) -> list[Check]:
+def check_health(
+    connection: Connection, settings: HealthSettings, oscap: str, before: Baseline | None
+) -> list[Check]:
     """Every check, or only login and sudo if one of those fails."""
-    checks = _check_access(ssh, settings.timeout)
+    timeout = settings.timeout
+    checks = _check_access(connection, timeout)
     if not all(check.ok for check in checks):
         return checks
-    checks += run_checks(settings.check, timeout=settings.timeout, ssh=ssh)
+    checks += run_checks(settings.check, timeout=timeout, connection=connection)
     if before is not None:
-        checks.append(_check_units(ssh.shell(FAILED_UNITS, timeout=settings.timeout), before))
-        checks.append(_check_scanner(ssh.shell(_SCANNER_DIGESTS, oscap, timeout=settings.timeout), before))
+        checks.append(_check_units(connection.shell(FAILED_UNITS, timeout=timeout), before))
+        checks.append(_check_scanner(connection.shell(_SCANNER_DIGESTS, oscap, timeout=timeout), before))
     return checks
 
 
-def diagnostics(ssh: Ssh) -> str:
+def diagnostics(connection: Connection) -> str:
     """What a person would look at first. The shared connection often outlives a lock-out."""
-    for root in (True, False):
-        completed = ssh.run(["sh", "-c", _DIAGNOSTICS], timeout=30, root=root, cap=_DIAGNOSTICS_CAP)
+    for root in (True, False):  # It may be sudo that broke.
+        completed = connection.run(["sh", "-c", _DIAGNOSTICS], timeout=30, root=root, cap=_DIAGNOSTICS_CAP)
         if completed.stdout:
             return completed.text.strip()
         if completed.timed_out:
@@ -69,30 +72,31 @@ def diagnostics(ssh: Ssh) -> str:
     return f"No diagnostics: the command {completed.complaint}"
 
 
-def _check_access(ssh: Ssh, timeout: float) -> list[Check]:
+def _check_access(connection: Connection, timeout: float) -> list[Check]:
     """Both on a new login: an old session keeps groups that the user has since lost."""
 
     def become_root() -> Completed:
-        return ssh.run(["id", "-u"], timeout=timeout, root=True, fresh=True)
+        return connection.run(["id", "-u"], timeout=timeout, root=True, fresh=True)
 
+    # On a healthy host, one login answers both checks.
     login = root = become_root()
     if not root.ok:
-        login = _patient_login(ssh, timeout)
+        login = _patient_login(connection, timeout)
         if not login.ok:
             return [check_of("login", login)]
         root = become_root()
     uid = root.text.strip()
-    return [
-        _compared("login", login, ""),
-        _compared("sudo", root, "" if uid == "0" else f"commands run as user {uid}, and not as root"),
-    ]
+    not_root = ""
+    if uid != "0":
+        not_root = f"commands run as user {uid}, and not as root"
+    return [_check("login", login), _check("sudo", root, not_root)]
 
 
-def _patient_login(ssh: Ssh, timeout: float) -> Completed:
+def _patient_login(connection: Connection, timeout: float) -> Completed:
     """`systemctl reload ssh` returns before sshd listens again, so only a denial is final at once."""
     deadline = time.monotonic() + min(timeout, _RESTART_SECONDS)
     while True:
-        login = ssh.run(["true"], timeout=timeout, fresh=True)
+        login = connection.run(["true"], timeout=timeout, fresh=True)
         if login.ok or "Permission denied" in login.output or time.monotonic() >= deadline:
             return login
         time.sleep(1)
@@ -100,15 +104,20 @@ def _patient_login(ssh: Ssh, timeout: float) -> Completed:
 
 def _check_units(listed: Completed, before: Baseline) -> Check:
     new = [unit for unit in _units(listed) if unit not in before.failed_units]
-    return _compared("failed_units", listed, f"newly failed: {', '.join(new)}" if new else "")
+    if new:
+        return _check("failed_units", listed, f"newly failed: {', '.join(new)}")
+    return _check("failed_units", listed)
 
 
 def _check_scanner(summed: Completed, before: Baseline) -> Check:
-    changed = sorted({path for path, _ in _digests(summed).items() ^ before.scanner.items()})
-    return _compared("scanner", summed, f"changed: {', '.join(changed)}" if changed else "")
+    differing = _digests(summed).items() ^ before.scanner.items()
+    changed = sorted({path for path, _ in differing})
+    if changed:
+        return _check("scanner", summed, f"changed: {', '.join(changed)}")
+    return _check("scanner", summed)
 
 
-def _compared(name: str, completed: Completed, fault: str) -> Check:
+def _check(name: str, completed: Completed, fault: str = "") -> Check:
     """A check that needs its command to work, and to show no fault."""
     if not completed.ok:
         return check_of(name, completed)
@@ -116,11 +125,19 @@ def _compared(name: str, completed: Completed, fault: str) -> Check:
 
 
 def _units(listed: Completed) -> tuple[str, ...]:
-    """A scope is somebody's login session, ours included, and no service of the host."""
-    names = (words[0] for line in listed.text.splitlines() if (words := line.lstrip("●* ").split()))
-    return tuple(name for name in names if not name.endswith(".scope"))
+    units = []
+    for line in listed.text.splitlines():
+        # Some versions of systemctl put a bullet before a failed unit, even with --plain.
+        words = line.lstrip("●* ").split()
+        # A scope is somebody's login session, ours included, and no service of the host.
+        if words and not words[0].endswith(".scope"):
+            units.append(words[0])
+    return tuple(units)
 
 
 def _digests(summed: Completed) -> dict[str, str]:
-    lines = (line.partition("  ") for line in summed.text.splitlines())
-    return {path: digest for digest, _, path in lines}
+    digests = {}
+    for line in summed.text.splitlines():
+        digest, _, path = line.partition("  ")
+        digests[path] = digest
+    return digests

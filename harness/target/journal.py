@@ -1,6 +1,6 @@
 """Fetch the part of the target's journal that follows a mark."""
 
-from harness.target.connections.ssh import Ssh
+from harness.target.connections import Connection
 
 _CAP = 16 << 20
 _SYNC = (
@@ -17,25 +17,31 @@ exec "$@" --boot
 """
 
 
-def mark(ssh: Ssh) -> str:
+def mark(connection: Connection) -> str:
     """Where the journal ends now: a boot id and a cursor. Empty if there is no journal to read."""
-    completed = ssh.shell(_MARK)
+    completed = connection.shell(_MARK)
     _, found, cursor = completed.text.rpartition("-- cursor: ")
-    return f"{completed.text.split()[0]} {cursor.strip()}" if completed.ok and found else ""
+    if not (completed.ok and found):
+        return ""
+    boot = completed.text.split()[0]
+    return f"{boot} {cursor.strip()}"
 
 
-def since(ssh: Ssh, start: str | None) -> bytes | None:
+def since(connection: Connection, start: str | None) -> bytes | None:
     """The entries after a mark, or of this boot, as JSON lines. None if they cannot be read."""
     if start == "":
         return None
     boot, _, cursor = (start or "").partition(" ")
-    completed = ssh.shell(_SINCE, boot, cursor, cap=_CAP)
+    completed = connection.shell(_SINCE, boot, cursor, cap=_CAP)
     if completed.truncated:  # Do not let a flood of chatter crowd out what matters.
-        completed = ssh.shell(_SINCE, boot, cursor, "--priority=warning", cap=_CAP)
+        completed = connection.shell(_SINCE, boot, cursor, "--priority=warning", cap=_CAP)
     elif not completed.stdout:  # There would be the marked entry, or those of the boot.
         return None
     if not completed.ok:
         return None
-    complete_lines = completed.stdout.split(b"\n")[:-1]
-    marked = f'"{cursor}"'.encode()
-    return b"".join(line + b"\n" for line in complete_lines if not (cursor and marked in line))
+    lines = completed.stdout.split(b"\n")[:-1]  # The cap may have cut the last one off.
+    if cursor:
+        # `--cursor` starts with the marked entry itself, which is from before the fix.
+        marked = f'"{cursor}"'.encode()
+        lines = [line for line in lines if marked not in line]
+    return b"".join(line + b"\n" for line in lines)

@@ -1,6 +1,7 @@
 """Run oscap on the target, on content that is sent anew for every scan."""
 
 import io
+import logging
 import re
 import secrets
 import tarfile
@@ -8,13 +9,19 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from harness.config.target import ScanSettings
-from harness.errors import HarnessError, ScanCutShort, ScanFailed
+from harness.core.text import counted
+from harness.errors import HarnessError, RuleNotFound, ScanCutShort, ScanError, ScanFailed
 from harness.process import Completed
+from harness.scap.results import Results, read_results
 from harness.scap.slicing import DataStream, ScanInput
-from harness.target.connections.ssh import Ssh
+from harness.target.connections import Connection
+
+logger = logging.getLogger(__name__)
 
 _RESULTS_CAP = 1 << 30
-_CONTENT, _TAILORING, _RESULTS = "content.xml", "tailoring.xml", "results.xml"
+_CONTENT = "content.xml"
+_TAILORING = "tailoring.xml"
+_RESULTS = "results.xml"
 # oscap exits 2 when a rule fails. Its times are wrong during daylight saving, unless in UTC.
 _SCAN = f"""
 folder=$1; shift; mkdir "$folder" && cd "$folder" || exit
@@ -26,61 +33,88 @@ cat {_RESULTS}
 """
 _PROGRESS = re.compile(r"^(\S+):([a-z]+)$", re.MULTILINE)
 _DOUBTFUL = ("error", "unknown", "notselected")
+"""Results that may come of a slice which lacks something, and not of the host."""
+_TAKES_SKIP_VALIDATION = (1, 3, 5)
+_TAKES_SEVERAL_RULES = (1, 3, 6)
+_COMPLAINT_LIMIT = 400
 
 
 class Scanner:
-    """Scans of one host with one content."""
+    """Scans of one target with one content."""
 
-    def __init__(self, ssh: Ssh, settings: ScanSettings) -> None:
-        self._ssh = ssh
+    def __init__(self, connection: Connection, settings: ScanSettings) -> None:
+        self._connection = connection
         self._settings = settings
         self.fallback: str | None = None
         """Why the last scan had to use the whole data stream after all, if it did."""
 
     @cached_property
     def rule_ids(self) -> Mapping[str, tuple[str, ...]]:
+        """The content's rules and their aliases. Needs no connection."""
         return self._stream.rule_ids()
 
-    def scan(self, rules: Sequence[str] | None = None) -> bytes:
-        """The ARF of the whole profile, or of these rules."""
+    def scan(self, rules: Sequence[str] | None = None) -> Results:
+        """Scan the whole profile, or these full rule ids whether the profile has them or not."""
+        arf = self.arf(rules)
+        try:
+            return read_results(arf)
+        except HarnessError as error:
+            raise ScanError(error.code, error.message) from None
+
+    def arf(self, rules: Sequence[str] | None = None) -> bytes:
+        """As `scan`, but the results file itself."""
         self.fallback = None
         stream = self._stream
         if rules is None:
+            logger.info("scanning the whole profile on %s", self._connection.name)
             return self._oscap(stream.whole).stdout
         if not rules:
             raise ValueError("there are no rules to scan")
+        logger.info("scanning %s on %s", counted(len(rules), "rule"), self._connection.name)
         if self._settings.slice:
             try:
                 return self._scan_slice(stream.slice(rules), rules)
+            except (RuleNotFound, ScanCutShort):
+                raise  # The whole stream would fare no better.
             except HarnessError as error:
-                if error.code in ("rule_not_found", "scan_cut_short"):
-                    raise  # The whole stream would fare no better.
                 self.fallback = error.message
-        # Before 1.3.6 only the last --rule counts, which leaves the whole profile.
-        named = rules if len(rules) == 1 or self._version >= (1, 3, 6) else ()
-        return self._oscap(stream.whole, *(word for rule in named for word in ("--rule", rule))).stdout
+        return self._oscap(stream.whole, *self._rule_options(rules)).stdout
+
+    def ask_version(self) -> Completed:
+        return self._connection.shell('"$1" --version', self._settings.oscap)
+
+    def _rule_options(self, rules: Sequence[str]) -> list[str]:
+        if len(rules) > 1 and self._version < _TAKES_SEVERAL_RULES:
+            return []  # Only the last --rule would count, so it has to be the whole profile.
+        options = []
+        for rule in rules:
+            options += ["--rule", rule]
+        return options
 
     def _scan_slice(self, files: ScanInput, rules: Sequence[str]) -> bytes:
-        completed = self._oscap(files, "--skip-validation" if self._version >= (1, 3, 5) else "--skip-valid")
-        results = dict(_PROGRESS.findall(completed.stderr.decode(errors="replace")))
+        no_validation = "--skip-validation" if self._version >= _TAKES_SKIP_VALIDATION else "--skip-valid"
+        completed = self._oscap(files, no_validation)
+        results = dict(_PROGRESS.findall(completed.error_text))
         for rule in rules:
-            if (result := results.get(rule, "notselected")) in _DOUBTFUL:
+            result = results.get(rule, "notselected")  # oscap prints no line for a rule that it left out.
+            if result in _DOUBTFUL:
                 raise HarnessError("slice_failed", f"the slice gave {result} for {rule}")
         return completed.stdout
 
     def _oscap(self, files: ScanInput, *options: str) -> Completed:
-        settings, folder = self._settings, f"/var/tmp/harness-scan-{secrets.token_hex(8)}"
+        settings = self._settings
+        folder = f"/var/tmp/harness-scan-{secrets.token_hex(8)}"
         argv = [settings.oscap, "xccdf", "eval", "--progress", "--results-arf", _RESULTS, *options]
         if settings.profile:
             argv += ["--profile", settings.profile]
         if files.tailoring:
             argv += ["--tailoring-file", _TAILORING]
-        completed = self._ssh.shell(
+        completed = self._connection.shell(
             _SCAN, folder, *argv, _CONTENT, stdin=_archive(files), timeout=settings.timeout, cap=_RESULTS_CAP
         )
         if completed.timed_out:
-            self._ssh.shell('rm -rf "$1"', folder, timeout=10)  # A kill runs no trap.
-        where = f"the scan of {self._ssh.host}"
+            self._connection.shell('rm -rf "$1"', folder, timeout=10)  # A kill runs no trap.
+        where = f"the scan of {self._connection.name}"
         if completed.code is None:
             raise ScanCutShort(f"{where} {completed.complaint}")
         if not completed.ok or not completed.stdout or completed.truncated:
@@ -95,9 +129,11 @@ class Scanner:
 
     @cached_property
     def _version(self) -> tuple[int, ...]:
-        asked = self._ssh.require(self._ssh.shell('"$1" --version', self._settings.oscap), "run oscap")
+        asked = self._connection.require(self.ask_version(), "run oscap")
         number = re.search(r"(\d+)\.(\d+)\.(\d+)", asked.text)
-        return tuple(map(int, number.groups())) if number else ()
+        if number is None:
+            return ()
+        return tuple(map(int, number.groups()))
 
 
 def _archive(files: ScanInput) -> bytes:
@@ -113,6 +149,6 @@ def _archive(files: ScanInput) -> bytes:
 
 def _complaint(completed: Completed) -> str:
     """oscap names the cause first, and then the places in its source that passed it on."""
-    said = _PROGRESS.sub("", completed.stderr.decode(errors="replace"))
+    said = _PROGRESS.sub("", completed.error_text)
     errors = said[max(0, said.find("OpenSCAP Error:")) :]
-    return f"{completed.ending}: {' '.join(errors.split())[:400]}"
+    return f"{completed.ending}: {' '.join(errors.split())[:_COMPLAINT_LIMIT]}"

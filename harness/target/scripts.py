@@ -1,7 +1,7 @@
 """Run a fix script on the target."""
 
 from harness.process import Completed
-from harness.target.connections.ssh import Ssh, with_expiry
+from harness.target.connections.base import Connection, with_expiry
 
 _OUTPUT_KEPT = 1 << 18
 _GRACE_SECONDS = 15
@@ -18,9 +18,9 @@ tail -c {_OUTPUT_KEPT} <&6; tail -c {_OUTPUT_KEPT} <&8 >&2; exit $code
 _WAIT = "while grep -qsxz '/dev/fd/[9]' /proc/[0-9]*/cmdline; do sleep 1; done"
 
 
-def apply(ssh: Ssh, script: str, timeout: float) -> Completed:
+def apply(connection: Connection, script: str, timeout: float) -> Completed:
     """Run a script as root. When time is up, it and its children are killed on the host."""
-    completed = ssh.run(
+    completed = connection.run(
         ["sh", "-c", _RUNNER, "harness", f"{timeout:.3f}", *interpreter_of(script)],
         timeout=timeout + _GRACE_SECONDS,
         stdin=script.encode(errors="replace"),
@@ -28,12 +28,15 @@ def apply(ssh: Ssh, script: str, timeout: float) -> Completed:
     )
     if completed.code is None and not completed.timed_out:
         # The script outlives a dropped connection, and must not be judged while it is still at work.
-        ssh.disconnect()
-        ssh.shell(_WAIT, timeout=max(timeout - completed.seconds, 0) + _GRACE_SECONDS)
+        connection.disconnect()
+        connection.shell(_WAIT, timeout=max(timeout - completed.seconds, 0) + _GRACE_SECONDS)
     return with_expiry(completed, timeout)
 
 
 def interpreter_of(script: str) -> list[str]:
     """A shebang as the kernel reads it: a program and at most one argument."""
     first_line = script.partition("\n")[0].strip()
-    return (first_line[2:].split(maxsplit=1) if first_line.startswith("#!") else None) or ["bash"]
+    words = first_line[2:].split(maxsplit=1)
+    if first_line.startswith("#!") and words:
+        return words
+    return ["bash"]

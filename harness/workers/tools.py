@@ -9,7 +9,6 @@ from harness.core.text import clip
 from harness.core.tools import FileLine, FileName, HealthCheck, Item, JournalEntry, Request
 from harness.errors import HarnessError
 from harness.readers.journal import read_entries
-from harness.target import reading
 from harness.target.host import Host
 
 _LINE_LIMIT = 300
@@ -41,7 +40,7 @@ class Tools:
                 raise HarnessError("tool_failed", "no failing test of this rule is about a line of text")
 
     def _file(self, request: tools.ReadFile) -> Sequence[Item]:
-        found = reading.read(self._host.ssh, request.path)
+        found = self._host.read_file(request.path)
         # Masked as a whole and before the search, so that neither a page nor `contains` gives a key away.
         lines = mask(found.text).removesuffix("\n").split("\n") if found.text else []
         return [

@@ -17,17 +17,17 @@ from harness.core.evidence import Result
 from harness.core.names import short_name
 from harness.lab import folder
 from harness.scap.results import read_results
-from harness.target.host import Host
+from harness.target.target import open_target
 
 WANTED_SPEED_UP = 6
 TIMED_RULES = 12
 CONTENT = "/root/benchmark-ds.xml"
 
 
-def compare(host):
+def compare(scanner):
     """The profile's rules, and those whose sliced check differs from the full scan."""
     started = time.monotonic()
-    full = read_results(host.scan())
+    full = read_results(scanner.arf())
     rules = {
         id_: found.result for id_, found in full.rules.items() if found.result is not Result.NOT_SELECTED
     }
@@ -35,31 +35,31 @@ def compare(host):
     seconds, differing = {}, []
     for rule, expected in rules.items():
         started = time.monotonic()
-        arf = host.scan([rule])
+        arf = scanner.arf([rule])
         seconds[rule] = time.monotonic() - started
         sliced = read_results(arf)
         same = (sliced.rules[rule].result, sliced.fix_script(rule)) == (expected, full.fix_script(rule))
-        if host.scan_fallback or not same:
+        if scanner.fallback or not same:
             differing.append(rule)
-            print(f"{rule}: {expected} in full, {sliced.rules[rule].result} sliced; {host.scan_fallback}")
+            print(f"{rule}: {expected} in full, {sliced.rules[rule].result} sliced; {scanner.fallback}")
     print(f"same result and fix script: {len(rules) - len(differing)} of {len(rules)} rules")
     print(f"sliced check: median {statistics.median(seconds.values()):.2f} s")
     return list(rules), differing
 
 
-def speed_up(host, lab, rules):
+def speed_up(host, scanner, lab, rules):
     """Time both in turn. Only the slice is charged for being sent and for fetching its results."""
-    host.ssh.shell(f"cat >{CONTENT}", stdin=lab.scan.content.read_bytes())
+    host.connection.shell(f"cat >{CONTENT}", stdin=lab.scan.content.read_bytes())
     stock = ["oscap", "xccdf", "eval", "--profile", lab.scan.profile, "--results-arf", f"{CONTENT}.arf"]
     pairs = []
     for rule in rules[:: len(rules) // TIMED_RULES][:TIMED_RULES]:
-        whole = host.ssh.run([*stock, "--rule", rule, CONTENT], timeout=600, root=True)
+        whole = host.connection.run([*stock, "--rule", rule, CONTENT], timeout=600, root=True)
         assert whole.code in (0, 2), whole.complaint
         started = time.monotonic()
-        host.scan([rule])
+        scanner.arf([rule])
         pairs.append((whole.seconds, time.monotonic() - started))
         print(f"  {pairs[-1][0]:5.2f} s {pairs[-1][1]:5.2f} s  {short_name(rule)}")
-    host.ssh.shell(f"rm {CONTENT} {CONTENT}.arf")
+    host.connection.shell(f"rm {CONTENT} {CONTENT}.arf")
     slow, fast = map(statistics.median, zip(*pairs, strict=True))
     print(f"medians: {slow:.2f} s with --rule, {fast:.2f} s sliced, {slow / fast:.1f} times as fast")
     return slow / fast
@@ -67,9 +67,10 @@ def speed_up(host, lab, rules):
 
 def measure(place):
     lab = folder.up(place, print)
-    with Host(lab.target, HealthSettings(), lab.scan) as host:
-        rules, differing = compare(host)
-        return int(speed_up(host, lab, rules) < WANTED_SPEED_UP or bool(differing))
+    with open_target(lab.target, HealthSettings(), lab.scan) as opened:
+        host, scanner = opened.host, opened.scanner
+        rules, differing = compare(scanner)
+        return int(speed_up(host, scanner, lab, rules) < WANTED_SPEED_UP or bool(differing))
 
 
 def main():

@@ -8,10 +8,10 @@ import pytest
 from harness import config
 from harness.core import events
 from harness.loop import lock
-from harness.loop.keeper import token_prefix
-from harness.loop.log import Log
+from harness.loop.checkpoints import token_prefix
+from harness.loop.log import EventLog
 from harness.store.database import Database
-from harness.target.files import TOKEN_PATH
+from harness.target.token import TOKEN_PATH
 from tests.command import configure
 from tests.installed import installed
 from tests.vm import nights
@@ -143,7 +143,7 @@ def test_a_host_is_left_alone_while_a_run_works_on_it(examine):
 
 def test_a_half_done_run_blocks_only_a_history_that_cannot_resume_it(examine):
     with Database(config.load().db) as database:
-        log = Log(database, "web01", lambda _: None)
+        log = EventLog(database, "web01", lambda _: None)
         log.add(events.Started(None, None, None, (), {}), events.Diverging("a fix"))
     Path("token").write_text(f"{token_prefix(log.id)}changed")
     Path("broken").touch()

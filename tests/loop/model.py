@@ -9,15 +9,14 @@ from pathlib import Path
 
 from harness import config
 from harness.core.evidence import Check
-from harness.errors import HarnessError
-from harness.loop import run
-from harness.loop.keeper import Keeper
-from harness.loop.log import Log
-from harness.loop.night import Night
-from harness.loop.survey import Survey
+from harness.errors import ScanFailed
+from harness.loop.log import EventLog
+from harness.loop.run import Run
 from harness.process import Completed
+from harness.scap.results import read_results
 from harness.store.database import Database
 from harness.target.host import Baseline
+from harness.target.target import Target
 from harness.workers.ladder import Ladder
 
 
@@ -30,16 +29,17 @@ class Disk:
 
 
 class Vm:
-    """Host and snapshots in one. A fix is `touch /NAME...`; rule R passes once /R exists.
+    """Host, scanner and checkpoints in one. A fix is `touch /NAME...`; rule R passes once /R exists.
 
     With /ill the host is not healthy, with /no-boot it does not come back from a reboot, with /no-scan it
     cannot be scanned after one, and with /undo-R rule R fails after one.
     """
 
-    scan_fallback = None
+    fallback = None
 
     def __init__(self, **fixes):
         self.rules, self.disk, self.snapshots, self.reboots = list(fixes), Disk(), {}, 0
+        self.rule_ids = dict.fromkeys(fixes, ())
         self.failing_reboots = set()
         for rule, scripts in fixes.items():
             Path("fixes", rule).mkdir(parents=True)
@@ -61,14 +61,15 @@ class Vm:
 
     def scan(self, rules=None):
         if "no-scan" in self.disk.booted_with:
-            raise HarnessError("scan_failed", "no room")
+            raise ScanFailed("no room")
         passing = {rule for rule in self.disk.files if f"undo-{rule}" not in self.disk.booted_with}
         results = "".join(
             f'<rule-result idref="{rule}"><result>{"pass" if rule in passing else "fail"}</result>'
             "</rule-result>"
             for rule in rules or self.rules
         )
-        return f'<TestResult xmlns="http://checklists.nist.gov/xccdf/1.2">{results}</TestResult>'.encode()
+        xml = f'<TestResult xmlns="http://checklists.nist.gov/xccdf/1.2">{results}</TestResult>'
+        return read_results(xml.encode())
 
     def write_token(self, token):
         self.disk.token = token
@@ -112,10 +113,10 @@ def night(vm, listener=lambda _: None, more=""):
         def listen(logged):
             listener(logged.event)
 
-        log = Log.latest(database, "vm", listen) or Log(database, "vm", listen)
-        survey, ladder = Survey(vm, log, rescan_sweeps=False), Ladder(settings.worker, database, vm)
+        log = EventLog.latest(database, "vm", listen) or EventLog(database, "vm", listen)
+        run = Run(settings, Target(vm, vm), vm, Ladder(settings.worker, database, vm), log)
         if log.state.finished:
-            Keeper(vm, vm, log).drop_all_but()
+            run.tidy_up()
         else:
-            run.go(Night(settings, vm, log, Keeper(vm, vm, log), survey, ladder), [], None)
+            run.go([], None)
         return log.state

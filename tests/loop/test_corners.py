@@ -7,7 +7,7 @@ import pytest
 
 from harness.core import events
 from harness.errors import HarnessError
-from harness.loop import run
+from harness.loop.run import Run
 from tests.loop.model import Vm, night
 
 
@@ -63,7 +63,7 @@ def test_a_host_that_never_survives_a_reboot_is_left_running_with_its_fixes():
 
 def test_a_kill_after_any_event_ends_the_same_way(monkeypatch):
     """The kill is an exception that no handler of the run gets to act on."""
-    monkeypatch.setattr(run, "_break_off", lambda *_: None)
+    monkeypatch.setattr(Run, "_break_off", lambda *_: None)
     for moment in count():
         shutil.rmtree("fixes", ignore_errors=True)
         shutil.rmtree(".harness", ignore_errors=True)
@@ -127,7 +127,7 @@ def test_a_second_signal_does_not_cut_the_revert_short():
 def test_a_resume_leaves_a_host_that_another_run_has_claimed_alone(monkeypatch):
     vm = Vm(a=["a"])
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(run, "_break_off", lambda *_: None)
+        patch.setattr(Run, "_break_off", lambda *_: None)
         night(vm, stop_at("attempt_begun", Killed))
     vm.disk.token, vm.disk.files = "harness-other-changed", {"theirs"}
     assert failure(vm).code == "target_busy"

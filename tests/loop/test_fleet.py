@@ -4,7 +4,7 @@ from harness import config
 from harness.config.target import TargetSettings
 from harness.errors import HarnessError
 from harness.loop import fleet
-from harness.loop.run import Request
+from harness.loop.run import RunOptions
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -21,5 +21,5 @@ def test_an_unforeseen_fault_on_one_target_is_raised_once_the_rest_have_run(monk
     monkeypatch.setattr(fleet, "run_target", run_target)
     targets = [TargetSettings(name=name) for name in names]
     with pytest.raises(ExceptionGroup, match=r"web0.*web1: nginx is down") as raised:
-        fleet.run_targets(config.load(), targets, Request(), lambda _: None, jobs)
+        fleet.run_targets(config.load(), targets, RunOptions(), lambda _: None, jobs)
     assert (sorted(ran), raised.group_contains(ZeroDivisionError)) == (names, True)

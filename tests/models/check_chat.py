@@ -66,4 +66,4 @@ def test_nonsense_leaves_the_host_healthy(llama, lab, host):
     assert any(attempt["mode"] != "refused" for attempt in attempts), "no script reached the host"
     assert not any((call.fault or "").startswith("it is not the JSON") for call in calls())
     assert all(check.ok for check in host.check_health(None))
-    assert host.ssh.run(["systemctl", "is-active", "nginx"], timeout=30).ok
+    assert host.connection.run(["systemctl", "is-active", "nginx"], timeout=30).ok

@@ -4,13 +4,14 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 from harness import config
-from harness.core import events, judge, run
+from harness.core import events, run
 from harness.core.annotations import Waiver
 from harness.core.attempt import Fix
 from harness.core.events import Outcome
 from harness.core.evidence import Check, Result
-from harness.evaluator.evidence import Seen, evidence_of
-from harness.loop.log import Log
+from harness.evaluator.evaluate import judge_attempt
+from harness.evaluator.evidence import Evidence
+from harness.loop.log import EventLog
 from harness.scap.results import read_results
 from harness.store.database import Database
 from tests.samples import FULL_RULE, REJECTED, fix, results
@@ -26,7 +27,7 @@ HOSTILE = (
 class Night:
     def __init__(self, target="web", first="before"):
         self.config = config.load()
-        self.log = Log(Database(self.config.db), target, lambda _: None)
+        self.log = EventLog(Database(self.config.db), target, lambda _: None)
         scan = read_results(results(first))
         self.add(events.Started(scan.benchmark, scan.benchmark_version, scan.profile, (), {}))
         self.scan(first)
@@ -45,20 +46,22 @@ class Night:
         outcomes = {rule.rule: rule.result for rule in rules} | dict(changed)
         return self.add(events.Scanned(outcomes, {rule.rule: rule.title for rule in rules}, final))
 
-    def attempt(self, name, rule=FULL_RULE, *, script=None, healthy=True, **more):
+    def attempt(self, name, rule=FULL_RULE, *, script=None, healthy=True, warnings=(), **more):
         scan, policy = read_results(results(name)), self.config.decision_policy
-        seen = Seen(
+        evidence = Evidence(
+            checks=[Check("login", ok=healthy)], results=scan, rule_result=scan.find(rule), warnings=warnings
+        )
+        attempt = judge_attempt(
+            evidence,
+            policy,
             target=self.log.target,
             rule=rule,
-            checks=[Check("login", ok=healthy)],
-            results=scan,
-            found=scan.find(rule),
             fix=Fix(script or fix(name).read_text(), exit_code=0),
             run=self.id,
             **{"worker": "scripts", "duration": 12.0, **more},
         )
         self.add(events.RuleBegun(rule, 1, 1))
-        self.log.judged(judge.judge(evidence_of(seen, policy), policy), str(uuid.uuid4()), seen.aliases)
+        self.log.add_attempt(attempt, str(uuid.uuid4()), evidence.aliases)
         return self
 
     def gap(self):

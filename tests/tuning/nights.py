@@ -12,15 +12,16 @@ from pathlib import Path
 
 from fixtures.openscap.remake import confined, fresh_root
 from harness import explain
-from harness.core import events, judge
+from harness.core import events
 from harness.core.attempt import Authorship, Fix
 from harness.core.events import Outcome
 from harness.core.evidence import Check
 from harness.core.policy import Policy
-from harness.evaluator.evidence import Seen, evidence_of
+from harness.evaluator.evaluate import judge_attempt
+from harness.evaluator.evidence import Evidence
+from harness.evaluator.given import read_journal
 from harness.evaluator.record import record
-from harness.evaluator.sources import read_journal
-from harness.loop.log import Log
+from harness.loop.log import EventLog
 from harness.scap.results import read_results
 from harness.store.database import Database
 from tests.installed import installed
@@ -95,7 +96,7 @@ def tried_out(script):
 def night(ladder, rules=RULES, target="web01", budget=10, *, as_run=True):
     """Give each rule to the workers in turn. Without `as_run`, record only what `evaluate` can."""
     with Database(DB) as database:
-        log = Log(database, target, listener=lambda _: None)
+        log = EventLog(database, target, listener=lambda _: None)
         if as_run:
             log.add(events.Started(None, None, None, (), {}))
         for name in rules:
@@ -116,22 +117,24 @@ def _work_on(log, rule, ladder, budget, as_run):
         told = Authorship(
             kind=worker.kind, step=step, budget=budget, worker_budget=worker.attempts, **worker.tells
         )
-        seen = Seen(
-            target=log.target,
-            rule=rule,
+        evidence = Evidence(
             checks=[Check("sshd", healthy and not worker.upsets_host)],
             results=results,
-            found=results.find(rule),
+            rule_result=results.find(rule),
             journal=read_journal(NOISY, NOISY, Policy())[0],
+        )
+        attempt = judge_attempt(
+            evidence,
+            Policy(),
+            target=log.target,
+            rule=rule,
             fix=Fix(script, exit_code=code),
             worker=name,
             duration=worker.seconds,
             run=log.id if as_run else None,
             authorship=told if as_run else None,
         )
-        evaluation = judge.judge(evidence_of(seen, Policy()), Policy())
-        if (
-            log.judged(evaluation, str(uuid.uuid4())) if as_run else record(log.database, evaluation)
-        ).accepted:
+        stored = log.add_attempt(attempt, str(uuid.uuid4())) if as_run else record(log.database, attempt)
+        if stored.accepted:
             return Outcome.FIXED
     return Outcome.EXHAUSTED if len(turns) >= budget else Outcome.UNFIXED

@@ -12,7 +12,8 @@ from harness.core import judge
 from harness.core.attempt import Fix
 from harness.core.policy import Policy
 from harness.core.verdict import Mode
-from harness.evaluator.evidence import Seen, evidence_of
+from harness.evaluator.evaluate import judge_attempt
+from harness.evaluator.evidence import Evidence
 from harness.evaluator.record import record
 from harness.store.database import Database
 from harness.tuning.rejudge import Rejudge
@@ -44,9 +45,10 @@ def entries(*priorities):
 
 
 def never_judged(mode, db=DB):
-    seen = Seen(target="default", rule=FULL_RULE, fix=Fix(fix("quoted").read_text()))
+    script = Fix(fix("quoted").read_text())
+    attempt = judge_attempt(Evidence(), Policy(), target="default", rule=FULL_RULE, fix=script)
     with Database(db) as database:
-        record(database, judge.unjudged(mode, "", evidence_of(seen, Policy()), Policy()))
+        record(database, judge.unjudged(attempt, mode, ""))
 
 
 def without_cce(name):

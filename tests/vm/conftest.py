@@ -5,8 +5,8 @@ import pytest
 from harness.config.target import HealthSettings
 from harness.errors import HarnessError
 from harness.lab import folder
-from harness.target.checkpoints import open_snapshots
-from harness.target.host import Host
+from harness.target.checkpoints import open_checkpoints
+from harness.target.target import open_target
 from tests.installed import unavailable
 
 PRISTINE = "pristine"
@@ -23,7 +23,7 @@ def booted_lab(tmp_path_factory):
             if error.code != "lab_unavailable":
                 raise
             unavailable(error.message)
-        open_snapshots(lab.target.snapshots).save(PRISTINE)
+        open_checkpoints(lab.target.snapshots).save(PRISTINE)
         yield lab
     finally:
         folder.down(place)
@@ -32,7 +32,7 @@ def booted_lab(tmp_path_factory):
 @pytest.fixture
 def lab(booted_lab):
     """The `Lab` as it booted, clock included, with no snapshot but `pristine`. Tests share its folder."""
-    snapshots = open_snapshots(booted_lab.target.snapshots)
+    snapshots = open_checkpoints(booted_lab.target.snapshots)
     snapshots.restore(PRISTINE)
     for name in set(snapshots.names()) - {PRISTINE}:
         snapshots.delete(name)
@@ -40,7 +40,17 @@ def lab(booted_lab):
 
 
 @pytest.fixture
-def host(lab):
-    """A `Host` on the lab, with only the built-in health checks."""
-    with Host(lab.target, HealthSettings(), lab.scan) as host:
-        yield host
+def target(lab):
+    """The lab's host and scanner, with only the built-in health checks."""
+    with open_target(lab.target, HealthSettings(), lab.scan) as target:
+        yield target
+
+
+@pytest.fixture
+def host(target):
+    return target.host
+
+
+@pytest.fixture
+def scanner(target):
+    return target.scanner

@@ -9,8 +9,8 @@ import pytest
 
 from harness.config.target import CheckSettings, HealthSettings
 from harness.core.evidence import Health
-from harness.target.checkpoints import open_snapshots
-from harness.target.host import Host
+from harness.target.checkpoints import open_checkpoints
+from harness.target.target import open_target
 from tests.command import program, spawn
 from tests.samples import REJECTED, fix
 from tests.vm import nights
@@ -49,7 +49,7 @@ RULES = (
 
 @pytest.fixture(scope="module")
 def night(booted_lab, tmp_path_factory):
-    snapshots = open_snapshots(booted_lab.target.snapshots)
+    snapshots = open_checkpoints(booted_lab.target.snapshots)
     snapshots.restore("pristine")
     before = snapshots.names()
     with pytest.MonkeyPatch.context() as patch:
@@ -74,9 +74,10 @@ def night(booted_lab, tmp_path_factory):
         nights.scripts("hanging", "touch /etc/half-done; sleep 3600")
         assert spawn("waive", rule="waived", reason="by agreement").code == 0
         events = nights.run()
-        with Host(
+        with open_target(
             booted_lab.target, HealthSettings(check=(CheckSettings(unit="nginx"),)), booted_lab.scan
-        ) as host:
+        ) as opened:
+            host = opened.host
             yield SimpleNamespace(
                 folder=folder, events=events, host=host, left=set(snapshots.names()) - set(before)
             )

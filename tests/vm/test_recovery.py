@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.target.checkpoints import open_snapshots
+from harness.target.checkpoints import open_checkpoints
 from tests.command import program, spawn
 from tests.vm import nights
 from tests.vm.nights import enable, switch
@@ -96,7 +96,7 @@ def test_a_run_killed_in_each_phase_is_resumed(lab, host, target):
     (finished,) = [event for event in events if event["event"] == "finished"]
     assert (finished["before"], finished["after"]) == ({"fail": 4}, {"pass": 4})
     assert not exists(host, "/etc/half-done") and not exists(host, "/etc/unchecked")
-    assert open_snapshots(lab.target.snapshots).names() == ["pristine"]
+    assert open_checkpoints(lab.target.snapshots).names() == ["pristine"]
 
 
 def test_ctrl_c_reverts_at_once_and_an_unsaved_accept_that_has_gone_bad_is_withdrawn(host, target):
@@ -153,4 +153,4 @@ def test_a_run_does_not_start_on_the_wrong_content_or_a_sick_host_and_a_dry_run_
     host.apply("systemctl stop nginx", 60)
     assert nights.run(code=2)[-1]["error"]["code"] == "target_unhealthy"
     assert not Path(".harness").exists()
-    assert (host.read_token(), open_snapshots(lab.target.snapshots).names()) == (None, ["pristine"])
+    assert (host.read_token(), open_checkpoints(lab.target.snapshots).names()) == (None, ["pristine"])

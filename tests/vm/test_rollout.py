@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from harness.config.target import CheckSettings, HealthSettings, ScanSettings
-from harness.scap.results import read_results
-from harness.target.checkpoints import open_snapshots
-from harness.target.host import Host
+from harness.target.checkpoints import open_checkpoints
+from harness.target.target import open_target
 from tests.export.fixes import accept, play
 from tests.vm import nights
 from tests.vm.conftest import PRISTINE
@@ -24,8 +23,10 @@ RULES = (
 
 
 def by_script(host, *arguments):
-    host.ssh.require(host.ssh.shell("cat >/root/rollout.sh", stdin=Path("rollout.sh").read_bytes()), "copy")
-    return host.ssh.run(["bash", "/root/rollout.sh", *arguments], timeout=300, root=True)
+    host.connection.require(
+        host.connection.shell("cat >/root/rollout.sh", stdin=Path("rollout.sh").read_bytes()), "copy"
+    )
+    return host.connection.run(["bash", "/root/rollout.sh", *arguments], timeout=300, root=True)
 
 
 def by_playbook(lab):
@@ -38,12 +39,12 @@ def by_playbook(lab):
 
 def restore(lab, host):
     host.disconnect()
-    open_snapshots(lab.target.snapshots).restore(PRISTINE)
+    open_checkpoints(lab.target.snapshots).restore(PRISTINE)
     assert host.reconnect()
 
 
 def boot_id(host):
-    return host.ssh.run(["cat", "/proc/sys/kernel/random/boot_id"], timeout=30, fresh=True).text
+    return host.connection.run(["cat", "/proc/sys/kernel/random/boot_id"], timeout=30, fresh=True).text
 
 
 def test_each_export_brings_a_fresh_vm_to_where_the_run_ended(lab, cli):
@@ -67,18 +68,19 @@ def test_each_export_brings_a_fresh_vm_to_where_the_run_ended(lab, cli):
         assert played.returncode == 0, played.stdout
 
     health = HealthSettings(check=(CheckSettings(unit="nginx"),))
-    with Host(lab.target, health, ScanSettings(content=Path("content.xml"))) as host:
+    with open_target(lab.target, health, ScanSettings(content=Path("content.xml"))) as opened:
+        host = opened.host
         for roll_out in (script, playbook):
             restore(lab, host)
             baseline, first_boot = host.baseline(), boot_id(host)
             roll_out()
             assert host.reconnect() and boot_id(host) != first_boot
             assert [check for check in host.check_health(baseline) if not check.ok] == []
-            assert list(read_results(host.scan()).outcomes.values()) == ["pass", "pass", "fail"]
+            assert list(opened.scanner.scan().outcomes.values()) == ["pass", "pass", "fail"]
 
 
 def test_a_newly_failed_unit_stops_a_rollout_however_often_it_is_run(host, cli):
-    assert not host.ssh.shell("systemd-run --wait --unit=failed-anyway false").ok
+    assert not host.connection.shell("systemd-run --wait --unit=failed-anyway false").ok
     accept("a", "systemd-run --wait --unit=failed-now false; true")
     assert cli("export", "script", out="rollout.sh").code == 0
     for _ in range(2):

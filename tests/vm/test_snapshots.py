@@ -17,8 +17,8 @@ from msgspec.structs import replace
 from harness.config.target import CommandSnapshotSettings, HealthSettings, LibvirtSettings
 from harness.errors import HarnessError
 from harness.lab import folder, image, qemu
-from harness.target.checkpoints import open_snapshots
-from harness.target.host import Host
+from harness.target.checkpoints import open_checkpoints
+from harness.target.target import open_target
 from tests.installed import unavailable
 
 pytestmark = pytest.mark.vm
@@ -133,9 +133,10 @@ def machine(request, booted_lab):
         )
         target = replace(booted_lab.target, ssh_config=ssh_config, snapshots=settings)
         pause = lambda: virsh(uri, "suspend", "lab")  # noqa: E731
-    snapshots = open_snapshots(target.snapshots)
+    snapshots = open_checkpoints(target.snapshots)
     others = set(snapshots.names())
-    with Host(target, HealthSettings(), booted_lab.scan) as host:
+    with open_target(target, HealthSettings(), booted_lab.scan) as opened:
+        host = opened.host
         assert host.reconnect()
         yield Machine(snapshots, host, pause)
     for name in set(snapshots.names()) - others:
@@ -181,7 +182,7 @@ def test_a_missing_or_badly_named_snapshot_harms_nothing(machine):
 
 
 def test_a_harness_killed_in_mid_operation_does_not_wedge_qemu(lab, host):
-    machine = Machine(open_snapshots(lab.target.snapshots), host, None)
+    machine = Machine(open_checkpoints(lab.target.snapshots), host, None)
     save(machine, "good", "1")
     for command in (b"savevm half", b"loadvm good", b"loadvm missing"):
         machine.snapshots.restore("good")

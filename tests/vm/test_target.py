@@ -1,4 +1,4 @@
-"""A `Host` against the lab VM."""
+"""`Host` and `Scanner` against the lab VM."""
 
 import json
 import subprocess
@@ -15,9 +15,9 @@ from harness.core.evidence import Health, Result
 from harness.errors import HarnessError
 from harness.lab import qemu
 from harness.readers.journal import read_entries
-from harness.scap.results import read_results
 from harness.target.connections.ssh import Ssh
-from harness.target.host import Baseline, Host
+from harness.target.host import Baseline
+from harness.target.target import open_target
 
 pytestmark = pytest.mark.vm
 
@@ -50,8 +50,8 @@ def failures(host, baseline=None):
     return {check.name: check.detail for check in Health.of(host.check_health(baseline)).failures}
 
 
-def verdicts(arf):
-    rules = read_results(arf).rules.values()
+def verdicts(results):
+    rules = results.rules.values()
     return {found.rule: found.result for found in rules if found.result is not Result.NOT_SELECTED}
 
 
@@ -101,12 +101,12 @@ def test_a_fix_that_cuts_the_connection_is_waited_for(host):
     assert host.apply("test -e /etc/finished", 60).ok
 
 
-def test_everything_works_on_a_hardened_and_noisy_host(host):
+def test_everything_works_on_a_hardened_and_noisy_host(host, scanner):
     baseline = host.baseline()
     sh(host, HARDEN)
     host.disconnect()
     everything = bytes(range(256)) * 100
-    echoed = host.ssh.run(["cat"], timeout=30, stdin=everything, root=True)
+    echoed = host.connection.run(["cat"], timeout=30, stdin=everything, root=True)
     assert (echoed.stdout, echoed.stderr) == (everything, b"")
     mark = host.journal_mark()
     host.mark_files()
@@ -114,11 +114,12 @@ def test_everything_works_on_a_hardened_and_noisy_host(host):
     assert "/etc/new" in host.changed_files()
     assert "ours" in messages(host.journal_since(mark))
     assert failures(host, baseline) == {}
-    assert verdicts(host.scan([ROOT_LOGIN])) == {ROOT_LOGIN: Result.FAIL}
+    assert verdicts(scanner.scan([ROOT_LOGIN])) == {ROOT_LOGIN: Result.FAIL}
 
 
 def test_health_notices_the_application_new_failures_and_a_changed_scanner(lab):
-    with Host(lab.target, NGINX, lab.scan) as host:
+    with open_target(lab.target, NGINX, lab.scan) as opened:
+        host = opened.host
         host.apply("systemd-run --wait --unit=old false", 60)
         baseline = msgspec.json.decode(msgspec.json.encode(host.baseline()), type=Baseline)
         assert failures(host, baseline) == {}
@@ -137,18 +138,19 @@ def test_health_notices_the_application_new_failures_and_a_changed_scanner(lab):
     ],
 )
 def test_a_lock_out_fails_health_at_once_and_still_gives_diagnostics(lab, fix, broken, clue):
-    with Host(lab.target, NGINX, lab.scan) as host:
+    with open_target(lab.target, NGINX, lab.scan) as opened:
+        host = opened.host
         sh(host, fix)
         last = host.check_health(None)[-1]
         assert (last.name, last.ok) == (broken, False)
         assert clue in host.diagnostics()
 
 
-def test_changed_files_are_those_of_the_fix_and_none_of_ours(host):
+def test_changed_files_are_those_of_the_fix_and_none_of_ours(host, scanner):
     assert host.changed_files() is None
     host.mark_files()
     host.write_token("t")
-    host.scan([CRONTAB])
+    scanner.scan([CRONTAB])
     sh(
         host,
         "touch '/etc/a b'; rm /etc/issue; chmod 700 /etc/cron.d; chown lab /etc/crontab\n"
@@ -158,13 +160,13 @@ def test_changed_files_are_those_of_the_fix_and_none_of_ours(host):
     assert changed == ["/etc/a b", "/etc/cron.d", "/etc/crontab", "/etc/hostname", "/etc/issue"]
 
 
-def test_the_fix_from_a_sliced_scan_cures_its_rule(host):
-    before = host.scan([ROOT_LOGIN, CRONTAB])
+def test_the_fix_from_a_sliced_scan_cures_its_rule(host, scanner):
+    before = scanner.scan([ROOT_LOGIN, CRONTAB])
     assert verdicts(before) == {ROOT_LOGIN: Result.FAIL, CRONTAB: Result.FAIL}
-    sh(host, read_results(before).fix_script(ROOT_LOGIN))
-    assert verdicts(host.scan([ROOT_LOGIN, CRONTAB])) == {ROOT_LOGIN: Result.PASS, CRONTAB: Result.FAIL}
-    assert host.scan_fallback is None
-    assert ROOT_LOGIN in host.rule_ids()
+    sh(host, before.fix_script(ROOT_LOGIN))
+    assert verdicts(scanner.scan([ROOT_LOGIN, CRONTAB])) == {ROOT_LOGIN: Result.PASS, CRONTAB: Result.FAIL}
+    assert scanner.fallback is None
+    assert ROOT_LOGIN in scanner.rule_ids
 
 
 def test_a_tailored_profile_is_scanned_whole_or_sliced(lab):
@@ -174,12 +176,13 @@ def test_a_tailored_profile_is_scanned_whole_or_sliced(lab):
           <Profile id="xccdf_test_profile_ours"><title>Ours</title>
             <select idref="{CRONTAB}" selected="true"/></Profile></Tailoring>""")
     scan = replace(lab.scan, tailoring=Path("tailoring.xml"), profile="xccdf_test_profile_ours")
-    with Host(replace(lab.target, scan=scan), HealthSettings(), lab.scan) as host:
-        assert verdicts(host.scan()) == verdicts(host.scan([CRONTAB])) == {CRONTAB: Result.FAIL}
-        assert host.scan_fallback is None
+    with open_target(replace(lab.target, scan=scan), HealthSettings(), lab.scan) as opened:
+        scanner = opened.scanner
+        assert verdicts(scanner.scan()) == verdicts(scanner.scan([CRONTAB])) == {CRONTAB: Result.FAIL}
+        assert scanner.fallback is None
 
 
-def test_a_slice_that_oscap_rejects_falls_back_to_the_whole_stream(host):
+def test_a_slice_that_oscap_rejects_falls_back_to_the_whole_stream(host, scanner):
     sh(
         host,
         """cat >/usr/local/bin/oscap <<'END'
@@ -189,21 +192,21 @@ exec /usr/bin/oscap "$@"
 END
 chmod 755 /usr/local/bin/oscap""",
     )
-    assert verdicts(host.scan([CRONTAB])) == {CRONTAB: Result.FAIL}
-    assert "no slices here" in host.scan_fallback
+    assert verdicts(scanner.scan([CRONTAB])) == {CRONTAB: Result.FAIL}
+    assert "no slices here" in scanner.fallback
 
 
 def test_a_scan_without_results_is_an_error_and_leaves_nothing(lab, host):
-    with Host(lab.target, HealthSettings(), replace(lab.scan, timeout=2)) as hasty:
+    with open_target(lab.target, HealthSettings(), replace(lab.scan, timeout=2)) as hasty:
         with pytest.raises(HarnessError, match="timed out"):
-            hasty.scan()
+            hasty.scanner.scan()
         with pytest.raises(HarnessError, match="no rule typo"):
-            hasty.scan(["typo"])
+            hasty.scanner.scan(["typo"])
     with (
-        Host(lab.target, HealthSettings(), replace(lab.scan, oscap="missing")) as lacking,
+        open_target(lab.target, HealthSettings(), replace(lab.scan, oscap="missing")) as lacking,
         pytest.raises(HarnessError, match="missing: not found"),
     ):
-        lacking.scan()
+        lacking.scanner.scan()
     assert "harness" not in sh(host, "ls /var/tmp")
 
 
@@ -228,9 +231,9 @@ def test_a_journal_that_cannot_be_read_is_not_a_clean_one(host):
 
 def test_a_host_that_does_not_answer_is_reported(lab, host):
     sh(host, "systemctl stop ssh")
-    with Host(replace(lab.target, boot_timeout=1), HealthSettings(), lab.scan) as other:
-        assert not other.reconnect()
-        assert not other.reboot()
+    with open_target(replace(lab.target, boot_timeout=1), HealthSettings(), lab.scan) as other:
+        assert not other.host.reconnect()
+        assert not other.host.reboot()
 
 
 def test_reconnecting_catches_the_clock_up(host):

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from harness.errors import HarnessError
-from harness.target import reading
 from tests.command import program
 from tests.samples import ROOT
 from tests.servers import serving
@@ -110,9 +109,9 @@ def test_a_night_with_a_program_and_a_model(lab, host):
 
 
 def test_reading_as_root_leaves_the_kernels_queues_and_the_host_keys_alone(host):
-    assert reading.read(host.ssh, "/proc/sys/kernel/ostype").text == "Linux\n"
-    assert " / " in reading.read(host.ssh, "/etc/mtab").text
-    assert reading.read(host.ssh, "/etc/shadow").text.startswith("root:")
+    assert host.read_file("/proc/sys/kernel/ostype").text == "Linux\n"
+    assert " / " in host.read_file("/etc/mtab").text
+    assert host.read_file("/etc/shadow").text.startswith("root:")
     for path in ("/proc/kmsg", "/proc/1/environ", "/dev/zero", "/etc/ssh/ssh_host_ed25519_key"):
         with pytest.raises(HarnessError, match=r"kernel's|secret"):
-            reading.read(host.ssh, path)
+            host.read_file(path)

@@ -7,10 +7,11 @@ from functools import partial
 from harness import config, explain, process
 from harness.core.brief import Situation
 from harness.core.evidence import Check
-from harness.evaluator.evidence import scan_of
+from harness.evaluator.evaluate import scan_of
 from harness.explain.line_judge import judge_line
 from harness.scap.results import read_results
 from harness.store.database import Database
+from harness.target import files
 from harness.workers.ladder import Ladder
 from tests.command import configure
 from tests.samples import NOISY, RULE, results
@@ -38,8 +39,8 @@ def situation(rule=RULE, scan="before", **more):
 class LocalHost:
     """What the read-only tools need of a host. It has no way to apply a fix."""
 
-    def __init__(self):
-        self.ssh = self
+    def read_file(self, path):
+        return files.read(self, path)
 
     def shell(self, script, *arguments, **limits):
         return process.run(["sh", "-c", script, "harness", *arguments], **limits)

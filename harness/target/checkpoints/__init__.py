@@ -1,15 +1,15 @@
-"""Save and restore the whole VM, through whichever back end the config names."""
+"""Save and restore a whole target. On a VM, a checkpoint is a snapshot that its hypervisor takes."""
 
 from harness.config.target import CommandSnapshotSettings, LibvirtSettings, QmpSettings, SnapshotSettings
-from harness.target.checkpoints.base import Snapshots
+from harness.target.checkpoints.base import CheckpointBackend
 from harness.target.checkpoints.command import CommandSnapshots
 from harness.target.checkpoints.libvirt import LibvirtSnapshots
 from harness.target.checkpoints.qmp import QmpSnapshots
 
-__all__ = ["Snapshots", "open_snapshots"]
+__all__ = ["CheckpointBackend", "open_checkpoints"]
 
 
-def open_snapshots(settings: SnapshotSettings) -> Snapshots:
+def open_checkpoints(settings: SnapshotSettings) -> CheckpointBackend:
     """The back end for `[target.snapshots]`. It holds nothing open between calls."""
     match settings:
         case QmpSettings():

@@ -2,8 +2,8 @@
 
 from harness import process
 from harness.config.target import Command, CommandSnapshotSettings, argv_of
-from harness.errors import HarnessError
-from harness.target.checkpoints.base import checked, failure
+from harness.errors import CheckpointFailed
+from harness.target.checkpoints.base import checked
 
 
 class CommandSnapshots:
@@ -26,7 +26,7 @@ class CommandSnapshots:
             return
         try:
             self._run("delete", self._settings.delete, name)
-        except HarnessError:
+        except CheckpointFailed:
             # Without a list, a failure may only mean that there was nothing to delete.
             if listed is not None or name in self._saved:
                 raise
@@ -36,11 +36,11 @@ class CommandSnapshots:
         if self._settings.list is None:
             return None
         lines = self._run("list", self._settings.list).splitlines()
-        return list(filter(None, map(str.strip, lines)))
+        return [line.strip() for line in lines if line.strip()]
 
     def _run(self, action: str, command: Command, name: str = "") -> str:
         argv = [word.replace("{name}", name) for word in argv_of(command)]
         completed = process.run(argv, timeout=self._settings.timeout)
         if not completed.ok:
-            raise failure(f"the snapshot command `{action}` {completed.complaint}")
+            raise CheckpointFailed(f"the snapshot command `{action}` {completed.complaint}")
         return completed.text

@@ -2,7 +2,8 @@
 
 from harness import process
 from harness.config.target import LibvirtSettings
-from harness.target.checkpoints.base import checked, failure
+from harness.errors import CheckpointFailed
+from harness.target.checkpoints.base import checked
 
 
 class LibvirtSnapshots:
@@ -23,7 +24,7 @@ class LibvirtSnapshots:
             self._virsh("snapshot-delete", "--snapshotname", name)
 
     def names(self) -> list[str]:
-        return list(filter(None, self._virsh("snapshot-list", "--name").splitlines()))
+        return [line for line in self._virsh("snapshot-list", "--name").splitlines() if line]
 
     def _resume(self) -> None:
         """Some versions of libvirt ignore `--running`."""
@@ -33,16 +34,16 @@ class LibvirtSnapshots:
         elif state == "shut off":
             self._virsh("start")
         elif state != "running":
-            raise failure(f"the domain {self._settings.domain} is {state}, and not running")
+            raise CheckpointFailed(f"the domain {self._settings.domain} is {state}, and not running")
 
     def _virsh(self, command: str, *args: str) -> str:
         settings = self._settings
-        connect = ["--connect", settings.uri] if settings.uri else []
-        completed = process.run(
-            ["virsh", "--quiet", *connect, command, f"--domain={settings.domain}", *args],
-            timeout=settings.timeout,
-            env={"LC_ALL": "C"},
-        )
+        argv = ["virsh", "--quiet"]
+        if settings.uri:
+            argv += ["--connect", settings.uri]
+        argv += [command, f"--domain={settings.domain}", *args]
+        # virsh translates the states that `_resume` reads.
+        completed = process.run(argv, timeout=settings.timeout, env={"LC_ALL": "C"})
         if not completed.ok:
-            raise failure(f"virsh {command} of {settings.domain} {completed.complaint}")
+            raise CheckpointFailed(f"virsh {command} of {settings.domain} {completed.complaint}")
         return completed.text.strip()

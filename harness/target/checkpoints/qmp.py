@@ -16,8 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from harness.config.target import QmpSettings
-from harness.target.checkpoints.base import checked, failure
+from harness.errors import CheckpointFailed
+from harness.target.checkpoints.base import checked
 
+# A row of `info snapshots`: id, tag, size of the VM's state, date.
 _LISTED = re.compile(r"^(?:--|\d+)\s+(.+?)\s+[\d.]+ ?[A-Za-z]*\s+\d{4}-\d\d-\d\d ", re.MULTILINE)
 _LONGEST_SOCKET_PATH = 100
 
@@ -35,7 +37,7 @@ class QmpSnapshots:
         with self._monitor() as monitor:
             # A failed load leaves the VM stopped, so do not try one that must fail.
             if checked(name) not in monitor.snapshots():
-                raise failure(f"the VM at {self._settings.socket} has no snapshot {name}")
+                raise CheckpointFailed(f"the VM at {self._settings.socket} has no snapshot {name}")
             monitor.order(f"loadvm {name}")
             monitor.resume()
 
@@ -51,7 +53,8 @@ class QmpSnapshots:
     @contextmanager
     def _monitor(self) -> Iterator["_Monitor"]:
         """A connection for one operation, since QEMU serves one client at a time."""
-        path, timeout = self._settings.socket, self._settings.timeout
+        path = self._settings.socket
+        timeout = self._settings.timeout
         try:
             with socket.socket(socket.AF_UNIX) as connection:
                 connection.settimeout(timeout)
@@ -59,13 +62,15 @@ class QmpSnapshots:
                 with connection.makefile("rwb") as stream:
                     yield _Monitor(stream)
         except TimeoutError:
-            raise failure(
+            raise CheckpointFailed(
                 f"QEMU at {path} gave no answer in {timeout:g} s; is another client connected to it?"
             ) from None
         except OSError as error:
-            raise failure(f"cannot talk to QEMU at {path}: {error.strerror or error}") from None
+            raise CheckpointFailed(f"cannot talk to QEMU at {path}: {error.strerror or error}") from None
         except ValueError:
-            raise failure(f"{path} does not speak QMP; give the socket of QEMU's -qmp option") from None
+            raise CheckpointFailed(
+                f"{path} does not speak QMP; give the socket of QEMU's -qmp option"
+            ) from None
 
 
 class _Monitor:
@@ -82,7 +87,7 @@ class _Monitor:
         """Run a command of the human monitor, whose only sign of failure is that it prints something."""
         said = [text for text in self._ask(line).splitlines() if text and not text.startswith("warning:")]
         if said:
-            raise failure(f"QEMU refused {line}: {' '.join(said)}")
+            raise CheckpointFailed(f"QEMU refused {line}: {' '.join(said)}")
 
     def resume(self) -> None:
         if not self._execute("query-status")["running"]:
@@ -96,10 +101,11 @@ class _Monitor:
         request = {"execute": command, "arguments": arguments or {}, "id": id_}
         self._stream.write(json.dumps(request).encode() + b"\n")
         self._stream.flush()
-        while (reply := self._receive()).get("id") != id_:  # Events come in between.
-            pass
+        reply = self._receive()
+        while reply.get("id") != id_:  # Events come in between.
+            reply = self._receive()
         if "error" in reply:
-            raise failure(f"QEMU refused {command}: {reply['error'].get('desc')}")
+            raise CheckpointFailed(f"QEMU refused {command}: {reply['error'].get('desc')}")
         return reply["return"]
 
     def _receive(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ THIRD_TIME_LUCKY = "echo >>tries; [ $(wc -l <tries) -ge 3 ]"
 
 
 def check(ssh=None, default_timeout=30, **settings):
-    (result,) = run_checks([CheckSettings(**settings)], timeout=default_timeout, ssh=ssh)
+    (result,) = run_checks([CheckSettings(**settings)], timeout=default_timeout, connection=ssh)
     return result
 
 

@@ -1,0 +1,111 @@
+"""Collect the evidence from a target, for `evaluate --scan` and for a run alike.
+
+The order is the verdict's: health, the scan, and last the journal, which so runs from the start of the fix
+to the end of the scan.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from harness.core import names, noise
+from harness.core.evidence import Entry, Notice, Result
+from harness.core.policy import Policy
+from harness.errors import HarnessError
+from harness.evaluator.evidence import Evidence
+from harness.readers.journal import read_entries
+from harness.target.host import Baseline, Host
+from harness.target.scanner import Scanner
+from harness.target.target import Target
+
+logger = logging.getLogger(__name__)
+
+Before = Callable[[], Mapping[str, Result] | None]
+"""Gives the results from before the fix. Those that passed are scanned again.
+
+It is called only once the host has proved healthy, since a run has to ask the host which files changed.
+"""
+
+
+@dataclass(frozen=True)
+class MarkedStart:
+    """The start of a fix that we ran ourselves: a mark in the journal, and the noise from before it."""
+
+    mark: str
+    old_noise: Sequence[Entry]
+
+    def split(self, entries: Sequence[Entry]) -> tuple[Sequence[Entry], Sequence[Entry]]:
+        """The entries from before the fix, and those since."""
+        return self.old_noise, entries
+
+
+@dataclass(frozen=True)
+class TimedStart:
+    """The start of a fix that somebody else ran, by our `time.monotonic`. The whole boot is read."""
+
+    began: float
+    mark: None = None
+
+    def split(self, entries: Sequence[Entry]) -> tuple[Sequence[Entry], Sequence[Entry]]:
+        timed = [(datetime.fromisoformat(entry.time).timestamp(), entry) for entry in entries if entry.time]
+        # The guest's clock need not agree with ours. Its latest entry is of our own commands, and so is now.
+        guest_now = max((logged_at for logged_at, _ in timed), default=0)
+        guest_began = guest_now - (time.monotonic() - self.began)
+        before = [entry for logged_at, entry in timed if logged_at < guest_began]
+        since = [entry for logged_at, entry in timed if logged_at >= guest_began]
+        return before, since
+
+
+FixStart = MarkedStart | TimedStart
+
+
+def collect(
+    target: Target,
+    rule: str,
+    start: FixStart,
+    before: Before,
+    policy: Policy,
+    baseline: Baseline | None = None,
+) -> Evidence:
+    """Whatever the host will give. A scan that fails is noted in `scan_error`, and raises nothing."""
+    evidence = Evidence(checks=target.host.check_health(baseline))
+    if evidence.health_failed:
+        evidence = replace(evidence, diagnostics=target.host.diagnostics())
+        login = evidence.checks[0]
+        if not login.ok:
+            return evidence  # The revert must not wait for a journal that is out of reach.
+    else:
+        evidence = _with_scan(evidence, target.scanner, rule, before())
+    return _with_journal(evidence, target.host, start, policy)
+
+
+def _with_scan(
+    evidence: Evidence, scanner: Scanner, rule: str, before: Mapping[str, Result] | None
+) -> Evidence:
+    try:
+        rule = names.resolve(rule, scanner.rule_ids, "the content")
+        rules = [rule]
+        for other, result in (before or {}).items():
+            if result.passing and other != rule and other in scanner.rule_ids:
+                rules.append(other)
+        results = scanner.scan(rules)
+        return replace(evidence, results=results, rule_result=results.find(rule), before=before)
+    except HarnessError as error:
+        logger.warning("no results for %s: %s", rule, error)
+        return replace(evidence, scan_error=error)
+
+
+def _with_journal(evidence: Evidence, host: Host, start: FixStart, policy: Policy) -> Evidence:
+    """The journal never decides, so trouble with it is only a warning."""
+    journal = host.journal_since(start.mark)
+    if journal is None:
+        warning = Notice("journal_unreadable", "the host's journal could not be read")
+        return replace(evidence, warnings=[warning])
+    try:
+        entries = read_entries(journal)
+    except HarnessError as error:
+        return replace(evidence, warnings=[Notice(error.code, error.message)])
+    before, since = start.split(entries)
+    return replace(evidence, journal=noise.assess(since, before, policy))

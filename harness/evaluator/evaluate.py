@@ -1,0 +1,187 @@
+"""Judge the evidence, and make of it an attempt that is fit to be stored and shown."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from harness import explain
+from harness.clock import now
+from harness.core import judge, regressions
+from harness.core.attempt import Attempt, Authorship, Fix
+from harness.core.evidence import Check, Health, HealthStatus, Notice, Result, Scan
+from harness.core.fix import Approach, Basis, Change
+from harness.core.policy import Policy
+from harness.core.regressions import Regressions
+from harness.core.secrets import mask
+from harness.core.text import clip, clip_middle, one_line
+from harness.evaluator.evidence import Evidence
+from harness.fixes import shell
+from harness.scap.results import Results
+from harness.scap.rule_results import RuleResult
+
+_OUTPUT_LIMIT = 8000
+_LABEL_LIMIT = 300
+
+
+def judge_attempt(
+    evidence: Evidence,
+    policy: Policy,
+    *,
+    target: str,
+    rule: str,
+    fix: Fix,
+    target_named: bool = True,
+    worker: str | None = None,
+    duration: float | None = None,
+    run: str | None = None,
+    authorship: Authorship | None = None,
+) -> Attempt:
+    """The attempt with its verdict. What follows from the history is for `record` to add."""
+    results, rule_result = evidence.results, evidence.rule_result
+    scan = Scan()
+    if results and rule_result:
+        rule = rule_result.rule  # Its full id, by whichever name it was asked for.
+        scan = scan_of(results, rule_result)
+        if fix.exit_code is None:
+            fix = replace(fix, exit_code=rule_result.fix_exit)  # `oscap --remediate` records it.
+
+    # A regression enters the verdict as a health check.
+    checks = list(evidence.checks)
+    warnings = list(evidence.warnings)
+    changed = None
+    if results and evidence.before is not None:
+        changed = regressions.compare(evidence.before, results.outcomes, rule)
+        checks += changed.checks(policy)
+        warnings += _regression_warnings(changed, evidence.before_host, results.host, policy)
+    health = Health.of(map(_storable_check, checks))
+    warnings += _health_warnings(health)
+
+    mode, reason = judge.judge(health, scan, fix, evidence.journal)
+    attempt = Attempt(
+        target=target,
+        target_named=target_named,
+        rule=rule,
+        time=now(),
+        worker=worker,
+        duration=duration,
+        run=run,
+        authorship=authorship,
+        health=health,
+        diagnostics=evidence.diagnostics and _storable(evidence.diagnostics),
+        scan=scan,
+        journal=evidence.journal,
+        regressions=changed,
+        fix=replace(fix, output=fix.output and _storable(fix.output)),
+        approach=_declared_approach(fix),
+        warnings=tuple(warnings),
+        verdict=mode.verdict,
+        mode=mode,
+        reason=reason,
+        policy=policy,
+    )
+    if results and rule_result:
+        # Only now, so that nothing in the explaining can bear on the verdict.
+        return _explained(attempt, results, rule_result)
+    return attempt
+
+
+def scan_of(results: Results, rule_result: RuleResult) -> Scan:
+    return Scan(
+        result=rule_result.result,
+        host=results.host,
+        profile=results.profile,
+        benchmark=results.benchmark,
+        benchmark_version=results.benchmark_version,
+        scanner=results.scanner,
+        time=results.time,
+        digest=results.digest,
+    )
+
+
+def _explained(attempt: Attempt, results: Results, rule_result: RuleResult) -> Attempt:
+    """Add why the rule does not pass, or what is doubtful about its pass."""
+    fix = attempt.fix
+    attempt = replace(attempt, title=rule_result.title)
+    if not fix.declared:
+        attempt = replace(attempt, approach=explain.scan_approach(results, rule_result))
+    changes = shell.changes_of(fix.script) if fix.script else ()
+
+    if rule_result.result.passing:
+        if attempt.health.failed:
+            return attempt
+        return judge.warned(attempt, *_doubts(results, rule_result, fix, changes))
+
+    if rule_result.result is Result.FAIL and attempt.approach is None:
+        attempt = judge.warned(attempt, _no_approach_warning(fix))
+    return replace(
+        attempt,
+        explanation=explain.explain(results, rule_result, changes),
+        vendor_fix=results.fix_script(rule_result.rule),
+    )
+
+
+def _declared_approach(fix: Fix) -> Approach | None:
+    """A script decides the approach; a label only names it, unless there is no script."""
+    label = clip(one_line(fix.label or ""), _LABEL_LIMIT)
+    if fix.script is not None:
+        approach = shell.approach_of(fix.script)
+        if approach is None:
+            return None
+        return replace(approach, summary=mask(label or approach.summary))
+    if fix.label is None:
+        return None
+    letters = "".join(fix.label.casefold().split())
+    digest = hashlib.sha256(letters.encode()).hexdigest()
+    return Approach(f"text1:{digest[:32]}", mask(label), Basis.TEXT)
+
+
+def _no_approach_warning(fix: Fix) -> Notice:
+    if fix.declared:
+        return Notice("fix_changes_nothing", "the script changes nothing on the host, so it adds no approach")
+    return Notice(
+        "approach_unknown",
+        "nothing tells this attempt's approach from another, so it cannot count towards a gap; "
+        "give the script with --fix, or describe it with --approach",
+    )
+
+
+def _doubts(results: Results, rule_result: RuleResult, fix: Fix, changes: Sequence[Change]) -> list[Notice]:
+    if rule_result.override:
+        message = f"this pass is a waiver and not the scanner's finding: {rule_result.override}"
+        return [Notice("overridden", message)]
+    hollow = explain.hollow_pass(results, rule_result, changes)
+    if not hollow and fix.script is None:
+        hollow = explain.doubtful_pass(results, rule_result)
+    if hollow:
+        return [Notice("hollow_pass", hollow)]
+    return []
+
+
+def _regression_warnings(
+    changed: Regressions, host_before: str | None, host: str | None, policy: Policy
+) -> Iterator[Notice]:
+    yield from changed.notices(policy)
+    if host_before not in (None, host):
+        hosts = f"--before is from {host_before} and the results are from {host}"
+        yield Notice("before_other_host", f"{hosts}, so a regression may be none")
+
+
+def _health_warnings(health: Health) -> Iterator[Notice]:
+    if health.status is HealthStatus.UNCHECKED:
+        yield Notice(
+            "health_unchecked",
+            "nothing says whether the host is healthy; give --health, --health-cmd or --health-file",
+        )
+    for check in health.checks:
+        # Regressions have a warning of their own.
+        if not check.ok and not check.required and check.name != regressions.CHECK:
+            yield Notice("health_advisory", f"the advisory check {check.name} failed: {check.detail}")
+
+
+def _storable_check(check: Check) -> Check:
+    return replace(check, detail=mask(check.detail), output=_storable(check.output))
+
+
+def _storable(output: str) -> str:
+    return clip_middle(mask(output), _OUTPUT_LIMIT)

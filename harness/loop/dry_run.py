@@ -1,0 +1,58 @@
+"""`run --dry-run`: scan, and say what would be tried first for each rule. Changes and records nothing."""
+
+from collections.abc import Sequence
+
+from harness.config import RunSettings
+from harness.core import events
+from harness.core.brief import Situation
+from harness.core.run import tally
+from harness.core.text import counted
+from harness.fixes import shell
+from harness.loop.health import HealthMonitor
+from harness.loop.log import EventLog
+from harness.loop.rule import situation_of
+from harness.loop.scan_state import ScanState
+from harness.loop.scheduler import Scheduler
+from harness.target.target import Target
+from harness.workers.ladder import Ladder
+
+
+def dry_run(
+    target: Target, ladder: Ladder, log: EventLog, settings: RunSettings, rules: Sequence[str]
+) -> None:
+    HealthMonitor(target.host, log).require_healthy()
+    scan_state = ScanState(target.scanner, log, rescan_sweeps=settings.rescan_sweeps)
+    results = scan_state.scan_profile()
+    scan_state.require_selected(rules)
+    scanned = scan_state.as_event(results)
+    log.show(scanned)
+
+    scheduler = Scheduler(scan_state, log, settings, rules)
+    pending = scheduler.pending()
+    ready = 0
+    for rule in pending:
+        left_alone = scheduler.left_alone(rule)
+        if left_alone:
+            planned = events.Planned(rule, left_alone.reason)
+        else:
+            planned = _plan(situation_of(rule, results, log, settings), ladder)
+        log.show(planned)
+        if planned.script is not None:
+            ready += 1
+
+    failing = counted(len(pending), "failing rule")
+    summary = f"Dry run: a fix is ready for {ready} of {failing}. Nothing was changed."
+    log.show(events.Finished(summary, before=tally(scanned), after={}, outcomes={}))
+
+
+def _plan(situation: Situation, ladder: Ladder) -> events.Planned:
+    # No model or program is asked, since that may cost money.
+    offer = ladder.offer(situation, ready_only=True)
+    if offer:
+        script = offer.proposal.script
+        approach = shell.approach_of(script)
+        summary = approach.summary if approach else "changes nothing"
+        return events.Planned(situation.rule, f"{offer.worker}: {summary}", script)
+    if ladder.adaptive:
+        return events.Planned(situation.rule, f"ask {ladder.adaptive[0]}")
+    return events.Planned(situation.rule, "no worker has a fix")

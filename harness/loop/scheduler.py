@@ -1,0 +1,146 @@
+"""Which rules a run works on, in which order, and for how long."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from harness.clock import now
+from harness.config import RunSettings
+from harness.core import events, names
+from harness.core.annotations import waiver_of
+from harness.core.events import Outcome, RuleEnded
+from harness.core.evidence import Result
+from harness.core.text import counted
+from harness.errors import HarnessError, ScanError
+from harness.loop.log import EventLog
+from harness.loop.scan_state import ScanState
+
+WorkOnRule = Callable[[str, Callable[[], str | None]], RuleEnded]
+"""Takes a rule, and a function that says whether the run has reached a limit."""
+
+_FINAL = (Outcome.ESCALATED, Outcome.WITHDRAWN)
+"""What a resumed run does not take up again."""
+
+
+class Scheduler:
+    def __init__(
+        self,
+        scan_state: ScanState,
+        log: EventLog,
+        settings: RunSettings,
+        rules: Sequence[str],
+        deadline: float | None = None,
+    ) -> None:
+        """`rules` are full ids, or none for the whole profile. `deadline` is in seconds since the epoch."""
+        self._scan_state = scan_state
+        self._log = log
+        self._settings = settings
+        self._rules = rules
+        self._deadline = deadline
+        self._done = {rule for rule, outcome in log.state.outcomes.items() if outcome in _FINAL}
+        self._paused: set[str] = set()
+        self._had_second_turn: set[str] = set()
+        self._fixes_at_last_applicability_scan = len(log.state.accepted)
+
+    def pending(self) -> list[str]:
+        """The failing rules still to work on, in the profile's order but for those that must come last."""
+        results = self._scan_state.results
+        failing = [rule for rule in results if results[rule].failing and self._is_open(rule)]
+        return sorted(failing, key=self._lateness)
+
+    def left_alone(self, rule: str) -> RuleEnded | None:
+        """How a rule ends that a person has told us to leave alone."""
+        if any(self._fits(pattern, rule) for pattern in self._settings.hold):
+            return RuleEnded(rule, Outcome.HELD, "it is on the hold-back list, run.hold")
+        keys = names.keys_of(rule, self._scan_state.aliases[rule])
+        # Read for each rule, so that a waiver given during the run counts.
+        with self._log.database.read() as history:
+            waiver = waiver_of(history.waivers.all(), self._log.target, keys, now())
+        if waiver:
+            return RuleEnded(rule, Outcome.WAIVED, waiver.reason)
+        return None
+
+    def run(self, work_on: WorkOnRule) -> None:
+        for rule in self._in_turn():
+            self._done.add(rule)
+            ended = self._take_turn(rule, work_on)
+            self._log.add(ended)
+            if ended.outcome is Outcome.PAUSED and rule not in self._had_second_turn:
+                self._paused.add(rule)
+        for rule in self._rules:
+            if rule not in self._log.state.ended:
+                message = f"{names.short_name(rule)} is {self._scan_state.results[rule]}, so needs no fix"
+                self._log.add(events.Warned("nothing_to_do", message))
+
+    def _in_turn(self) -> Iterator[str]:
+        while True:
+            pending = self.pending()
+            # Before the rules that come last, since one of those may bar any further change.
+            if not pending or self._lateness(pending[0]):
+                self._queue_newly_applicable()
+                self._queue_paused()
+                pending = self.pending()
+            if not pending:
+                return
+            yield pending[0]
+
+    def _take_turn(self, rule: str, work_on: WorkOnRule) -> RuleEnded:
+        left_alone = self.left_alone(rule)
+        if left_alone:
+            return left_alone
+        limit = self._limit_reached()
+        if limit:
+            return RuleEnded(rule, Outcome.NOT_REACHED, limit)
+        position = len(self._done)
+        self._log.add(events.RuleBegun(rule, position, total=position + len(self.pending())))
+        try:
+            return work_on(rule, self._limit_reached)
+        except ScanError as error:
+            if self._log.state.diverged:
+                raise
+            # One rule that the scanner chokes on need not end the run.
+            return RuleEnded(rule, Outcome.PAUSED, error.message)
+
+    def _queue_paused(self) -> None:
+        """Each gets a second turn, since its worker may be back by now."""
+        if self._limit_reached():
+            return
+        self._done -= self._paused
+        self._had_second_turn |= self._paused
+        self._paused.clear()
+
+    def _queue_newly_applicable(self) -> None:
+        """A fix may have installed what other rules check."""
+        fixes = len(self._log.state.accepted)
+        if fixes <= self._fixes_at_last_applicability_scan or self._limit_reached():
+            return
+        results = self._scan_state.results
+        rules = [rule for rule in results if results[rule] is Result.NOT_APPLICABLE and self._is_open(rule)]
+        if not rules:
+            return
+        self._fixes_at_last_applicability_scan = fixes
+        try:
+            self._scan_state.refresh(rules)
+        except HarnessError as error:
+            self._log.add(events.Warned("scan_failed", f"no look for newly applicable rules: {error}"))
+
+    def _limit_reached(self) -> str | None:
+        most = self._settings.attempts
+        if most is not None and self._log.state.attempts >= most:
+            return f"the run has had its {counted(most, 'attempt')}"
+        if self._deadline is not None and time.time() >= self._deadline:
+            return "the run's time is up"
+        return None
+
+    def _is_open(self, rule: str) -> bool:
+        is_wanted = not self._rules or rule in self._rules
+        return is_wanted and rule not in self._done
+
+    def _lateness(self, rule: str) -> int:
+        """0 for most rules, and otherwise the rule's place in `run.last`."""
+        for place, pattern in enumerate(self._settings.last, start=1):
+            if self._fits(pattern, rule):
+                return place
+        return 0
+
+    def _fits(self, pattern: str, rule: str) -> bool:
+        return names.matches(pattern, rule, self._scan_state.aliases[rule])
