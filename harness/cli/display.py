@@ -32,9 +32,12 @@ _COLOURS = {
 @contextlib.contextmanager
 def listening(*, as_json: bool, several: bool) -> Iterator[Listener]:
     """Yield a listener that any thread may call. Each run's closing summary goes to stdout."""
-    lock, summaries = threading.Lock(), []
+    lock = threading.Lock()
+    summaries = []
     with contextlib.ExitStack() as stack:
-        live = stack.enter_context(_Live()) if sys.stderr.isatty() and not as_json else None
+        live = None
+        if sys.stderr.isatty() and not as_json:
+            live = stack.enter_context(_Live())
 
         def listen(logged: Logged) -> None:
             # A closed pipe or terminal must not get in the way of a revert.
@@ -43,18 +46,15 @@ def listening(*, as_json: bool, several: bool) -> Iterator[Listener]:
                     click.echo(to_json(_flat(logged)))
                 elif isinstance(logged.event, events.Finished):
                     summaries.append(f"{logged.target}: {progress.summary(logged.event)}")
-                elif text := progress.line(logged.event):
-                    clock = f"{datetime.fromisoformat(logged.time).astimezone():%H:%M:%S}"
-                    (live.print if live else _print)(
-                        f"{clock} {logged.target} " if several else f"{clock} ", text
-                    )
+                else:
+                    _print_line(logged, live, name_target=several)
                 if live:
                     live.update(logged)
 
         try:
             yield listen
         finally:
-            stack.close()
+            stack.close()  # The live display would draw over the summaries.
             for summary in summaries:
                 output.show(summary)
 
@@ -64,8 +64,17 @@ def _flat(logged: Logged) -> dict[str, object]:
     return {**stamp, **msgspec.to_builtins(logged.event)}
 
 
-def _print(prefix: str, text: str) -> None:
-    output.note(prefix + text)
+def _print_line(logged: Logged, live: "_Live | None", *, name_target: bool) -> None:
+    text = progress.line(logged.event)
+    if not text:
+        return
+    prefix = f"{datetime.fromisoformat(logged.time).astimezone():%H:%M:%S} "
+    if name_target:
+        prefix += f"{logged.target} "
+    if live:
+        live.print(prefix, text)
+    else:
+        output.note(prefix + text)
 
 
 class _Live(contextlib.AbstractContextManager["_Live"]):
@@ -123,8 +132,12 @@ class _Live(contextlib.AbstractContextManager["_Live"]):
             case events.Judged(verdict=verdict):
                 self._verdicts[target, verdict] += 1
             case events.Working(phase, detail):
-                kept, reverted = (self._verdicts[target, verdict] for verdict in ("ACCEPT", "REVERT"))
-                parts = (f"{kept} kept, {reverted} reverted", self._rules.get(target), f"{phase} {detail}")
-                self._bars.update(task, status=one_line(" · ".join(filter(None, parts))))
+                self._bars.update(task, status=self._status(target, f"{phase} {detail}"))
             case events.Finished() | events.Stopped():
                 self._bars.update(task, visible=False)
+
+    def _status(self, target: str, step: str) -> str:
+        parts = [f"{self._verdicts[target, 'ACCEPT']} kept, {self._verdicts[target, 'REVERT']} reverted"]
+        if target in self._rules:
+            parts.append(self._rules[target])
+        return one_line(" · ".join([*parts, step]))

@@ -48,12 +48,14 @@ def evaluate(as_json: bool, health: tuple[str, ...], health_file: tuple[str, ...
     `harness evaluate ... || revert` is always safe. A FILE may be compressed, or `-` for standard input.
     """
     # The numbers go on as text: a bad one must not hide a health failure, which only `evaluate` knows of.
-    healthy = "failed" not in health if health else None
-    evaluation = harness.evaluate(health=healthy, health_file=list(health_file), **arguments)
+    healthy = None
+    if health:
+        healthy = "failed" not in health
+    attempt = harness.evaluate(health=healthy, health_file=list(health_file), **arguments)
     if as_json:
-        output.show_json(evaluation)
+        output.show_json(attempt)
     else:
-        colour = "green" if evaluation.accepted else "red"
-        output.show(attempts.details(evaluation), lead=evaluation.verdict, colour=colour)
-        output.warn(evaluation.warnings)
-    return evaluation.exit_code
+        colour = "green" if attempt.accepted else "red"
+        output.show(attempts.details(attempt), lead=attempt.verdict, colour=colour)
+        output.warn(attempt.warnings)
+    return attempt.exit_code

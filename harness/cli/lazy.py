@@ -1,25 +1,48 @@
 """A command group that imports only the command that runs: `evaluate` must start fast."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
+# Room for any command's first sentence. It is wrapped, where click would cut it off.
+_SUMMARY_LIMIT = 200
+
 
 class LazyGroup(click.Group):
-    """Each of `modules` is the name of a module in `package`, and of the command in it."""
+    """`sections` has the commands under each heading of `--help`.
 
-    def __init__(self, *arguments: Any, package: str, modules: Sequence[str], **options: Any) -> None:
+    A command is in the module of `package` that has its name, and goes by that name there too.
+    """
+
+    def __init__(
+        self, *arguments: Any, package: str, sections: Mapping[str, Sequence[str]], **options: Any
+    ) -> None:
         super().__init__(*arguments, **options)
         self._package = package
-        self._modules = modules
+        self._sections = sections
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self._modules)
+        names: list[str] = []
+        for section in self._sections.values():
+            names += section
+        return names
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self._modules:
+        if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = getattr(importlib.import_module(f"{self._package}.{cmd_name}"), cmd_name)
+        return self._load(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        name_width = max(map(len, self.list_commands(ctx)))
+        for heading, names in self._sections.items():
+            rows = []
+            for name in names:
+                rows.append((name.ljust(name_width), self._load(name).get_short_help_str(_SUMMARY_LIMIT)))
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+    def _load(self, name: str) -> click.Command:
+        command: click.Command = getattr(importlib.import_module(f"{self._package}.{name}"), name)
         return command

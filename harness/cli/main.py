@@ -1,24 +1,32 @@
 """The `harness` command, and the one place where errors become exit codes."""
 
 import gc
+import logging
 import os
 import sys
+import traceback
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 import click
 
-from harness.cli import output
+from harness.cli import logs, output
 from harness.cli.lazy import LazyGroup
+from harness.core.secrets import mask
 from harness.errors import HarnessError
 
-COMMANDS = (
-    *("evaluate", "explain", "history", "payload"),
-    *("init", "doctor", "run", "lab"),
-    *("report", "export", "waive"),
-    *("advise", "label", "replay", "schema"),
-)
+logger = logging.getLogger(__name__)
 
+COMMANDS = {
+    "Check and harden": ("evaluate", "explain", "run", "report"),
+    "Set up": ("init", "doctor", "lab"),
+    "After a run": ("history", "waive", "export"),
+    "Write a worker or an architect": ("payload", "schema"),
+    "Tune a model": ("advise", "label", "replay"),
+}
+
+CRASHED = 1  # As Python has it. To `harness evaluate || revert` it is a REVERT, which is safe.
 INPUT_ERROR = 2
 INTERRUPTED = 130
 BROKEN_PIPE = 141
@@ -27,22 +35,24 @@ BROKEN_PIPE = 141
 @click.group(
     cls=LazyGroup,
     package="harness.cli",
-    modules=COMMANDS,
+    sections=COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="remediation-harness")
+@logs.verbose_option
 def cli() -> None:
     """Keep or revert OpenSCAP fixes by health, then rule, then journal."""
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run one command line and return its exit code."""
+    """Run one command line and return its exit code. A bug is raised."""
+    as_json = "--json" in arguments
     try:
         return int(cli.main(arguments, prog_name="harness", standalone_mode=False) or 0)
     except HarnessError as error:
-        output.error(error, as_json="--json" in arguments)
+        output.error(error, as_json=as_json)
     except click.ClickException as error:
-        if "--json" in arguments:
+        if as_json:
             output.error(HarnessError("usage", error.format_message()), as_json=True)
         else:
             error.show()
@@ -59,11 +69,28 @@ def main() -> NoReturn:
         from harness.cli import completion
 
         completion.add_names(cli)
-    try:
-        code = run(sys.argv[1:])
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
-        code = BROKEN_PIPE
+
+    arguments = sys.argv[1:]
+    with logs.logging_for(arguments) as crash_log:
+        try:
+            code = run(arguments)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # Python flushes again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            code = BROKEN_PIPE
+        except Exception as bug:
+            logger.critical("crashed", exc_info=True)
+            _report_crash(bug, crash_log.path)
+            code = CRASHED
     gc.freeze()
     sys.exit(code)
+
+
+def _report_crash(bug: Exception, crash_log: Path | None) -> None:
+    if crash_log is None:
+        output.note(mask(traceback.format_exc().rstrip()))
+        return
+    what = mask(f"{type(bug).__name__}: {bug}")
+    # On stderr even with --json: a program must not take a bug for bad input.
+    output.error(HarnessError("crashed", f"a bug in the harness ({what}); see {crash_log}"), as_json=False)

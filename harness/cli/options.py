@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from harness.cli import output
+from harness.cli.logs import verbose_option
 from harness.config import DEFAULT_TARGET, Config
 from harness.core import names
 from harness.core.attempt import Attempt
@@ -27,7 +28,8 @@ target_option = click.option("--target", metavar="NAME", help="Only this target.
 
 
 def config_options(command: Command) -> Command:
-    """`--config` and `--db`."""
+    """`--config`, `--db` and `--verbose`, which every command takes."""
+    command = verbose_option(command)
     command = click.option(
         "--db",
         type=FILE,

@@ -1,6 +1,7 @@
 """Judge the evidence, and make of it an attempt that is fit to be stored and shown."""
 
 import hashlib
+import logging
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -19,6 +20,8 @@ from harness.evaluator.evidence import Evidence
 from harness.fixes import shell
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
+
+logger = logging.getLogger(__name__)
 
 _OUTPUT_LIMIT = 8000
 _LABEL_LIMIT = 300
@@ -58,6 +61,7 @@ def judge_attempt(
     warnings += _health_warnings(health)
 
     mode, reason = judge.judge(health, scan, fix, evidence.journal)
+    logger.info("%s on %s: %s, with health %s and result %s", rule, target, mode, health.status, scan.result)
     attempt = Attempt(
         target=target,
         target_named=target_named,

@@ -3,6 +3,10 @@ import click
 from harness.cli.lazy import LazyGroup
 
 
-@click.group(cls=LazyGroup, package=__name__, modules=("gaps", "run", "html", "loop", "workers"))
+@click.group(
+    cls=LazyGroup,
+    package=__name__,
+    sections={"After a run": ("run", "html", "gaps"), "Tune a model": ("loop", "workers")},
+)
 def report() -> None:
     """Read the history: gaps, a night's results, and how well the loop works."""

@@ -1,0 +1,107 @@
+"""The log: shown with `-v`, and written to the crash log when there is a bug."""
+
+import logging
+import os
+import platform
+import shlex
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import click
+
+from harness.cli import output
+from harness.core.secrets import mask
+from harness.core.text import inert
+from harness.folders import state_folder
+
+_ROOT = logging.getLogger("harness")
+_FORMATTER = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
+_RECORDS_KEPT = 500
+
+
+class CrashLog(logging.Handler):
+    """Keeps the latest records, and writes them out when one has a traceback.
+
+    That also catches a bug which the command survives, and which nobody would see without `-v`.
+    """
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        super().__init__()
+        self._arguments = arguments
+        # As text, since a record's traceback would keep a whole scan in memory.
+        self._lines: deque[str] = deque(maxlen=_RECORDS_KEPT)
+        self.path: Path | None = None
+        """Where the last traceback went. None if there was none, or it could not be written."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._lines.append(_FORMATTER.format(record))
+        if record.exc_info:
+            self.path = None
+            with suppress(OSError, RuntimeError):  # RuntimeError: the user has no home folder.
+                self.path = self._write()
+
+    def _write(self) -> Path:
+        from importlib.metadata import version
+
+        heading = [
+            f"remediation-harness {version('remediation-harness')}",
+            f"Python {platform.python_version()} on {platform.platform()}",
+            shlex.join(["harness", *self._arguments]),
+        ]
+        text = "\n".join([*heading, "", *self._lines, ""])
+        path = state_folder() / "crash.log"
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # For the owner alone, as the history is: masking knows only some secrets.
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            file.write(inert(mask(text)))
+        return path
+
+
+class _Stderr(logging.Handler):
+    """Not a StreamHandler, which would hold on to the stream that a run's live display replaces."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # A closed pipe or terminal must not get in the way of a revert.
+        with suppress(OSError):
+            output.note(mask(_FORMATTER.format(record)))
+
+
+_SILENT = logging.CRITICAL + 1
+_STDERR = _Stderr(_SILENT)
+
+
+@contextmanager
+def logging_for(arguments: Sequence[str]) -> Iterator[CrashLog]:
+    """Set up the log for one command line. It stays silent unless that has `-v`."""
+    crash_log = CrashLog(arguments)
+    _ROOT.setLevel(logging.DEBUG)
+    _ROOT.addHandler(crash_log)
+    _ROOT.addHandler(_STDERR)
+    try:
+        yield crash_log
+    finally:
+        _ROOT.removeHandler(crash_log)
+        _ROOT.removeHandler(_STDERR)
+        _ROOT.setLevel(logging.NOTSET)
+        _STDERR.setLevel(_SILENT)
+
+
+def _show_log(_context: click.Context, _parameter: click.Parameter, count: int) -> None:
+    if count > 1:
+        _STDERR.setLevel(logging.DEBUG)
+    elif count == 1:
+        # The flag may stand both before and after the command's name.
+        _STDERR.setLevel(min(_STDERR.level, logging.INFO))
+
+
+verbose_option = click.option(
+    "-v",
+    "--verbose",
+    count=True,
+    expose_value=False,
+    callback=_show_log,
+    help="Log each step to standard error; -vv, each process too.",
+)
