@@ -1,8 +1,4 @@
-"""Text as a script computes it, in which some pieces are known only when the script runs.
-
-Such a piece stays inside the string, as a record of how it is computed. So two of them are equal when they
-are computed alike, and ordinary string operations carry them along.
-"""
+"""Text as a script computes it, in which some pieces are known only when the script runs."""
 
 import hashlib
 import re
@@ -10,49 +6,74 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-# Unicode sets these code points aside for a program's internal use.
-_OPEN, _NEXT, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
+# Nobody knows what `"Host $(hostname -f)"` comes to without running it. But to compare two scripts, it is
+# enough to know that they compute it alike. So an unknown piece stays inside its string, as the recipe for
+# it, which is roughly:
+#
+#     "Host " OPEN hostname NEXT f NEXT ... CLOSE
+#
+# A value is then a plain `str`, which can be joined, stored and compared with no special case. Recipes nest.
+#
+# The marks are noncharacters, which Unicode sets aside for a program's internal use, and `sanitized` keeps
+# a script from forging them. Within a recipe, ASCII is moved up to a private use plane, so that its spaces,
+# slashes and quotes mean nothing to field splitting, path handling or any regular expression.
+_OPEN = "\ufdd0"
+_NEXT = "\ufdd1"
+_CLOSE = "\ufdd2"
 VOLATILE = "\ufdd3"
 """Stands for what differs on every run: a date, a process id, the name that `mktemp` picks."""
 
-_MARK = re.compile("[\ufdd0-\ufdd3]")
-_PIECE = re.compile("[^\ufdd0-\ufdd2]+")
-_HIDDEN = {code: 0xF0000 + code for code in range(128)}
-_SHOWN = {hidden: code for code, hidden in _HIDDEN.items()}
-_LONGEST_RECORD = 2000
+_MARK = re.compile(f"[{_OPEN}{_NEXT}{_CLOSE}{VOLATILE}]")
+_BETWEEN_MARKS = re.compile(f"[^{_OPEN}{_NEXT}{_CLOSE}]+")
+_PRIVATE_USE_PLANE = 0xF0000
+_HIDE_ASCII = {code: _PRIVATE_USE_PLANE + code for code in range(128)}
+_RESTORE_ASCII = {hidden: code for code, hidden in _HIDE_ASCII.items()}
+_MAX_RECIPE_LENGTH = 2000
+_DIGEST_LENGTH = 32
 
-
-class Unreadable(Exception):
-    """The script has no syntax tree, or following it would take too long."""
+# Surrogates cannot be encoded, and the noncharacters are our own marks.
+_RESERVED = re.compile("[\ud800-\udfff\ufdd0-\ufdef]")
+BYTE_ORDER_MARK = "\ufeff"
 
 
 class Stream(Struct, frozen=True):
     """What flows through a pipe or into a file."""
 
     text: str = ""
-    tools: frozenset[str] = frozenset()
+    programs: frozenset[str] = frozenset()
     """The programs that made the text."""
-    added: tuple[str, ...] = ()
+    added_lines: tuple[str, ...] = ()
     """Literal lines that a filter puts among unknown ones."""
     files: tuple[str, ...] = ()
     """Files that are passed on whole."""
 
 
-def joined(streams: list[Stream]) -> Stream:
-    return Stream(
-        "".join(stream.text for stream in streams),
-        frozenset(tool for stream in streams for tool in stream.tools),
-        tuple(line for stream in streams for line in stream.added),
-        tuple(path for stream in streams for path in stream.files),
-    )
+def concatenate(streams: list[Stream]) -> Stream:
+    texts: list[str] = []
+    programs: set[str] = set()
+    added_lines: list[str] = []
+    files: list[str] = []
+    for stream in streams:
+        texts.append(stream.text)
+        programs |= stream.programs
+        added_lines += stream.added_lines
+        files += stream.files
+    return Stream("".join(texts), frozenset(programs), tuple(added_lines), tuple(files))
+
+
+def sanitized(script: str) -> str:
+    """The script with plain line ends, and with no character that could be taken for a mark."""
+    script = script.removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n").replace("\0", "")
+    return _RESERVED.sub(lambda match: ascii(match[0]), script)
 
 
 def unknown(*recipe: str) -> str:
-    """A value that only running `recipe` would tell. It has no ASCII, so nothing splits or unquotes it."""
-    record = _NEXT.join(recipe)
-    if len(record) > _LONGEST_RECORD:
-        record = digest(record)
-    return _OPEN + record.translate(_HIDDEN) + _CLOSE
+    """A value that only running `recipe` would tell."""
+    text = _NEXT.join(recipe)
+    if len(text) > _MAX_RECIPE_LENGTH:
+        # A recipe holds those of its inputs, so in a loop it can double with every turn.
+        text = digest(text)
+    return _OPEN + text.translate(_HIDE_ASCII) + _CLOSE
 
 
 def is_known(value: str) -> bool:
@@ -61,13 +82,15 @@ def is_known(value: str) -> bool:
 
 def ingredients(value: str) -> set[str]:
     """The value itself, and every word that went into its unknown pieces."""
-    return {value, *(piece.translate(_SHOWN) for piece in _PIECE.findall(value))}
+    words = {word.translate(_RESTORE_ASCII) for word in _BETWEEN_MARKS.findall(value)}
+    return words | {value}
 
 
-def rewritten(value: str, rewrite: Callable[[str], str]) -> str:
-    """Apply `rewrite` to each of the value's ingredients."""
-    return _PIECE.sub(lambda piece: rewrite(piece[0].translate(_SHOWN)), rewrite(value))
+def rewrite_ingredients(value: str, rewrite: Callable[[str], str]) -> str:
+    """Apply `rewrite` to the value as a whole, and then to each word in it."""
+    value = rewrite(value)
+    return _BETWEEN_MARKS.sub(lambda word: rewrite(word[0].translate(_RESTORE_ASCII)), value)
 
 
 def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:_DIGEST_LENGTH]

@@ -105,5 +105,5 @@ def test_another_language_tells_no_changes():
 )
 def test_the_lines_are_those_that_bash_writes(script, tmp_path):
     assert process.run(["bash", "-c", script], timeout=10, cwd=tmp_path).ok
-    told = [line for change in changes_of(script) for line in change.lines]
-    assert told == (tmp_path / "f").read_text().splitlines()
+    lines = [line for change in changes_of(script) for line in change.lines]
+    assert lines == (tmp_path / "f").read_text().splitlines()

@@ -19,7 +19,7 @@ NOISE = [
     "cp -p /etc/a /etc/a.bak.$(date +%s)",
     "logger fixed",
 ]
-JOINTS = ["\n", "; ", " && ", " &&\n  ", " # it's next\n\n", " || exit 1\n"]
+SEPARATORS = ["\n", "; ", " && ", " &&\n  ", " # it's next\n\n", " || exit 1\n"]
 
 steps = st.tuples(st.sampled_from(KINDS), st.sampled_from(PATHS), st.sampled_from(LINES))
 fixes = st.lists(steps, min_size=1, max_size=4)
@@ -38,8 +38,8 @@ class Speller:
         for number, step in enumerate(fix):
             for command in [*self.commands(number, *step), *self.pick([], [self.pick(*NOISE)])]:
                 guard = self.pick("{}", "if [ -d /etc ]; then {}; fi", "grep -q B /etc/c || {}", "{{ {}; }}")
-                joint = self.pick(*JOINTS)
-                first, newline, rest = joint.partition("\n")
+                separator = self.pick(*SEPARATORS)
+                first, newline, rest = separator.partition("\n")
                 text += guard.format(command) + first + newline + (self.due() if newline else "") + rest
         head = self.pick("", "#!/bin/bash\n") + "".join(self.assignments)
         return f"{head}{text}true\n{self.due()}".replace("\n", self.pick("\n", "\r\n"))
@@ -117,7 +117,7 @@ def read(script):
     assert text_digest(script)
 
 
-SPLINTERS = [
+FRAGMENTS = [
     *"\0\r\n\t '\"`\\$(){}[]<>|&;#=!*-\ud800\ufdd0",
     "<<",
     "$(",
@@ -132,12 +132,12 @@ SPLINTERS = [
 @given(
     st.sampled_from([script for group in GROUPS for script in group]),
     st.lists(
-        st.tuples(st.integers(0, 100), st.integers(0, 5), st.sampled_from(SPLINTERS) | st.text(max_size=3))
+        st.tuples(st.integers(0, 100), st.integers(0, 5), st.sampled_from(FRAGMENTS) | st.text(max_size=3))
     ),
 )
 def test_a_mutated_script_never_raises(script, mutations):
-    for place, length, splinter in mutations:
-        script = script[:place] + splinter + script[place + length :]
+    for place, length, fragment in mutations:
+        script = script[:place] + fragment + script[place + length :]
     read(script)
 
 

@@ -1,6 +1,8 @@
+import logging
+
 import pytest
 
-from harness.fixes.shell import syntax_error, text_digest
+from harness.fixes.shell import approach_of, changes_of, syntax_error, text_digest
 
 
 @pytest.mark.parametrize(
@@ -70,3 +72,11 @@ def test_without_bash_the_grammar_decides(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert syntax_error("if a; then b; fi") is None
     assert syntax_error("if a; then b") == "not readable as a shell script"
+
+
+@pytest.mark.parametrize("read", [approach_of, changes_of, text_digest])
+def test_giving_up_on_a_script_is_logged_without_its_text(read, caplog):
+    with caplog.at_level(logging.DEBUG, logger="harness"):
+        read("echo 'hunter2222")
+    assert "a quote is not closed" in caplog.text
+    assert "hunter2222" not in caplog.text

@@ -1,0 +1,48 @@
+"""Tell a shell script from a fix in another language."""
+
+import posixpath
+import re
+
+from harness.fixes.shell.commands.programs import SHELLS
+
+# How the first line of code looks in each language. The first that matches wins.
+_OPENINGS = {
+    "Ansible": re.compile(r"---[ \t]*\n|- +(name|hosts|block|[a-z_]+\.[\w.]+):\s"),
+    "Python": re.compile(
+        r"import [\w.]+(, *[\w.]+)*( as \w+)?[ \t]*[;\n]|from [\w.]+ import |def \w+\(.*:\n"
+    ),
+    "Puppet": re.compile(r"include \w+\s+class |class [\w:]+ \{|\w+ \{ *['\"][^\n]*['\"]:\s"),
+    "Kubernetes": re.compile(r"apiVersion: "),
+    "Perl": re.compile(r"use (strict|warnings);"),
+}
+_LEADING_COMMENTS = re.compile(r"(?:\s++|#[^\n]*+)*+")
+_MAX_OPENING_LENGTH = 1000
+
+_LAUNCHERS = ("env", "busybox", "sudo")
+_PROGRAM_NAME = re.compile(r"\w[\w.-]*")  # Neither an option nor an assignment, as `env` may be given.
+_MAX_SHEBANG_LENGTH = 200
+
+
+def other_language(script: str) -> str | None:
+    """Its name, from the shebang or else from the first line of code. None for shell."""
+    if script.startswith("#!"):
+        interpreter = _interpreter_of(script)
+        if interpreter in SHELLS:
+            return None
+        return interpreter
+
+    code = _LEADING_COMMENTS.sub("", script, count=1)
+    opening = code[:_MAX_OPENING_LENGTH] + "\n"
+    for language, pattern in _OPENINGS.items():
+        if pattern.match(opening):
+            return language
+    return None
+
+
+def _interpreter_of(script: str) -> str:
+    shebang = script[:_MAX_SHEBANG_LENGTH].partition("\n")[0]
+    for word in shebang.removeprefix("#!").split():
+        name = posixpath.basename(word)
+        if name not in _LAUNCHERS and _PROGRAM_NAME.fullmatch(name):
+            return name
+    return "sh"
