@@ -1,16 +1,21 @@
+"""`harness advise`"""
+
 import click
 import msgspec
+from msgspec.structs import asdict
 
 from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import FILE, attempts_of, config_options, json_option, reading
 from harness.config import Config
-from harness.core.intervention import Intervention, Thresholds
-from harness.core.text import one_line
+from harness.core.intervention import Thresholds
 from harness.errors import HarnessError
 from harness.readers.source import MIB, name_of, read_text
-from harness.tuning.advice import advise as advise_on_report
-from harness.tuning.diagnosis import Report, diagnose
+from harness.tuning import advice
+from harness.tuning.advice import text
+from harness.tuning.advice.diagnosis import DiagnosticReport, diagnose
+
+_REPORT_LIMIT = 16 * MIB
 
 
 @click.command()
@@ -25,10 +30,11 @@ def advise(
     rule: str | None,
     target: str | None,
     file: str | None,
+    low_step_max: int | None,
+    ki_floor: float | None,
     config: str | None,
     db: str | None,
     as_json: bool,
-    **thresholds: float | None,
 ) -> None:
     """Say what to change about a worker that fails: its context, its format, its prompt or its model."""
     settings = configuration.load(config, db)
@@ -38,14 +44,15 @@ def advise(
         report = _from_file(file)
     else:
         raise click.UsageError("Give either --rule or --report.")
-    advice = advise_on_report(report, _overridden(settings.advise, thresholds))
+    thresholds = _overridden(settings.advise, low_step_max, ki_floor)
+    intervention = advice.advise(report, thresholds)
     if as_json:
-        output.show_document(**msgspec.structs.asdict(advice), report=report)
+        output.show_document(**asdict(intervention), report=report)
     else:
-        output.show(_in_words(advice), lead=advice.type, colour="cyan")
+        output.show(text.after_type(intervention), lead=intervention.type, colour="cyan")
 
 
-def _from_history(settings: Config, target: str | None, rule: str) -> Report:
+def _from_history(settings: Config, target: str | None, rule: str) -> DiagnosticReport:
     with reading(settings) as history:
         report = diagnose(attempts_of(history, settings, target, rule))
     if report is None:
@@ -53,27 +60,22 @@ def _from_history(settings: Config, target: str | None, rule: str) -> Report:
     return report
 
 
-def _from_file(file: str) -> Report:
+def _from_file(file: str) -> DiagnosticReport:
+    document = read_text(file, limit=_REPORT_LIMIT, code="report_invalid")
     try:
-        return msgspec.json.decode(read_text(file, limit=16 * MIB, code="report_invalid"), type=Report)
+        return msgspec.json.decode(document, type=DiagnosticReport)
     except (msgspec.DecodeError, RecursionError) as error:
         raise HarnessError("report_invalid", f"{name_of(file)} is no diagnostic report: {error}") from None
 
 
-def _overridden(configured: Thresholds, flags: dict[str, float | None]) -> Thresholds:
-    given = {name: value for name, value in flags.items() if value is not None}
+def _overridden(configured: Thresholds, low_step_max: int | None, ki_floor: float | None) -> Thresholds:
+    values = asdict(configured)
+    if low_step_max is not None:
+        values["low_step_max"] = low_step_max
+    if ki_floor is not None:
+        values["ki_floor"] = ki_floor
     try:
-        return msgspec.convert({**msgspec.structs.asdict(configured), **given}, Thresholds)
+        # msgspec checks a range when it converts, and not in `replace` or the constructor.
+        return msgspec.convert(values, Thresholds)
     except msgspec.ValidationError as error:
         raise click.UsageError(f"A threshold is out of range: {error}") from None
-
-
-def _in_words(advice: Intervention) -> str:
-    weight = advice.intensity
-    return (
-        f" on {one_line(advice.target)}\n"
-        f"  do:      {advice.action}\n"
-        f"  because: {one_line(advice.rationale)}\n"
-        f"  weight:  tier {weight.tier}, {weight.risk} risk, takes {weight.speed}, "
-        f"{weight.reversibility} to undo"
-    )

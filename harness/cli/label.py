@@ -1,3 +1,5 @@
+"""`harness label`"""
+
 import click
 
 from harness import config as configuration
@@ -14,7 +16,7 @@ from harness.store.history import History
 
 
 @click.command()
-@click.argument("attempt")
+@click.argument("attempt_id", metavar="ATTEMPT")
 @click.argument("view", type=click.Choice(["agree", "disagree"]))
 @click.option("--note", metavar="TEXT", help="Why.")
 @click.option("--rule", metavar="RULE", help="Only this rule, where several share the id.")
@@ -22,7 +24,7 @@ from harness.store.history import History
 @config_options
 @json_option
 def label(
-    attempt: str,
+    attempt_id: str,
     view: str,
     note: str | None,
     rule: str | None,
@@ -32,41 +34,60 @@ def label(
     as_json: bool,
 ) -> None:
     """Record whether you agree with a verdict. ATTEMPT is an id from `harness history`, or its start."""
+    # The history holds names with their control characters spelt out, so we must ask for them that way.
+    attempt_id = inert(attempt_id.strip())
+    target = target and inert(target)
+    rule = rule and inert(rule)
+
     settings = configuration.load(config, db)
     with Database(settings.db, settings.history.timeout) as database:
+        # Reading first means that a mistyped id or --db does not create a history.
         with database.read() as history:
-            found = _find(history, inert(attempt.strip()), target and inert(target), rule and inert(rule))
-        assert found.attempt
-        given = Label(
+            attempt = _find(history, attempt_id, target, rule)
+        assert attempt.attempt
+        new_label = Label(
             time=now(),
-            target=found.target,
-            rule=found.rule,
-            attempt=found.attempt.id,
+            target=attempt.target,
+            rule=attempt.rule,
+            attempt=attempt.attempt.id,
             agrees=view == "agree",
             note=note and inert(note),
         )
         with database.write() as history:
-            history.labels.append(given)
+            history.labels.append(new_label)
     if as_json:
-        output.show_document(label=given)
+        output.show_document(label=new_label)
     else:
-        output.show(one_line(f"You {view} with {found.verdict} ({found.mode}) for {_described(found)}."))
-
-
-def _find(history: History, id_: str, target: str | None, rule: str | None) -> Attempt:
-    found = history.with_id(id_, target, history.rules.lookup(rule) if rule else None) if id_ else []
-    if not found:
-        among = (f" of {rule}" if rule else "") + (f" on {target}" if target else "")
-        raise HarnessError(
-            "attempt_not_found", f"no attempt{among} has the id {id_!r}; `harness history` lists them"
+        output.show(
+            one_line(f"You {view} with {attempt.verdict} ({attempt.mode}) for {_described(attempt)}.")
         )
-    if len(found) > 1:
+
+
+def _find(history: History, attempt_id: str, target: str | None, rule: str | None) -> Attempt:
+    if not attempt_id:  # Every id starts with the empty one.
+        raise _not_found(attempt_id, target, rule)
+    known_rule = history.rules.lookup(rule) if rule else None
+    attempts = history.with_id(attempt_id, target, known_rule)
+    if not attempts:
+        raise _not_found(attempt_id, target, rule)
+    if len(attempts) > 1:
+        candidates = listed([_described(attempt) for attempt in attempts], most=3)
         raise HarnessError(
             "attempt_ambiguous",
-            f"{id_!r} fits {listed(list(map(_described, found)), most=3)}; "
-            "give more of the id, or --rule and --target",
+            f"{attempt_id!r} fits {candidates}; give more of the id, or --rule and --target",
         )
-    return found[0]
+    return attempts[0]
+
+
+def _not_found(attempt_id: str, target: str | None, rule: str | None) -> HarnessError:
+    searched = "attempt"
+    if rule:
+        searched += f" of {rule}"
+    if target:
+        searched += f" on {target}"
+    return HarnessError(
+        "attempt_not_found", f"no {searched} has the id {attempt_id!r}; `harness history` lists them"
+    )
 
 
 def _described(attempt: Attempt) -> str:

@@ -1,3 +1,5 @@
+"""`harness replay`"""
+
 from pathlib import Path
 
 import click
@@ -6,10 +8,9 @@ from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import FILE, config_options, json_option, reading, target_option, warn_if_unknown
 from harness.core.text import inert
-from harness.tuning import bundle
-from harness.tuning import replay as replaying
-from harness.tuning import scenario as scenarios
-from harness.tuning.text import replay as replay_report
+from harness.tuning.replay import files, text
+from harness.tuning.replay.compare import compare
+from harness.tuning.replay.load import SETTABLE_KEYS, load, presets
 
 
 @click.command()
@@ -18,14 +19,14 @@ from harness.tuning.text import replay as replay_report
     "source",
     type=FILE,
     metavar="FILE",
-    help=f"A scenario, or a preset: {', '.join(scenarios.presets())}.",
+    help=f"A scenario, or a preset: {', '.join(presets())}.",
 )
 @click.option(
     "--set",
     "assignments",
     metavar="KEY=VALUE",
     multiple=True,
-    help=f"Change the policy: {', '.join(scenarios.KEYS)}.",
+    help=f"Change the policy: {', '.join(SETTABLE_KEYS)}.",
 )
 @click.option(
     "--out",
@@ -46,20 +47,20 @@ def replay(
     as_json: bool,
 ) -> None:
     """Judge the recorded attempts again, to see what another policy would have done."""
-    scenario = scenarios.load(source, assignments)
+    scenario = load(source, assignments)
     with reading(configuration.load(config, db)) as history:
-        result = replaying.replay(history.attempts_by_rule(target and inert(target)), scenario)
-        if not result.totals.attempts:
+        comparison = compare(history.attempts_by_rule(target and inert(target)), scenario)
+        if not comparison.totals.attempts:
             warn_if_unknown(history, target)
     if out:
-        bundle.write(out, scenario, result)
+        files.write(out, scenario, comparison)
     if as_json:
         output.show_document(
-            **bundle.heading(scenario),
-            totals=result.totals,
-            changes=result.changes,
-            stops=result.stops,
-            cannot_tell=result.cannot_tell,
+            **files.public_part(scenario),
+            totals=comparison.totals,
+            changes=comparison.changes,
+            stops=comparison.stops,
+            cannot_tell=comparison.cannot_tell,
         )
     else:
-        output.show(replay_report.as_text(scenario, result))
+        output.show(text.as_text(scenario, comparison))

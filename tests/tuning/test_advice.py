@@ -1,5 +1,7 @@
 import json
 import math
+import subprocess
+import sys
 from pathlib import Path
 
 import msgspec
@@ -14,9 +16,9 @@ from harness.core.intervention import InterventionType, Risk, Thresholds
 from harness.core.mentions import mentions
 from harness.core.verdict import Mode
 from harness.tuning.advice import CODE_MODIFICATION, TIERS, advise
-from harness.tuning.diagnosis import Report, diagnose
+from harness.tuning.advice.diagnosis import DiagnosticReport, diagnose
 from tests.command import configure
-from tests.samples import REJECTED, RULE, results, tried
+from tests.samples import REJECTED, ROOT, RULE, results, tried
 
 RETRIEVAL_FIX, STRUCTURAL_CONSTRAINT, PROMPT_REFINEMENT, FINE_TUNE = InterventionType
 
@@ -31,7 +33,9 @@ def report(sufficient=True, failure="REASONING", steps=(3, 4), index=0.9, nodes=
 
 
 def advice(document, thresholds=None):
-    return advise(msgspec.json.decode(json.dumps(document), type=Report), thresholds or Thresholds())
+    return advise(
+        msgspec.json.decode(json.dumps(document), type=DiagnosticReport), thresholds or Thresholds()
+    )
 
 
 shares, failures = st.floats(0, 1), st.sampled_from(["REASONING", "FORMAT_VIOLATION"]) | st.none() | st.text()
@@ -170,8 +174,8 @@ def test_malformed_replies_and_bad_syntax_are_format_violations_and_a_refused_re
         authorship = Authorship(kind=kind, had_explanation=True, malformed_replies=malformed)
         return replace(attempt, authorship=authorship, **changes)
 
-    def failure(*trail):
-        return diagnose(trail).layer_2_cognitive.failure_type
+    def failure(*attempts):
+        return diagnose(attempts).layer_2_cognitive.failure_type
 
     one, other = evaluate(**tried("quoted")), evaluate(**tried("equals-sign"))
     assert failure(by("vendor", one), by("vendor", one), by("chat", other, malformed=1)) == "FORMAT_VIOLATION"
@@ -198,3 +202,15 @@ def test_malformed_replies_and_bad_syntax_are_format_violations_and_a_refused_re
 )
 def test_a_fix_mentions_only_what_it_names_whole(script, text, expected):
     assert mentions(evaluate(**tried("drop-in", fix=script.encode())), text) is expected
+
+
+def test_the_advice_in_a_payload_loads_nothing_but_the_core():
+    """Every `evaluate` imports it."""
+    program = (
+        "import sys, harness; before = set(sys.modules); "
+        "import harness.tuning.advice; print(*set(sys.modules) - before)"
+    )
+    printed = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True).stdout
+    packages = {name.split(".")[1] for name in printed.split() if name.startswith("harness.")}
+    assert "tuning" in packages
+    assert packages <= {"tuning", "core", "errors"}

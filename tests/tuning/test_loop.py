@@ -5,7 +5,7 @@ import pytest
 from harness import evaluate
 from harness.core.annotations import Call
 from harness.store.database import Database
-from harness.tuning.symptoms import TESTS
+from harness.tuning.symptoms.checks import CHECKS
 from tests.command import configure, program
 from tests.samples import FULL_RULE, REJECTED, ROOT, RULE, tried
 from tests.tuning.nights import DB, Worker, heeds, heeds_at, misspells, night, overwrites, writes_drop_ins
@@ -26,13 +26,13 @@ def label_all(cli, *views):
         assert cli("label", attempt["attempt"]["id"], view).code == 0
 
 
-def shelf(write=heeds, **options):
+def ready_script(write=heeds, **options):
     return Worker(write, attempts=1, kind="scripts", **options)
 
 
 def vendor_then_model(seconds):
     """The first worker can set a mode, and no more."""
-    first = shelf(lambda finding, _: f"chmod 0600 {finding.path}", seconds=seconds)
+    first = ready_script(lambda finding, _: f"chmod 0600 {finding.path}", seconds=seconds)
     return {"vendor": first, "model": Worker(heeds, seconds=60, tells=CLAIMS)}
 
 
@@ -58,7 +58,7 @@ def guessing(_):
 
 
 def forgetful(_):
-    night({"stored": shelf()}, target="web01")
+    night({"stored": ready_script()}, target="web01")
     night({"model": Worker(heeds, seconds=0)}, target="web02")
 
 
@@ -83,7 +83,7 @@ SICK = {
 }
 
 
-@pytest.mark.parametrize("symptom", [test.name for test in TESTS])
+@pytest.mark.parametrize("symptom", [check.name for check in CHECKS])
 def test_a_history_raises_its_own_symptom_and_no_other(cli, symptom):
     SICK[symptom](cli)
     assert raised(cli) == {symptom}
@@ -97,7 +97,7 @@ def test_a_healthy_night_is_clear_of_every_symptom(cli):
     assert {symptom["status"] for symptom in report(cli)["symptoms"]} == {"clear"}
 
 
-@pytest.mark.parametrize("worker", [Worker(heeds), Worker(heeds_at(3)), shelf()])
+@pytest.mark.parametrize("worker", [Worker(heeds), Worker(heeds_at(3)), ready_script()])
 @pytest.mark.parametrize("as_run", [True, False])
 def test_other_healthy_histories_raise_nothing(cli, worker, as_run):
     night({"only": worker}, as_run=as_run)
@@ -110,8 +110,10 @@ def test_one_bad_case_is_too_few_for_a_symptom(cli):
 
 
 def test_a_stored_fix_that_was_tried_and_failed_leaves_the_model_its_due(cli):
-    night({"stored": shelf()}, [RULE], target="web01")
-    night({"reuse": shelf(upsets_host=True, seconds=0), "model": Worker(heeds)}, [RULE], target="web02")
+    night({"stored": ready_script()}, [RULE], target="web01")
+    night(
+        {"reuse": ready_script(upsets_host=True, seconds=0), "model": Worker(heeds)}, [RULE], target="web02"
+    )
     assert report(cli)["redundant_fixes"] == {"count": 0, "of": 1, "rate": 0}
 
 
@@ -158,7 +160,7 @@ def test_the_measures_add_up(cli):
 
 def test_the_last_workers_own_limit_is_a_cap_unless_its_scripts_are_ready(cli):
     night({"model": Worker(misspells, attempts=2)}, [RULE])
-    night({"stored": shelf(misspells)}, [RULE])
+    night({"stored": ready_script(misspells)}, [RULE])
     assert report(cli)["cap_hits"] == {"count": 1, "of": 2, "rate": 0.5}
 
 

@@ -16,8 +16,8 @@ from harness.evaluator.evaluate import judge_attempt
 from harness.evaluator.evidence import Evidence
 from harness.evaluator.record import record
 from harness.store.database import Database
-from harness.tuning.rejudge import Rejudge
-from harness.tuning.scenario import Scenario
+from harness.tuning.replay.rejudge import Rejudge
+from harness.tuning.replay.scenario import Scenario
 from tests.command import configure
 from tests.loop import model
 from tests.samples import FULL_RULE, NOISY, REJECTED, RULE, fix, results, tried, with_result
@@ -30,11 +30,11 @@ def replayed(cli, *assignments):
     return cli("replay", "--json", *(f"--set={assignment}" for assignment in assignments)).json
 
 
-def rulings(replay):
+def changed_modes(replay):
     return [(change["recorded"]["mode"], change["replayed"]["mode"]) for change in replay["changes"]]
 
 
-def doubts(replay):
+def caveats(replay):
     return {caveat["code"]: caveat["attempts"] for caveat in replay["cannot_tell"]}
 
 
@@ -115,9 +115,12 @@ def test_an_observational_replay_equals_the_record(cli, steps):
     db = tempfile.mkdtemp(dir=".") + "/history.db"
     make_history(steps, db)
     with Database(db) as database, database.read() as history:
-        rejudged = [each for trail in history.attempts_by_rule() for each in Rejudge(Scenario()).trail(trail)]
+        recorded, rejudged = [], []
+        for attempts in history.attempts_by_rule():
+            recorded += attempts
+            rejudged += Rejudge(Scenario()).attempts(attempts)[0]
         assert len(rejudged) == len(history.attempts())
-    assert [decided(each.replayed) for each in rejudged] == [decided(each.recorded) for each in rejudged]
+    assert [decided(attempt) for attempt in rejudged] == [decided(attempt) for attempt in recorded]
     replay = cli("replay", "--json", db=db).json
     assert replay["changes"] == []
     assert "intervention" not in replay
@@ -134,21 +137,21 @@ def test_an_observational_replay_equals_a_run(cli):
 def test_what_lay_beyond_the_gap_that_ended_a_rule_is_unknown(cli):
     """The fourth script would have passed."""
     model.night(model.Vm(c=["x", "y", "z", "c"]))
-    assert doubts(replayed(cli, "gap.threshold=4")) == {"cut_short": 1}
-    assert doubts(replayed(cli, "gap.threshold=2")) == {}
+    assert caveats(replayed(cli, "gap.threshold=4")) == {"cut_short": 1}
+    assert caveats(replayed(cli, "gap.threshold=2")) == {}
     assert "cost nothing" not in cli("replay").out
 
 
 def test_a_rule_that_was_fixed_or_out_of_attempts_was_not_cut_short(cli):
     night({"late": Worker(heeds_at(5))}, [RULE], target="a")
     night({"never": Worker(misspells)}, [RULE], target="b", budget=3)
-    assert doubts(replayed(cli, "gap.threshold=4")) == {}
+    assert caveats(replayed(cli, "gap.threshold=4")) == {}
 
 
 def test_a_name_that_was_linked_late_is_owned_up_to(cli):
     make_history(LINKED_MID_STREAK, DB)
-    assert "linked_late" not in doubts(replayed(cli))
-    assert doubts(replayed(cli, "gap.threshold=2"))["linked_late"] == 3
+    assert "linked_late" not in caveats(replayed(cli))
+    assert caveats(replayed(cli, "gap.threshold=2"))["linked_late"] == 3
 
 
 def test_reports_and_replays_leave_the_history_as_it_was(cli):
@@ -173,7 +176,7 @@ def test_the_old_order_loses_the_good_fixes_that_left_noise(cli):
     lost = {change["target"]: change["good_fix_lost"] for change in replay["changes"]}
     assert lost == {"noisy": True, "withdrawn": False}
     assert (replay["totals"]["verdicts_changed"], replay["totals"]["good_fixes_lost"]) == (2, 1)
-    assert doubts(replay) == {"journal_unchecked": 1, "other_course": 2}
+    assert caveats(replay) == {"journal_unchecked": 1, "other_course": 2}
     assert "good fix lost" in cli("replay", set="policy.order=journal-first").out
 
 
@@ -202,7 +205,7 @@ def test_a_fix_on_a_later_night_is_no_late_success(cli):
 def test_time_that_was_not_recorded_is_not_made_up(cli):
     for name in (*REJECTED, "plain"):
         evaluate(**tried(name))
-    assert doubts(replayed(cli)) == {"untimed": 1}
+    assert caveats(replayed(cli)) == {"untimed": 1}
     assert "saved 1 attempt (time: not recorded) and cost 1 late success." in cli("replay").out
 
 
@@ -220,12 +223,12 @@ def test_time_that_was_not_recorded_is_not_made_up(cli):
 def test_the_journal_is_read_again_as_far_as_it_was_kept(cli, journal, setting, changes, in_doubt):
     evaluate(**tried("quoted", journal=journal))
     replay = replayed(cli, setting)
-    assert (rulings(replay), "noise_not_kept" in doubts(replay)) == (changes, in_doubt)
+    assert (changed_modes(replay), "noise_not_kept" in caveats(replay)) == (changes, in_doubt)
 
 
 def test_a_regression_can_be_replayed_as_a_warning(cli):
     evaluate(**tried("overwrite", before=results("before")))
-    assert rulings(replayed(cli, "policy.on_regression=warn")) == [("health_failure", "passed")]
+    assert changed_modes(replayed(cli, "policy.on_regression=warn")) == [("health_failure", "passed")]
 
 
 def test_payloads_follow_the_policy(cli):
@@ -238,4 +241,4 @@ def test_payloads_follow_the_policy(cli):
 def test_an_attempt_that_was_never_judged_stays_so(cli):
     never_judged(Mode.REFUSED)
     replay = cli("replay", "--json", scenario="keep-everything").json
-    assert (replay["changes"], doubts(replay)) == ([], {"never_judged": 1})
+    assert (replay["changes"], caveats(replay)) == ([], {"never_judged": 1})

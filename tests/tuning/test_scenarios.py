@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from harness import evaluate
-from harness.tuning.clamps import Kind
-from harness.tuning.scenario import load, presets
+from harness.tuning.replay.clamps import ClampKind
+from harness.tuning.replay.load import load, presets
 from tests.samples import REJECTED, RULE, fix, tried
 
 
@@ -146,7 +146,7 @@ def test_a_scenario_may_spell_its_keys_as_set_does(cli):
 
 
 def test_there_is_a_preset_of_each_kind_and_each_changes_something(cli):
-    assert sorted(load(name).intervention.targets[0].target_kind for name in presets()) == sorted(Kind)
+    assert sorted(load(name).intervention.targets[0].target_kind for name in presets()) == sorted(ClampKind)
     for name in presets():
         assert cli("replay", "--json", scenario=name).json["changes"]
 

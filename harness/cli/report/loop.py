@@ -1,3 +1,5 @@
+"""`harness report loop`"""
+
 import click
 from msgspec.structs import asdict
 
@@ -6,9 +8,9 @@ from harness.cli import output
 from harness.cli.options import config_options, json_option, reading, target_option, warn_if_unknown
 from harness.cli.report.scope import run_option
 from harness.tuning.episodes import scope_of
-from harness.tuning.measures import measure
-from harness.tuning.symptoms import symptoms
-from harness.tuning.text import loop as loop_report
+from harness.tuning.symptoms import text
+from harness.tuning.symptoms.checks import find_symptoms
+from harness.tuning.symptoms.measures import load_episodes, measure
 
 
 @click.command()
@@ -19,11 +21,13 @@ from harness.tuning.text import loop as loop_report
 def loop(target: str | None, run: str | None, config: str | None, db: str | None, as_json: bool) -> None:
     """Show where the attempts, time and tokens went, and the symptoms that this reveals."""
     with reading(configuration.load(config, db)) as history:
-        measures, worked = measure(history, scope_of(history, target, run))
+        scope = scope_of(history, target, run)
+        episodes = load_episodes(history, scope)
+        measures = measure(history, scope, episodes)
         if not measures.attempts:
             warn_if_unknown(history, target)
-    found = symptoms(measures, worked)
+    symptoms = find_symptoms(measures, episodes)
     if as_json:
-        output.show_document(**asdict(measures), symptoms=found)
+        output.show_document(**asdict(measures), symptoms=symptoms)
     else:
-        output.show(loop_report.as_text(measures, found))
+        output.show(text.as_text(measures, symptoms))

@@ -1,3 +1,5 @@
+"""`harness report workers`"""
+
 import click
 
 from harness import config as configuration
@@ -5,12 +7,12 @@ from harness.cli import output
 from harness.cli.options import config_options, json_option, reading, target_option, warn_if_unknown
 from harness.cli.report.scope import run_option
 from harness.tuning.episodes import episodes, scope_of
-from harness.tuning.text import workers as worker_report
-from harness.tuning.workers import By, grade
+from harness.tuning.scores import text
+from harness.tuning.scores.grades import GroupBy, grade
 
 
 @click.command()
-@click.option("--by", type=click.Choice([by.value for by in By]), default="worker", show_default=True)
+@click.option("--by", type=click.Choice([by.value for by in GroupBy]), default="worker", show_default=True)
 @target_option
 @run_option
 @config_options
@@ -22,10 +24,11 @@ def workers(
     settings = configuration.load(config, db)
     budget = settings.run.rule_attempts
     with reading(settings) as history:
-        grades = grade(episodes(history, scope_of(history, target, run)), By(by), budget)
+        scope = scope_of(history, target, run)
+        grades = grade(episodes(history, scope), GroupBy(by), budget)
         if not grades:
             warn_if_unknown(history, target)
     if as_json:
         output.show_document(by=by, assumed_budget=budget, workers=grades)
     else:
-        output.show(worker_report.as_text(grades, By(by), budget))
+        output.show(text.as_text(grades, GroupBy(by), budget))

@@ -1,1 +1,0 @@
-"""The reports on tuning, as text for a person."""
