@@ -1,5 +1,6 @@
 """Shell completion of `--rule` and `--target`. click itself completes commands, flags, choices and files."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable
 
@@ -14,52 +15,63 @@ from harness.config import Config
 from harness.core.names import short_name
 from harness.errors import HarnessError
 
-_PATIENCE_SECONDS = 2.0
-# bash puts a completion on the command line unquoted.
-_PLAIN = re.compile(r"\w[\w.@+-]*", re.ASCII)
+logger = logging.getLogger(__name__)
+
+# Somebody has pressed Tab and is waiting, so a busy history gets less time than a command would give it.
+_HISTORY_TIMEOUT = 2.0
+# bash puts a completion on the command line unquoted, so we offer no name that a shell would act on.
+_SAFE_NAME = re.compile(r"\w[\w.@+-]*", re.ASCII)
 
 
-class _Name(StringParamType):
-    def __init__(self, names: Callable[[Config], Iterable[str]]) -> None:
-        self._names = names
+class _CompletedName(StringParamType):
+    """A string that click completes from the names that a function finds."""
+
+    def __init__(self, find_names: Callable[[Config], Iterable[str]]) -> None:
+        self._find_names = find_names
 
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
         try:
-            config = configuration.load(ctx.params.get("config"), ctx.params.get("db"))
-            names = set(
-                self._names(replace(config, history=replace(config.history, timeout=_PATIENCE_SECONDS)))
-            )
-        except HarnessError:  # The command itself will say what is wrong.
+            names = set(self._find_names(_config_so_far(ctx)))
+        except HarnessError as error:  # The command itself will say what is wrong.
+            logger.debug("no names to complete: %s", error.code)
             return []
-        return [
-            CompletionItem(name)
-            for name in sorted(names)
-            if name.startswith(incomplete) and _PLAIN.fullmatch(name)
-        ]
+        offered = []
+        for name in sorted(names):
+            if name.startswith(incomplete) and _SAFE_NAME.fullmatch(name):
+                offered.append(CompletionItem(name))
+        return offered
 
 
 def add_names(command: click.Command) -> None:
     """Teach a command, and all below it, to complete names. This imports every one of them."""
     for param in command.params:
-        for flag, names in (("--rule", _rules), ("--target", _targets)):
-            if flag in param.opts:
-                param.type = _Name(names)
+        if "--rule" in param.opts:
+            param.type = _CompletedName(_rules)
+        elif "--target" in param.opts:
+            param.type = _CompletedName(_targets)
     if isinstance(command, click.Group):
         context = click.Context(command)
         for name in command.list_commands(context):
-            if below := command.get_command(context, name):
-                add_names(below)
+            if subcommand := command.get_command(context, name):
+                add_names(subcommand)
 
 
-def _rules(config: Config) -> Iterable[str]:
+def _config_so_far(context: click.Context) -> Config:
+    """The config that the words before the cursor name."""
+    config = configuration.load(context.params.get("config"), context.params.get("db"))
+    return replace(config, history=replace(config.history, timeout=_HISTORY_TIMEOUT))
+
+
+def _rules(config: Config) -> list[str]:
     with reading(config) as history:
-        return map(short_name, history.rules.ids())
+        return [short_name(rule) for rule in history.rules.ids()]
 
 
-def _targets(config: Config) -> Iterable[str]:
+def _targets(config: Config) -> list[str]:
     from harness.report import gather
 
+    configured = [target.name for target in config.targets if target.name]
     with reading(config) as history:
-        return [*gather.targets(history), *(target.name for target in config.targets if target.name)]
+        return [*gather.targets(history), *configured]

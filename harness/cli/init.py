@@ -1,6 +1,7 @@
+"""`harness init`"""
+
 import os
 import shlex
-from typing import Any
 
 import click
 
@@ -18,17 +19,30 @@ from harness.readers.source import expand
 @click.option("--config", type=FILE, metavar="FILE", help="What to write. [default: as other commands read]")
 @click.option("--db", type=FILE, metavar="PATH_OR_URL", help="The history for the config to name.")
 @json_option
-def init(config: str | None, as_json: bool, **given: Any) -> None:
+def init(
+    host: str | None,
+    user: str | None,
+    content: str | None,
+    profile: str | None,
+    snapshots: str | None,
+    config: str | None,
+    db: str | None,
+    as_json: bool,
+) -> None:
     """Write a short, commented harness.toml. An existing one is never overwritten."""
     from harness.cli import starter
 
     file = expand(config or os.environ.get("HARNESS_CONFIG") or "harness.toml")
-    answers = starter.Answers(**given)
-    starter.write(file, answers)
-    command = f"harness doctor --config {shlex.quote(str(file))}" if config else "harness doctor"
+    flags = starter.InitFlags(
+        host=host, user=user, content=content, profile=profile, snapshots=snapshots, db=db
+    )
+    starter.write(file, flags)
+
+    to_fill_in = starter.to_fill_in(flags)
+    next_command = "harness doctor"
+    if config:  # It finds any other file by itself.
+        next_command += f" --config {shlex.quote(str(file))}"
     if as_json:
-        output.show_document(config=str(file.absolute()), to_fill_in=answers.open_points, next=command)
+        output.show_document(config=str(file.absolute()), to_fill_in=to_fill_in, next=next_command)
     else:
-        output.show(
-            f"Wrote {file}. In it, set {', '.join(answers.open_points)}.\nThen check it with: {command}"
-        )
+        output.show(f"Wrote {file}. In it, set {', '.join(to_fill_in)}.\nThen check it with: {next_command}")

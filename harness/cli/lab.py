@@ -1,3 +1,5 @@
+"""`harness lab up` and `harness lab down`"""
+
 import shlex
 from pathlib import Path
 
@@ -9,7 +11,7 @@ from harness.readers.source import expand
 
 dir_option = click.option(
     "--dir",
-    "place",
+    "directory",
     type=click.Path(file_okay=False, path_type=Path),
     default=".lab",
     show_default=True,
@@ -23,16 +25,18 @@ def lab() -> None:
     """Start or remove a disposable VM to try a run on."""
 
 
+# Every command takes --config and --db, so that a script can always pass them. These two use neither.
 @lab.command()
 @dir_option
 @config_options
 @json_option
-def up(place: Path, as_json: bool, **_unused: str | None) -> None:
+def up(directory: Path, as_json: bool, **_unused: str | None) -> None:
     """Build and boot the VM, and write a harness.toml and an ssh_config for it."""
     from harness.lab import folder
 
-    booted = folder.up(expand(place), output.note)
-    config, ssh_config = str(booted.config), str(booted.ssh_config)
+    booted = folder.up(expand(directory), output.note)
+    config = str(booted.config)
+    ssh_config = str(booted.ssh_config)
     if as_json:
         output.show_document(dir=str(booted.folder), config=config, ssh_config=ssh_config, host="lab")
     else:
@@ -48,13 +52,15 @@ def up(place: Path, as_json: bool, **_unused: str | None) -> None:
 @dir_option
 @config_options
 @json_option
-def down(place: Path, as_json: bool, **_unused: str | None) -> None:
+def down(directory: Path, as_json: bool, **_unused: str | None) -> None:
     """End the VM and delete its files. An edited harness.toml stays."""
     from harness.lab import folder
 
-    place = expand(place).resolve()
-    removed = folder.down(place)
+    directory = expand(directory).resolve()
+    removed = folder.down(directory)
     if as_json:
-        output.show_document(dir=str(place), removed=removed)
+        output.show_document(dir=str(directory), removed=removed)
+    elif removed:
+        output.show(f"Removed the lab in {directory}.")
     else:
-        output.show(f"Removed the lab in {place}." if removed else f"There is no lab in {place}.")
+        output.show(f"There is no lab in {directory}.")

@@ -53,7 +53,7 @@ hold = []
 # A path, or postgresql://USER@HOST/DATABASE to share it with a team.
 {db}
 """
-_SNAPSHOTS: dict[str, dict[str, object]] = {
+_SNAPSHOT_EXAMPLES: dict[str, dict[str, object]] = {
     "libvirt": {"domain": "web01", "uri": "qemu:///system"},
     "qmp": {"socket": "qmp.sock"},
     "command": {
@@ -63,10 +63,12 @@ _SNAPSHOTS: dict[str, dict[str, object]] = {
         "list": ["./snapshot", "list"],
     },
 }
+# In a URL, before the host or as a parameter.
+_PASSWORD = re.compile(r"://[^:/]*:.*@|[?&]password=")
 
 
-class Answers(Struct, frozen=True, kw_only=True):
-    """What the user has told us. The rest is written as commented examples."""
+class InitFlags(Struct, frozen=True, kw_only=True):
+    """What the user has given. The rest is written as commented examples."""
 
     host: str | None
     user: str | None
@@ -75,26 +77,19 @@ class Answers(Struct, frozen=True, kw_only=True):
     snapshots: str | None
     db: str | None
 
-    @property
-    def open_points(self) -> list[str]:
-        needed = {"target.host": self.host, "scan.content": self.content, "scan.profile": self.profile}
-        return [*(key for key, value in needed.items() if not value), "target.snapshots", "health.check"]
+
+def to_fill_in(flags: InitFlags) -> list[str]:
+    """The keys that the user must still set."""
+    needed = {"target.host": flags.host, "scan.content": flags.content, "scan.profile": flags.profile}
+    missing = [key for key, value in needed.items() if not value]
+    # No flag gives the whole of these two.
+    return [*missing, "target.snapshots", "health.check"]
 
 
-def write(file: Path, answers: Answers) -> None:
+def write(file: Path, flags: InitFlags) -> None:
     """Create the file, and make sure that it loads."""
-    try:
-        text = _text(answers, file.absolute().parent).encode()
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("xb") as stream:
-            stream.write(text)
-    except FileExistsError as error:
-        raise HarnessError(
-            "config_exists", f"{error.filename} exists and was left as it is; name another with --config"
-        ) from None
-    except (OSError, UnicodeError) as error:
-        cause = getattr(error, "strerror", "a value is not UTF-8")
-        raise HarnessError("out_unwritable", f"cannot write {file}: {cause}") from None
+    _create(file, flags)
+    # The loader has the checks on every value, so `init` needs none of its own.
     try:
         config.load(file)
     except HarnessError:
@@ -102,41 +97,77 @@ def write(file: Path, answers: Answers) -> None:
         raise
 
 
-def _text(answers: Answers, folder: Path) -> str:
-    db = answers.db if "://" in (answers.db or "") else _seen_from(folder, answers.db)
-    if db and re.search(r"://[^:/]*:.*@|[?&]password=", db):
-        raise HarnessError("usage", "a password has no place in the config; keep it in ~/.pgpass")
-    user, _, host = (answers.host or "").rpartition("@")
-    content = _seen_from(folder, answers.content)
+def _create(file: Path, flags: InitFlags) -> None:
+    try:
+        # Encoded first, so that a bad value leaves no empty file.
+        encoded = _text(flags, file.absolute().parent).encode()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("xb") as stream:  # "x" refuses a dangling link too.
+            stream.write(encoded)
+    except FileExistsError as error:
+        raise HarnessError(
+            "config_exists", f"{error.filename} exists and was left as it is; name another with --config"
+        ) from None
+    except OSError as error:
+        raise HarnessError("out_unwritable", f"cannot write {file}: {error.strerror}") from None
+    except UnicodeError:
+        raise HarnessError("out_unwritable", f"cannot write {file}: a value is not UTF-8") from None
+
+
+def _text(flags: InitFlags, folder: Path) -> str:
+    db = _history_location(flags.db, folder)
+    user, _, host = (flags.host or "").rpartition("@")  # As ssh takes it: `[USER@]HOST`.
+    content = _seen_from(folder, flags.content)
     return _TEMPLATE.format(
-        host=_setting("host", host, "web01.example.com"),
-        name=_setting("name", host, "web01"),
-        user=_setting("user", answers.user or user, "admin"),
-        snapshots=_snapshots(answers.snapshots, host),
-        content=_setting("content", content, "/usr/share/xml/scap/ssg/content/ssg-rhel9-ds.xml"),
-        profile=_setting("profile", answers.profile, "cis_server_l1"),
-        db=_setting("db", db, ".harness/history.db"),
+        host=_setting("host", host, example="web01.example.com"),
+        name=_setting("name", host, example="web01"),
+        user=_setting("user", flags.user or user, example="admin"),
+        snapshots=_snapshots(flags.snapshots, host),
+        content=_setting("content", content, example="/usr/share/xml/scap/ssg/content/ssg-rhel9-ds.xml"),
+        profile=_setting("profile", flags.profile, example="cis_server_l1"),
+        db=_setting("db", db, example=".harness/history.db"),
     )
 
 
+def _history_location(db: str | None, folder: Path) -> str | None:
+    is_url = db is not None and "://" in db
+    if not is_url:
+        db = _seen_from(folder, db)
+    if db and _PASSWORD.search(db):
+        raise HarnessError("usage", "a password has no place in the config; keep it in ~/.pgpass")
+    return db
+
+
 def _snapshots(kind: str | None, host: str) -> str:
-    shown = kind or "libvirt"
-    values = {"kind": shown, **_SNAPSHOTS[shown]}
-    if host and "domain" in values:
+    if kind:
+        return "\n".join(_snapshots_table(kind, host))
+    return "\n".join(f"# {line}" for line in _snapshots_table("libvirt", host))
+
+
+def _snapshots_table(kind: str, host: str) -> list[str]:
+    values = {"kind": kind, **_SNAPSHOT_EXAMPLES[kind]}
+    if host and "domain" in values:  # A guess: a libvirt domain is often named after its host.
         values["domain"] = host
-    lines = ["[target.snapshots]", *(f"{key} = {_toml(value)}" for key, value in values.items())]
-    return "\n".join(line if kind else f"# {line}" for line in lines)
+    lines = ["[target.snapshots]"]
+    for key, value in values.items():
+        lines.append(f"{key} = {_toml(value)}")
+    return lines
 
 
 def _setting(key: str, value: str | None, example: str) -> str:
-    return f"{key} = {_toml(value)}" if value else f"# {key} = {_toml(example)}"
+    if value:
+        return f"{key} = {_toml(value)}"
+    return f"# {key} = {_toml(example)}"
 
 
 def _toml(value: object) -> str:
-    """JSON's strings and arrays are TOML's, but for DEL."""
+    # JSON's strings and arrays are TOML's, but for DEL, which TOML wants escaped, and surrogate pairs,
+    # which `ensure_ascii` would write and TOML refuses.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
 
 
 def _seen_from(folder: Path, path: str | None) -> str | None:
     """A flag's path starts from the current folder, and the config's from its own."""
-    return path if not path or folder == Path.cwd() else str(expand(path).absolute())
+    if not path or folder == Path.cwd():
+        return path
+    return str(expand(path).absolute())

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,31 +11,15 @@ from msgspec import Struct
 
 from harness.config.target import QmpSettings, ScanSettings, TargetSettings
 from harness.errors import HarnessError
-from harness.lab import image, qemu
+from harness.lab import image, qemu, ssh_config
 from harness.scap.slicing import for_any_platform
 from harness.target.connections import open_connection
 
 PROFILE = "cis_level1_server"
 _CONFIG_TEMPLATE = Path(__file__).with_name("harness.toml")
+# The folder may hold other people's files. We write over, or delete, only what starts with this.
 _SIGNATURE = b"# Written by `harness lab up`."
-_BOOT_TIMEOUT = 600
-_SSH_CONFIG = """\
-# Written by `harness lab up`. Log in with: ssh -F THIS_FILE lab
-Host lab
-    HostName 127.0.0.1
-    Port {port}
-    User lab
-    IdentityFile {key}
-    IdentitiesOnly yes
-    IdentityAgent none
-    HostKeyAlias lab
-    UserKnownHostsFile {known_hosts}
-    GlobalKnownHostsFile /dev/null
-    StrictHostKeyChecking yes
-    UpdateHostKeys no
-    # The default key exchange is slow on an emulated CPU.
-    KexAlgorithms ^curve25519-sha256
-"""
+_BOOT_TIMEOUT = 600  # Seconds. Without KVM the CPU is emulated, and slow.
 
 
 class Lab(Struct, frozen=True):
@@ -62,6 +45,10 @@ class Lab(Struct, frozen=True):
         return self.vm / "README"
 
     @property
+    def content(self) -> Path:
+        return self.vm / "content.xml"
+
+    @property
     def target(self) -> TargetSettings:
         """`[target]`, as the config is first written."""
         snapshots = QmpSettings(socket=self.vm / qemu.MONITOR)
@@ -70,20 +57,20 @@ class Lab(Struct, frozen=True):
     @property
     def scan(self) -> ScanSettings:
         """`[scan]`, as the config is first written."""
-        return ScanSettings(content=self.vm / "content.xml", profile=PROFILE)
+        return ScanSettings(content=self.content, profile=PROFILE)
 
 
-def up(folder: Path, say: Callable[[str], None] = lambda _: None) -> Lab:
+def up(folder: Path, announce: Callable[[str], None] = lambda _: None) -> Lab:
     """Boot the folder's lab, building whatever is missing, and return once it has started up."""
     lab = Lab(folder.resolve())
-    with _plain_errors(lab):
+    with _reporting_os_errors(lab):
         _check_usable(lab)
         image.check_prerequisites()
         lab.folder.mkdir(parents=True, exist_ok=True)
         with _locked(lab):
             if not qemu.running_pid(lab.vm):
-                _start(lab, say)
-            if not lab.config.exists():
+                _start(lab, announce)
+            if not lab.config.exists():  # One that is there may have been edited.
                 shutil.copyfile(_CONFIG_TEMPLATE, lab.config)
     target = TargetSettings(host="lab", ssh_config=lab.ssh_config, boot_timeout=_BOOT_TIMEOUT)
     with open_connection(target) as connection:
@@ -96,67 +83,68 @@ def up(folder: Path, say: Callable[[str], None] = lambda _: None) -> Lab:
 def down(folder: Path) -> bool:
     """End the folder's VM and delete what `up` wrote, except an edited config. False if there is no lab."""
     lab = Lab(folder.resolve())
-    with _plain_errors(lab):
+    with _reporting_os_errors(lab):
         if not _is_signed(lab.marker):
             return False
         with _locked(lab):
             qemu.stop(lab.vm)
-            if _is_signed(lab.ssh_config):
-                lab.ssh_config.unlink()
-            if _is_signed(lab.config) and lab.config.read_bytes() == _CONFIG_TEMPLATE.read_bytes():
-                lab.config.unlink()
-            shutil.rmtree(lab.vm)
-    with suppress(OSError):  # It stays if it holds anything else, such as a history.
+            _delete_own_files(lab)
+    # The folder stays if it holds anything else, such as a history, or if the user's shell is in it.
+    with suppress(OSError):
         if lab.folder != Path.cwd():
             lab.folder.rmdir()
     return True
 
 
-def write_ssh_config(path: Path, keys: Path, port: int) -> None:
-    """Write the config for host `lab`, with the keys in a lab's `vm/` folder."""
-    text = _SSH_CONFIG.format(port=port, key=_quoted(keys / "key"), known_hosts=_quoted(keys / "known_hosts"))
-    path.write_bytes(os.fsencode(text))
-
-
-def _start(lab: Lab, say: Callable[[str], None]) -> None:
+def _start(lab: Lab, announce: Callable[[str], None]) -> None:
     if not (lab.vm / qemu.DISK).exists():
-        _furnish(lab, image.ensure_image(say))
+        _create_vm(lab, image.ensure_image(announce))
     port = qemu.free_port()
-    write_ssh_config(lab.ssh_config, lab.vm, port)
-    say("Booting the VM")
+    ssh_config.write(lab.ssh_config, lab.vm, port)
+    announce("Booting the VM")
     qemu.start(lab.vm, port)
 
 
-def _furnish(lab: Lab, built: Path) -> None:
-    """Fill `vm/`. The disk comes last, and so shows that the rest is there."""
-    lab.vm.mkdir(mode=0o700, exist_ok=True)
+def _create_vm(lab: Lab, image_folder: Path) -> None:
+    lab.vm.mkdir(mode=0o700, exist_ok=True)  # It will hold a private key.
     lab.marker.write_bytes(_SIGNATURE + b" `harness lab down` deletes this folder.\n")
     (lab.vm / ".gitignore").write_text("*\n")
-    for name in ("kernel", "initrd", "key"):
-        shutil.copy(built / name, lab.vm)
-    (lab.vm / "known_hosts").write_text(f"lab {(built / 'host_key.pub').read_text()}")
-    (lab.vm / "content.xml").write_bytes(for_any_platform(image.CONTENT))
-    qemu.create_disk(built, lab.vm / qemu.DISK)
+    for name in (qemu.KERNEL, qemu.INITRD, ssh_config.KEY):
+        shutil.copy(image_folder / name, lab.vm)
+    ssh_config.trust(lab.vm, (image_folder / "host_key.pub").read_text())
+    lab.content.write_bytes(for_any_platform(image.CONTENT))
+    # The disk comes last, and so shows that the rest is there.
+    qemu.create_disk(image_folder, lab.vm / qemu.DISK)
+
+
+def _delete_own_files(lab: Lab) -> None:
+    if _is_signed(lab.ssh_config):
+        lab.ssh_config.unlink()
+    if _is_signed(lab.config) and lab.config.read_bytes() == _CONFIG_TEMPLATE.read_bytes():
+        lab.config.unlink()
+    shutil.rmtree(lab.vm)
 
 
 def _check_usable(lab: Lab) -> None:
-    if re.search(r"[\n\r]|\$\{", str(lab.folder)):
-        raise HarnessError("lab_folder", "ssh cannot use a folder with a line break or `${` in its path")
-    for path, signed in ((lab.config, lab.config), (lab.ssh_config, lab.ssh_config), (lab.vm, lab.marker)):
-        if os.path.lexists(path) and not _is_signed(signed):
-            raise HarnessError("lab_folder", f"{path} is not the lab's own; choose another folder with --dir")
+    ssh_config.check_folder(lab.folder)
+    _check_own(lab.config, signed_file=lab.config)
+    _check_own(lab.ssh_config, signed_file=lab.ssh_config)
+    _check_own(lab.vm, signed_file=lab.marker)
+
+
+def _check_own(path: Path, signed_file: Path) -> None:
+    # A dangling link counts as being there: we would write through it.
+    if os.path.lexists(path) and not _is_signed(signed_file):
+        raise HarnessError("lab_folder", f"{path} is not the lab's own; choose another folder with --dir")
 
 
 def _is_signed(path: Path) -> bool:
     return path.is_file() and path.read_bytes().startswith(_SIGNATURE)
 
 
-def _quoted(path: Path) -> str:
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", str(path)).replace("%", "%%") + '"'
-
-
 @contextmanager
 def _locked(lab: Lab) -> Iterator[None]:
+    # The lock is on the folder itself, so that there is no lock file to leave behind.
     descriptor = os.open(lab.folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -166,7 +154,7 @@ def _locked(lab: Lab) -> Iterator[None]:
 
 
 @contextmanager
-def _plain_errors(lab: Lab) -> Iterator[None]:
+def _reporting_os_errors(lab: Lab) -> Iterator[None]:
     try:
         yield
     except OSError as error:

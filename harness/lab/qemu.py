@@ -12,15 +12,24 @@ from pathlib import Path
 from harness import process
 from harness.errors import HarnessError
 
-DISK, MONITOR, CONSOLE, PID = "disk.qcow2", "qmp.sock", "console.log", "qemu.pid"
+KERNEL = "kernel"
+INITRD = "initrd"
+DISK = "disk.qcow2"
+MONITOR = "qmp.sock"
+CONSOLE = "console.log"
+PID = "qemu.pid"
+
 KERNEL_OPTIONS = "root=/dev/vda rw console=ttyS0 quiet mitigations=off"
-_STOP_SECONDS = 30
+_MEMORY_MIB = 1024
+_COMMAND_TIMEOUT = 60
+_STOP_TIMEOUT = 30
+_POLL_SECONDS = 0.05
 
 
 def create_disk(image: Path, disk: Path) -> None:
     """A disk that holds only what differs from the image."""
     argv = ["qemu-img", "create", "-f", "qcow2", "-F", "qcow2", "-b", str(image / DISK), str(disk)]
-    _require(process.run(argv, timeout=60), "qemu-img")
+    _require(process.run(argv, timeout=_COMMAND_TIMEOUT), "qemu-img")
 
 
 def network(port: int) -> str:
@@ -30,63 +39,63 @@ def network(port: int) -> str:
 
 def free_port() -> int:
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+        probe.bind(("127.0.0.1", 0))  # For port 0, the kernel picks one.
         return int(probe.getsockname()[1])
 
 
 def start(folder: Path, port: int) -> None:
     """Boot the folder's disk in the background."""
+    argv = ["qemu-system-x86_64", "-nodefaults", "-daemonize"]
+    # QEMU takes the first accelerator that works.
+    if _has_kvm():
+        argv += ["-accel", "kvm"]
+    argv += ["-accel", "tcg"]
+    argv += ["-m", str(_MEMORY_MIB)]
     # Relative paths keep the socket's short, and commas in the folder's name out of QEMU's options.
-    options = [
-        *([("-accel", "kvm")] if _has_kvm() else []),
-        ("-accel", "tcg"),
-        ("-m", "1024"),
-        ("-kernel", "kernel"),
-        ("-initrd", "initrd"),
-        ("-append", KERNEL_OPTIONS),
-        ("-drive", f"file={DISK},format=qcow2,if=virtio"),
-        ("-netdev", network(port)),
-        ("-device", "virtio-net-pci,netdev=net,romfile="),
-        ("-device", "virtio-rng-pci"),
-        ("-display", "none"),
-        ("-serial", f"file:{CONSOLE}"),
-        ("-qmp", f"unix:{MONITOR},server=on,wait=off"),
-        ("-pidfile", str(folder / PID)),
-    ]
-    argv = ["qemu-system-x86_64", "-nodefaults", "-daemonize", *(word for pair in options for word in pair)]
-    _require(process.run(argv, timeout=60, cwd=folder), "QEMU")
+    argv += ["-kernel", KERNEL, "-initrd", INITRD, "-append", KERNEL_OPTIONS]
+    argv += ["-drive", f"file={DISK},format=qcow2,if=virtio"]
+    # The guest never boots from the network, so its card needs no ROM.
+    argv += ["-netdev", network(port), "-device", "virtio-net-pci,netdev=net,romfile="]
+    argv += ["-device", "virtio-rng-pci"]
+    argv += ["-display", "none", "-serial", f"file:{CONSOLE}"]
+    argv += ["-qmp", f"unix:{MONITOR},server=on,wait=off"]
+    argv += ["-pidfile", str(folder / PID)]
+    _require(process.run(argv, timeout=_COMMAND_TIMEOUT, cwd=folder), "QEMU")
 
 
 def running_pid(folder: Path) -> int | None:
-    """QEMU locks its pid file for as long as it lives, so a stale id is never mistaken for it."""
+    """The id of the folder's QEMU, if it is running."""
     try:
-        with (folder / PID).open() as file:
-            try:
-                fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                return int(file.read())
+        pid_file = (folder / PID).open()
     except FileNotFoundError:
-        pass
+        return None
+    # QEMU locks its pid file for as long as it lives. The id in a file that we can lock is stale, and may
+    # by now be another program's.
+    with pid_file:
+        try:
+            fcntl.lockf(pid_file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):  # POSIX allows either for a lock that is held.
+            return int(pid_file.read())
     return None
 
 
-def stop(folder: Path) -> bool:
-    """End the folder's QEMU. False if it was not running."""
+def stop(folder: Path) -> None:
+    """End the folder's QEMU, if it is running, and wait until it is gone."""
     pid = running_pid(folder)
     if pid is None:
-        return False
+        return
     with contextlib.suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGKILL)
-    deadline = time.monotonic() + _STOP_SECONDS
+        os.kill(pid, signal.SIGKILL)  # The disk is about to be deleted, so there is nothing to save.
+    # It is a daemon and no child of ours, so we cannot wait for it.
+    deadline = time.monotonic() + _STOP_TIMEOUT
     while running_pid(folder):
         if time.monotonic() > deadline:
             raise HarnessError("lab_failed", f"QEMU (process {pid}) does not end")
-        time.sleep(0.05)
-    return True
+        time.sleep(_POLL_SECONDS)
 
 
 def _has_kvm() -> bool:
-    """/dev/kvm can exist on a CPU that cannot run guests."""
+    # /dev/kvm can exist on a CPU that cannot run guests. Intel's flag for that is vmx, and AMD's svm.
     capable = re.search(r"^flags.*\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return bool(capable) and os.access("/dev/kvm", os.R_OK | os.W_OK)
 

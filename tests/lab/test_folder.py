@@ -9,7 +9,7 @@ import pytest
 from harness import config
 from harness.cli.main import run
 from harness.errors import HarnessError
-from harness.lab import folder, image
+from harness.lab import folder, image, ssh_config
 
 TEMPLATE = Path(folder.__file__).with_name("harness.toml")
 
@@ -21,7 +21,7 @@ def stopped(tmp_path):
     lab.vm.mkdir(parents=True)
     lab.marker.write_text("# Written by `harness lab up`.\n")
     lab.config.write_bytes(TEMPLATE.read_bytes())
-    folder.write_ssh_config(lab.ssh_config, lab.vm, 2222)
+    ssh_config.write(lab.ssh_config, lab.vm, 2222)
     return lab
 
 

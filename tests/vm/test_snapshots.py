@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from harness.config.target import CommandSnapshotSettings, HealthSettings, LibvirtSettings
 from harness.errors import HarnessError
-from harness.lab import folder, image, qemu
+from harness.lab import image, qemu, ssh_config
 from harness.target.checkpoints import open_checkpoints
 from harness.target.target import open_target
 from tests.installed import unavailable
@@ -89,7 +89,7 @@ def domain(booted_lab):
         definition = DOMAIN.format(home=home, options=qemu.KERNEL_OPTIONS, network=qemu.network(port))
         (home / "domain.xml").write_text(definition)
         with libvirtd(program, home) as uri:
-            folder.write_ssh_config(home / "ssh_config", booted_lab.vm, port)
+            ssh_config.write(home / "ssh_config", booted_lab.vm, port)
             virsh(uri, "define", home / "domain.xml")
             virsh(uri, "start", "lab")
             try:
