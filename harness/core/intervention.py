@@ -1,4 +1,4 @@
-"""Advice on a worker that fails, as a payload carries it. `tuning/advice.py` works it out."""
+"""Advice on a worker that fails, as a payload carries it. `tuning.advice` works it out."""
 
 from enum import StrEnum
 from typing import Annotated

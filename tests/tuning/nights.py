@@ -34,14 +34,17 @@ TOOLS = ("read_file", "read_journal", "check_health", "judge_line")
 
 @dataclass
 class Worker:
-    """`write` gets the scanner's finding and the number of its own attempt."""
+    """`write` gets the scanner's finding and the number of its own attempt.
+
+    `authorship` has further fields for each attempt's `Authorship`, such as `tools`.
+    """
 
     write: Callable
     attempts: int | None = None
     seconds: float = 10
     kind: str = "chat"
     upsets_host: bool = False
-    tells: dict = field(default_factory=dict)
+    authorship: dict = field(default_factory=dict)
 
 
 def heeds(finding, _):
@@ -106,16 +109,25 @@ def night(ladder, rules=RULES, target="web01", budget=10, *, as_run=True):
                 log.add(events.RuleEnded(rule, outcome))
 
 
+def _turns(ladder, budget):
+    """Each attempt that the workers could make, as a worker's name and the number of its own attempt."""
+    turns = []
+    for name, worker in ladder.items():
+        for number in range(1, (worker.attempts or budget) + 1):
+            turns.append((name, number))
+    return turns
+
+
 def _work_on(log, rule, ladder, budget, as_run):
     before = tried_out("")[0]
     finding = explain.explain(before, before.find(rule)).findings[0]
-    turns = [(name, n) for name, worker in ladder.items() for n in range(1, (worker.attempts or budget) + 1)]
+    turns = _turns(ladder, budget)
     for step, (name, number) in enumerate(turns[:budget], start=1):
         worker = ladder[name]
         script = worker.write(finding, number)
         results, code, healthy = tried_out(script)
-        told = Authorship(
-            kind=worker.kind, step=step, budget=budget, worker_budget=worker.attempts, **worker.tells
+        authorship = Authorship(
+            kind=worker.kind, step=step, budget=budget, worker_budget=worker.attempts, **worker.authorship
         )
         evidence = Evidence(
             checks=[Check("sshd", healthy and not worker.upsets_host)],
@@ -132,7 +144,7 @@ def _work_on(log, rule, ladder, budget, as_run):
             worker=name,
             duration=worker.seconds,
             run=log.id if as_run else None,
-            authorship=told if as_run else None,
+            authorship=authorship if as_run else None,
         )
         stored = log.add_attempt(attempt, str(uuid.uuid4())) if as_run else record(log.database, attempt)
         if stored.accepted:

@@ -33,7 +33,7 @@ def ready_script(write=heeds, **options):
 def vendor_then_model(seconds):
     """The first worker can set a mode, and no more."""
     first = ready_script(lambda finding, _: f"chmod 0600 {finding.path}", seconds=seconds)
-    return {"vendor": first, "model": Worker(heeds, seconds=60, tells=CLAIMS)}
+    return {"vendor": first, "model": Worker(heeds, seconds=60, authorship=CLAIMS)}
 
 
 def stuck(_):
@@ -41,7 +41,7 @@ def stuck(_):
 
 
 def boastful(_):
-    night({"model": Worker(heeds_at(2), tells=CLAIMS)})
+    night({"model": Worker(heeds_at(2), authorship=CLAIMS)})
 
 
 def capped(_):

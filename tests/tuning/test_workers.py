@@ -32,7 +32,7 @@ def grade_of(cli, worker, rule=RULE, **options):
 )
 @pytest.mark.parametrize(("tools", "as_run"), [((), False), ((), True), (TOOLS, True)])
 def test_each_behaviour_gets_its_level(cli, write, level, tools, as_run):
-    grade = grade_of(cli, Worker(write, tells={"tools": tools}), as_run=as_run)
+    grade = grade_of(cli, Worker(write, authorship={"tools": tools}), as_run=as_run)
     assert grade["level"] == level
     assert f"Level {level}, {grade['level_name']}: it" in cli("report", "workers").out
 
@@ -41,8 +41,8 @@ def test_each_behaviour_gets_its_level(cli, write, level, tools, as_run):
     ("worker", "score"),
     [
         (Worker(heeds), 0.80),
-        (Worker(heeds, tells={"tools": ("read_file", "read_file", "judge_line")}), 0.90),
-        (Worker(heeds, tells={"tools": (*TOOLS, "a_fifth")}), 1.00),
+        (Worker(heeds, authorship={"tools": ("read_file", "read_file", "judge_line")}), 0.90),
+        (Worker(heeds, authorship={"tools": (*TOOLS, "a_fifth")}), 1.00),
         (Worker(heeds_at(3, before=repeats)), 0.80 - 0.08),
         (Worker(heeds_at(2, before=overwrites)), 0.80 - 0.20),
         (Worker(heeds_at(6)), 0.50 - 0.002),
@@ -106,7 +106,7 @@ def test_old_noise_from_the_rules_own_service_is_no_red_herring(cli):
 
 def test_workers_can_be_pooled_by_model(cli):
     small = {"model": "small", "tools": ("read_file",)}
-    night({"a": Worker(repeats, attempts=1, tells=small), "b": Worker(heeds, tells=small)}, [RULE])
+    night({"a": Worker(repeats, attempts=1, authorship=small), "b": Worker(heeds, authorship=small)}, [RULE])
     (grade,) = grades(cli, by="model").values()
     assert (grade["name"], grade["rules"], grade["attempts"]) == ("small", 1, 2)
     assert grade["uses_evidence"] == {"count": 2, "of": 2, "rate": 1}
