@@ -1,3 +1,6 @@
+"""`harness explain`: why rules fail, from a results file alone."""
+
+from collections.abc import Sequence
 from textwrap import indent
 
 import click
@@ -5,7 +8,7 @@ import click
 from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import FILE, config_options, json_option
-from harness.core.explanation import Explanation
+from harness.core.fix import Change
 from harness.core.names import short_name
 from harness.core.text import one_line
 from harness.explain import explain as explain_rule
@@ -34,22 +37,35 @@ def explain(
 ) -> None:
     """Say what the scanner wanted, where it looked and what it found. Records nothing."""
     configuration.load(config, db)
-    changes = changes_of(read_script(fix)) if fix else ()
+    changes: Sequence[Change] = ()
+    if fix:
+        changes = changes_of(read_script(fix))
     scan = read_results(results, host)
-    rules = [scan.find(rule)] if rule else [found for found in scan.rules.values() if found.result.failing]
-    explained = [(found, explain_rule(scan, found, changes)) for found in rules]
+    rules = _chosen_rules(scan, rule)
     if as_json:
-        output.show_document(
-            rules=[
-                {"rule": found.rule, "title": found.title, "result": found.result, "explanation": explanation}
-                for found, explanation in explained
-            ]
-        )
+        output.show_document(rules=[_as_json(scan, chosen, changes) for chosen in rules])
+        return
+    blocks = [_as_text(scan, chosen, changes) for chosen in rules]
+    output.show("\n\n".join(blocks) or "No rule fails.")
+
+
+def _chosen_rules(scan: Results, name: str | None) -> list[RuleResult]:
+    if name:
+        return [scan.find(name)]
+    return [rule for rule in scan.rules.values() if rule.result.failing]
+
+
+def _as_json(scan: Results, rule: RuleResult, changes: Sequence[Change]) -> dict[str, object]:
+    explanation = explain_rule(scan, rule, changes)
+    return {"rule": rule.rule, "title": rule.title, "result": rule.result, "explanation": explanation}
+
+
+def _as_text(scan: Results, rule: RuleResult, changes: Sequence[Change]) -> str:
+    heading = f"{short_name(rule.rule)}: {rule.result}"
+    if rule.title:
+        heading += f" ({rule.title})"
+    if explanation := explain_rule(scan, rule, changes):
+        text = explanation.text
     else:
-        output.show("\n\n".join(_block(scan, *pair) for pair in explained) or "No rule fails.")
-
-
-def _block(scan: Results, found: RuleResult, explanation: Explanation | None) -> str:
-    heading = f"{short_name(found.rule)}: {found.result}" + (f" ({found.title})" if found.title else "")
-    text = explanation.text if explanation else hollow_pass(scan, found) or "There is nothing to explain."
+        text = hollow_pass(scan, rule) or "There is nothing to explain."
     return f"{one_line(heading)}\n{indent(text, '  ')}"

@@ -15,11 +15,11 @@ def one_line(text: str) -> str:
     return inert(" ".join(text.split()))
 
 
-def clip(text: str, limit: int) -> str:
-    """At most `limit` characters, from the start."""
+def clip(text: str, limit: int, mark: str = "…") -> str:
+    """At most `limit` characters, from the start. `mark` shows that there were more."""
     if len(text) <= limit:
         return text
-    return text[: limit - 1] + "…"
+    return text[: max(limit - len(mark), 0)] + mark
 
 
 def clip_middle(text: str, limit: int) -> str:
@@ -36,9 +36,24 @@ def counted(count: int, singular: str, plural: str | None = None) -> str:
     return f"{count:,} {plural or singular + 's'}"
 
 
-def listed(items: list[str], most: int = 5) -> str:
-    """`a, b, c and 4 more`."""
-    shown = ", ".join(items[:most])
-    if len(items) > most:
-        return f"{shown} and {len(items) - most} more"
-    return shown
+def listed(items: list[str], most: int = 5, *, last: str | None = None, total: int | None = None) -> str:
+    """`a, b, c`, or `a, b, c and 4 more`. `total` counts those that were not even passed in.
+
+    With a word for `last` it is prose: `a, b or c`, or `a, b, c or 1,200 more`.
+    """
+    shown = items[:most]
+    more = (total or len(items)) - len(shown)
+    if last is None:
+        if more > 0:
+            return f"{', '.join(shown)} and {more} more"
+        return ", ".join(shown)
+    if more > 0:
+        shown.append(f"{more:,} more")
+    if len(shown) < 2:
+        return "".join(shown)
+    return f"{', '.join(shown[:-1])} {last} {shown[-1]}"
+
+
+def words_in(text: str) -> set[str]:
+    """The words and numbers of a text, in lower case. A letter on its own is more likely a flag."""
+    return set(re.findall(r"[a-z0-9]{2,}|[0-9]", text.lower()))

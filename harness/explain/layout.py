@@ -1,74 +1,115 @@
-"""Fit remarks into a few lines, giving up the least important detail first."""
+"""Fit paragraphs into a few lines, giving up the least important detail first."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+
+from msgspec import Struct
 
 from harness.core.explanation import Finding
-from harness.explain.remark import Remark
-from harness.explain.wording import clip, visible
+from harness.explain.paragraph import Paragraph
+from harness.explain.words import shorten, visible
 
 MOST_LINES = 12
 MOST_CHARACTERS = 1200
-_PATTERN_WIDTHS = (400, 100)
+_WIDE_PATTERN = 400
+_NARROW_PATTERN = 100
+# The widths of the parts of a paragraph that is given in brief.
+_BRIEF_PLACE = 100
+_BRIEF_WANTED = 170
+_BRIEF_FOUND = 90
+_SQUEEZE_STEP = 10
 
 
-def lay_out(remarks: Sequence[Remark], closing: Sequence[str] = (), optional: Sequence[str] = ()) -> str:
-    """`closing` lines always end the text. `optional` ones come before them where there is room."""
-    for lines in _drafts(remarks):
-        if _fits([*lines, *closing]):
-            for line in optional:
-                if _fits([*lines, line, *closing]):
-                    lines.append(line)
-            return "\n".join([*lines, *closing])
-    return _squeezed([*_in_full(remarks[:1], 1, min(_PATTERN_WIDTHS)), *_more(len(remarks) - 1), *closing])
+class _Detail(Struct, frozen=True):
+    """How much a draft shows. Each count is of paragraphs, from the first."""
+
+    named: int
+    in_full: int
+    """The others that are named get one line each."""
+    with_pattern: int
+    pattern_width: int
 
 
-def _drafts(remarks: Sequence[Remark]) -> Iterator[list[str]]:
-    """From the fullest down: fewer patterns, then fewer remarks in full, then fewer named at all."""
-    most = min(len(remarks), MOST_LINES)
-    for named in range(most, -1 if not remarks else 0, -1):
-        for full, width in product(range(named, -1 if not remarks else 0, -1), _PATTERN_WIDTHS):
-            for patterns in dict.fromkeys((full, 1)):
-                briefs = dict.fromkeys(_in_brief(remark) for remark in remarks[full:named])
-                yield [*_in_full(remarks[:full], patterns, width), *briefs, *_more(len(remarks) - named)]
+def lay_out(
+    paragraphs: Sequence[Paragraph], closing: Sequence[str] = (), optional: Sequence[str] = ()
+) -> str:
+    """`closing` lines always end the text. `optional` ones come before them where they fit."""
+    for detail in _details(len(paragraphs)):
+        lines = _draft(paragraphs, detail)
+        if not _fits([*lines, *closing]):
+            continue
+        for line in optional:
+            if _fits([*lines, line, *closing]):
+                lines.append(line)
+        return "\n".join([*lines, *closing])
+    least = _Detail(named=1, in_full=1, with_pattern=1, pattern_width=_NARROW_PATTERN)
+    return "\n".join(_squeezed([*_draft(paragraphs, least), *closing]))
 
 
-def _in_full(remarks: Sequence[Remark], patterns: int, width: int) -> list[str]:
-    """Only the first `patterns` remarks show theirs, unless there is no example to stand for it."""
-    lines: list[str] = []
-    for index, remark in enumerate(remarks):
-        finding = remark.finding
-        if index == 0 or remark.headline != remarks[index - 1].headline:
-            lines.append(remark.headline)
-        shows_pattern = index < patterns or not finding.example
-        if not remark.says_wanted:
-            lines.append(f"  wanted:  {finding.wanted}{_pattern(finding, width) if shows_pattern else ''}")
-        if finding.found and finding.found not in remark.headline:
-            lines.append(f"  found:   {finding.found}")
-        lines.extend(line for note in remark.notes if (line := f"  {note}") not in lines)
+def _details(paragraphs: int) -> Iterator[_Detail]:
+    """From the fullest down: fewer patterns, shorter ones, fewer paragraphs in full, fewer named at all."""
+    for named in range(min(paragraphs, MOST_LINES), 0, -1):
+        for in_full in range(named, 0, -1):
+            for width in (_WIDE_PATTERN, _NARROW_PATTERN):
+                yield _Detail(named, in_full, with_pattern=in_full, pattern_width=width)
+                if in_full > 1:
+                    yield _Detail(named, in_full, with_pattern=1, pattern_width=width)
+
+
+def _draft(paragraphs: Sequence[Paragraph], detail: _Detail) -> list[str]:
+    lines = _in_full(paragraphs[: detail.in_full], detail)
+    briefs = [_in_brief(paragraph.finding) for paragraph in paragraphs[detail.in_full : detail.named]]
+    lines += dict.fromkeys(briefs)
+    unnamed = len(paragraphs) - detail.named
+    if unnamed > 0:
+        lines.append(f"And {unnamed:,} more; --json lists the findings.")
     return lines
 
 
+def _in_full(paragraphs: Sequence[Paragraph], detail: _Detail) -> list[str]:
+    lines = []
+    headline = None
+    for index, paragraph in enumerate(paragraphs):
+        finding = paragraph.finding
+        if paragraph.headline != headline:  # Several lines that one file lacks share a headline.
+            headline = paragraph.headline
+            lines.append(headline)
+        if not paragraph.says_wanted:
+            wanted = finding.wanted
+            if index < detail.with_pattern or not finding.example:  # An example can stand for the pattern.
+                wanted += _pattern(finding, detail.pattern_width)
+            lines.append(f"  wanted:  {wanted}")
+        if finding.found and not paragraph.says_found:
+            lines.append(f"  found:   {finding.found}")
+        for note in paragraph.notes:
+            if f"  {note}" not in lines:
+                lines.append(f"  {note}")
+    return lines
+
+
+def _in_brief(finding: Finding) -> str:
+    wanted = finding.wanted
+    if not finding.example:
+        wanted += _pattern(finding, _NARROW_PATTERN)
+    place = shorten(finding.place, _BRIEF_PLACE)
+    found = shorten(finding.found, _BRIEF_FOUND)
+    return f"Also {place}: wanted {shorten(wanted, _BRIEF_WANTED)}; found {found}."
+
+
 def _pattern(finding: Finding, width: int) -> str:
-    return f"   (pattern {visible(finding.pattern, width)})" if finding.pattern else ""
-
-
-def _in_brief(remark: Remark) -> str:
-    finding = remark.finding
-    wanted = finding.wanted + ("" if finding.example else _pattern(finding, min(_PATTERN_WIDTHS)))
-    return f"Also {clip(finding.place, 100)}: wanted {clip(wanted, 170)}; found {clip(finding.found, 90)}."
-
-
-def _more(count: int) -> list[str]:
-    return [f"And {count:,} more; --json lists the findings."] if count > 0 else []
+    if not finding.pattern:
+        return ""
+    return f"   (pattern {visible(finding.pattern, width)})"
 
 
 def _fits(lines: Sequence[str]) -> bool:
     return len(lines) <= MOST_LINES and len("\n".join(lines)) <= MOST_CHARACTERS
 
 
-def _squeezed(lines: list[str]) -> str:
+def _squeezed(lines: Sequence[str]) -> list[str]:
     """The last resort: cut the longest lines short."""
-    lines = lines[:MOST_LINES]
-    widths = range(MOST_CHARACTERS, 0, -10)
-    return "\n".join(next(cut for width in widths if _fits(cut := [clip(line, width) for line in lines])))
+    width = MOST_CHARACTERS
+    while True:
+        cut = [shorten(line, width) for line in lines[:MOST_LINES]]
+        if _fits(cut):
+            return cut
+        width -= _SQUEEZE_STEP

@@ -1,14 +1,16 @@
 """Whether a line would satisfy the text tests that a rule fails, told without touching the host."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 from harness.core.secrets import mask
 from harness.core.tools import JudgeLine, Ruling
-from harness.explain.checks import checks_of, tests_of
-from harness.explain.culprits import ways_to_pass
-from harness.explain.faults import Kind, fault_of
-from harness.explain.goal import Goal, flagged_pattern, pattern_of
-from harness.explain.patterns import compiled
-from harness.explain.repairs import why_missed
-from harness.explain.wording import quote
+from harness.explain.respellings import why_missed
+from harness.explain.words import MEDIUM, files_in_words, quote
+from harness.oval.blame import blame
+from harness.oval.failing_tests import Problem, trace
+from harness.oval.line_matcher import LineMatcher, pattern_of
+from harness.oval.tree import tests_of, trees_of
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 
@@ -17,40 +19,59 @@ _LONGEST_LINE = 4000
 
 def judge_line(results: Results, rule: RuleResult, request: JudgeLine) -> list[Ruling]:
     """One ruling for each failing text test, those of the nearest way to a pass first."""
-    checks = checks_of(results, rule)
-    tests = tests_of(checks)
-    culprits = (
-        culprit for check in checks for way in ways_to_pass(check, lambda _: False) for culprit in way
-    )
-    faults = (fault_of(culprit.test, culprit.want, tests) for culprit in culprits if culprit.test)
-    goals = (Goal(fault) for fault in faults if pattern_of(fault.object) is not None)
-    return list(dict.fromkeys(_ruling(goal, request) for goal in goals))
+    rulings = [_ruling(matcher, request) for matcher in _matchers(results, rule)]
+    return list(dict.fromkeys(rulings))
 
 
-def _ruling(goal: Goal, request: JudgeLine) -> Ruling:
-    satisfied, why = _verdict(goal, request.line.removesuffix("\n"))
-    if request.path and goal.places.all and not goal.places.covers(request.path):
-        satisfied, why = False, f"this test does not read that file; in one that it reads, {why}"
-    return Ruling(satisfied, mask(why), str(goal.places), goal.pattern)
+def _matchers(results: Results, rule: RuleResult) -> Iterator[LineMatcher]:
+    """Tests that the scanner could not decide are among them, though they give no requirement on lines."""
+    trees = trees_of(results, rule)
+    tests = tests_of(trees)
+    for tree in trees:
+        for criterion in chain.from_iterable(blame(tree)):
+            if criterion.test is None:
+                continue
+            failing = trace(criterion.test, criterion.want, tests)
+            if pattern_of(failing.object) is not None:
+                yield LineMatcher(failing)
 
 
-def _verdict(goal: Goal, line: str) -> tuple[bool | None, str]:
+def _ruling(matcher: LineMatcher, request: JudgeLine) -> Ruling:
+    satisfied, why = _judge(matcher, request.line.removesuffix("\n"))
+    files = matcher.files
+    if request.path and files.locations and not files.covers(request.path):
+        satisfied = False
+        why = f"this test does not read that file; in one that it reads, {why}"
+    return Ruling(satisfied, mask(why), files_in_words(files), matcher.pattern)
+
+
+def _judge(matcher: LineMatcher, line: str) -> tuple[bool | None, str]:
+    """Whether the line would do, or None if that cannot be told, and why."""
     if len(line) > _LONGEST_LINE:
         return None, "the line is too long to judge"
-    item, fault = goal.read(line), goal.fault
-    if not compiled(flagged_pattern(fault.object)).usable:
+    failing = matcher.failing
+    item = matcher.read(line)
+    if not matcher.usable:  # Asked after reading, which is when a pattern runs out of time.
         return None, "the pattern cannot be run here"
-    if fault.kind is Kind.PRESENT:
+    if failing.problem is Problem.FORBIDDEN_ITEM:
         if item:
             return False, "the line matches the pattern, and no line may"
         return True, "the line does not match, but every line that does must go"
     if item is None:
-        example = goal.example()
-        why = why_missed(line, example.text if example else None, goal.accepts)
-        return False, f"the line misses the pattern{f': {why}' if why else ''}"
-    if fault.accepts(item):
-        alone = "" if fault.kind is Kind.ABSENT else ", but the lines that were rejected must go"
-        return True, f"the line matches and is accepted{alone}"
-    if fault.demand.met_by(fault.compared(item)) is None:
+        return False, _on_miss(matcher, line)
+    if failing.accepts(item):
+        if failing.problem is Problem.NO_ITEM:
+            return True, "the line matches and is accepted"
+        return True, "the line matches and is accepted, but the lines that were rejected must go"
+    if failing.expected.met_by(failing.compared(item)) is None:
         return None, "the line matches, but only the scanner can judge its value"
-    return False, f"the line matches, but {quote(item.get('subexpression') or line, 100)} is not accepted"
+    value = item.get("subexpression") or line
+    return False, f"the line matches, but {quote(value, MEDIUM)} is not accepted"
+
+
+def _on_miss(matcher: LineMatcher, line: str) -> str:
+    example = matcher.example()
+    reason = why_missed(line, example.text if example else None, matcher.accepts)
+    if reason is None:
+        return "the line misses the pattern"
+    return f"the line misses the pattern: {reason}"

@@ -1,218 +1,203 @@
-"""Word the faults of text tests."""
+"""Word the requirements on lines of text."""
 
-import re
 from collections.abc import Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
 from harness.core.explanation import Cause, Finding, Subject
-from harness.explain.demands import Demand, is_number
-from harness.explain.faults import Kind
-from harness.explain.goal import VALUE_FIELDS, Goal, key_of, line_of, pattern_of, runs_on
-from harness.explain.places import KERNEL_FOLDERS, Places, path_of
-from harness.explain.remark import MOST_ITEMS, Remark
-from harness.explain.requirements import requirement
-from harness.explain.samples import Sample
-from harness.explain.variables import functions_of, values_of
-from harness.explain.wording import field_values, listed, quote, visible
-from harness.scap.oval import Item, Outcome, Test
+from harness.explain import line_notes
+from harness.explain.comparisons import comparisons
+from harness.explain.masking import masked_line
+from harness.explain.paragraph import Paragraph
+from harness.explain.words import LONG, MEDIUM, SHORT, TINY, files_in_words, quote, series, visible
+from harness.oval.compare import ExpectedStates, is_number
+from harness.oval.failing_tests import Problem
+from harness.oval.items import FoundLine, line_of
+from harness.oval.line_matcher import VALUE_FIELDS, LineMatcher
+from harness.oval.patterns.samples import Sample
+from harness.oval.requirements import (
+    LineAbsent,
+    LineOnce,
+    LinePresent,
+    LineRequirement,
+    LineUnrecorded,
+    LineValue,
+)
+from harness.oval.variables import values_of
+from harness.scap.oval import OvalResult
 
-_BACKUP = re.compile(r"(~|\.(bak|backup|old|orig|save|swp|tmp|disabled|rpm\w+|dpkg-\w+|ucf-\w+)[\d._-]*)$")
-
-
-def remark_on_lines(goal: Goal, tests: Sequence[Test]) -> Remark:
-    """`tests` are all those of the check."""
-    alike = [test for test in tests if pattern_of(test.object) == goal.pattern]
-    fault = goal.fault
-    if fault.kind is Kind.UNRECORDED or not all(item.fields.get("text") for item in fault.items[:1]):
-        return _unrecorded(goal)
-    if fault.kind is Kind.ABSENT:
-        return _absent(goal, alike)
-    if fault.kind is Kind.COUNT:
-        return _too_many(goal)
-    remarks = [
-        _forbidden(goal, item) if fault.kind is Kind.PRESENT else _wrong_value(goal, item, alike)
-        for item in fault.items[:MOST_ITEMS]
-    ]
-    others = [f"{quote(line_of(item), 60)} in {visible(path_of(item))}" for item in fault.items[1:3]]
-    likewise = f"Likewise {listed(others, 2, total=len(fault.items) - 1)}." if others else None
-    return replace(remarks[0], alike=tuple(remark.finding for remark in remarks[1:])).noting(likewise)
+_NO_LINE = "no line that matches the pattern"
+_MOST_LIKEWISE = 2
+_MOST_REPEATS_SHOWN = 3
+_CAUSES_WITHOUT_TEXT = {
+    Problem.FORBIDDEN_ITEM: Cause.FORBIDDEN_LINE,
+    Problem.TOO_MANY_ITEMS: Cause.WRONG_COUNT,
+}
 
 
-def on_first_line(goal: Goal, finding: Finding) -> str | None:
-    """A trap of some patterns, unless the fix shows that the cause is another."""
-    may_be_why = finding.cause in (Cause.NO_MATCHING_LINE, Cause.NO_EFFECT)
-    if may_be_why and finding.example and goal.needs_line_before(finding.example):
-        return "The pattern does not match on the first line of a file."
-    return None
+def paragraph_on_lines(requirements: Sequence[LineRequirement]) -> Paragraph:
+    """The requirements are the first of one test's."""
+    first, *others = requirements
+    paragraph = _paragraph(first)
+    if not others:
+        return paragraph
+    items = first.failing.items
+    named = [line_notes.located(line_of(item), TINY) for item in items[1 : 1 + _MOST_LIKEWISE]]
+    likewise = f"Likewise {series(named, _MOST_LIKEWISE, total=len(items) - 1)}."
+    return paragraph.followed_by([_paragraph(other) for other in others]).noting(likewise)
 
 
-def _wanting(goal: Goal, cause: Cause, found: str, item: Item | None = None) -> Finding:
-    """A finding that says which line is wanted."""
-    example = goal.example(item)
-    path = path_of(item) if item else goal.path
-    return Finding(
+def _paragraph(requirement: LineRequirement) -> Paragraph:
+    match requirement:
+        case LinePresent():
+            return _on_missing_line(requirement)
+        case LineValue():
+            return _on_wrong_value(requirement)
+        case LineAbsent():
+            return _on_forbidden_line(requirement)
+        case LineOnce():
+            return _on_repeated_line(requirement)
+        case LineUnrecorded():
+            return _on_unrecorded_line(requirement)
+    raise TypeError(f"no words for {type(requirement).__name__}")
+
+
+def _on_missing_line(requirement: LinePresent) -> Paragraph:
+    finding = _wanting(requirement.matcher, Cause.NO_MATCHING_LINE, "no matching line")
+    if requirement.other_files.locations or len(requirement.files.locations) > 1:
+        headline = f"The scanner found no matching line in {finding.place}."
+    else:
+        headline = f"The scanner reads only {finding.place} and found no matching line."
+    notes = []
+    if requirement.failing.starved:
+        notes.append("The check takes from such lines what it goes on to test, so it could test nothing.")
+    if requirement.is_made_by_kernel:
+        notes.append("The kernel makes that file, so a fix cannot write the line.")
+    return Paragraph(headline, replace(finding, path=requirement.path), tuple(notes), says_found=True)
+
+
+def _on_wrong_value(requirement: LineValue) -> Paragraph:
+    line = masked_line(requirement.line)
+    found = quote(line.text)
+    if line.values and line.values != (line.text,):
+        found += f", read as {series(quote(value, MEDIUM) for value in line.values)}"
+    cause = Cause.CONFLICT if requirement.rival else Cause.WRONG_VALUE
+    finding = _wanting(requirement.matcher, cause, found, line)
+    headline = f"{finding.place} has {_what_is_wrong(line, requirement.failing.expected)}."
+    notes = line_notes.on_wrong_value(requirement, has_example=bool(finding.example))
+    return Paragraph(headline, finding).noting(*notes)
+
+
+def _what_is_wrong(line: FoundLine, expected: ExpectedStates) -> str:
+    if line.item.result is not OvalResult.ERROR:
+        return "a line with the wrong value"
+    if _is_numeric(expected) and not all(is_number(value) for value in line.values):
+        return "a value that the scanner cannot read as a number, which is an error"
+    return "a value that the scanner cannot compare, which is an error"
+
+
+def _on_forbidden_line(requirement: LineAbsent) -> Paragraph:
+    line = masked_line(requirement.line)
+    finding = Finding(
+        Cause.FORBIDDEN_LINE,
+        place=visible(line.path),
+        wanted=_NO_LINE,
+        found=quote(line.text),
+        subject=Subject.LINE,
+        path=line.path,
+        pattern=requirement.pattern,
+        line=line.text,
+    )
+    paragraph = Paragraph(f"{finding.place} has a line that must not be there.", finding)
+    return paragraph.noting(line_notes.on_backup(line.path, requirement.files))
+
+
+def _on_repeated_line(requirement: LineOnce) -> Paragraph:
+    items = requirement.failing.items
+    shown = [line_notes.located(line, SHORT) for line in islice(requirement.lines(), _MOST_REPEATS_SHOWN)]
+    found = f"{len(items):,} matching lines: {series(shown)}"
+    finding = _wanting(requirement.matcher, Cause.WRONG_COUNT, found, masked_line(line_of(items[-1])))
+    headline = f"The setting must stand exactly once in {files_in_words(requirement.files)}."
+    return Paragraph(headline, replace(finding, wanted=f"exactly one, {finding.wanted}"))
+
+
+def _on_unrecorded_line(requirement: LineUnrecorded) -> Paragraph:
+    files = files_in_words(requirement.files)
+    problem = requirement.failing.problem
+    if problem is Problem.UNRECORDED:
+        headline = f"The check reads {files}."
+        cause = Cause.NO_EVIDENCE
+        found = "not recorded"
+    else:
+        headline = f"The scanner rejected a line in {files}."
+        cause = _CAUSES_WITHOUT_TEXT.get(problem, Cause.WRONG_VALUE)
+        found = "a matching line, whose text is not recorded"
+    matcher = requirement.matcher
+    if not requirement.forbidden:
+        return Paragraph(headline, _wanting(matcher, cause, found))
+    finding = Finding(cause, files, _NO_LINE, found, Subject.LINE, path=matcher.path, pattern=matcher.pattern)
+    return Paragraph(headline, finding)
+
+
+def _wanting(matcher: LineMatcher, cause: Cause, found: str, line: FoundLine | None = None) -> Finding:
+    """A finding that says which line is wanted, in the place of `line` if there is one.
+
+    That line comes masked, since the example is made from it, and would else pass on its secrets.
+    """
+    example = matcher.example(line)
+    finding = Finding(
         cause,
-        place=visible(path_of(item)) if item else str(goal.places),
-        wanted=_in_words(example) + _on_value(goal.fault.demand, example),
+        place=files_in_words(matcher.files),
+        wanted=_example_in_words(example) + _on_value(matcher.failing.expected, example),
         found=found,
         subject=Subject.LINE,
-        path=path,
-        pattern=goal.pattern,
-        example=example.text if example else None,
-        example_has_placeholder=bool(example and example.has_stand_in),
-        line=line_of(item) if item else None,
-        value=goal.value_in(example.text) if example else None,
+        path=matcher.path,
+        pattern=matcher.pattern,
     )
+    if line:
+        finding = replace(finding, place=visible(line.path), path=line.path, line=line.text)
+    if example is None:
+        return finding
+    value = matcher.value_in(example.text)
+    return replace(finding, example=example.text, example_has_placeholder=example.has_stand_in, value=value)
 
 
-def _in_words(example: Sample | None) -> str:
+def _example_in_words(example: Sample | None) -> str:
     if example is None:
         return "a line that matches the pattern"
     noun = "lines" if "\n" in example.text else "a line"
-    return f"{noun} {'of the form' if example.has_stand_in else 'like'} {quote(example.text, 300)}"
+    if example.has_stand_in:
+        return f"{noun} of the form {quote(example.text, LONG)}"
+    return f"{noun} like {quote(example.text, LONG)}"
 
 
-def _on_value(demand: Demand, example: Sample | None) -> str:
-    """What the value must be, unless the example shows all there is to it."""
-    entities = demand.entities
-    equal = not demand.negated and all(entity.operation == "equals" for entity in entities)
-    numeric = any(entity.datatype == "int" for entity in entities)
-    values = (value.strip() for entity in entities for value in values_of(entity))
-    if not entities or (example and equal and not numeric and all(value in example.text for value in values)):
+def _on_value(expected: ExpectedStates, example: Sample | None) -> str:
+    """What the value must be, in brackets, unless the example shows all there is to it."""
+    entities = expected.entities
+    if not entities or (example and _shows_the_value(example, expected)):
         return ""
     if any(entity.name not in VALUE_FIELDS for entity in entities):
-        return f" ({requirement(demand, entities)})"
-    return f" (value {'exactly ' if equal and numeric else ''}{requirement(demand, entities, named=False)})"
+        return f" ({comparisons(expected, entities)})"
+    value = comparisons(expected, entities, name_fields=False)
+    # A reader would take a number in an example for a limit, and that a stricter one will do.
+    if _is_exact(expected) and _is_numeric(expected):
+        return f" (value exactly {value})"
+    return f" (value {value})"
 
 
-def _absent(goal: Goal, alike: Sequence[Test]) -> Remark:
-    finding = _wanting(goal, Cause.NO_MATCHING_LINE, "no matching line")
-    elsewhere = set(Places.of(*(test.object for test in alike)).all) - set(goal.places.all)
-    if elsewhere or len(goal.places.all) > 1:
-        headline = f"The scanner found no matching line in {goal.places}."
-    else:
-        headline = f"The scanner reads only {goal.places} and found no matching line."
-    starved = "The check takes from such lines what it goes on to test, so it could test nothing."
-    remark = Remark(headline, finding).noting(starved if goal.fault.starves else None)
-    if (goal.path or "").startswith(KERNEL_FOLDERS):
-        return remark.amended(path=None).noting("The kernel makes that file, so a fix cannot write the line.")
-    return remark
+def _shows_the_value(example: Sample, expected: ExpectedStates) -> bool:
+    if not _is_exact(expected) or _is_numeric(expected):
+        return False
+    for entity in expected.entities:
+        if not all(value.strip() in example.text for value in values_of(entity)):
+            return False
+    return True
 
 
-def _unrecorded(goal: Goal) -> Remark:
-    fault = goal.fault
-    if fault.kind is Kind.PRESENT or (fault.demand.negated and not fault.demand.states):
-        place, path = str(goal.places), goal.path
-        finding = Finding(Cause.NO_EVIDENCE, place, "no line that matches the pattern", "", Subject.LINE)
-        finding = replace(finding, path=path, pattern=goal.pattern)
-    else:
-        finding = _wanting(goal, Cause.NO_EVIDENCE, "")
-    if fault.kind is Kind.UNRECORDED:
-        return Remark(f"The check reads {goal.places}.", replace(finding, found="not recorded"))
-    cause = {Kind.PRESENT: Cause.FORBIDDEN_LINE, Kind.COUNT: Cause.WRONG_COUNT}.get(
-        fault.kind, Cause.WRONG_VALUE
-    )
-    finding = replace(finding, cause=cause, found="a matching line, whose text is not recorded")
-    return Remark(f"The scanner rejected a line in {goal.places}.", finding)
+def _is_exact(expected: ExpectedStates) -> bool:
+    return not expected.negated and all(entity.operation == "equals" for entity in expected.entities)
 
 
-def _too_many(goal: Goal) -> Remark:
-    items = goal.fault.items
-    lines = [f"{quote(line_of(item), 80)} in {visible(path_of(item))}" for item in items[:3]]
-    found = f"{len(items):,} matching lines: {listed(lines)}"
-    finding = _wanting(goal, Cause.WRONG_COUNT, found, items[-1])
-    finding = replace(finding, wanted=f"exactly one, {finding.wanted}")
-    return Remark(f"The setting must stand exactly once in {goal.places}.", finding)
-
-
-def _forbidden(goal: Goal, item: Item) -> Remark:
-    path, line = path_of(item), line_of(item)
-    finding = Finding(
-        Cause.FORBIDDEN_LINE,
-        place=visible(path),
-        wanted="no line that matches the pattern",
-        found=quote(line),
-        subject=Subject.LINE,
-        path=path,
-        pattern=goal.pattern,
-        line=line,
-    )
-    return Remark(f"{finding.place} has a line that must not be there.", finding).noting(
-        _on_backup(goal, path)
-    )
-
-
-def _wrong_value(goal: Goal, item: Item, alike: Sequence[Test]) -> Remark:
-    values = field_values(item, "subexpression")
-    found = quote(line_of(item))
-    if values and values != (line_of(item),):
-        found += f", read as {listed(quote(value, 100) for value in values)}"
-    right = _rival(item, goal, alike)
-    finding = _wanting(goal, Cause.CONFLICT if right else Cause.WRONG_VALUE, found, item)
-    headline = f"{finding.place} has a line with the wrong value."
-    if item.outcome is Outcome.ERROR:
-        numeric = any(entity.datatype == "int" for entity in goal.fault.demand.entities)
-        trouble = "read as a number" if numeric and not all(map(is_number, values)) else "compare"
-        headline = f"{finding.place} has a value that the scanner cannot {trouble}, which is an error."
-    conflict = _on_conflict(right) if right else None
-    reason = _on_spelling(goal, item) or (None if finding.example else _on_lack(goal, item))
-    spill = "The line ends before the value, so the pattern reads on." if runs_on(item) else None
-    notes = (spill, reason, _on_computing(goal, item), conflict, _on_backup(goal, path_of(item)))
-    return Remark(headline, finding).noting(*notes)
-
-
-def _rival(wrong: Item, goal: Goal, alike: Sequence[Test]) -> Item | None:
-    """An accepted line that sets the same key."""
-    items = (item for test in alike for item in (test.items or test.object.items)[:MOST_ITEMS])
-    key = key_of(wrong)
-    return next((item for item in items if key and key_of(item) == key and goal.fault.accepts(item)), None)
-
-
-def _on_conflict(right: Item) -> str:
-    line = f"{quote(line_of(right), 100)} in {visible(path_of(right))}"
-    return f"{line} is right, but every matching line must be, whichever one takes effect."
-
-
-def _on_spelling(goal: Goal, item: Item) -> str | None:
-    """Say so if the value is the right one, written another way."""
-    value = item.get("subexpression")
-    respellings = {
-        "The trailing whitespace counts as part of the value.": [value.rstrip()],
-        "The quotes count as part of the value.": [value.strip("\"'")],
-        "The comment counts as part of the value.": [value.partition("#")[0].rstrip()],
-        "The value is compared with regard to case.": [value.lower(), value.upper(), value.capitalize()],
-    }
-    for note, values in respellings.items():
-        for other in set(values) - {value}:
-            if goal.fault.accepts(Item({**item.fields, "subexpression": (other,)})):
-                return note
-    return None
-
-
-def _on_lack(goal: Goal, item: Item) -> str | None:
-    """Name the words that may stand anywhere in the value, and do not."""
-    demand = goal.fault.demand
-    unmet = [entity for entity in demand.unmet_by(item.fields) if entity.operation == "pattern match"]
-    words = [text for entity in unmet for text in values_of(entity) if re.fullmatch(r"\w[^$]*", text)]
-    return f"That line lacks {quote(words[0], 100)}." if words and not demand.negated else None
-
-
-def _on_computing(goal: Goal, item: Item) -> str | None:
-    """Show what the check makes of a value before it compares, where that explains the failure."""
-    fault = goal.fault
-    functions = functions_of(fault.via)
-    if "split" in functions:
-        pieces = fault.compared(item)["value"]
-        bad = [quote(piece, 60) for piece in pieces if fault.demand.met_by({"value": (piece,)}) is False]
-        return f"Not accepted in the list: {listed(bad, 4)}." if bad else None
-    wanted = next(iter(fault.demand.suggestions("value")), "")
-    if "substring" in functions and wanted and len(wanted) != len(item.get("subexpression")):
-        return f"The check cuts the value up by position, so it must be {len(wanted)} characters long."
-    return None
-
-
-def _on_backup(goal: Goal, path: str) -> str | None:
-    if not _BACKUP.search(path):
-        return None
-    return f"That file looks like a backup copy, but the scanner reads all of {goal.places}."
+def _is_numeric(expected: ExpectedStates) -> bool:
+    return any(entity.datatype == "int" for entity in expected.entities)

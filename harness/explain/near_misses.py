@@ -5,153 +5,200 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from harness.core.explanation import Cause, Finding
 from harness.core.fix import Action, Change
-from harness.explain.faults import Kind
-from harness.explain.goal import Goal, flagged_pattern, line_of, pattern_of
-from harness.explain.patterns import matches
-from harness.explain.places import Places
-from harness.explain.remark import MOST_ITEMS, Remark
-from harness.explain.repairs import missed_heading, why_missed
-from harness.explain.variables import queries_of
-from harness.explain.wording import quote, visible, words_in
-from harness.scap.oval import Outcome, Test
+from harness.core.text import words_in
+from harness.explain.masking import masked_text
+from harness.explain.paragraph import MOST_ITEMS, Paragraph
+from harness.explain.respellings import fits_once_respelt, why_missed
+from harness.explain.words import quote, visible
+from harness.oval import ssg_conventions
+from harness.oval.failing_tests import Problem
+from harness.oval.footprint import WRITES
+from harness.oval.line_matcher import LineMatcher, flagged_pattern, pattern_of
+from harness.oval.paths import Files
+from harness.oval.patterns.matching import matches
+from harness.scap.oval import OvalResult, Test
 
-WRITES = (Action.APPEND, Action.WRITE, Action.EDIT)
 _MOST_LINES = 500
 _LONGEST_TEXT = 4000
+_LINE_WIDTH = 140
+_KEY_WORDS_PER_MISS = 5  # A line may lack one word in five of the key, and still have that key.
+_LEAST_LIKENESS_ELSEWHERE = 0.5  # For a line in a file that the test does not read.
 
 
-class _Written(Struct, frozen=True):
-    line: str
+class _WrittenLine(Struct, frozen=True):
+    text: str
     path: str
     needs_match: bool
+    """It comes from an edit of a line that may not be there."""
 
 
 class NearMisses:
-    """`tests` are all those of the rule's check, and `unmet` those that the fix still has to satisfy."""
+    """`tests` are all those of the rule, and `unmet` those that the fix still has to satisfy."""
 
     def __init__(
         self, changes: Sequence[Change], tests: Sequence[Test], unmet: Sequence[Test], rule_name: str
     ) -> None:
         self._changes = changes
         self._unmet = unmet
-        self._topic = words_in(rule_name)
-        self._served = [flagged_pattern(t.object) for t in tests if t.outcome is Outcome.TRUE and t.items]
+        self._rule_name = rule_name
+        self._passing = [test for test in tests if test.result is OvalResult.TRUE and test.items]
 
-    def add_to(self, remark: Remark, goal: Goal) -> Remark:
+    def add_to(self, paragraph: Paragraph, matcher: LineMatcher) -> Paragraph:
         """Say what became of the line that the fix meant for this test."""
-        if goal.fault.kind not in (Kind.ABSENT, Kind.MISMATCH):
-            return remark
-        written = self._nearest(remark.finding, goal)
+        problem = matcher.failing.problem
+        if problem not in (Problem.NO_ITEM, Problem.WRONG_ITEM):
+            return paragraph
+        written = self._nearest(paragraph.finding.example or _literal(matcher.pattern), matcher)
         if written is None:
-            return remark
-        cause, note = _judge(written, remark.finding, goal)
-        # A wrong line that stands has to be mended, whatever else the fix did.
-        cause = cause if goal.fault.kind is Kind.ABSENT else remark.finding.cause
-        finding = replace(remark.finding, cause=cause, fix_path=written.path, fix_line=written.line)
-        return replace(remark, finding=finding).noting(note)
+            return paragraph
+        cause, note = _what_became_of(written, paragraph.finding, matcher)
+        if (
+            problem is Problem.WRONG_ITEM
+        ):  # A wrong line that stands has to be mended, whatever else was done.
+            cause = paragraph.finding.cause
+        return paragraph.with_finding(cause=cause, fix_path=written.path, fix_line=written.text).noting(note)
 
-    def _nearest(self, finding: Finding, goal: Goal) -> _Written | None:
-        model = finding.example or _literal(goal.pattern)
-        lines = list(islice(self._written(whole="\n" in model), _MOST_LINES))
-        matching = [item for item in lines if goal.read(item.line) and self._is_aimed(item, model, goal)]
+    def _nearest(self, model: str, matcher: LineMatcher) -> _WrittenLine | None:
+        """`model` is what the wanted line looks like."""
+        lines = list(islice(_written_lines(self._changes, whole="\n" in model), _MOST_LINES))
+        matching = [line for line in lines if _is_meant_to_match(line, model, matcher)]
         if matching:
-            return max(matching, key=lambda item: (goal.accepts(item.line), goal.places.covers(item.path)))
-        # A line that satisfies another test of the check was meant for that one.
-        spare = [
-            item for item in lines if not any(matches(served, f"{item.line}\n") for served in self._served)
-        ]
-        near = [
-            item for item in spare if self._is_near(item, model, goal) and not self._is_claimed(item, goal)
-        ]
-        return max(near, key=lambda item: (not _is_comment(item), _likeness(item, model)), default=None)
+            return max(matching, key=lambda line: _rank_of_match(line, matcher))
+        near = []
+        for line in lines:
+            if self._serves_another_test(line) or not self._is_near(line, model, matcher):
+                continue
+            if not self._is_nearer_another_test(line, matcher):
+                near.append(line)
+        return max(near, key=lambda line: _rank_of_miss(line, model), default=None)
 
-    def _written(self, *, whole: bool) -> Iterator[_Written]:
-        """Each line that the fix writes. For a pattern that spans lines, all that it writes to a file."""
-        by_file: dict[tuple[str, bool], list[str]] = {}
-        for change in self._changes:
-            if change.action in WRITES and change.subject:
-                needs_match = change.action is Action.EDIT and change.value != "insert"
-                by_file.setdefault((change.subject, needs_match), []).extend(change.lines)
-        for (path, needs_match), lines in by_file.items():
-            texts = ["\n".join(lines)] if whole else lines
-            yield from (
-                _Written(text, path, needs_match) for text in texts if 0 < len(text.strip()) < _LONGEST_TEXT
-            )
+    def _serves_another_test(self, line: _WrittenLine) -> bool:
+        """A line that satisfies another test of the check was meant for that one."""
+        return any(matches(flagged_pattern(test.object), f"{line.text}\n") for test in self._passing)
 
-    def _is_aimed(self, written: _Written, model: str, goal: Goal) -> bool:
-        """Some patterns match any line, so one in another file must also look like the one wanted."""
-        return goal.places.covers(written.path) or _likeness(written, model) > 0
-
-    def _is_claimed(self, written: _Written, goal: Goal) -> bool:
+    def _is_nearer_another_test(self, line: _WrittenLine, matcher: LineMatcher) -> bool:
         """Whether the line is more like another that the check misses in the same file."""
-        own = _likeness(written, _literal(goal.pattern))
-        return any(
-            _likeness(written, _literal(pattern_of(test.object) or "")) > own
-            and Places.of(test.object).covers(written.path)
-            for test in self._unmet
-        )
+        own = _likeness(line, _literal(matcher.pattern))
+        for test in self._unmet:
+            other = _likeness(line, _literal(pattern_of(test.object) or ""))
+            if other > own and Files.of(test.object).covers(line.path):
+                return True
+        return False
 
-    def _is_near(self, written: _Written, model: str, goal: Goal) -> bool:
+    def _is_near(self, line: _WrittenLine, model: str, matcher: LineMatcher) -> bool:
         """Whether the line is about the same setting: it has the key, or it fits once it is respelt."""
-        wanted, words = words_in(model), words_in(written.line)
-        literal = sorted(word for word in wanted if word in goal.pattern.lower())
-        # A rule is named after what sets its line apart from similar ones: the module, the system call.
-        key = (wanted & self._topic) or set(sorted(literal, key=len)[-1:])
-        has_key = bool(key) and len(key - words) <= len(key) // 5
-        if not goal.places.covers(written.path):
-            return has_key and _likeness(written, model) >= 0.5
-        return has_key or bool(
-            why_missed(written.line, None, goal.accepts) or missed_heading(written.line, model, goal.accepts)
-        )
+        key = self._key_words(model, matcher.pattern)
+        missing = key - words_in(line.text)
+        has_key = bool(key) and len(missing) <= len(key) // _KEY_WORDS_PER_MISS
+        if not matcher.files.covers(line.path):
+            return has_key and _likeness(line, model) >= _LEAST_LIKENESS_ELSEWHERE
+        return has_key or fits_once_respelt(line.text, model, matcher.accepts)
+
+    def _key_words(self, model: str, pattern: str) -> set[str]:
+        """The words by which the wanted line is known: those of the rule's name, or else its longest."""
+        if words := ssg_conventions.distinguishing_words(self._rule_name, model):
+            return words
+        spelled_out = [word for word in words_in(model) if word in pattern.lower()]
+        if not spelled_out:
+            return set()
+        return {max(spelled_out, key=lambda word: (len(word), word))}
+
+
+def _written_lines(changes: Sequence[Change], *, whole: bool) -> Iterator[_WrittenLine]:
+    """Each line that the fix writes. With `whole`, for a pattern that spans lines, all that a file gets."""
+    by_file: dict[tuple[str, bool], list[str]] = {}
+    for change in changes:
+        if change.action in WRITES and change.subject:
+            needs_match = change.action is Action.EDIT and change.value != "insert"
+            by_file.setdefault((change.subject, needs_match), []).extend(change.lines)
+    for (path, needs_match), texts in by_file.items():
+        if whole:
+            texts = ["\n".join(texts)]
+        for text in texts:
+            if 0 < len(text.strip()) < _LONGEST_TEXT:
+                yield _WrittenLine(text, path, needs_match)
+
+
+def _is_meant_to_match(line: _WrittenLine, model: str, matcher: LineMatcher) -> bool:
+    if not matcher.matches(line.text):
+        return False
+    # Some patterns match any line, so one in another file must also look like the one wanted.
+    return matcher.files.covers(line.path) or _likeness(line, model) > 0
+
+
+def _rank_of_match(line: _WrittenLine, matcher: LineMatcher) -> tuple[bool, bool]:
+    return matcher.accepts(line.text), matcher.files.covers(line.path)
+
+
+def _rank_of_miss(line: _WrittenLine, model: str) -> tuple[bool, float]:
+    is_comment = line.text.lstrip().startswith("#")
+    return not is_comment, _likeness(line, model)
 
 
 def _literal(pattern: str) -> str:
+    """Without escapes such as `\\s`, whose letter would join the next word."""
     return re.sub(r"\\[a-zA-Z]", " ", pattern)
 
 
-def _likeness(written: _Written, model: str) -> float:
-    wanted, words = words_in(model), words_in(written.line)
-    return len(wanted & words) / max(len(wanted | words), 1)
+def _likeness(line: _WrittenLine, model: str) -> float:
+    """The share of their words that both have."""
+    wanted = words_in(model)
+    written = words_in(line.text)
+    return len(wanted & written) / max(len(wanted | written), 1)
 
 
-def _is_comment(written: _Written) -> bool:
-    return written.line.lstrip().startswith("#")
+def _what_became_of(line: _WrittenLine, finding: Finding, matcher: LineMatcher) -> tuple[Cause, str | None]:
+    if not matcher.files.covers(line.path):
+        return Cause.WRONG_FILE, _on_wrong_file(line, matcher)
+    if not matcher.matches(line.text):
+        return Cause.PATTERN_MISSED, _on_missed_pattern(line, finding.example, matcher)
+    if not matcher.accepts(line.text):
+        return finding.cause, _on_rejected_value(line, matcher)
+    if finding.cause is Cause.CONFLICT:  # The note on the rival line says it all.
+        return Cause.NO_EFFECT, None
+    return Cause.NO_EFFECT, _on_unseen_line(line, matcher)
 
 
-def _judge(written: _Written, finding: Finding, goal: Goal) -> tuple[Cause, str | None]:
-    line, path = quote(written.line, 140), visible(written.path)
-    if not goal.places.covers(written.path):
-        also = "" if goal.accepts(written.line) else " The line would not pass there either."
-        return Cause.WRONG_FILE, f"Your fix wrote {line} to {path}, which this check does not read.{also}"
-    if not goal.read(written.line):
-        # A change that also gets the value right is the truer reason.
-        tests = (goal.accepts, lambda mended: goal.read(mended) is not None)
-        why = next(filter(None, (why_missed(written.line, finding.example, fits) for fits in tests)), None)
-        because = f": {why}" if why else ""
-        return Cause.PATTERN_MISSED, f"Your fix wrote {line}, which misses the pattern{because}."
-    if goal.accepts(written.line):
-        return Cause.NO_EFFECT, None if finding.cause is Cause.CONFLICT else _why_unseen(written, goal)
-    if any(line_of(item).strip() in written.line for item in goal.fault.items[:MOST_ITEMS]):
-        return finding.cause, "Your fix wrote that line."
-    return finding.cause, f"Your fix has {line}, whose value is not accepted."
+def _on_wrong_file(line: _WrittenLine, matcher: LineMatcher) -> str:
+    text = quote(line.text, _LINE_WIDTH)
+    note = f"Your fix wrote {text} to {visible(line.path)}, which this check does not read."
+    if matcher.accepts(line.text):
+        return note
+    return f"{note} The line would not pass there either."
 
 
-def _why_unseen(written: _Written, goal: Goal) -> str:
+def _on_missed_pattern(line: _WrittenLine, example: str | None, matcher: LineMatcher) -> str:
+    note = f"Your fix wrote {quote(line.text, _LINE_WIDTH)}, which misses the pattern"
+    # A change that also gets the value right is the truer reason.
+    for fits in (matcher.accepts, matcher.matches):
+        if reason := why_missed(line.text, example, fits):
+            return f"{note}: {reason}."
+    return f"{note}."
+
+
+def _on_rejected_value(line: _WrittenLine, matcher: LineMatcher) -> str:
+    for item in matcher.failing.items[:MOST_ITEMS]:
+        if masked_text(item).strip() in line.text:
+            return "Your fix wrote that line."
+    return f"Your fix has {quote(line.text, _LINE_WIDTH)}, whose value is not accepted."
+
+
+def _on_unseen_line(line: _WrittenLine, matcher: LineMatcher) -> str:
     """The fix spells out a line that would pass, for a file that is read."""
-    line, path = quote(written.line, 140), visible(written.path)
-    instance = queries_of(goal.fault.object)[0].entities.get("instance")
-    if goal.fault.items and instance and (instance.operation, instance.text) == ("equals", "1"):
-        return f"Your fix adds {line}, but the check reads only the first match in a file."
-    if any(_last_wins(written.line, line_of(item), goal) for item in goal.fault.items[:1]):
-        return f"Your fix has {line}, but the check reads only the last match in a file, and that is another."
-    if written.needs_match:
-        return f"Your fix edits {path} to get {line}, but an edit does nothing if it matches no line."
-    return f"Your fix has {line} for {path}, which would pass, but the scan did not find it there."
+    text = quote(line.text, _LINE_WIDTH)
+    path = visible(line.path)
+    wrong_items = matcher.failing.items
+    if wrong_items and matcher.reads_only_first_match:
+        return f"Your fix adds {text}, but the check reads only the first match in a file."
+    if wrong_items and _last_wins(line.text, masked_text(wrong_items[0]), matcher):
+        return f"Your fix has {text}, but the check reads only the last match in a file, and that is another."
+    if line.needs_match:
+        return f"Your fix edits {path} to get {text}, but an edit does nothing if it matches no line."
+    return f"Your fix has {text} for {path}, which would pass, but the scan did not find it there."
 
 
-def _last_wins(right: str, wrong: str, goal: Goal) -> bool:
-    return goal.accepts(f"{wrong}\n{right}") and not goal.accepts(f"{right}\n{wrong}")
+def _last_wins(right: str, wrong: str, matcher: LineMatcher) -> bool:
+    return matcher.accepts(f"{wrong}\n{right}") and not matcher.accepts(f"{right}\n{wrong}")

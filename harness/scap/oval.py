@@ -11,9 +11,12 @@ from enum import StrEnum
 from msgspec import Struct
 
 Fields = Mapping[str, tuple[str, ...]]
+"""An item's values by the name of their field. A field may repeat, as `mount_options` does."""
 
 
-class Outcome(StrEnum):
+class OvalResult(StrEnum):
+    """What the scanner said of a definition, of criteria, of a test or of one item."""
+
     TRUE = "true"
     FALSE = "false"
     ERROR = "error"
@@ -21,27 +24,35 @@ class Outcome(StrEnum):
     NOT_EVALUATED = "not evaluated"
     NOT_APPLICABLE = "not applicable"
     UNRECORDED = "unrecorded"
-    """Not one of OVAL's values: thin results leave the outcome out."""
+    """Not one of OVAL's values: thin results leave the result out."""
 
     @classmethod
-    def of(cls, truth: bool) -> Outcome:
+    def of(cls, truth: bool) -> OvalResult:
         return cls.TRUE if truth else cls.FALSE
 
-    def negated(self) -> Outcome:
-        return {Outcome.TRUE: Outcome.FALSE, Outcome.FALSE: Outcome.TRUE}.get(self, self)
+    def negated(self) -> OvalResult:
+        if self is OvalResult.TRUE:
+            return OvalResult.FALSE
+        if self is OvalResult.FALSE:
+            return OvalResult.TRUE
+        return self
 
 
-class Item(Struct, frozen=True, eq=False):
+class OvalItem(Struct, frozen=True, eq=False):
     """Something found on the host. It has no fields if the results leave out the system's data.
 
     A field that the content masks is there, with no values.
     """
 
     fields: Fields
-    outcome: Outcome = Outcome.NOT_EVALUATED
+    result: OvalResult = OvalResult.NOT_EVALUATED
 
     def get(self, name: str) -> str:
-        return next(iter(self.fields.get(name, ())), "")
+        """The first value of a field, or "" if it has none."""
+        values = self.fields.get(name)
+        if not values:
+            return ""
+        return values[0]
 
 
 class Component(Struct, frozen=True, eq=False):
@@ -72,7 +83,9 @@ class Entity(Struct, frozen=True, eq=False):
     operation: str = "equals"
     datatype: str = "string"
     var_check: str = "all"
+    """How many of the variable's values a found value must match."""
     entity_check: str = "all"
+    """How many of the field's values must match."""
 
 
 class State(Struct, frozen=True, eq=False):
@@ -100,7 +113,7 @@ class Object(Struct, frozen=True, eq=False):
     flag: str | None = None
     """How collecting went: `complete`, `does not exist`, `error`. None if that is not recorded."""
     messages: tuple[str, ...] = ()
-    items: tuple[Item, ...] = ()
+    items: tuple[OvalItem, ...] = ()
 
 
 class Test(Struct, frozen=True, eq=False):
@@ -109,10 +122,12 @@ class Test(Struct, frozen=True, eq=False):
     object: Object
     states: tuple[State, ...]
     existence: str
+    """How many items there must be: `none_exist`, `at_least_one_exists`, `only_one_exists`."""
     check: str
+    """How many of the items must meet the states: `all`, `at least one`, `none satisfy`."""
     state_operator: str
-    outcome: Outcome
-    items: tuple[Item, ...]
+    result: OvalResult
+    items: tuple[OvalItem, ...]
 
 
 class Definition(Struct, frozen=True):
@@ -123,9 +138,9 @@ class Definition(Struct, frozen=True):
 
 
 class Node(Struct, frozen=True, eq=False):
-    """A node of the result tree: a test, a whole definition, or criteria. `outcome` is already negated."""
+    """A node of the result tree: a test, a whole definition, or criteria. `result` is already negated."""
 
-    outcome: Outcome
+    result: OvalResult
     negate: bool = False
     operator: str = "AND"
     children: tuple[Node, ...] = ()
@@ -134,7 +149,8 @@ class Node(Struct, frozen=True, eq=False):
 
     def tests(self) -> list[Test]:
         """Every test at or below this node, once, in the order of the content."""
-        return list(dict.fromkeys(node.test for node in self._walk(set()) if node.test))
+        tests = [node.test for node in self._walk(set()) if node.test]
+        return list(dict.fromkeys(tests))
 
     def _walk(self, seen: set[Node]) -> Iterator[Node]:
         seen.add(self)

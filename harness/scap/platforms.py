@@ -30,13 +30,15 @@ class Platforms:
     def named(self, reference: str) -> Platform:
         """What a `<platform idref>` stands for. Of an unknown one only the name is left."""
         element = self._index.get(reference)
+        name = reference.removeprefix("#")
         if element is None:
-            return Platform(reference.removeprefix("#"))
+            return Platform(name)
         if local_name(element) == "cpe-item":
-            title = text_of(element.find(f"{_DICTIONARY}title")) or reference
-            return Platform(title, text_of(element.find(f"{_DICTIONARY}check")) or None)
+            title = text_of(element.find(f"{_DICTIONARY}title"))
+            definition = text_of(element.find(f"{_DICTIONARY}check"))
+            return Platform(title or reference, definition or None)
         tests = element.iterchildren(f"{_LANGUAGE}logical-test")
-        return Platform(reference.removeprefix("#"), parts=tuple(map(self._condition, tests)))
+        return Platform(name, parts=tuple(self._condition(test) for test in tests))
 
     def _condition(self, element: Element) -> Platform:
         if local_name(element) == "fact-ref":
@@ -45,14 +47,16 @@ class Platforms:
             return Platform(element.get("description", ""), element.get("id-ref"))
         return Platform(
             "",
-            parts=tuple(map(self._condition, element)),
+            parts=tuple(self._condition(child) for child in element),
             needs_all=element.get("operator") != "OR",
             negate=element.get("negate") in ("true", "1"),
         )
 
     @cached_property
     def _index(self) -> Mapping[str, Element]:
-        return {
-            element.get("name") or f"#{element.get('id')}": element
-            for element in self._root.iter(f"{_LANGUAGE}platform", f"{_DICTIONARY}cpe-item")
-        }
+        index = {}
+        for element in self._root.iter(f"{_LANGUAGE}platform", f"{_DICTIONARY}cpe-item"):
+            # XCCDF refers to an item of the dictionary by its CPE name, and to a platform by `#id`.
+            reference = element.get("name") or f"#{element.get('id')}"
+            index[reference] = element
+        return index

@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape, quoteattr
 
 import pytest
 
-from harness.explain.telling import explanation_of
+from harness.explain.render import explanation_of
 from harness.fixes.shell import changes_of
 from harness.scap.results import read_results
 

@@ -4,9 +4,10 @@ import shlex
 import pytest
 
 from harness.core.explanation import Cause, Subject
-from harness.explain import doubtful_pass, footprint, hollow_pass
-from harness.explain.telling import explanation_of
+from harness.explain import doubtful_pass, hollow_pass
+from harness.explain.render import explanation_of
 from harness.fixes.shell import changes_of
+from harness.oval.footprint import footprint
 from harness.scap.results import read_results
 from tests.corpus import CORPUS, needs_corpus
 from tests.explain.content import assert_fits

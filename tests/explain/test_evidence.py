@@ -6,8 +6,9 @@ import msgspec
 import pytest
 
 from harness.core.explanation import Cause, Explanation
-from harness.explain import explain, footprint, hollow_pass, scan_approach, telling
-from harness.explain.patterns import Pattern
+from harness.explain import explain, hollow_pass, render, scan_approach
+from harness.oval.footprint import footprint
+from harness.oval.patterns.matching import Pattern
 from harness.scap.results import read_results
 from tests.explain.content import all_of, assert_fits, field, matching
 
@@ -124,7 +125,7 @@ def test_dangling_references_and_cycles_are_explained_as_far_as_they_go(content,
     scan = content.scan(guests(content), {CONF: "Guests yes\n"})
     assert old in scan.path.read_text()
     results = read_results(scan.path.read_text().replace(old, new).encode())
-    explanation = telling.explanation_of(results, results.find("subject"), ())
+    explanation = render.explanation_of(results, results.find("subject"), ())
     assert_fits(explanation.text)
     assert explanation.findings
 

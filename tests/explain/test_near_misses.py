@@ -1,7 +1,7 @@
 import pytest
 
 from harness.core.explanation import Cause
-from harness.explain.repairs import why_missed
+from harness.explain.respellings import why_missed
 from tests.explain.content import Content, all_of, any_of, bits, matching
 
 CONF = "/etc/gate.conf"

@@ -2,8 +2,9 @@
 
 import pytest
 
-from harness.explain import doubtful_pass, footprint, hollow_pass, scan_approach
+from harness.explain import doubtful_pass, hollow_pass, scan_approach
 from harness.fixes.shell import changes_of
+from harness.oval.footprint import footprint
 from tests.explain.content import Content, all_of, any_of, bits, field, matching, tag
 
 CONF, PROGRAM = "/etc/gate.conf", "/bin/gate"

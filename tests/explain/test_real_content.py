@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness.core.explanation import Cause
-from harness.explain.telling import explanation_of
+from harness.explain.render import explanation_of
 from harness.scap.results import read_results
 from tests.explain.content import assert_fits
 

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from harness.core.explanation import Cause, Finding
 from harness.explain.layout import lay_out
-from harness.explain.remark import Remark
-from harness.explain.samples import samples
-from harness.explain.syntax import globs
-from harness.explain.wording import visible
+from harness.explain.paragraph import Paragraph
+from harness.explain.words import visible
+from harness.oval.patterns.globs import globs
+from harness.oval.patterns.samples import samples
 from tests.explain.content import assert_fits
 
 
@@ -49,11 +49,15 @@ def test_any_text_can_be_taken_for_a_pattern(pattern):
 
 phrases = st.builds(lambda text, times: visible(text * times, 600), st.text(max_size=9), st.integers(1, 80))
 findings = st.builds(Finding, st.just(Cause.MISSING), phrases, phrases, phrases, pattern=phrases)
-remarks = st.builds(Remark, phrases.map("{}.".format), findings, st.lists(phrases, max_size=5).map(tuple))
+paragraphs = st.builds(
+    Paragraph, phrases.map("{}.".format), findings, st.lists(phrases, max_size=5).map(tuple)
+)
 
 
 @given(
-    st.lists(remarks, min_size=1, max_size=15), st.lists(phrases, max_size=3), st.lists(phrases, max_size=3)
+    st.lists(paragraphs, min_size=1, max_size=15),
+    st.lists(phrases, max_size=3),
+    st.lists(phrases, max_size=3),
 )
-def test_the_text_always_fits(remarks, closing, optional):
-    assert_fits(lay_out(remarks, closing, optional))
+def test_the_text_always_fits(paragraphs, closing, optional):
+    assert_fits(lay_out(paragraphs, closing, optional))

@@ -1,0 +1,52 @@
+"""Word the requirements that name nothing to mend: values that a check works out, and facts of the system."""
+
+from itertools import islice
+
+from harness.core.explanation import Cause, Finding
+from harness.explain.comparisons import comparisons
+from harness.explain.nouns import object_in_words
+from harness.explain.objects import on_comment
+from harness.explain.paragraph import Paragraph
+from harness.explain.words import TINY, quote, series
+from harness.oval.failing_tests import Problem
+from harness.oval.requirements import ComputedValue, Quantity, SystemFact
+from harness.oval.resources import names_of
+
+_QUANTITIES = {
+    Quantity.COUNT: ("count", Cause.WRONG_COUNT),
+    Quantity.MODIFICATION_TIME: ("modification time", Cause.WRONG_VALUE),
+    Quantity.OTHER: ("value", Cause.WRONG_VALUE),
+}
+_MOST_VALUES = 20
+
+
+def paragraph_on_computed_value(requirement: ComputedValue) -> Paragraph:
+    failing = requirement.failing
+    noun, cause = _QUANTITIES[requirement.quantity]
+    sources = [object_in_words(source) for source in requirement.sources if any(names_of(source))]
+    place = series(sources) or "the profile's values"
+
+    if failing.problem is Problem.FORBIDDEN_ITEM:
+        wanted = "none"
+    else:
+        asked = comparisons(failing.expected, failing.expected.entities, name_fields=False)
+        wanted = f"{noun} {asked}".strip()
+
+    values = [quote(value, TINY) for value in islice(requirement.found(), _MOST_VALUES)]
+    found = series(values) or "no value"
+    if requirement.quantity is Quantity.MODIFICATION_TIME:
+        found += " (seconds since 1970)"
+
+    headline = f"The check works out a {noun} from {place}, and it is not the one wanted."
+    finding = Finding(cause, place, wanted, found, pattern=requirement.pattern)
+    return Paragraph(headline, finding).noting(on_comment(failing.test))
+
+
+def paragraph_on_system_fact(fact: SystemFact) -> Paragraph:
+    definition = fact.definition
+    wanted = f"{quote(definition.title or definition.id)} to be {str(fact.wanted).lower()}"
+    found = str(not fact.wanted).lower()
+    finding = Finding(Cause.UNMET_CONDITION, "this system", wanted, found, definition_id=definition.id)
+    headline = f"The check needs {wanted}, and here it is {found}."
+    note = "That is a fact of the system or of the profile, and nothing that a fix should change."
+    return Paragraph(headline, finding, (note,), says_wanted=True, says_found=True)

@@ -1,0 +1,78 @@
+"""The platform conditions under which a rule applies, and which of them held."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from harness.scap.oval import OvalResult
+from harness.scap.platforms import Platform
+from harness.scap.results import Results
+from harness.scap.rule_results import RuleResult
+
+
+class PlatformResult(Struct, frozen=True):
+    platform: Platform
+    holds: bool | None
+    """None if the results do not tell."""
+    parts: tuple[PlatformResult, ...] = ()
+
+    def deciding_parts(self) -> Sequence[PlatformResult]:
+        """The parts that keep it from holding, or all of them if none is known to."""
+        against = [part for part in self.parts if part.holds is self.platform.negate]
+        return against or self.parts
+
+
+def conditions_of(results: Results, rule: RuleResult) -> list[PlatformResult]:
+    """A rule applies if, at its own level and each above it, one of the platforms named there holds."""
+    conditions = []
+    for references in _levels(results, rule):
+        if references:
+            platforms = tuple(results.platforms.named(reference) for reference in references)
+            conditions.append(_evaluate(results, Platform("", parts=platforms, needs_all=False)))
+    return conditions
+
+
+def _levels(results: Results, rule: RuleResult) -> list[Sequence[str]]:
+    """The platforms of the rule, of each group round it, and of the benchmark."""
+    content = results.content
+    levels: list[Sequence[str]] = []
+    if source := content.rules.get(rule.rule):
+        levels.append(source.platforms)
+        for group in source.groups:
+            levels.append(content.platforms.get(group, ()))
+    for benchmark in content.benchmarks:
+        levels.append(content.platforms.get(benchmark.get("id", ""), ()))
+    return levels
+
+
+def _evaluate(results: Results, platform: Platform) -> PlatformResult:
+    if platform.definition:
+        return PlatformResult(platform, _is_true(results, platform.definition))
+    parts = tuple(_evaluate(results, part) for part in platform.parts)
+    holds = _combine([part.holds for part in parts], platform.needs_all)
+    if holds is not None and platform.negate:
+        holds = not holds
+    return PlatformResult(platform, holds, parts)
+
+
+def _combine(answers: Sequence[bool | None], needs_all: bool) -> bool | None:
+    decisive = not needs_all  # One false part settles an AND, and one true part an OR.
+    if decisive in answers:
+        return decisive
+    if not answers or None in answers:
+        return None
+    return not decisive
+
+
+def _is_true(results: Results, definition: str) -> bool | None:
+    # A platform's definition may be in several reports, and be evaluated in only one of them.
+    seen = set()
+    for report in results.oval.values():
+        for root in report.trees(definition, {}):
+            seen.add(root.result)
+    seen.discard(OvalResult.NOT_EVALUATED)
+    if not seen:
+        return None
+    return OvalResult.TRUE in seen

@@ -1,0 +1,231 @@
+"""Walk a result tree down to the criteria that stand between it and a pass.
+
+A false test is not always to blame: it is harmless under an OR that holds, and needed under a negation.
+So the walk carries down what each node must turn to, and stops at any node that is so already. Where all
+children must turn, their ways are joined. Where one is enough, their ways are ranked by `_Distance`.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import chain, product
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness.oval import ssg_conventions
+from harness.oval.items import line_of
+from harness.oval.tree import FIXED_FACTS, ResultTree, objects_of
+from harness.scap.oval import Definition, Node, OvalResult, Test
+
+BREADTH = 4
+"""How many ways are kept at each node. Their number would otherwise double with each choice."""
+_MOST_LINES_COMPARED = 25
+_UNTESTED = (OvalResult.UNKNOWN, OvalResult.NOT_APPLICABLE)
+
+
+class Criterion(Struct, frozen=True):
+    """A test that has to turn to `want`. With no test, the last of `definitions` is a fixed fact."""
+
+    test: Test | None
+    want: bool
+    definitions: tuple[Definition, ...] = ()
+    """Those that lead to it, outermost first."""
+
+
+Criteria = tuple[Criterion, ...]
+"""One way to a pass: all of these must turn."""
+
+
+class _Distance(Struct, frozen=True, order=True):
+    """How poor a way is as advice. Earlier fields outweigh later ones."""
+
+    impossible: bool
+    """It needs the host to be another system."""
+    evasive: bool
+    """It removes what the rule is about."""
+    borrowed: bool
+    """It goes through a guard, or through another rule's check."""
+    untestable: bool
+    hides_error: bool
+    """It has no test that gave an error. Where there is one, that is what to look at."""
+    untouched: bool
+    """The fix did not aim at it."""
+    size: int
+    nothing_found: bool
+    """It has no item to mend, so all must be made anew."""
+
+    def is_as_good_as(self, best: "_Distance") -> bool:
+        """Whether the way is worth offering next to the best."""
+        if self.impossible or self.untestable:
+            return False
+        if self.evasive != best.evasive or self.borrowed != best.borrowed:
+            return False
+        return self.size <= best.size
+
+
+def blame(
+    tree: ResultTree, is_touched: Callable[[Test], bool] = lambda _: False, breadth: int = BREADTH
+) -> list[Criteria]:
+    """The nearest way, then others that are as good. `is_touched` tells the tests that a fix aimed at."""
+    ways = _WayFinder(tree.root, is_touched, breadth).ways(tree.root, tree.want)
+    return [way for way in ways if way]
+
+
+def tests_in(criteria: Sequence[Criterion]) -> list[Test]:
+    return [criterion.test for criterion in criteria if criterion.test]
+
+
+class _WayFinder:
+    def __init__(self, root: Node, is_touched: Callable[[Test], bool], breadth: int) -> None:
+        self._root = root
+        self._is_touched = is_touched
+        self._breadth = breadth
+        self._judged_lines: list[str] = []
+        for test in root.tests():
+            if test.states:
+                self._judged_lines += _first_lines(test)
+        # Definitions extend each other freely, so without these a node could be walked countless times.
+        self._ways: dict[tuple[Node, bool], list[Criteria]] = {}
+        self._facts: dict[Node, bool] = {}
+
+    def ways(self, node: Node, want: bool) -> list[Criteria]:
+        """Never empty: a node that is as wanted has one way, with nothing in it."""
+        if (node, want) not in self._ways:
+            self._ways[node, want] = self._find(node, want)[: self._breadth]
+        return self._ways[node, want]
+
+    def _find(self, node: Node, want: bool) -> list[Criteria]:
+        if node.result is OvalResult.of(want):
+            return [()]
+        if node.negate:
+            want = not want
+        if node.test:
+            return [(Criterion(node.test, want),)]
+        if node.definition is None:
+            return self._of_children(node, want)
+        if self._is_fact(node):
+            return [(Criterion(None, want, (node.definition,)),)]
+        return [_within(node.definition, way) for way in self._of_children(node, want)]
+
+    def _of_children(self, node: Node, want: bool) -> list[Criteria]:
+        # OVAL passes over children that do not apply, unless there are no others.
+        children = [child for child in node.children if child.result is not OvalResult.NOT_APPLICABLE]
+        if not children:
+            children = list(node.children)
+        true = [child for child in children if child.result is OvalResult.TRUE]
+        if node.operator in ("ONE", "XOR") and true:
+            if want:  # One of them may stay.
+                return self._all_of(true[1:], want=False)
+            return self._all_of(true, want=False)
+        if needs_every_child(node, want):
+            return self._all_of(children, want)
+        return self._any_of(children, want)
+
+    def _all_of(self, children: Sequence[Node], want: bool) -> list[Criteria]:
+        """The best way for each child, then the same with one child's choice changed."""
+        choices = [self.ways(child, want) for child in children]
+        best = [ways[0] for ways in choices]
+        joined = [_joined(best)]
+        for index, ways in enumerate(choices):
+            for other in ways[1:]:
+                if len(joined) == self._breadth:
+                    return joined
+                changed = list(best)
+                changed[index] = other
+                joined.append(_joined(changed))
+        return joined
+
+    def _any_of(self, children: Sequence[Node], want: bool) -> list[Criteria]:
+        ways = []
+        for child in children:
+            ways += [way for way in self.ways(child, want) if way]
+        if not ways:
+            return [()]
+        distances = {way: self._distance(way) for way in ways}
+        best, *others = sorted(ways, key=lambda way: distances[way])
+        as_good = [way for way in others if distances[way].is_as_good_as(distances[best])]
+        return [best, *as_good]
+
+    def _distance(self, way: Criteria) -> _Distance:
+        tests = tests_in(way)
+        results = {test.result for test in tests}
+        return _Distance(
+            impossible=any(_is_impossible(criterion) for criterion in way),
+            evasive=any(self._is_evasive(criterion) for criterion in way),
+            borrowed=any(self._is_borrowed(criterion) for criterion in way),
+            untestable=any(_is_untestable(test) for test in tests),
+            hides_error=OvalResult.ERROR not in results,
+            untouched=not any(self._is_touched(test) for test in tests),
+            size=len(way),
+            nothing_found=not any(test.items for test in tests),
+        )
+
+    def _is_evasive(self, criterion: Criterion) -> bool:
+        """Whether it removes a package, mount or file, or lines whose values another test judges."""
+        test = criterion.test
+        if test is None or not ssg_conventions.asks_for_no_items(test, criterion.want):
+            return False
+        if ssg_conventions.asks_for_absence(test, criterion.want):
+            return True
+        for removed, judged in product(_first_lines(test), self._judged_lines):
+            # Each pattern takes in only as much of a line as it needs.
+            if removed.startswith(judged) or judged.startswith(removed):
+                return True
+        return False
+
+    def _is_borrowed(self, criterion: Criterion) -> bool:
+        for definition in criterion.definitions:
+            if not ssg_conventions.is_helper_of(definition, self._root.definition):
+                return True
+        return False
+
+    def _is_fact(self, node: Node) -> bool:
+        """Whether it only asks what the host is: its system, its architecture, or a choice of the profile."""
+        if node not in self._facts:
+            self._facts[node] = self._asks_only_facts(node)
+        return self._facts[node]
+
+    def _asks_only_facts(self, node: Node) -> bool:
+        if node.test:
+            return _is_fixed_fact(node.test)
+        if node.definition and node.definition.purpose == "inventory" and node is not self._root:
+            return True
+        return bool(node.children) and all(self._is_fact(child) for child in node.children)
+
+
+def needs_every_child(node: Node, want: bool) -> bool:
+    """An AND is true, and an OR is false, only if each of its children is."""
+    return (node.operator == "AND") == want
+
+
+def _is_impossible(criterion: Criterion) -> bool:
+    return criterion.test is None or _is_fixed_fact(criterion.test)
+
+
+def _is_fixed_fact(test: Test) -> bool:
+    return all(object_.kind in FIXED_FACTS for object_ in objects_of([test]))
+
+
+def _is_untestable(test: Test) -> bool:
+    return test.result in _UNTESTED or test.object.kind == "uname"
+
+
+def _first_lines(test: Test) -> list[str]:
+    """The first lines that a test collected, each led by its file."""
+    lines = []
+    for item in test.items[:_MOST_LINES_COMPARED]:
+        if item.get("text"):
+            line = line_of(item)
+            lines.append(f"{line.path}:{line.text.strip()}")
+    return lines
+
+
+def _within(definition: Definition, way: Criteria) -> Criteria:
+    return tuple(replace(criterion, definitions=(definition, *criterion.definitions)) for criterion in way)
+
+
+def _joined(ways: Sequence[Criteria]) -> Criteria:
+    """A test that several branches share is in it once."""
+    unique = {}
+    for criterion in chain.from_iterable(ways):
+        unique[criterion.test or criterion.definitions, criterion.want] = criterion
+    return tuple(unique.values())

@@ -1,0 +1,217 @@
+"""Hold an item against OVAL states, as the scanner would.
+
+Answers have three values. None means that only the scanner could tell, as with the versions of packages.
+"""
+
+import operator
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness.oval.patterns.matching import matches
+from harness.oval.patterns.samples import samples
+from harness.oval.variables import profile_variables, values_of
+from harness.scap.oval import Entity, Fields, State, Test
+
+_ON_NUMBERS: dict[str, Callable[[int, int], bool]] = {
+    "equals": operator.eq,
+    "not equal": operator.ne,
+    "greater than": operator.gt,
+    "greater than or equal": operator.ge,
+    "less than": operator.lt,
+    "less than or equal": operator.le,
+    "bitwise and": lambda found, wanted: found & wanted == wanted,
+    "bitwise or": lambda found, wanted: found | wanted == wanted,
+}
+_ON_TEXT: dict[str, Callable[[str, str], bool | None]] = {
+    "equals": operator.eq,
+    "not equal": operator.ne,
+    "case insensitive equals": lambda found, wanted: found.lower() == wanted.lower(),
+    "case insensitive not equal": lambda found, wanted: found.lower() != wanted.lower(),
+    "pattern match": lambda found, wanted: matches(wanted, found),
+}
+_STEP_INSIDE = {"greater than": 1, "less than": -1}  # From a bound that is not itself allowed.
+_MOST_DIGITS = 39
+# Bounds on guessing: how many of an entity's values are tried, and how many samples of each pattern.
+_MOST_VALUES_TRIED = 8
+_MOST_SAMPLES = 3
+
+
+class ExpectedStates(Struct, frozen=True):
+    """The states that an item must meet: all of them, or `any_one`. If `negated`, it must fail that."""
+
+    states: tuple[State, ...] = ()
+    any_one: bool = False
+    negated: bool = False
+
+    @classmethod
+    def of(cls, test: Test, *, negated: bool = False) -> Self:
+        return cls(test.states, test.state_operator == "OR", negated)
+
+    @property
+    def entities(self) -> list[Entity]:
+        entities: list[Entity] = []
+        for state in self.states:
+            entities += state.entities
+        return entities
+
+    @property
+    def offers_choice(self) -> bool:
+        """Whether mending one of the entities is enough."""
+        if len(self.states) > 1:
+            either = self.any_one
+        else:
+            either = any(state.operator == "OR" for state in self.states)
+        return either != self.negated  # To fail "a and b" it is enough to fail one.
+
+    def only(self, entities: Collection[Entity]) -> Self:
+        """The same states, with no entities but these."""
+        states = []
+        for state in self.states:
+            kept = tuple(entity for entity in state.entities if entity in entities)
+            states.append(replace(state, entities=kept))
+        return replace(self, states=tuple(states))
+
+    def met_by(self, fields: Fields) -> bool | None:
+        if not self.states:
+            return True
+        answers = [_meets(state, fields) for state in self.states]
+        met = _combine("OR" if self.any_one else "AND", answers)
+        if met is None:
+            return None
+        return met != self.negated
+
+    def unmet_by(self, fields: Fields) -> list[Entity]:
+        """The entities that an item is known to fail, or else those that it may."""
+        failed = []
+        undecided = []
+        for entity in self.entities:
+            answer = _holds(entity, fields)
+            if answer is None:
+                undecided.append(entity)
+            elif answer == self.negated:
+                failed.append(entity)
+        return failed or undecided or self.entities
+
+    def candidates(self, *fields: str) -> list[str]:
+        """Values worth trying in the named fields. They are not verified."""
+        if self.negated:
+            return []
+        values: list[str] = []
+        for entity in self.entities:
+            if entity.name in fields:
+                values += _candidates(entity)
+        return list(dict.fromkeys(values))
+
+    def value_for(self, entity: Entity) -> str | None:
+        """A value that is verified to satisfy one of the entities."""
+        if self.negated:
+            return None
+        for value in _candidates(entity):
+            if _holds(entity, {entity.name: (value,)}):
+                return value
+        return None
+
+
+def is_number(text: str) -> bool:
+    """As oscap reads one: it skips leading space, and takes nothing after the digits."""
+    digits = text.lstrip().removeprefix("-").removeprefix("+")
+    return digits.isascii() and digits.isdigit() and len(digits) <= _MOST_DIGITS
+
+
+def is_true(text: str) -> bool:
+    return text in ("true", "1")
+
+
+def _meets(state: State, fields: Fields) -> bool | None:
+    return _combine(state.operator, [_holds(entity, fields) for entity in state.entities])
+
+
+def _holds(entity: Entity, fields: Fields) -> bool | None:
+    found_values = fields.get(entity.name)
+    if not found_values:
+        return None
+    wanted_values = values_of(entity)
+    if not wanted_values:
+        return None
+    # Both sides may have several values. `var_check` combines over the wanted, `entity_check` the found.
+    answers = []
+    for found in found_values:
+        comparisons = [_compare(entity, found, wanted) for wanted in wanted_values]
+        answers.append(_combine(entity.var_check, comparisons))
+    return _combine(entity.entity_check, answers)
+
+
+def _compare(entity: Entity, found: str, wanted: str) -> bool | None:
+    on_numbers = _ON_NUMBERS.get(entity.operation)
+    if on_numbers and entity.datatype == "int":
+        return is_number(found) and is_number(wanted) and on_numbers(int(found), int(wanted))
+    if on_numbers and entity.datatype == "version":
+        return on_numbers(_order(_version(found), _version(wanted)), 0)
+    on_text = _ON_TEXT.get(entity.operation)
+    if on_text is None:
+        return None
+    if entity.datatype == "boolean":
+        return on_text(str(is_true(found)), str(is_true(wanted)))
+    return on_text(found, wanted)
+
+
+def _version(text: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,30}", text)]
+
+
+def _order(first: list[int], second: list[int]) -> int:
+    """-1, 0 or 1."""
+    return (first > second) - (first < second)
+
+
+def _combine(rule: str, answers: Sequence[bool | None]) -> bool | None:
+    """Apply one of OVAL's operators or checks. An unknown answer matters only if it could tip the result."""
+    fewest = answers.count(True)
+    most = fewest + answers.count(None)
+    possible = {_is_enough(rule, count, len(answers)) for count in range(fewest, most + 1)}
+    if len(possible) > 1:
+        return None
+    return possible.pop()
+
+
+def _is_enough(rule: str, true: int, total: int) -> bool:
+    match rule:
+        case "OR" | "at least one":
+            return true > 0
+        case "ONE" | "only one":
+            return true == 1
+        case "XOR":
+            return true % 2 == 1
+        case "none satisfy" | "none exist":
+            return true == 0
+    return true == total
+
+
+def _candidates(entity: Entity) -> Iterator[str]:
+    values = values_of(entity)[:_MOST_VALUES_TRIED]
+    if entity.operation == "pattern match":
+        for pattern in values:
+            yield from _texts_matching(pattern)
+    elif entity.operation in _STEP_INSIDE:
+        for bound in values:
+            if is_number(bound):
+                yield str(int(bound) + _STEP_INSIDE[entity.operation])
+    elif "not equal" not in entity.operation:
+        # A check may take the profile's value apart before it compares. The file holds it whole.
+        for variable in profile_variables(entity.variable):
+            yield from variable.values
+        yield from values
+
+
+def _texts_matching(pattern: str) -> list[str]:
+    texts = []
+    for sample in samples(pattern):
+        if not sample.has_stand_in and matches(pattern, sample.text):
+            texts.append(sample.text)
+        if len(texts) == _MOST_SAMPLES:
+            break
+    return texts

@@ -1,0 +1,154 @@
+"""What a rule's check reads, so that only the rules that a fix can have changed are scanned again."""
+
+import logging
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from posixpath import basename, normpath
+
+from msgspec import Struct
+
+from harness.core.explanation import Subject
+from harness.core.fix import Action
+from harness.oval.paths import KERNEL_FOLDERS, Files, Location, Name, globs_in
+from harness.oval.resources import type_of
+from harness.oval.tree import FIXED_FACTS, objects_of, tests_of, trees_of
+from harness.scap.oval import Object, Test
+from harness.scap.results import Results
+from harness.scap.rule_results import RuleResult
+
+logger = logging.getLogger(__name__)
+
+WRITES = (Action.APPEND, Action.WRITE, Action.EDIT)
+FILE_ACTIONS = (*WRITES, Action.DELETE, Action.MODE, Action.OWNER)
+"""What a fix can do to a file so that a check which reads it gives another result."""
+
+_PACKAGE_DATABASES = ("/var/lib/dpkg", "/var/lib/rpm", "/usr/lib/sysimage/rpm")
+_UNIT_FOLDERS = ("/etc/systemd", "/run/systemd", "/lib/systemd", "/usr/lib/systemd", "/etc/init.d")
+_SYSCTL_FOLDERS = ("/etc/sysctl.d", "/run/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d")
+_IMPLIED = {  # The files and folders behind the probes that name none.
+    Subject.PACKAGE: _PACKAGE_DATABASES,
+    Subject.UNIT: _UNIT_FOLDERS,
+    Subject.SYSCTL: ("/proc/sys", "/etc/sysctl.conf", *_SYSCTL_FOLDERS),
+    Subject.MOUNT: ("/etc/fstab", *_UNIT_FOLDERS),
+    Subject.ACCOUNT: ("/etc/passwd", "/etc/shadow", "/etc/nsswitch.conf"),
+}
+_RUNNING = {Subject.UNIT, Subject.SYSCTL, Subject.MOUNT, Subject.OTHER}
+_GLOB_SIGN = re.compile(r"[*?\[{]")
+_MERGED_INTO_USR = re.compile(r"(?:/usr)?(/(?:s?bin|lib(?:64)?)(?:/.*)?)$")
+
+
+class Footprint(Struct, frozen=True):
+    """Names are literal, or shell globs where the check has a pattern."""
+
+    files: Files = Files()
+    packages: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
+    sysctls: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+    running: bool = False
+    """It reads running state, which a fix can change without touching any of these files."""
+    unknown: bool = False
+    """The results do not tell what it reads, so it may be anything."""
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return tuple(self.files.globs())
+
+    @property
+    def sweeps(self) -> bool:
+        """Whether it walks the whole file system."""
+        return any(location.recursive and location.path.text == "/" for location in self.files.locations)
+
+    def reads(self, path: str) -> bool:
+        """Whether a change to this file, folder or glob may change the result. In doubt, yes."""
+        if self.unknown or not path.startswith("/"):
+            return True
+        for alias in _aliases(path):
+            if any(_touches(alias, location) for location in self.files.locations):
+                return True
+        return False
+
+
+def footprint(results: Results, rule: RuleResult) -> Footprint:
+    """What the rule's check reads. If a bug keeps that from being known, it may read anything."""
+    try:
+        return footprint_of_tests(tests_of(trees_of(results, rule)))
+    except Exception:
+        logger.warning("could not tell what the check of %s reads", rule.rule, exc_info=True)
+        return Footprint(unknown=True)
+
+
+def footprint_of_tests(tests: Sequence[Test]) -> Footprint:
+    objects = objects_of(tests)
+    queries = [object_ for object_ in objects if not object_.members and object_.kind not in FIXED_FACTS]
+    subjects = {type_of(query).subject for query in queries}
+    kinds = {query.kind for query in queries}
+
+    locations = list(Files.of(*queries).locations)
+    for subject, paths in _IMPLIED.items():
+        if subject in subjects:
+            locations += [Location(Name(path), recursive=True) for path in paths]
+    reads_kernel = any(_fixed_start(location).startswith(KERNEL_FOLDERS) for location in locations)
+
+    units = _names(queries, Subject.UNIT)
+    if "systemdunitdependency" in kinds:  # Any unit may come to be a dependency, or cease to.
+        units += ("*",)
+    return Footprint(
+        files=Files(tuple(locations)),
+        packages=_names(queries, Subject.PACKAGE),
+        units=units,
+        sysctls=_names(queries, Subject.SYSCTL),
+        mounts=_names(queries, Subject.MOUNT),
+        running=reads_kernel or bool(subjects & _RUNNING),
+        unknown=not objects or "" in kinds,  # An object whose source is missing has no kind.
+    )
+
+
+def _names(queries: Sequence[Object], subject: Subject) -> tuple[str, ...]:
+    names = []
+    for query in queries:
+        object_type = type_of(query)
+        if object_type.subject is subject:
+            names += globs_in(query.entities.get(object_type.name_field))
+    return tuple(dict.fromkeys(names))
+
+
+def _aliases(path: str) -> list[str]:
+    """Most systems link /lib, /bin and /sbin into /usr."""
+    path = normpath("/" + path.lstrip("/"))  # POSIX lets `normpath` keep two leading slashes.
+    if merged := _MERGED_INTO_USR.match(path):
+        return [merged[1], f"/usr{merged[1]}"]
+    return [path]
+
+
+def _touches(path: str, location: Location) -> bool:
+    if location.covers(path):
+        return True
+    start = _fixed_start(location)
+    if sign := _GLOB_SIGN.search(path):
+        # A glob may meet the location if either's fixed part leads into the other's.
+        prefix = path[: sign.start()]
+        if not location.is_one_file and prefix.startswith(start):
+            return True
+        return fnmatchcase(start, path) or start.startswith(prefix)
+    # The path may be a folder above the files, which was removed, moved or changed as a whole.
+    if f"{start}/".startswith(f"{path.rstrip('/')}/"):
+        return True
+    may_be_folder = "." not in basename(path)
+    return location.recursive and may_be_folder and path.startswith(start)
+
+
+def _fixed_start(location: Location) -> str:
+    """The part of a location's paths that never varies."""
+    if location.is_one_file:
+        return normpath(location.globs()[0])
+    if not location.path.is_pattern:
+        return normpath(location.path.text)
+    pattern = location.path.text
+    if "|" in re.sub(r"\(.*\)", "", pattern):  # Whole alternatives need have nothing in common.
+        return ""
+    literal = re.match(r"(?:[\w/.-]|\\\W)*", pattern.removeprefix("^"))
+    assert literal is not None  # It matches the empty text.
+    folder, _, _ = literal[0].replace("\\", "").rpartition("/")
+    return folder

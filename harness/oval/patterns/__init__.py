@@ -1,0 +1,1 @@
+"""The scanner's Perl-style patterns: run them, and write out what they would match."""

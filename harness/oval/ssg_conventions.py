@@ -1,0 +1,124 @@
+"""What we know of how the SCAP Security Guide writes its checks, beyond what OVAL itself says.
+
+Nothing else in the project knows these habits. None of them names a rule, and content that does not share
+them is still read rightly, only with less insight.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from harness.core.text import words_in
+from harness.oval.variables import share_a_query
+from harness.scap.oval import Definition, Filter, Object, OvalItem, OvalResult, Test
+
+# Definitions have ids such as `oval:ssg-sshd_disable_root_login:def:1`, and those that only serve one of
+# them have its name within their own. Any other definition that it extends is a guard, or another rule.
+
+
+def is_helper_of(definition: Definition, owner: Definition | None) -> bool:
+    if owner is None:
+        return True
+    return _name_of(owner) in _name_of(definition)
+
+
+def _name_of(definition: Definition) -> str:
+    name, _, _ = definition.id.removeprefix("oval:").partition(":")
+    return name
+
+
+# A rule is named after what it is about (`audit_rules_dac_modification_chmod`), with a few words for what
+# to do with it (`service_avahi_disabled`, `package_telnet_removed`).
+_SWITCHING_OFF = {"disable", "disabled", "remove", "removed", "uninstall", "no", "not", "service", "package"}
+
+
+def distinguishing_words(rule_name: str, line: str) -> set[str]:
+    """What sets a rule's line apart from similar ones: the module, the system call."""
+    return words_in(line) & words_in(rule_name)
+
+
+def is_about_switching_off(rule_name: str, names: Sequence[str]) -> bool:
+    """Whether the rule is about nothing but the package, file or mount of these names."""
+    topic = words_in(rule_name) - _SWITCHING_OFF
+    return bool(topic) and topic <= words_in(" ".join(names))
+
+
+# A check of a program's setting reads "the package is absent OR the setting is right", and likewise for a
+# file or a mount. The first branch is there for hosts that never had the thing. It is no way to fix one.
+_REMOVABLE = ("dpkginfo", "rpminfo", "partition", "file")
+
+
+def asks_for_absence(test: Test, want: bool) -> bool:
+    """Whether the test turns to `want` exactly when a package, mount or file is gone."""
+    return test.object.kind in _REMOVABLE and asks_for_no_items(test, want)
+
+
+def asks_for_no_items(test: Test, want: bool) -> bool:
+    if test.states or test.object.filters:
+        return False
+    return (test.existence == "none_exist") == want
+
+
+# Modes and owners are checked by collecting only what is wrong, and wanting none of it. The filters then
+# say what is right, but for those on these fields, which pick what the check is about.
+_SCOPE_FIELDS = {"filepath", "path", "filename", "type", "username", "name", "unit", "mount_point"}
+
+
+def judging_filters(object_: Object) -> list[Filter]:
+    """The filters of an object and of its sets that say how an item must be."""
+    filters = []
+    for filter_ in object_.filters:
+        if any(entity.name not in _SCOPE_FIELDS for entity in filter_.state.entities):
+            filters.append(filter_)
+    for member in object_.members:
+        filters += judging_filters(member)
+    return list(dict.fromkeys(filters))
+
+
+# One setting is often spread over tests that make the same query: one asks that it exists and another for
+# its value, or each asks for one end of a range.
+
+
+def value_test_of(test: Test, siblings: Sequence[Test]) -> Test | None:
+    """The test that judges the value of a setting, of which `test` only asks that it exists."""
+    for sibling in siblings:
+        if sibling.states and _judges_all_items_of(sibling, test):
+            return sibling
+    return None
+
+
+def passing_tests_of_same_setting(test: Test, siblings: Sequence[Test]) -> Iterator[Test]:
+    for sibling in siblings:
+        if sibling.result is OvalResult.TRUE and _judges_all_items_of(sibling, test):
+            yield sibling
+
+
+def _judges_all_items_of(sibling: Test, test: Test) -> bool:
+    return sibling.check == "all" and share_a_query(sibling.object, test.object)
+
+
+# OVAL cannot ask whether a unit is enabled. The test is on a target, and asks that the unit is among its
+# dependencies. A unit that must stay off has to be masked. And every service may also be a socket, even
+# one that has none.
+
+
+def asks_for_enabled_unit(object_: Object) -> bool:
+    return object_.kind == "systemdunitdependency"
+
+
+def settles_next_boot(item: OvalItem, unit: str) -> bool:
+    """Whether an item of a passing test shows that the unit is enabled or masked."""
+    return unit in item.fields.get("dependency", ()) or item.get("value") == "masked"
+
+
+def is_socket(unit: str) -> bool:
+    return unit.endswith(".socket")
+
+
+def without_twin_sockets(names: Sequence[str]) -> list[str]:
+    """Of a unit that is offered as a socket and as a service, the service is the one to name."""
+    offered = set(names)
+    kept = []
+    for name in names:
+        service = name.replace(".socket", ".service")
+        if service == name or service not in offered:
+            kept.append(name)
+    return kept
