@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from harness import explain
 from harness.core import events
 from harness.core.events import Phase
 from harness.core.evidence import Result
@@ -10,9 +9,9 @@ from harness.core.fix import Action
 from harness.core.names import short_name
 from harness.core.text import counted
 from harness.errors import HarnessError
-from harness.explain import Footprint
 from harness.fixes import shell
 from harness.loop.log import EventLog
+from harness.oval.footprint import Footprint, footprint_of
 from harness.scap.results import Results
 from harness.target.scanner import Scanner
 
@@ -74,7 +73,7 @@ class ScanState:
                 self.results[rule] = rule_result.result
                 self.aliases[rule] = rule_result.aliases
             if rule_result.result.passing:
-                self._footprints[rule] = explain.footprint(results, rule_result)
+                self._footprints[rule] = footprint_of(results, rule_result)
 
     def warn_of_fallback(self) -> None:
         """Call after a scan of some rules."""

@@ -70,7 +70,7 @@ class Footprint(Struct, frozen=True):
         return False
 
 
-def footprint(results: Results, rule: RuleResult) -> Footprint:
+def footprint_of(results: Results, rule: RuleResult) -> Footprint:
     """What the rule's check reads. If a bug keeps that from being known, it may read anything."""
     try:
         return footprint_of_tests(tests_of(trees_of(results, rule)))

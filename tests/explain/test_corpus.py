@@ -7,7 +7,7 @@ from harness.core.explanation import Cause, Subject
 from harness.explain import doubtful_pass, hollow_pass
 from harness.explain.render import explanation_of
 from harness.fixes.shell import changes_of
-from harness.oval.footprint import footprint
+from harness.oval.footprint import footprint_of
 from harness.scap.results import read_results
 from tests.corpus import CORPUS, needs_corpus
 from tests.explain.content import assert_fits
@@ -52,7 +52,7 @@ def test_a_whole_profile_on_a_booted_machine():
     findings = [finding for explanation in explanations for finding in explanation.findings]
     assert all(finding.example for finding in findings if finding.cause is Cause.NO_MATCHING_LINE)
     assert {"active", "enabled"} == {finding.value for finding in findings if finding.subject is Subject.UNIT}
-    assert not any(footprint(results, rule).unknown for rule in rules if rule.result.passing)
+    assert not any(footprint_of(results, rule).unknown for rule in rules if rule.result.passing)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from harness.core.explanation import Cause, Explanation
 from harness.explain import explain, hollow_pass, render, scan_approach
-from harness.oval.footprint import footprint
+from harness.oval.footprint import footprint_of
 from harness.oval.patterns.matching import Pattern
 from harness.scap.results import read_results
 from tests.explain.content import all_of, assert_fits, field, matching
@@ -136,4 +136,4 @@ def test_a_fault_inside_gives_an_honest_text_and_cautious_answers(content, monke
     assert "could not be explained (ZeroDivisionError" in explain(scan.results, scan.rule).text
     assert scan_approach(scan.results, scan.rule) is None
     assert hollow_pass(scan.results, scan.rule) is None
-    assert footprint(scan.results, scan.rule).reads("/anything")
+    assert footprint_of(scan.results, scan.rule).reads("/anything")

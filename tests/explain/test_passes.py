@@ -4,7 +4,7 @@ import pytest
 
 from harness.explain import doubtful_pass, hollow_pass, scan_approach
 from harness.fixes.shell import changes_of
-from harness.oval.footprint import footprint
+from harness.oval.footprint import footprint_of
 from tests.explain.content import Content, all_of, any_of, bits, field, matching, tag
 
 CONF, PROGRAM = "/etc/gate.conf", "/bin/gate"
@@ -89,7 +89,7 @@ def test_the_footprint_follows_patterns_folders_and_variables(content):
         ),
     ]
     scan = content.scan(all_of(*tests), {CONF: "log /var/log/gate\n"})
-    reach = footprint(scan.results, scan.rule)
+    reach = footprint_of(scan.results, scan.rule)
     read = [
         CONF,
         "/var/log/gate",
@@ -111,7 +111,7 @@ def test_the_footprint_of_running_state(content):
         content.test("dpkginfo", content.object("dpkginfo", field("name", "gate"))),
     ]
     scan = content.scan(all_of(*tests), {}, "--thin-results")
-    reach = footprint(scan.results, scan.rule)
+    reach = footprint_of(scan.results, scan.rule)
     assert (reach.sysctls, reach.mounts, reach.packages) == (("kernel.ostype",), ("/tmp",), ("gate",))
     assert reach.running
     assert all(map(reach.reads, ["/etc/sysctl.d/1.conf", "/etc/fstab", "/var/lib/dpkg/status"]))
@@ -119,4 +119,4 @@ def test_the_footprint_of_running_state(content):
 
 def test_without_evidence_a_rule_may_read_anything(content):
     scan = content.scan(content.file_test(CONF), {}, "--results")
-    assert footprint(scan.results, scan.rule).reads("/srv/anything")
+    assert footprint_of(scan.results, scan.rule).reads("/srv/anything")

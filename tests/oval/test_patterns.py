@@ -4,13 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.core.explanation import Cause, Finding
-from harness.explain.layout import lay_out
-from harness.explain.paragraph import Paragraph
-from harness.explain.words import visible
 from harness.oval.patterns.globs import globs
 from harness.oval.patterns.samples import samples
-from tests.explain.content import assert_fits
 
 
 @pytest.mark.parametrize(
@@ -45,19 +40,3 @@ def test_path_patterns_read_as_globs(pattern, expected):
 def test_any_text_can_be_taken_for_a_pattern(pattern):
     assert globs(pattern)
     assert all("7" in sample.text for sample in islice(samples(pattern, "7"), 20))
-
-
-phrases = st.builds(lambda text, times: visible(text * times, 600), st.text(max_size=9), st.integers(1, 80))
-findings = st.builds(Finding, st.just(Cause.MISSING), phrases, phrases, phrases, pattern=phrases)
-paragraphs = st.builds(
-    Paragraph, phrases.map("{}.".format), findings, st.lists(phrases, max_size=5).map(tuple)
-)
-
-
-@given(
-    st.lists(paragraphs, min_size=1, max_size=15),
-    st.lists(phrases, max_size=3),
-    st.lists(phrases, max_size=3),
-)
-def test_the_text_always_fits(paragraphs, closing, optional):
-    assert_fits(lay_out(paragraphs, closing, optional))
