@@ -1,3 +1,5 @@
+"""`harness payload`: what the architect would get for a rule."""
+
 import click
 
 from harness import config as configuration
@@ -17,9 +19,8 @@ def payload(rule: str, target: str | None, config: str | None, db: str | None, a
     """Show what the architect would be told of a rule now: a prompt, or the payload with --json."""
     settings = configuration.load(config, db)
     with reading(settings) as history:
-        current = as_it_stands(
-            attempts_of(history, settings, target, rule), settings.decision_policy, advise_on
-        )
+        attempts = attempts_of(history, settings, target, rule)
+        current = as_it_stands(attempts, settings.decision_policy, advise_on)
     if as_json:
         output.show_json(current)
     else:

@@ -1,3 +1,5 @@
+"""`harness schema`: the JSON Schemas that we publish."""
+
 import click
 
 from harness.cli import output

@@ -47,23 +47,29 @@ class Situation(Struct, frozen=True, kw_only=True):
     @property
     def attempts_left(self) -> int:
         """To the worker that is asked, this one included."""
-        return min(budget - step + 1 for step, budget in self._allowances)
+        left = self.budget - self.step + 1
+        if self.own_budget is None:
+            return left
+        return min(left, self.own_budget - self.own_step + 1)
 
     @property
     def is_half_spent(self) -> bool:
-        return any(2 * step >= budget for step, budget in self._allowances)
-
-    @property
-    def _allowances(self) -> list[tuple[int, int]]:
-        own = [] if self.own_budget is None else [(self.own_step, self.own_budget)]
-        return [(self.step, self.budget), *own]
+        """Of the rule's attempts or of the worker's share, this one included."""
+        if self.own_budget is not None and 2 * self.own_step >= self.own_budget:
+            return True
+        return 2 * self.step >= self.budget
 
 
 class Proposal(Struct, frozen=True):
+    """A worker's fix for the next attempt."""
+
     script: str
     authorship: Authorship
     refusal: str | None = None
     """Why there is no script to try, though the worker has spent an attempt."""
+
+
+# The structs below are published as JSON Schemas, with their names and docstrings.
 
 
 class AttemptDetails(AttemptSummary, frozen=True):

@@ -66,11 +66,11 @@ def _claim(
 def _send(
     database: Database, settings: ArchitectSettings, payload: Reengagement, run: str | None, timeout: float
 ) -> Reply | None:
-    from harness.workers import architect, chat, chat_architect  # Most calls have nothing to send.
+    from harness.workers import architect, chat_architect  # Most calls have nothing to send.
 
     logger.info("sending the payload for %s to the architect", payload.rule)
     if settings.chat:
-        return chat_architect.consult(chat.Chat(settings.chat, database), payload, run, timeout)
+        return chat_architect.consult(settings.chat, database, payload, run, timeout)
     return architect.send(settings, payload, timeout)
 
 

@@ -1,7 +1,9 @@
-"""Hand a payload to the architect, a command or a URL, and read its reply."""
+"""Hand a payload to the architect, a command or a webhook, and read its reply."""
 
 import json
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from harness import process
 from harness.config.workers import ArchitectSettings
@@ -11,12 +13,12 @@ from harness.core.text import clip, inert
 from harness.errors import HarnessError
 from harness.workers import http
 
-_PLAN_LIMIT = 8000
+_MAX_PLAN_LENGTH = 8000
 _DECISIONS = "|".join(Decision)
-# Models like to dress these lines in Markdown. "VERDICT: CONTINUE | PIVOT" is a menu, not a decision.
+# Models like to dress these lines in Markdown, as in `> **VERDICT:** PIVOT`.
 _VERDICT_LINE = re.compile(
     rf"^[ \t*_#>`-]*VERDICT[ *_`]*:[ \t*_`]*({_DECISIONS})(?![a-z])"
-    rf"(?![ \t]*(?:[|/,]|or)[ \t]*(?:{_DECISIONS}))",
+    rf"(?![ \t]*(?:[|/,]|or)[ \t]*(?:{_DECISIONS}))",  # `CONTINUE | PIVOT` is a menu, not a decision.
     re.MULTILINE | re.IGNORECASE,
 )
 _PLAN = re.compile(r"^[ \t*_#>`-]*NEW_PLAN[ *_`]*:[*_]*(.*)", re.MULTILINE | re.IGNORECASE | re.DOTALL)
@@ -26,34 +28,59 @@ def send(settings: ArchitectSettings, payload: Reengagement, timeout: float) -> 
     """Deliver one payload. A HarnessError means that it may not have arrived."""
     body = (to_json(payload) + "\n").encode()
     if settings.url:
+        # A payload that may not have arrived is sent again, and the key lets the receiver tell.
         headers = {"Idempotency-Key": payload.id, **http.bearer(settings.token_env)}
-        response = http.post(settings.url, body, headers=headers, timeout=timeout)
-        if not response.ok:
-            raise HarnessError("architect_failed", f"{response.origin} answered {response.status}")
-        return read_reply(response.text)
+        return read_reply(_post_to_webhook(settings.url, body, headers, timeout))
     assert settings.command
-    completed = process.run(settings.command, stdin=body, timeout=timeout)
+    return read_reply(_run_command(settings.command, body, timeout))
+
+
+def _post_to_webhook(url: str, body: bytes, headers: dict[str, str], timeout: float) -> str:
+    response = http.post(url, body, headers=headers, timeout=timeout)
+    if not response.ok:
+        raise HarnessError("architect_failed", f"{response.origin} answered {response.status}")
+    return response.text
+
+
+def _run_command(command: Sequence[str], body: bytes, timeout: float) -> str:
+    completed = process.run(command, stdin=body, timeout=timeout)
     if not completed.ok:
         raise HarnessError("architect_failed", f"the command {completed.complaint}")
-    return read_reply(completed.text)
+    return completed.text
 
 
 def read_reply(text: str) -> Reply | None:
     """JSON `{"decision", "plan"}`, or a `VERDICT:` line and a `NEW_PLAN:`. Anything else is no reply."""
+    document = _json_object(text)
+    if document is not None:
+        return _validated_reply(document.get("decision"), document.get("plan"))
+
+    decisions = _VERDICT_LINE.findall(text)
+    if not decisions:
+        return None
+    plan = None
+    if match := _PLAN.search(text):
+        # The plan runs to the end of the text, unless the verdict comes after it.
+        plan = _VERDICT_LINE.split(match[1])[0]
+    return _validated_reply(decisions[-1], plan)  # A model that thinks aloud may change its mind.
+
+
+def _json_object(text: str) -> dict[str, Any] | None:
     try:
         document = json.loads(text)
     except (ValueError, RecursionError):
-        document = None
-    if isinstance(document, dict):
-        return _reply(document.get("decision"), document.get("plan"))
-    verdicts, plan = _VERDICT_LINE.findall(text), _PLAN.search(text)
-    if not verdicts:
         return None
-    return _reply(verdicts[-1], plan and _VERDICT_LINE.split(plan[1])[0])
+    if not isinstance(document, dict):
+        return None
+    return document
 
 
-def _reply(decision: object, plan: object) -> Reply | None:
-    if not isinstance(decision, str) or decision.strip().upper() not in Decision.__members__:
+def _validated_reply(decision: object, plan: object) -> Reply | None:
+    if not isinstance(decision, str):
         return None
-    plan = clip(inert(plan.strip()), _PLAN_LIMIT) if isinstance(plan, str) else None
-    return Reply(Decision(decision.strip().upper()), plan or None)
+    name = decision.strip().upper()
+    if name not in Decision.__members__:
+        return None
+    if not isinstance(plan, str) or not plan.strip():
+        return Reply(Decision(name), plan=None)
+    return Reply(Decision(name), plan=clip(inert(plan.strip()), _MAX_PLAN_LENGTH))

@@ -10,12 +10,13 @@ from msgspec import Struct
 
 from harness.errors import HarnessError
 
-_ANSWER_LIMIT = 4 << 20
+_MAX_BODY_BYTES = 4 << 20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Response(Struct, frozen=True):
     origin: str
+    """The server's host and port, by which a message names it."""
     status: int
     text: str
     headers: Mapping[str, str]
@@ -30,36 +31,36 @@ def bearer(variable: str | None) -> dict[str, str]:
     if variable is None:
         return {}
     key = os.environ.get(variable, "").strip()
-    if not key or not (key.isascii() and key.isprintable()):
+    # The HTTP library would refuse any other key, and quote it in its error.
+    if not key or not key.isascii() or not key.isprintable():
         raise HarnessError("key_missing", f"${variable} does not hold a key")
     return {"Authorization": f"Bearer {key}"}
 
 
 def post(url: str, body: bytes, *, headers: Mapping[str, str], timeout: float) -> Response:
     """Any status is a Response; no answer is a HarnessError. Redirects are not followed."""
-    # A URL's path and user part may be secrets, as in a webhook's, so messages name only the origin.
-    origin = url.partition("://")[2].partition("/")[0].partition("?")[0].rpartition("@")[2]
-    outcome: queue.SimpleQueue[Response | Exception] = queue.SimpleQueue()
+    answers: queue.SimpleQueue[Response | Exception] = queue.SimpleQueue()
 
     def exchange() -> None:
         try:
-            outcome.put(_exchange(url, origin, body, headers, timeout))
+            answers.put(_exchange(url, body, headers, timeout))
         except Exception as error:  # It is reported below, in the caller's thread.
-            outcome.put(error)
+            answers.put(error)
 
-    # httpx times each read alone, so a server that drips bytes could hold it for ever.
+    # httpx times each read alone, so a server that drips bytes could hold it for ever. A daemon thread can be
+    # left behind, and does not keep the process from exiting.
     threading.Thread(target=exchange, daemon=True).start()
     try:
-        answer = outcome.get(timeout=timeout)
+        answer = answers.get(timeout=timeout)
     except queue.Empty:
-        raise HarnessError("http_failed", f"{origin} timed out after {timeout:.3g} s") from None
+        raise HarnessError("http_failed", f"{_origin_of(url)} timed out after {timeout:.3g} s") from None
     if isinstance(answer, Exception):
-        raise HarnessError("http_failed", f"no answer from {origin}: {answer or type(answer).__name__}")
+        raise HarnessError("http_failed", f"no answer from {_origin_of(url)}: {answer}")
     return answer
 
 
-def _exchange(url: str, origin: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Response:
-    import httpx
+def _exchange(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Response:
+    import httpx  # It is slow to import, and most commands post nothing.
 
     with httpx.stream(
         "POST",
@@ -69,9 +70,18 @@ def _exchange(url: str, origin: str, body: bytes, headers: Mapping[str, str], ti
         timeout=timeout,
         trust_env=urlsplit(url).hostname not in _LOOPBACK,  # No proxy can reach our loopback.
     ) as response:
-        answer = bytearray()
+        received = bytearray()
         for chunk in response.iter_bytes():
-            answer += chunk
-            if len(answer) > _ANSWER_LIMIT:
+            received += chunk
+            if len(received) > _MAX_BODY_BYTES:
                 break
-        return Response(origin, response.status_code, answer.decode(errors="replace"), dict(response.headers))
+        text = received.decode(errors="replace")
+        return Response(_origin_of(url), response.status_code, text, dict(response.headers))
+
+
+def _origin_of(url: str) -> str:
+    """A URL's path, query and user part may be secrets, as in a webhook's, so messages leave them out."""
+    # By hand, since `urlsplit` raises on some of the URLs that a message has to name.
+    after_scheme = url.partition("://")[2]
+    authority = after_scheme.partition("/")[0].partition("?")[0]
+    return authority.rpartition("@")[2]

@@ -1,5 +1,6 @@
 """The workers in their configured order: each takes over when the one before has nothing more."""
 
+import logging
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -20,86 +21,113 @@ from harness.core.text import counted
 from harness.core.verdict import Mode
 from harness.store.database import Database
 from harness.target.host import Host
-from harness.workers import ready
-from harness.workers.adaptive import Adaptive, Model, Program
-from harness.workers.ready import Worker
+from harness.workers.chat import ChatWorker
+from harness.workers.command import CommandWorker
+from harness.workers.ready import ReuseWorker, ScriptsWorker, VendorWorker
 from harness.workers.tools import Tools
+from harness.workers.worker import Worker
 
-_REFUSALS_IN_A_ROW = 3
+logger = logging.getLogger(__name__)
+
+_MAX_REFUSALS_IN_A_ROW = 3
 
 
 class Offer(Struct, frozen=True):
+    """The proposal that the ladder has picked, with the name of the worker that made it."""
+
     worker: str
     proposal: Proposal
 
 
-class _Rung(Struct, frozen=True):
-    settings: WorkerSettings
+class _ConfiguredWorker(Struct, frozen=True):
+    """A worker with its name and its share of a rule's attempts."""
+
+    name: str
+    share: int | None
     worker: Worker
 
-    def attempts(self, situation: Situation) -> list[Attempt]:
-        return [attempt for attempt in situation.this_run if attempt.worker == self.settings.label]
+    def own_attempts(self, situation: Situation) -> list[Attempt]:
+        return [attempt for attempt in situation.this_run if attempt.worker == self.name]
 
-    def spent(self, situation: Situation) -> str | None:
-        """Why it gets no further turn at this rule."""
-        own, share = self.attempts(situation), self.settings.attempts
-        if share is not None and len(own) >= share:
-            return f"has had its {counted(len(own), 'attempt')}"
-        refused = sum(attempt.mode is Mode.REFUSED for attempt in own[-_REFUSALS_IN_A_ROW:])
-        if self.worker.adapts and refused == _REFUSALS_IN_A_ROW:
-            return f"was refused {refused} times in a row"
+    def why_exhausted(self, situation: Situation) -> str | None:
+        """Why it gets no further turn at this rule. None if it does."""
+        attempts = self.own_attempts(situation)
+        if self.share is not None and len(attempts) >= self.share:
+            return f"{self.name} has had its {counted(len(attempts), 'attempt')}"
+        # Ready scripts run out by themselves, but an adaptive worker could repeat itself for ever.
+        refusals = sum(attempt.mode is Mode.REFUSED for attempt in attempts[-_MAX_REFUSALS_IN_A_ROW:])
+        if self.worker.adapts and refusals == _MAX_REFUSALS_IN_A_ROW:
+            return f"{self.name} was refused {refusals} times in a row"
         return None
 
+    def why_no_proposal(self, situation: Situation) -> str:
+        if self.own_attempts(situation):
+            return f"{self.name} has no further fix"
+        return f"{self.name} has no fix"
+
     def propose(self, situation: Situation) -> Proposal | None:
-        """The worker is told of the attempts that are left to it, which may be fewer than the rule's."""
-        own_step = len(self.attempts(situation)) + 1
-        return self.worker.propose(replace(situation, own_step=own_step, own_budget=self.settings.attempts))
+        """The worker learns of the attempts that are left to it, which may be fewer than the rule's."""
+        own_step = len(self.own_attempts(situation)) + 1
+        return self.worker.propose(replace(situation, own_step=own_step, own_budget=self.share))
 
 
 class Ladder:
     def __init__(self, settings: Sequence[WorkerSettings], database: Database, host: Host) -> None:
-        self._rungs = [_Rung(rung, _open(rung, database, host)) for rung in settings]
+        self._workers = []
+        for section in settings:
+            worker = _make_worker(section, database, host)
+            self._workers.append(_ConfiguredWorker(section.label, section.attempts, worker))
 
     @property
     def adaptive(self) -> list[str]:
-        """The workers that could follow a plan."""
-        return [rung.settings.label for rung in self._rungs if rung.worker.adapts]
+        """The names of the workers that could follow a plan."""
+        return [configured.name for configured in self._workers if configured.worker.adapts]
 
     def offer(self, situation: Situation, *, ready_only: bool = False) -> Offer | None:
         """The next fix. `ready_only` asks no worker that would have to write one."""
-        rungs, reasons = self._rungs, []
-        if situation.plan and self.adaptive:  # A ready script cannot follow a plan.
-            rungs = sorted(rungs, key=lambda rung: not rung.worker.adapts)
+        waiting = list(self._workers)
+        reasons = []
+        if situation.plan and self.adaptive:
+            # A ready script cannot follow a plan, so the adaptive workers go first, in their own order.
+            waiting.sort(key=lambda configured: not configured.worker.adapts)
             reasons.append("the architect has a plan")
-        for index, rung in enumerate(rungs):
-            label = rung.settings.label
-            if spent := rung.spent(situation):
-                reasons.append(f"{label} {spent}")
-            elif (ready_only and rung.worker.adapts) or (proposal := rung.propose(situation)) is None:
-                reasons.append(f"{label} has no {'further ' if rung.attempts(situation) else ''}fix")
-            else:
-                authorship = replace(
-                    proposal.authorship,
-                    why="; ".join(reasons) or "it is first on the ladder",
-                    step=situation.step,
-                    budget=situation.budget,
-                    worker_budget=rung.settings.attempts,
-                    fallback=next((later.settings.label for later in rungs[index + 1 :]), None),
-                    had_explanation=names_a_cause(situation.explanation),
-                )
-                return Offer(label, replace(proposal, authorship=authorship))
+
+        while waiting:
+            candidate = waiting.pop(0)
+            if reason := candidate.why_exhausted(situation):
+                reasons.append(reason)
+                continue
+            proposal = None
+            if not (ready_only and candidate.worker.adapts):
+                logger.debug("asking %s for a fix of %s", candidate.name, situation.rule)
+                proposal = candidate.propose(situation)
+            if proposal is None:
+                reasons.append(candidate.why_no_proposal(situation))
+                continue
+
+            authorship = replace(
+                proposal.authorship,
+                why="; ".join(reasons) or "it is first on the ladder",
+                step=situation.step,
+                budget=situation.budget,
+                worker_budget=candidate.share,
+                fallback=waiting[0].name if waiting else None,
+                had_explanation=names_a_cause(situation.explanation),
+            )
+            return Offer(candidate.name, replace(proposal, authorship=authorship))
+        logger.debug("no worker has a fix of %s: %s", situation.rule, "; ".join(reasons))
         return None
 
 
-def _open(settings: WorkerSettings, database: Database, host: Host) -> Worker:
+def _make_worker(settings: WorkerSettings, database: Database, host: Host) -> Worker:
     match settings:
         case ReuseSettings():
-            return ready.Reuse(database)
+            return ReuseWorker(database)
         case VendorSettings():
-            return ready.Vendor()
+            return VendorWorker()
         case ScriptsSettings():
-            return ready.Scripts(settings.folder)
+            return ScriptsWorker(settings.folder)
         case CommandWorkerSettings():
-            return Adaptive(settings, Program(settings), Tools(host))
+            return CommandWorker(settings, Tools(host))
         case ChatSettings():
-            return Adaptive(settings, Model(settings, database), Tools(host))
+            return ChatWorker(settings, Tools(host), database)

@@ -1,9 +1,7 @@
 """The workers that have their scripts ready: an earlier fix, the content's own, and the user's folder."""
 
 import re
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Protocol
 
 from harness.core.attempt import Authorship
 from harness.core.brief import Proposal, Situation
@@ -13,16 +11,14 @@ from harness.errors import HarnessError
 from harness.readers.script import read_script
 from harness.store.database import Database
 
-
-class Worker(Protocol):
-    adapts: bool
-    """Whether it writes a fix for the situation, and so can follow a plan. Asking it has a cost."""
-
-    def propose(self, situation: Situation) -> Proposal | None:
-        """Its next script, or None if it has no more. A HarnessError pauses the rule at no cost to it."""
+# What editors, patches and people leave in a rule's folder beside the fixes.
+_IGNORED_PREFIXES = (".", "#")
+_IGNORED_SUFFIXES = ("~", ".bak", ".orig", ".md", ".txt")
+_NUMBER = re.compile(r"(\d+)")
+_NUMBER_WIDTH = 12
 
 
-class Reuse:
+class ReuseWorker:
     """Fixes accepted earlier for this rule and content, on any target, the latest first."""
 
     adapts = False
@@ -32,24 +28,31 @@ class Reuse:
 
     def propose(self, situation: Situation) -> Proposal | None:
         with self._database.read() as history:
-            accepts = history.reusable(history.rules.lookup(situation.rule), situation.scan.content)
-        sources = {accept.fix.script: f"attempt {accept.number} on {accept.target}" for accept in accepts}
-        ready = [(source, script) for script, source in sources.items() if script]
-        return _first_new("reuse", reversed(ready), situation)
+            accepted = history.reusable(history.rules.lookup(situation.rule), situation.scan.content)
+        # A script that was accepted many times is proposed once.
+        sources = {}
+        for attempt in accepted:
+            if attempt.fix.script:
+                sources[attempt.fix.script] = f"attempt {attempt.number} on {attempt.target}"
+        for script, source in reversed(sources.items()):
+            if not _was_judged(script, source, situation):
+                return Proposal(script, Authorship(kind="reuse", source=source))
+        return None
 
 
-class Vendor:
+class VendorWorker:
     """The content's own script, with its variables filled in."""
 
     adapts = False
 
     def propose(self, situation: Situation) -> Proposal | None:
-        return _first_new(
-            "vendor", [("the content", situation.vendor_fix)] if situation.vendor_fix else [], situation
-        )
+        source = "the content"
+        if not situation.vendor_fix or _was_judged(situation.vendor_fix, source, situation):
+            return None
+        return Proposal(situation.vendor_fix, Authorship(kind="vendor", source=source))
 
 
-class Scripts:
+class ScriptsWorker:
     """The user's fixes: `RULE.sh`, `RULE.anything.sh` and every file in `RULE/`, in order of their names."""
 
     adapts = False
@@ -63,43 +66,51 @@ class Scripts:
 
     def propose(self, situation: Situation) -> Proposal | None:
         try:
-            files = sorted(self._files(keys_of(situation.rule, situation.aliases)), key=_natural_order)
+            files = self._files_for(keys_of(situation.rule, situation.aliases))
         except OSError as error:
             raise HarnessError("fix_unreadable", f"cannot list {error.filename}: {error.strerror}") from None
-        return _first_new(
-            "scripts", ((str(file.relative_to(self._folder)), read_script(file)) for file in files), situation
-        )
+        for file in sorted(files, key=_natural_order):
+            script = read_script(file)
+            source = str(file.relative_to(self._folder))
+            if not _was_judged(script, source, situation):
+                return Proposal(script, Authorship(kind="scripts", source=source))
+        return None
 
-    def _files(self, keys: set[str]) -> Iterator[Path]:
+    def _files_for(self, rule_keys: set[str]) -> list[Path]:
+        files = []
         for entry in self._folder.iterdir():
-            if entry.is_dir() and key_of(entry.name) in keys:
-                yield from (file for file in entry.iterdir() if file.is_file() and not _is_litter(file))
-            elif entry.suffix == ".sh" and keys & {key_of(entry.stem), key_of(entry.stem.rpartition(".")[0])}:
-                yield entry
+            if entry.is_dir() and key_of(entry.name) in rule_keys:
+                files += [file for file in entry.iterdir() if _is_fix(file)]
+            elif entry.suffix == ".sh" and _names_rule(entry.stem, rule_keys):
+                files.append(entry)
+        return files
 
 
-def _first_new(kind: str, ready: Iterable[tuple[str, str]], situation: Situation) -> Proposal | None:
-    """The first (source, script) that has had no verdict in this run."""
-    judged = {
-        (attempt.authorship.source, attempt.fix.script)
-        for attempt in situation.this_run
-        if attempt.authorship and attempt.mode is not Mode.INTERRUPTED
-    }
-    fresh = (
-        Proposal(script, Authorship(kind=kind, source=source))
-        for source, script in ready
-        if (source, script) not in judged
-    )
-    return next(fresh, None)
+def _was_judged(script: str, source: str, situation: Situation) -> bool:
+    """Whether it has had a verdict in this run. An attempt that was interrupted says nothing of it."""
+    for attempt in situation.this_run:
+        if attempt.authorship is None or attempt.mode is Mode.INTERRUPTED:
+            continue
+        if attempt.authorship.source == source and attempt.fix.script == script:
+            return True
+    return False
 
 
-def _is_litter(file: Path) -> bool:
-    return file.name.startswith((".", "#")) or file.name.endswith(("~", ".bak", ".orig", ".md", ".txt"))
+def _names_rule(stem: str, rule_keys: set[str]) -> bool:
+    # A rule's full id has dots of its own, so the stem is tried both whole and without its last part.
+    without_variant = stem.rpartition(".")[0]
+    return key_of(stem) in rule_keys or key_of(without_variant) in rule_keys
+
+
+def _is_fix(file: Path) -> bool:
+    is_ignored = file.name.startswith(_IGNORED_PREFIXES) or file.name.endswith(_IGNORED_SUFFIXES)
+    return file.is_file() and not is_ignored
 
 
 def _natural_order(file: Path) -> list[str]:
     """2 before 10, and `rule.sh` before `rule.2.sh`."""
-    return [
-        part.zfill(12) if part.isdigit() else part
-        for part in re.split(r"(\d+)", str(file).removesuffix(".sh"))
-    ]
+    parts = _NUMBER.split(str(file).removesuffix(".sh"))
+    for index, part in enumerate(parts):
+        if part.isdigit():
+            parts[index] = part.zfill(_NUMBER_WIDTH)
+    return parts

@@ -14,8 +14,7 @@ Schema = dict[str, Any]
 PUBLISHED = {"brief": Brief, "answer": Answer, "verdict": Attempt, "payload": Reengagement}
 # msgspec names each definition after its class, and other people's programs refer to these names.
 _RELEASED_NAMES = {"Attempt": "Evaluation", "AttemptSummary": "Tried", "AttemptDetails": "Failed"}
-_NULL = {"type": "null"}
-_TEXT = {"type": "string"}
+_STRING = {"type": "string"}
 
 
 def published(name: str) -> Schema:
@@ -27,31 +26,46 @@ def published(name: str) -> Schema:
 
 
 def for_worker(*, with_tools: bool) -> Schema:
-    tools = map(_tool, get_args(Request)) if with_tools else ()
-    return _strict(
-        hypothesis=_TEXT,
-        tool={"anyOf": [*tools, _NULL]},
-        script=_TEXT,  # Empty for none. Offered a null, a small model takes it and never writes a fix.
-        claimed_success={"anyOf": [{"type": "boolean"}, _NULL]},
-    )
+    tools = []
+    if with_tools:
+        tools = [_tool_request(request) for request in get_args(Request)]
+    # A model writes the properties in this order, so it states its hypothesis before it acts on it.
+    properties: dict[str, Schema] = {
+        "hypothesis": _STRING,
+        "tool": _nullable(*tools),
+        "script": _STRING,  # Empty for none. Offered a null, a small model takes it and never writes a fix.
+        "claimed_success": _nullable({"type": "boolean"}),
+    }
+    return _strict_object(properties)
 
 
 def for_architect() -> Schema:
-    return _strict(
-        hypothesis=_TEXT, decision={**_TEXT, "enum": list(Decision)}, plan={"anyOf": [_TEXT, _NULL]}
-    )
+    properties: dict[str, Schema] = {
+        "hypothesis": _STRING,
+        "decision": {"type": "string", "enum": list(Decision)},
+        "plan": _nullable(_STRING),
+    }
+    return _strict_object(properties)
 
 
-def _tool(request: type) -> Schema:
-    members = msgspec.json.schema(request)["$defs"][request.__name__]["properties"]
-    return _strict(
-        **{
-            name: {**_TEXT, **{key: value for key, value in member.items() if key != "default"}}
-            for name, member in members.items()
-        }
-    )
+def _tool_request(request: type) -> Schema:
+    definition = msgspec.json.schema(request)["$defs"][request.__name__]
+    properties = {}
+    for name, schema in definition["properties"].items():
+        schema.pop("default", None)
+        properties[name] = _STRING | schema  # msgspec gives the tool's `name` an `enum` and no type.
+    return _strict_object(properties)
 
 
-def _strict(**members: Schema) -> Schema:
-    """The dialect that every server takes: no references, no defaults, and each member required and typed."""
-    return {"type": "object", "properties": members, "required": list(members), "additionalProperties": False}
+def _nullable(*alternatives: Schema) -> Schema:
+    return {"anyOf": [*alternatives, {"type": "null"}]}
+
+
+def _strict_object(properties: dict[str, Schema]) -> Schema:
+    """What every server takes: no references, no defaults, and each property required and typed."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }

@@ -1,4 +1,5 @@
 import json
+import logging
 import threading
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 from harness import evaluate
 from harness.core.attempt import Decision, Reply
 from harness.errors import HarnessError
-from harness.workers import chat, http
+from harness.workers import chat_client, http
 from tests.command import configure, warnings_of
 from tests.samples import FULL_RULE, REJECTED, tried
 from tests.workers.doubles import calls, chat_server, completion, ladder, offer, prompts, situation
@@ -22,7 +23,7 @@ LONG = {"description": "word " * 2000, "vendor_fix": "true\n" * 2000}
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
     waited = []
-    monkeypatch.setattr(chat.time, "sleep", waited.append)
+    monkeypatch.setattr(chat_client.time, "sleep", waited.append)
     return waited
 
 
@@ -204,3 +205,10 @@ def test_the_architects_prompt_fits_its_budget():
     Path("long.sh").write_text("echo a >> /etc/a\n" * 500)
     _, received = gap_with_architect(PIVOT, more="brief_chars = 4000", fix="long.sh")
     assert 2000 < len(prompts(received)[0]) <= 4000
+
+
+def test_a_retry_is_logged_without_the_servers_words(caplog):
+    with caplog.at_level(logging.DEBUG, logger="harness"):
+        ask((503, "cannot take hunter2222"), GOOD)
+    assert "unavailable" in caplog.text
+    assert "hunter2222" not in caplog.text

@@ -11,7 +11,7 @@ from harness.core import tools
 from harness.core.attempt import Decision, Reply
 from harness.core.document import to_json
 from harness.fixes import shell
-from harness.workers.brief import Inquiry, fitted
+from harness.workers.brief import Conversation, render_brief
 from harness.workers.schemas import PUBLISHED
 from harness.workers.tools import Tools
 from tests.command import configure
@@ -56,7 +56,7 @@ def test_a_real_brief_and_the_requests_in_it_validate():
     files = (tools.ReadFile(str(path)) for path in (fix("plain"), fix("plain").parent, fix("absent")))
     requests = (*files, tools.ReadJournal(), tools.CheckHealth(), tools.JudgeLine("a"))
     steps = tuple(Tools(LocalHost()).use(request, known) for request in requests)
-    brief = json.loads(fitted(Inquiry(known, 1, steps), 24_000, to_json))
+    brief = json.loads(render_brief(Conversation(known, 1, steps), 24_000, to_json))
     jsonschema.validate(brief, published("brief"))
     assert len(brief["steps"]) == len(requests)
     for step in brief["steps"]:

@@ -41,10 +41,10 @@ def test_a_folder_is_listed():
 
 def test_secrets_are_masked_on_every_page_and_cannot_be_searched_for():
     read("a.conf", f"root:$6$salt$hashhashhash:1:0:9:::\npassword = hunter2222\n{PEM}")
-    told = "".join(to_json(read("a.conf", page=page)) for page in (1, 2, 3, 4))
-    assert "root:$6$[masked]" in told
+    written = "".join(to_json(read("a.conf", page=page)) for page in (1, 2, 3, 4))
+    assert "root:$6$[masked]" in written
     for secret in ("hashhash", "hunter2222", "short1"):
-        assert secret not in told
+        assert secret not in written
         assert read("a.conf", contains=secret).result.total == 0
 
 
