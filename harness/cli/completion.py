@@ -70,8 +70,8 @@ def _rules(config: Config) -> list[str]:
 
 
 def _targets(config: Config) -> list[str]:
-    from harness.report import gather
+    from harness.queries import targets
 
     configured = [target.name for target in config.targets if target.name]
     with reading(config) as history:
-        return [*gather.targets(history), *configured]
+        return [*targets.known(history), *configured]

@@ -1,11 +1,21 @@
+"""`harness history`."""
+
 import click
 
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import config_options, json_option, reading, target_option, warn_if_unknown
-from harness.core import names
+from harness.cli.options import (
+    as_stored,
+    closest_rules,
+    config_options,
+    json_option,
+    reading,
+    target_option,
+    warn_if_unknown,
+)
 from harness.core.text import inert
-from harness.report import attempts
+from harness.report.attempts import table
+from harness.report.figures import NO_ATTEMPTS
 
 
 @click.command()
@@ -16,16 +26,18 @@ from harness.report import attempts
 def history(rule: str | None, target: str | None, config: str | None, db: str | None, as_json: bool) -> None:
     """List the recorded attempts, oldest first."""
     with reading(configuration.load(config, db)) as stored:
-        found = stored.attempts(target and inert(target), stored.rules.lookup(inert(rule)) if rule else None)
-        if not found:
+        known_rule = None
+        if rule:
+            known_rule = stored.rules.lookup(inert(rule))
+        attempts = stored.attempts(as_stored(target), known_rule)
+        if not attempts:
             warn_if_unknown(stored, target)
-        if rule and not found:
-            output.note(
-                f"No attempts of {rule}{names.suggestions(rule, dict.fromkeys(stored.rules.ids(), ()))}"
-            )
+            if rule:
+                output.note(f"No attempts of {rule}{closest_rules(stored, rule)}")
+
     if as_json:
-        output.show_document(attempts=found)
-    elif found:
-        output.show(attempts.table(found).as_text())
+        output.show_document(attempts=attempts)
+    elif attempts:
+        output.show(table(attempts).as_text())
     elif not rule:
-        output.show("No attempts are recorded.")
+        output.show(NO_ATTEMPTS)

@@ -1,4 +1,4 @@
-"""The options that commands share."""
+"""The options that commands share, and what they pick out of the history."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +15,7 @@ from harness.core.evidence import Notice
 from harness.core.text import inert, listed
 from harness.errors import RuleNotFound
 
+# Every command imports this module, and SQLAlchemy is slow to load, so the store is imported on use.
 if TYPE_CHECKING:
     from harness.store.history import History
 
@@ -25,20 +26,30 @@ FILE = click.Path(readable=False, allow_dash=True)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 target_option = click.option("--target", metavar="NAME", help="Only this target.")
+out_option = click.option(
+    "--out", type=FILE, metavar="FILE", default="-", help="Where to write it. [default: stdout]"
+)
+_config_option = click.option(
+    "--config", type=FILE, metavar="FILE", help="The config. [default: $HARNESS_CONFIG, ./harness.toml]"
+)
+_db_option = click.option(
+    "--db",
+    type=FILE,
+    metavar="PATH_OR_URL",
+    help="The history. [default: $HARNESS_DB, the config's, .harness/history.db]",
+)
 
 
 def config_options(command: Command) -> Command:
     """`--config`, `--db` and `--verbose`, which every command takes."""
-    command = verbose_option(command)
-    command = click.option(
-        "--db",
-        type=FILE,
-        metavar="PATH_OR_URL",
-        help="The history. [default: $HARNESS_DB, the config's, .harness/history.db]",
-    )(command)
-    return click.option(
-        "--config", type=FILE, metavar="FILE", help="The config. [default: $HARNESS_CONFIG, ./harness.toml]"
-    )(command)
+    return _config_option(_db_option(verbose_option(command)))
+
+
+def as_stored(name: str | None) -> str | None:
+    """A name from the command line as the history spells it."""
+    if name is None:
+        return None
+    return inert(name)
 
 
 @contextmanager
@@ -54,22 +65,34 @@ def reading(config: Config, *, mention_empty: bool = False) -> Iterator["History
 
 def warn_if_unknown(history: "History", target: str | None) -> None:
     """For a report that came out empty, which a mistyped --target would pass off as good news."""
-    from harness.report import gather
+    from harness.queries import targets
 
-    if target and (known := gather.targets(history)) and inert(target) not in known:
-        output.warn([Notice("target_unknown", gather.no_such_target(inert(target), known))])
+    if not target:
+        return
+    target = inert(target)
+    known = targets.known(history)
+    if known and target not in known:
+        output.warn([Notice("target_unknown", targets.unknown_message(target, known))])
 
 
 def attempts_of(history: "History", config: Config, target: str | None, rule: str) -> list[Attempt]:
     """The attempts that `--target` and `--rule` pick out, of which there must be some."""
-    target, known = (
-        inert(target or config.target_named(None).name or DEFAULT_TARGET),
-        history.rules.lookup(inert(rule)),
-    )
-    if trail := history.attempts(target, known):
-        return trail
-    if elsewhere := sorted({attempt.target for attempt in history.attempts(None, known)}):
+    target = inert(target or config.target_named(None).name or DEFAULT_TARGET)
+    if attempts := history.attempts(target, history.rules.lookup(inert(rule))):
+        return attempts
+    if elsewhere := targets_that_tried(history, rule):
         hint = f"; name one that has some with --target: {listed(elsewhere)}"
     else:
-        hint = names.suggestions(rule, dict.fromkeys(history.rules.ids(), ()))
+        hint = closest_rules(history, rule)
     raise RuleNotFound(f"no attempts of {rule} on target {target}{hint}")
+
+
+def targets_that_tried(history: "History", rule: str) -> list[str]:
+    attempts = history.attempts(None, history.rules.lookup(inert(rule)))
+    return sorted({attempt.target for attempt in attempts})
+
+
+def closest_rules(history: "History", rule: str) -> str:
+    """The end of a message about a rule that has no attempts: the names that may have been meant."""
+    without_aliases = dict.fromkeys(history.rules.ids(), ())
+    return names.suggestions(rule, without_aliases)

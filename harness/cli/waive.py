@@ -1,18 +1,21 @@
+"""`harness waive`."""
+
 from datetime import date, datetime, time
 from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
 
+from harness import clock
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import config_options, json_option, reading
+from harness.cli.options import as_stored, config_options, json_option, reading
+from harness.config import DEFAULT_TARGET, Config
 from harness.core import names
 from harness.core.annotations import Waiver
 from harness.core.evidence import Notice
-from harness.core.run import fold
 from harness.core.text import inert, one_line
-from harness.errors import HarnessError
+from harness.errors import HarnessError, RuleNotFound
 
 if TYPE_CHECKING:
     from harness.store.history import History
@@ -39,33 +42,34 @@ def waive(
     as_json: bool,
 ) -> None:
     """Have the loop leave a rule alone. Reports still show its real result."""
-    from harness.clock import now
-
     settings = configuration.load(config, db)
-    rule = rule and names.short_name(inert(rule.strip()))
-    target, reason = target and inert(target), one_line(reason or "")
-    if listing:
-        if lift or reason or until:
-            raise click.UsageError("--list takes only --rule and --target")
-        _list(settings, now(), target, rule, as_json=as_json)
-        return
+    rule = names.short_name(inert((rule or "").strip()))
+    reason = one_line(reason or "")
+    target = as_stored(target)
+    if not listing:
+        _record(settings, _waiver_from(rule, reason, until, target, lift=lift), as_json=as_json)
+    elif lift or reason or until:
+        raise click.UsageError("--list takes only --rule and --target")
+    else:
+        _list(settings, target, rule, as_json=as_json)
+
+
+def _waiver_from(rule: str, reason: str, until: str | None, target: str | None, *, lift: bool) -> Waiver:
     if not rule:
         raise click.UsageError("give --rule with --reason or --lift, or else --list")
-    if target == "":
+    if target == "":  # Most likely a shell variable that is not set, which must not waive it everywhere.
         raise click.UsageError("--target is empty; leave it out to mean every target")
     if lift and until is not None:
         raise click.UsageError("--lift ends a waiver now, so it takes no --until")
     if not lift and not reason:
         raise HarnessError("reason_missing", "a waiver needs a --reason that an assessor can read")
-    last = None if until is None else _end_of_day(until)
-    _record(
-        settings,
-        Waiver(time=now(), target=target, rule=rule, reason=reason, until=last, lifted=lift),
-        as_json=as_json,
-    )
+    if until is not None:
+        until = _end_of_day(until)
+    return Waiver(time=clock.now(), target=target, rule=rule, reason=reason, until=until, lifted=lift)
 
 
 def _end_of_day(text: str) -> str:
+    """The day's last moment in the local time zone."""
     try:
         day = date.fromisoformat(text)
         end = datetime.combine(day, time.max).astimezone()
@@ -76,73 +80,82 @@ def _end_of_day(text: str) -> str:
     return end.isoformat(timespec="milliseconds")
 
 
-def _list(
-    settings: configuration.Config, now: str, target: str | None, rule: str | None, *, as_json: bool
-) -> None:
-    from harness.report import waivers
+def _list(settings: Config, target: str | None, rule: str, *, as_json: bool) -> None:
+    from harness.queries.waivers import Waivers
+    from harness.report.waivers import as_text
 
     with reading(settings) as history:
-        found = waivers.Waivers(history, now).current(target, rule)
+        current = Waivers(history, clock.now()).current(target, rule)
     if as_json:
-        output.show_document(waivers=found)
+        output.show_document(waivers=current)
     else:
-        output.show(waivers.table(found).as_text() if found else "No waivers.")
+        output.show(as_text(current))
 
 
-def _record(settings: configuration.Config, waiver: Waiver, *, as_json: bool) -> None:
-    from harness.report.waivers import Waivers
+def _record(settings: Config, waiver: Waiver, *, as_json: bool) -> None:
+    from harness.queries.waivers import Waivers
+    from harness.report.waivers import sentence
     from harness.store.database import Database
 
+    warnings = []
     with Database(settings.db, settings.history.timeout) as database:
+        # Reading the content can take seconds, for which a run must not be kept from writing.
         with database.read() as history:
-            waivers, warnings = (
-                Waivers(history, waiver.time),
-                _unknown_target(history, settings, waiver.target),
-            )
+            waivers = Waivers(history, waiver.time)
+            # A name that already has a waiver stays as it is, so that the new word replaces the old.
             if not waivers.current(None, waiver.rule):
-                rule, unknown = _own_name(history, settings, waiver.rule)
-                waiver, warnings = replace(waiver, rule=rule), [*unknown, *warnings]
+                try:
+                    waiver = replace(waiver, rule=_own_name(history, settings, waiver.rule))
+                except RuleNotFound as error:  # A waiver may come before the first scan.
+                    warnings.append(Notice("rule_unknown", error.message))
+            if waiver.target is not None and not _is_known_target(history, settings, waiver.target):
+                message = f"neither the config nor the history has a target {waiver.target}"
+                warnings.append(Notice("target_unknown", message))
             if waiver.lifted and not waivers.current(waiver.target, waiver.rule):
-                raise HarnessError(
-                    "waiver_not_found", f"{waiver.rule} has no waiver to lift; see harness waive --list"
-                )
+                message = f"{waiver.rule} has no waiver to lift; see harness waive --list"
+                raise HarnessError("waiver_not_found", message)
         with database.write() as history:
             history.waivers.append(waiver)
+
     output.warn(warnings)
-    shown = waivers.shown(waiver)
+    recorded = waivers.with_status(waiver)
     if as_json:
-        output.show_document(waiver=shown, warnings=warnings)
+        output.show_document(waiver=recorded, warnings=warnings)
     else:
-        output.show(f"{waiver.rule} on {waiver.target or 'every target'}. {shown.sentence}")
+        output.show(f"{waiver.rule} on {waiver.target or 'every target'}. {sentence(recorded)}")
 
 
-def _own_name(history: "History", settings: configuration.Config, name: str) -> tuple[str, list[Notice]]:
-    """Until a rule has had an attempt, reports know it by this name alone."""
-    from harness.report import gather
+def _own_name(history: "History", settings: Config, name: str) -> str:
+    """The short name of the rule that `name` stands for. Until it has an attempt, reports know no other."""
+    aliases = _rules_in_history(history) | _rules_in_content(settings)
+    by_short_name = {names.short_name(rule): aliases[rule] for rule in aliases}
+    return names.resolve(name, by_short_name, "the history or the content")
+
+
+def _rules_in_history(history: "History") -> dict[str, tuple[str, ...]]:
+    """Each with its aliases, which the history learns only from an attempt."""
+    from harness.queries import runs
+
+    aliases = {rule: history.rules.lookup(rule).keys for rule in history.rules.ids()}
+    for log in runs.latest_logs(history):
+        if first_scan := runs.fold_log(log).before:
+            aliases = dict.fromkeys(first_scan.results, ()) | aliases
+    return aliases
+
+
+def _rules_in_content(settings: Config) -> dict[str, tuple[str, ...]]:
     from harness.scap.catalogue import read_catalogue
 
-    rules: dict[str, tuple[str, ...]] = {
-        rule: history.rules.lookup(rule).keys for rule in history.rules.ids()
-    }
-    for log in gather.latest_logs(history):
-        if before := fold(logged.event for logged in log).before:
-            rules = dict.fromkeys(before.results, ()) | rules
+    aliases = {}
     for content in {(target.scan or settings.scan).content for target in settings.targets}:
         if content and content.exists():
-            rules |= {rule: found.aliases for rule, found in read_catalogue(content).rules.items()}
-    by_name = {names.short_name(rule): aliases for rule, aliases in rules.items()}
-    try:
-        return names.resolve(name, by_name, "the history or the content"), []
-    except HarnessError as error:
-        if error.code != "rule_not_found":
-            raise
-        return name, [Notice("rule_unknown", error.message)]
+            for rule, details in read_catalogue(content).rules.items():
+                aliases[rule] = details.aliases
+    return aliases
 
 
-def _unknown_target(history: "History", settings: configuration.Config, name: str | None) -> list[Notice]:
-    from harness.report import gather
+def _is_known_target(history: "History", settings: Config, name: str) -> bool:
+    from harness.queries import targets
 
-    configured = [target.name or configuration.DEFAULT_TARGET for target in settings.targets]
-    if name is None or name in configured or name in gather.targets(history):
-        return []
-    return [Notice("target_unknown", f"neither the config nor the history has a target {name}")]
+    configured = [target.name or DEFAULT_TARGET for target in settings.targets]
+    return name in configured or name in targets.known(history)

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from datetime import datetime
+from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.core import events
-from harness.core.events import Event, Outcome
+from harness.core import events, outcomes
+from harness.core.events import Event, Logged, Outcome
 from harness.core.evidence import Result
 from harness.core.verdict import Verdict
 
@@ -18,114 +19,190 @@ class Accepted(Struct, frozen=True):
     rule: str
 
 
-class Snapshot(Struct, frozen=True):
+class Checkpoint(Struct, frozen=True):
     name: str
     fixes: int
     """It holds this many of the run's accepted fixes, from the first on."""
 
 
 class RunState(Struct, frozen=True):
+    # The run as a whole.
     started: events.Started | None = None
     finished: events.Finished | None = None
     before: events.Scanned | None = None
+    """The first scan. A resumed run keeps it."""
     after: events.Scanned | None = None
+    """The scan of the closing check."""
 
-    base: Snapshot | None = None
-    good: Snapshot | None = None
+    # The host.
+    base: Checkpoint | None = None
+    """The host as the run found it."""
+    good: Checkpoint | None = None
     """What a revert goes back to."""
-    snapshots: frozenset[str] = frozenset()
-    """All that may exist."""
+    checkpoints: frozenset[str] = frozenset()
+    """The names of all that may exist."""
     diverged: bool = False
     """Whether the host may differ from `good`."""
 
+    # The attempts.
     undecided: events.AttemptBegun | None = None
     unsaved: Accepted | None = None
-    """An ACCEPT that is on the host and not yet in a snapshot."""
+    """An ACCEPT that is on the host and not yet in a checkpoint."""
     accepted: tuple[Accepted, ...] = ()
     """The ACCEPTs that stand, in order."""
     attempts: int = 0
     decisions: tuple[events.Decided, ...] = ()
+
+    # The rules.
     ended: Mapping[str, events.RuleEnded] = {}
+    """How each rule's latest turn ended. For its outcome, which may have changed since, see `ending_of`."""
+    results: Mapping[str, Result | None] = {}
+    """Each rule's last known result: that of the latest full scan, or what the run has seen since."""
+
+    def result_before(self, rule: str) -> Result | None:
+        if self.before is None:
+            return None
+        return self.before.results.get(rule)
+
+    def ending_of(self, rule: str) -> events.RuleEnded | None:
+        """A rule's outcome so far, with its reason."""
+        return outcomes.in_run(rule, self.result_before(rule), self.results.get(rule), self.ended.get(rule))
 
     @property
     def outcomes(self) -> dict[str, Outcome]:
-        """How each rule ended. Whether another fix cured it is for the closing scan to say."""
-        outcomes = {rule: ended.outcome for rule, ended in self.ended.items()}
-        for rule, result in self.after.results.items() if self.after else ():
-            if result.passing and outcomes.get(rule, Outcome.FIXED) is not Outcome.FIXED:
-                outcomes[rule] = Outcome.CURED
-            elif result.failing and outcomes.get(rule) is Outcome.CURED:
-                outcomes[rule] = Outcome.UNFIXED
-        return outcomes
+        """In the order of the rules' turns, and then for the rules that were cured without one."""
+        found = {}
+        for rule in [*self.ended, *self.results]:
+            if ending := self.ending_of(rule):
+                found[rule] = ending.outcome
+        return found
 
     @property
     def lost(self) -> tuple[str, ...]:
-        """The rules that passed before the run and fail after it."""
-        before, after = (scan.results if scan else {} for scan in (self.before, self.after))
-        return tuple(rule for rule, now in after.items() if now.failing and before.get(rule, now).passing)
+        """The rules that passed before the run and no longer do."""
+        lost = []
+        for rule, result in self.results.items():
+            if outcomes.is_lost(self.result_before(rule), result):
+                lost.append(rule)
+        return tuple(lost)
 
 
 def fold(log: Iterable[Event]) -> RunState:
-    return reduce(after, log, RunState())
+    state = RunState()
+    for event in log:
+        state = after(state, event)
+    return state
 
 
 def after(state: RunState, event: Event) -> RunState:
-    return _of_rules(_of_host(_of_run(state, event), event), event)
+    """The state once `event` has happened."""
+    state = _update_run(state, event)
+    state = _update_host(state, event)
+    state = _update_attempts(state, event)
+    return _update_rules(state, event)
 
 
 def tally(scan: events.Scanned | None) -> dict[Result, int]:
-    counts = Counter(scan.results.values() if scan else ())
+    if scan is None:
+        return {}
+    return count_results(scan.results.values())
+
+
+def count_results(results: Iterable[Result | None]) -> dict[Result, int]:
+    """How often each result occurs, always in the same order."""
+    counts = Counter(results)
     return {result: counts[result] for result in Result if counts[result]}
 
 
-def _of_run(state: RunState, event: Event) -> RunState:
+def seconds_worked(log: Iterable[Logged]) -> float:
+    """From a run's first event to its last, without the pauses before it was resumed."""
+    seconds = 0.0
+    for earlier, later in pairwise(log):
+        if not isinstance(later.event, events.Resumed):
+            step = datetime.fromisoformat(later.time) - datetime.fromisoformat(earlier.time)
+            seconds += step.total_seconds()
+    return round(seconds, 3)
+
+
+def _update_run(state: RunState, event: Event) -> RunState:
     match event:
         case events.Started():
             return replace(state, started=event)
         case events.Scanned(final=True):
             return replace(state, after=event)
         case events.Scanned():
+            # A resumed run goes on to change the host, so an earlier closing scan no longer vouches for it.
             return replace(state, before=state.before or event, after=None)
         case events.Finished():
             return replace(state, finished=event)
     return state
 
 
-def _of_host(state: RunState, event: Event) -> RunState:
+def _update_host(state: RunState, event: Event) -> RunState:
     match event:
         case events.AttemptBegun() | events.Diverging():
             return replace(state, diverged=True, unsaved=None)
         case events.Saving(name):
-            return replace(state, snapshots=state.snapshots | {name})
+            return replace(state, checkpoints=state.checkpoints | {name})
         case events.Saved(name, fixes) | events.Reverted(name, fixes):
-            good = Snapshot(name, fixes)
+            good = Checkpoint(name, fixes)
             return replace(state, base=state.base or good, good=good, diverged=False, unsaved=None)
         case events.Dropped(name):
-            return replace(state, snapshots=state.snapshots - {name})
+            return replace(state, checkpoints=state.checkpoints - {name})
     return state
 
 
-def _of_rules(state: RunState, event: Event) -> RunState:
+def _update_attempts(state: RunState, event: Event) -> RunState:
     match event:
         case events.AttemptBegun():
             return replace(state, undecided=event)
-        case events.Judged(verdict=Verdict.ACCEPT):
-            kept = Accepted(event.attempt, event.rule)
-            state = _ended(state, events.RuleEnded(event.rule, Outcome.FIXED))
-            state = replace(state, accepted=(*state.accepted, kept), unsaved=kept)
-            return replace(state, undecided=None, attempts=state.attempts + 1)
         case events.Judged():
-            return replace(state, undecided=None, attempts=state.attempts + 1)
-        case events.Withdrawn(attempt, rule, reason):
-            accepted = tuple(kept for kept in state.accepted if kept.attempt != attempt)
-            state = _ended(state, events.RuleEnded(rule, Outcome.WITHDRAWN, reason))
-            return replace(state, accepted=accepted, unsaved=None)
+            state = replace(state, undecided=None, attempts=state.attempts + 1)
+            if event.verdict is not Verdict.ACCEPT:
+                return state
+            fix = Accepted(event.attempt, event.rule)
+            return replace(state, accepted=(*state.accepted, fix), unsaved=fix)
+        case events.Withdrawn(attempt):
+            remaining = tuple(fix for fix in state.accepted if fix.attempt != attempt)
+            return replace(state, accepted=remaining, unsaved=None)
         case events.Decided():
             return replace(state, decisions=(*state.decisions, event))
-        case events.RuleEnded():
-            return _ended(state, event)
     return state
 
 
-def _ended(state: RunState, event: events.RuleEnded) -> RunState:
-    return replace(state, ended={**state.ended, event.rule: event})
+def _update_rules(state: RunState, event: Event) -> RunState:
+    match event:
+        case events.Scanned(results):
+            return replace(state, results={**state.results, **results})
+        case events.RuleBegun(rule):
+            return _mark_failing(state, rule)
+        case events.Judged(rule=rule, verdict=Verdict.ACCEPT):
+            # The verdict itself ends the turn, since a crash may come before the RuleEnded that follows it.
+            state = _set_result(state, rule, Result.PASS)
+            return _end_turn(state, events.RuleEnded(rule, Outcome.FIXED))
+        case events.Withdrawn(rule=rule, reason=reason):
+            return _end_turn(state, events.RuleEnded(rule, Outcome.WITHDRAWN, reason))
+        case events.RuleEnded():
+            return _end_turn(state, event)
+    return state
+
+
+def _end_turn(state: RunState, ended: events.RuleEnded) -> RunState:
+    state = replace(state, ended={**state.ended, ended.rule: ended})
+    if ended.outcome is Outcome.FIXED:
+        return state
+    if ended.outcome is Outcome.CURED:
+        # The rule no longer fails, but the event does not say what its result is.
+        return _set_result(state, ended.rule, None)
+    return _mark_failing(state, ended.rule)
+
+
+def _mark_failing(state: RunState, rule: str) -> RunState:
+    """Only a failing rule gets a turn, whatever the last full scan said of it."""
+    if state.results.get(rule) is Result.ERROR:
+        return state
+    return _set_result(state, rule, Result.FAIL)
+
+
+def _set_result(state: RunState, rule: str, result: Result | None) -> RunState:
+    return replace(state, results={**state.results, rule: result})

@@ -5,43 +5,48 @@ import re
 
 from harness.core.evidence import Notice
 from harness.errors import HarnessError
-from harness.export import calls
+from harness.export import bash
 from harness.export.rollout import Rollout, label
+
+# Neither may be zero, which Ansible would take for all hosts at once.
+_HOST_COUNT = re.compile(r"[1-9][0-9]{0,5}")
+_SHARE = re.compile(r"([1-9][0-9]?|100)%")
 
 
 def render(rollout: Rollout, batches: str) -> str:
     """`batches` is a list such as `1,5,25%`, whose last size repeats."""
-    return calls.render(
+    return bash.render(
         "playbook.yml.j2",
         rollout,
-        batches=[_size(size.strip()) for size in batches.split(",")],
+        batches=[_batch_size(size.strip()) for size in batches.split(",")],
         quoted=_quoted,
         label=label,
-        check_name=calls.check_name,
+        check_name=bash.check_name,
     )
 
 
 def warnings(rollout: Rollout) -> list[Notice]:
-    return [
-        Notice(
-            "local_check",
-            f"{calls.check_name(check)} runs on the controller as it is written, whichever host is being "
-            "checked; a command can use $HARNESS_HOST",
-        )
-        for check in rollout.health.check
-        if check.on == "local" and "HARNESS_HOST" not in "".join(check.command or ())
-    ]
+    notices = []
+    for check in rollout.health.check:
+        follows_host = "HARNESS_HOST" in "".join(check.command or ())
+        if check.on == "local" and not follows_host:
+            message = (
+                f"{bash.check_name(check)} runs on the controller as it is written, whichever host is being "
+                "checked; a command can use $HARNESS_HOST"
+            )
+            notices.append(Notice("local_check", message))
+    return notices
 
 
-def _size(size: str) -> int | str:
-    """Ansible would take 0 for all hosts at once."""
-    if not re.fullmatch(r"[1-9][0-9]{0,5}|([1-9][0-9]?|100)%", size):
-        raise HarnessError(
-            "usage", f"--batches has {size!r}; give numbers of hosts or shares, such as 1,5,25%"
-        )
-    return size if size.endswith("%") else int(size)
+def _batch_size(size: str) -> int | str:
+    if _HOST_COUNT.fullmatch(size):
+        return int(size)
+    if _SHARE.fullmatch(size):
+        return size
+    raise HarnessError("usage", f"--batches has {size!r}; give numbers of hosts or shares, such as 1,5,25%")
 
 
 def _quoted(text: str) -> str:
     """A YAML string that Ansible does not read as a template."""
-    return f"!unsafe {json.dumps(calls.line(text), ensure_ascii=False)}"
+    # A JSON string is a YAML string too, but for JSON's surrogate pairs, hence no ASCII escapes.
+    return f"!unsafe {json.dumps(bash.printable_line(text), ensure_ascii=False)}"

@@ -6,78 +6,100 @@ from importlib.metadata import version
 from harness.core import streak
 from harness.core.attempt import Attempt, Attempts
 from harness.core.evidence import HealthStatus
-from harness.core.explanation import Explanation
+from harness.core.explanation import Explanation, Finding
 from harness.core.gaps import Gap, gaps_of
 from harness.core.names import short_name
 from harness.core.secrets import mask
 from harness.core.text import counted
-from harness.export.gap_hosts import Hosts
-from harness.report import trails
-from harness.report.tables import Table, markdown_block, markdown_text
-from harness.report.waivers import Waived
+from harness.export.redaction import HostRedactor
+from harness.queries.attempts import latest_scanned
+from harness.queries.waivers import ListedWaiver
+from harness.report import waivers
+from harness.report.figures import day
+from harness.report.tables import Cell, Table, markdown_block, markdown_text
 
 _PRODUCT = "remediation-harness"
 
 
-def as_markdown(trail: Attempts, waiver: Waived | None, names: Iterable[str]) -> str:
-    """Tell of the trail's latest gap, or of its latest attempts if it has none. `names` are to be removed."""
-    gap = next(reversed(list(gaps_of(trail))), None)
-    return "\n\n".join(_Note(_episode(trail, gap), gap, Hosts(names)).blocks(waiver))
+def as_markdown(attempts: Attempts, waiver: ListedWaiver | None, names: Iterable[str]) -> str:
+    """Describe a rule's latest gap, or its latest attempts if it has had none. `names` are to be removed."""
+    gap = None
+    if gaps := list(gaps_of(attempts)):
+        gap = gaps[-1]
+        attempts = _up_to_resolution(attempts, gap)
+    note = _GapNote(_since_earlier_accept(attempts), gap, HostRedactor(names))
+    return "\n\n".join(note.blocks(waiver))
 
 
-def _episode(trail: Attempts, gap: Gap | None) -> Attempts:
-    """The attempts from the ACCEPT before to the one that resolved the gap, or else to the last."""
-    if gap and gap.resolved_by:
-        end = max(index for index, attempt in enumerate(trail) if attempt.time == gap.last_attempt_at)
-        trail = trail[: end + 1]
-    start = max((index + 1 for index, attempt in enumerate(trail[:-1]) if attempt.accepted), default=0)
-    return trail[start:]
+def _up_to_resolution(attempts: Attempts, gap: Gap) -> Attempts:
+    """Without those that came after the ACCEPT that resolved the gap, if one did."""
+    if gap.resolved_by:
+        # By time, since attempts that were recorded under two names of a rule may share a number.
+        while attempts[-1].time != gap.last_attempt_at:
+            attempts = attempts[:-1]
+    return attempts
 
 
-class _Note:
-    def __init__(self, attempts: Attempts, gap: Gap | None, hosts: Hosts) -> None:
+def _since_earlier_accept(attempts: Attempts) -> Attempts:
+    """The last attempt, which may itself be an ACCEPT, and those that led up to it."""
+    start = len(attempts) - 1
+    while start > 0 and not attempts[start - 1].accepted:
+        start -= 1
+    return attempts[start:]
+
+
+class _GapNote:
+    """Text from a host or a person reaches the note only through the methods at the end of this class."""
+
+    def __init__(self, attempts: Attempts, gap: Gap | None, redactor: HostRedactor) -> None:
         self._attempts = attempts
         self._gap = gap
-        self._hosts = hosts
-        self._scanned = next((attempt for attempt in reversed(attempts) if attempt.scan.result), attempts[-1])
+        self._redactor = redactor
+        self._scanned = latest_scanned(attempts) or attempts[-1]
 
-    def blocks(self, waiver: Waived | None) -> Iterator[str]:
-        rule = self._hosts.known_removed_from(short_name(self._scanned.rule))
-        yield f"# {'Scanner gap' if self._gap else 'Attempts'}: {markdown_text(rule)}"
+    def blocks(self, waiver: ListedWaiver | None) -> Iterator[str]:
+        kind = "Scanner gap" if self._gap else "Attempts"
+        yield f"# {kind}: {markdown_text(self._identifier(short_name(self._scanned.rule)))}"
         if self._scanned.title:
             yield self._text(self._scanned.title)
-        yield self._summary()
+        yield f"{self._summary()} {self._ending()}"
         if waiver:
-            yield self._text(waiver.sentence)
+            yield self._text(waivers.sentence(waiver))
         yield self._versions().as_markdown()
-        if explanation := self._gap.explanation if self._gap else streak.latest_explanation(self._attempts):
+
+        if explanation := self._explanation():
+            yield "## What the scanner wanted, and what it found"
             yield from self._wanted(explanation)
         yield "## What was tried"
         for attempt in self._attempts:
-            yield from self._tried(attempt)
-        if vendor_fix := next(
-            (attempt.vendor_fix for attempt in reversed(self._attempts) if attempt.vendor_fix), None
-        ):
+            yield from self._attempt(attempt)
+        if vendor_fix := streak.latest_vendor_fix(self._attempts):
             yield "## The content's own fix"
             yield self._block(vendor_fix, "sh")
         yield f"Written by {_PRODUCT} {version(_PRODUCT)}. Names and addresses of hosts are replaced."
 
     def _summary(self) -> str:
-        last = self._attempts[-1]
-        ending = (
-            f"Attempt {last.number} was accepted." if last.accepted else "No fix has been accepted since."
-        )
         if self._gap is None:
-            return f"This is not a scanner gap: too few distinct approaches were rejected. {ending}"
+            return "This is not a scanner gap: too few distinct approaches were rejected."
         approaches = counted(self._gap.distinct_approaches, "distinct approach", "distinct approaches")
-        counting = [attempt for attempt in self._attempts if attempt.mode.counts]
-        unchecked = any(attempt.health.status is HealthStatus.UNCHECKED for attempt in counting)
-        health = "Health was not checked after each" if unchecked else "The host stayed healthy after each"
-        attempts = counted(self._gap.attempts, "attempt")
-        return f"The scanner rejected {approaches} in {attempts}. {health} of them. {ending}"
+        rejected = f"The scanner rejected {approaches} in {counted(self._gap.attempts, 'attempt')}."
+        for attempt in self._attempts:
+            if attempt.mode.counts and attempt.health.status is HealthStatus.UNCHECKED:
+                return f"{rejected} Health was not checked after each of them."
+        return f"{rejected} The host stayed healthy after each of them."
+
+    def _ending(self) -> str:
+        last = self._attempts[-1]
+        if last.accepted:
+            return f"Attempt {last.number} was accepted."
+        return "No fix has been accepted since."
 
     def _versions(self) -> Table:
-        scan, first, last = self._scanned.scan, self._attempts[0], self._attempts[-1]
+        scan = self._scanned.scan
+        days = day(self._attempts[0].time)
+        last_day = day(self._attempts[-1].time)
+        if last_day != days:
+            days += f" to {last_day}"
         facts = {
             "Rule": self._scanned.rule,
             "Latest result": scan.result,
@@ -85,31 +107,36 @@ class _Note:
             "Benchmark version": scan.benchmark_version,
             "Profile": scan.profile,
             "Scanner": scan.scanner,
-            "Tried": " to ".join(dict.fromkeys((first.time[:10], last.time[:10]))),
+            "Tried": days,
         }
-        rows = [(name, self._hosts.known_removed_from(value)) for name, value in facts.items() if value]
+        rows = [(name, self._identifier(value)) for name, value in facts.items() if value]
         return Table(("Item", "Value"), rows)
 
+    def _explanation(self) -> Explanation | None:
+        if self._gap:
+            return self._gap.explanation
+        return streak.latest_explanation(self._attempts)
+
     def _wanted(self, explanation: Explanation) -> Iterator[str]:
-        yield "## What the scanner wanted, and what it found"
         yield self._block(explanation.text)
-        rows = [
-            [
-                *(self._clean(text) for text in (finding.place, finding.wanted, finding.found)),
-                finding.test_id and self._hosts.known_removed_from(finding.test_id),
-            ]
-            for finding in explanation.findings
-            if finding.option == 0
-        ]
-        if rows:
+        # The other options are further ways to pass the same check.
+        findings = [finding for finding in explanation.findings if finding.option == 0]
+        if findings:
+            rows = [self._finding(finding) for finding in findings]
             yield Table(("Where", "Wanted", "Found", "OVAL test"), rows).as_markdown()
-        for pattern in dict.fromkeys(
-            finding.pattern for finding in explanation.findings if finding.option == 0
-        ):
+        for pattern in dict.fromkeys(finding.pattern for finding in findings):
             if pattern and pattern not in explanation.text:
                 yield f"The check's pattern:\n\n{self._block(pattern)}"
 
-    def _tried(self, attempt: Attempt) -> Iterator[str]:
+    def _finding(self, finding: Finding) -> list[Cell]:
+        return [
+            self._clean(finding.place),
+            self._clean(finding.wanted),
+            self._clean(finding.found),
+            finding.test_id and self._identifier(finding.test_id),
+        ]
+
+    def _attempt(self, attempt: Attempt) -> Iterator[str]:
         yield f"### Attempt {attempt.number}: {attempt.verdict}, {attempt.mode.replace('_', ' ')}"
         if attempt.approach:
             yield f"Approach: {self._text(attempt.approach.summary)}"
@@ -118,10 +145,16 @@ class _Note:
         yield self._text(attempt.reason)
         if attempt.withdrawn:
             yield f"Withdrawn later: {self._text(attempt.withdrawn.reason)}"
-        yield from (f"To review: {self._text(doubt)}" for doubt in trails.doubts([attempt]))
+        if attempt.accepted:
+            for doubt in attempt.doubts:
+                yield f"To review: {self._text(doubt)}"
+
+    def _identifier(self, text: str) -> str:
+        """An id or a version can look like a domain or an address, so only known names are taken out."""
+        return self._redactor.known_removed_from(text)
 
     def _clean(self, text: str) -> str:
-        return self._hosts.removed_from(mask(text))
+        return self._redactor.removed_from(mask(text))
 
     def _text(self, text: str) -> str:
         return markdown_text(self._clean(text))

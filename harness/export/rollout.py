@@ -10,12 +10,13 @@ from harness.config.target import HealthSettings, TargetSettings
 from harness.core.attempt import Attempt
 from harness.core.evidence import Notice
 from harness.core.names import short_name
-from harness.core.run import fold
 from harness.core.text import inert, listed
 from harness.errors import HarnessError
-from harness.report.gather import run_named
-from harness.report.waivers import Waivers
+from harness.queries import runs
+from harness.queries.waivers import Waivers
 from harness.store.history import History
+
+_MOST_REASONS = 3
 
 
 class Rollout(Struct, frozen=True, kw_only=True):
@@ -35,16 +36,23 @@ def plan(
     history: History, config: Config, now: str, *, target: str | None, run: str | None, doubted: bool
 ) -> Rollout:
     """`doubted` adds the passes that are hollow or overridden. Raises if that leaves nothing to export."""
-    name, accepts = _accepts(history, config, target, run)
-    fixes, left_out = [], []
+    accepts = _accepts_of_one_target(history, _target_meant(config, target, run), run)
+    name = accepts[0].target
+
+    fixes = []
+    warnings = []
     for accept in accepts:
-        if accept.reusable or (doubted and accept.fix.script is not None):
-            fixes.append(accept)
+        if objection := _objection(accept, doubted=doubted):
+            warnings.append(Notice("left_out", f"{label(accept)}: {objection}"))
         else:
-            left_out.append(Notice("left_out", f"{label(accept)}: {_objection(accept)}"))
+            fixes.append(accept)
     if not fixes:
-        reasons = listed([notice.message for notice in left_out], most=3)
+        reasons = listed([warning.message for warning in warnings], _MOST_REASONS)
         raise HarnessError("nothing_to_export", f"every accepted fix of {name} is left out: {reasons}")
+
+    warnings += _waived(Waivers(history, now), fixes)
+    warnings += _fixed_twice(fixes)
+    warnings += _unconfirmed(history, fixes)
     settings = _settings_of(config, name)
     return Rollout(
         target=name,
@@ -53,12 +61,7 @@ def plan(
         fix_timeout=config.run.fix_timeout,
         boot_timeout=settings.boot_timeout,
         sudo=settings.sudo,
-        warnings=(
-            *left_out,
-            *_waived(Waivers(history, now), fixes),
-            *_repeats(fixes),
-            *_unconfirmed(history, fixes),
-        ),
+        warnings=tuple(warnings),
     )
 
 
@@ -68,29 +71,43 @@ def label(fix: Attempt) -> str:
     return f"{short_name(fix.rule)} (attempt {fix.attempt.id})"
 
 
-def _accepts(
-    history: History, config: Config, target: str | None, run: str | None
-) -> tuple[str, list[Attempt]]:
-    """The target is the one named, else the config's only one, else the only one with a fix."""
+def _target_meant(config: Config, target: str | None, run: str | None) -> str | None:
+    """The one named, or else the config's only one. None leaves it to the history."""
+    # A run's id names its target by itself, which need not be the config's.
     if not target and run in (None, "last") and len(config.targets) == 1:
         target = config.targets[0].name
-    target = inert(target) if target else None
+    if not target:
+        return None
+    return inert(target)
+
+
+def _accepts_of_one_target(history: History, target: str | None, run: str | None) -> list[Attempt]:
+    """Raises unless there are some, and all are of the same target."""
     accepts = history.accepts(target)
     if run is not None:
-        if all(accept.run != run for accept in accepts):
-            run = run_named(history, target, run)
+        is_whole_id = any(accept.run == run for accept in accepts)
+        if not is_whole_id:
+            run = runs.find(history, run, target)
         accepts = [accept for accept in accepts if accept.run == run]
-    owners = sorted({accept.target for accept in accepts})
-    if len(owners) > 1:
-        raise HarnessError(
-            "target_unknown", f"several targets have accepted fixes; pick one with --target: {listed(owners)}"
-        )
-    if not owners:
-        where = (f" on target {target}" if target else "") + (f" in run {run}" if run else "")
-        others = sorted({accept.target for accept in history.accepts()} - {target})
-        hint = f"; --target can name {listed(others)}" if others and not run else ""
-        raise HarnessError("nothing_to_export", f"the history has no accepted fix{where}{hint}")
-    return owners[0], accepts
+    if not accepts:
+        raise _no_accepts(history, target, run)
+
+    targets = sorted({accept.target for accept in accepts})
+    if len(targets) > 1:
+        message = f"several targets have accepted fixes; pick one with --target: {listed(targets)}"
+        raise HarnessError("target_unknown", message)
+    return accepts
+
+
+def _no_accepts(history: History, target: str | None, run: str | None) -> HarnessError:
+    message = "the history has no accepted fix"
+    if target:
+        message += f" on target {target}"
+    if run:
+        message += f" in run {run}"
+    elif others := sorted({accept.target for accept in history.accepts()}):
+        message += f"; --target can name {listed(others)}"
+    return HarnessError("nothing_to_export", message)
 
 
 def _settings_of(config: Config, name: str) -> TargetSettings:
@@ -100,29 +117,37 @@ def _settings_of(config: Config, name: str) -> TargetSettings:
         return TargetSettings()
 
 
-def _objection(accept: Attempt) -> str:
+def _objection(accept: Attempt, *, doubted: bool) -> str | None:
+    """Why a fix is left out, if it is."""
     if accept.fix.script is None:
         return "it was recorded without its script"
+    if accept.reusable or doubted:
+        return None
     return f"{' '.join(accept.doubts).rstrip('.')} (--include-doubted exports it)"
 
 
 def _waived(waivers: Waivers, fixes: Sequence[Attempt]) -> Iterator[Notice]:
     """A waiver takes no fix off the target, so the export, which repeats the target, keeps it too."""
     for fix in fixes:
-        if (waiver := waivers.of(fix.target, fix.rule)) and waiver.in_force:
+        waiver = waivers.of(fix.target, fix.rule)
+        if waiver and waiver.in_force:
             yield Notice("waived", f"{label(fix)} is exported, though its rule is waived: {waiver.reason}")
 
 
-def _repeats(fixes: Sequence[Attempt]) -> Iterator[Notice]:
+def _fixed_twice(fixes: Sequence[Attempt]) -> Iterator[Notice]:
     counts = Counter(short_name(fix.rule) for fix in fixes)
-    if repeated := [rule for rule, count in counts.items() if count > 1]:
-        runs = list(dict.fromkeys(fix.run for fix in fixes if fix.run))
-        hint = f"; --run picks one run's: {listed(runs[::-1])}" if len(runs) > 1 else ""
-        yield Notice("fixed_twice", f"more than one fix is exported for {listed(repeated)}{hint}")
+    repeated = [rule for rule, count in counts.items() if count > 1]
+    if not repeated:
+        return
+    message = f"more than one fix is exported for {listed(repeated)}"
+    run_ids = list(dict.fromkeys(fix.run for fix in fixes if fix.run))
+    if len(run_ids) > 1:
+        message += f"; --run picks one run's: {listed(run_ids[::-1])}"
+    yield Notice("fixed_twice", message)
 
 
 def _unconfirmed(history: History, fixes: Sequence[Attempt]) -> Iterator[Notice]:
     """A closing check vouches for all that is on the host, so only the last run's matters."""
     run = fixes[-1].run
-    if run and fold(logged.event for logged in history.runs.events(run)).after is None:
+    if run and runs.state_of(history, run).after is None:
         yield Notice("run_unconfirmed", f"run {run} has not passed its closing reboot and scan")

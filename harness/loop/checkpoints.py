@@ -11,7 +11,7 @@ import secrets
 
 from harness.core import events
 from harness.core.events import Event, Phase
-from harness.core.run import Snapshot
+from harness.core.run import Checkpoint
 from harness.errors import CheckpointFailed, HarnessError, RevertFailed, TargetBusy
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
@@ -37,7 +37,7 @@ class Checkpoints:
         self._log.add(intent)
         self._host.write_token(f"{self._prefix}changed")
 
-    def save(self, fixes: int, *, keeping: Snapshot | None = None) -> None:
+    def save(self, fixes: int, *, keeping: Checkpoint | None = None) -> None:
         """Make the host as it is the good checkpoint. The old one goes only once the new one is on record."""
         name = self._prefix + secrets.token_hex(3)
         self._log.add(events.Saving(name))
@@ -48,7 +48,7 @@ class Checkpoints:
         self._log.add(events.Saved(name, fixes))
         self.drop_all_but(self._log.state.base, self._log.state.good, keeping)
 
-    def revert(self, to: Snapshot | None = None) -> None:
+    def revert(self, to: Checkpoint | None = None) -> None:
         """Go back to the good checkpoint, or to another, and confirm it. Raises RevertFailed otherwise."""
         to = to or self._log.state.good
         assert to
@@ -66,10 +66,10 @@ class Checkpoints:
         self.diverge(events.Diverging("proving that a revert works"))
         self.revert()
 
-    def drop_all_but(self, *kept: Snapshot | None) -> None:
+    def drop_all_but(self, *kept: Checkpoint | None) -> None:
         """One that will not go harms nothing but the disk space, and the next run tries again."""
         kept_names = {checkpoint.name for checkpoint in kept if checkpoint}
-        for name in sorted(self._log.state.snapshots - kept_names):
+        for name in sorted(self._log.state.checkpoints - kept_names):
             try:
                 self._backend.delete(name)
             except CheckpointFailed as error:
@@ -77,7 +77,7 @@ class Checkpoints:
             else:
                 self._log.add(events.Dropped(name))
 
-    def is_listed(self, checkpoint: Snapshot) -> bool:
+    def is_listed(self, checkpoint: Checkpoint) -> bool:
         """False also where the back end cannot list its checkpoints."""
         return checkpoint.name in (self._backend.names() or ())
 
@@ -98,7 +98,7 @@ class Checkpoints:
         token = self._host.read_token()
         return token is not None and not token.startswith(self._prefix)
 
-    def _fall_back_to_base(self, failed: Snapshot, *, was_restored: bool) -> str:
+    def _fall_back_to_base(self, failed: Checkpoint, *, was_restored: bool) -> str:
         """Try the base in place of a checkpoint that will not do, and say how that leaves the host."""
         state = self._log.state
         assert state.base

@@ -36,7 +36,7 @@ class Scheduler:
         self._settings = settings
         self._rules = rules
         self._deadline = deadline
-        self._done = {rule for rule, outcome in log.state.outcomes.items() if outcome in _FINAL}
+        self._done = {rule for rule, ended in log.state.ended.items() if ended.outcome in _FINAL}
         self._paused: set[str] = set()
         self._had_second_turn: set[str] = set()
         self._fixes_at_last_applicability_scan = len(log.state.accepted)

@@ -1,1 +1,1 @@
-"""Results as people read them."""
+"""Typed values, worded and laid out for people. Nothing here reads the history or the config."""

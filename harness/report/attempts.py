@@ -4,72 +4,113 @@ import re
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
-from harness.core.attempt import Attempt
+from harness.core.attempt import Attempt, Reply, Streak
 from harness.core.evidence import Entry
+from harness.core.fix import Approach
 from harness.core.names import short_name
 from harness.core.text import clip, counted, one_line
-from harness.report.tables import Table
+from harness.report.figures import to_second
+from harness.report.tables import Cell, Table
 
 _NOISE_SHOWN = 3
-_UUID = re.compile(r"([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_LONGEST_NOISE = 160
+_LONGEST_APPROACH = 100
+_UUID = re.compile(r"(?P<start>[0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def details(evaluation: Attempt) -> str:
-    """One evaluation, from just after the word ACCEPT or REVERT."""
-    attempt = f"attempt {evaluation.number}" if evaluation.recorded else "not recorded"
-    heading = f"{short_name(evaluation.rule)} on {evaluation.target} ({evaluation.mode}, {attempt})"
-    body = [
-        one_line(evaluation.reason),
-        *(f"{label:<10}{one_line(text)}" for label, text in _facts(evaluation)),
-    ]
-    if evaluation.explanation and not evaluation.health.failed:
-        body += ["", evaluation.explanation.text]
+def details(attempt: Attempt) -> str:
+    """One attempt, from just after the word ACCEPT or REVERT, which the caller prints in colour."""
+    number = "not recorded"
+    if attempt.recorded:
+        number = f"attempt {attempt.number}"
+    heading = f"{short_name(attempt.rule)} on {attempt.target} ({attempt.mode}, {number})"
+
+    body = [one_line(attempt.reason)]
+    for label, text in _facts(attempt):
+        body.append(f"{label:<10}{one_line(text)}")
+    # On a broken host, what the scanner wants is beside the point.
+    if attempt.explanation and not attempt.health.failed:
+        body += ["", attempt.explanation.text]
     return f" {one_line(heading)}\n" + indent("\n".join(body), "  ")
 
 
 def table(attempts: Sequence[Attempt]) -> Table:
-    return Table(
-        ("Time (UTC)", "Target", "Rule", "No", "Verdict", "Mode", "Id", "Note", "Approach"),
-        [
-            (
-                attempt.time[:19].replace("T", " "),
-                attempt.target,
-                short_name(attempt.rule),
-                attempt.number,
-                attempt.verdict,
-                attempt.mode,
-                short_id(attempt),
-                "withdrawn" if attempt.withdrawn else "gap" if attempt.scanner_gap_detected else None,
-                clip(attempt.approach.summary, 100) if attempt.approach else None,
-            )
-            for attempt in attempts
-        ],
-    )
+    columns = ("Time (UTC)", "Target", "Rule", "No", "Verdict", "Mode", "Id", "Note", "Approach")
+    return Table(columns, [_row(attempt) for attempt in attempts])
 
 
-def short_id(attempt: Attempt) -> str:
-    """Enough of the id for `harness label`. One that the user chose may differ only at its end."""
-    id_ = attempt.attempt.id if attempt.attempt else ""
-    return random[1] if (random := _UUID.fullmatch(id_)) else id_
+def _row(attempt: Attempt) -> list[Cell]:
+    approach = None
+    if attempt.approach:
+        approach = clip(attempt.approach.summary, _LONGEST_APPROACH)
+    return [
+        to_second(attempt.time),
+        attempt.target,
+        short_name(attempt.rule),
+        attempt.number,
+        attempt.verdict,
+        attempt.mode,
+        _short_id(attempt),
+        _note(attempt),
+        approach,
+    ]
 
 
-def _facts(evaluation: Attempt) -> Iterator[tuple[str, str]]:
-    for index, entry in enumerate(evaluation.journal.noise[:_NOISE_SHOWN]):
-        yield "" if index else "noise", clip(_logged(entry), 160)
-    if approach := evaluation.approach:
-        yield (
-            "approach",
-            approach.summary + (f" (as in attempt {approach.repeat_of})" if approach.repeat_of else ""),
-        )
-    if (streak := evaluation.streak) and streak.attempts:
-        distinct = counted(streak.distinct_approaches, "distinct approach", "distinct approaches")
-        gap = ": scanner_gap_detected" if evaluation.scanner_gap_detected else ""
-        yield "streak", f"{counted(streak.attempts, 'attempt')}, {distinct}{gap}"
-    if payload := evaluation.reengagement:
+def _short_id(attempt: Attempt) -> str:
+    """Enough of the id for `harness label`."""
+    if attempt.attempt is None:
+        return ""
+    if uuid := _UUID.fullmatch(attempt.attempt.id):
+        return uuid["start"]
+    # An id that the user chose may differ from the next only at its end.
+    return attempt.attempt.id
+
+
+def _note(attempt: Attempt) -> str | None:
+    if attempt.withdrawn:
+        return "withdrawn"
+    if attempt.scanner_gap_detected:
+        return "gap"
+    return None
+
+
+def _facts(attempt: Attempt) -> Iterator[tuple[str, str]]:
+    """Each with its label."""
+    label = "noise"
+    for entry in attempt.journal.noise[:_NOISE_SHOWN]:
+        yield label, clip(_journal_line(entry), _LONGEST_NOISE)
+        label = ""
+    if attempt.approach:
+        yield "approach", _approach(attempt.approach)
+    if attempt.streak and attempt.streak.attempts:
+        yield "streak", _streak(attempt.streak, in_gap=attempt.scanner_gap_detected)
+    if payload := attempt.reengagement:
         yield "architect", f"payload raised by {payload.trigger}, recommending {payload.recommendation}"
         if payload.reply:
-            yield "reply", ": ".join(filter(None, (payload.reply.decision, payload.reply.plan)))
+            yield "reply", _reply(payload.reply)
 
 
-def _logged(entry: Entry) -> str:
-    return f"{entry.source}: {entry.message}" if entry.source else entry.message
+def _journal_line(entry: Entry) -> str:
+    if entry.source:
+        return f"{entry.source}: {entry.message}"
+    return entry.message
+
+
+def _approach(approach: Approach) -> str:
+    if approach.repeat_of:
+        return f"{approach.summary} (as in attempt {approach.repeat_of})"
+    return approach.summary
+
+
+def _streak(streak: Streak, *, in_gap: bool) -> str:
+    approaches = counted(streak.distinct_approaches, "distinct approach", "distinct approaches")
+    text = f"{counted(streak.attempts, 'attempt')}, {approaches}"
+    if in_gap:
+        text += ": scanner_gap_detected"
+    return text
+
+
+def _reply(reply: Reply) -> str:
+    if reply.plan:
+        return f"{reply.decision}: {reply.plan}"
+    return reply.decision

@@ -1,16 +1,17 @@
 """A run's events as lines for a person."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from textwrap import indent
 
 from harness.core import events
 from harness.core.events import Event, Outcome
-from harness.core.evidence import Result
 from harness.core.names import short_name
 from harness.core.run import tally
 from harness.core.text import listed, one_line
 from harness.core.verdict import Verdict
+from harness.report.figures import counts
+
+_MOST_RULES_NAMED = 20
 
 
 def line(event: Event) -> str | None:
@@ -18,51 +19,72 @@ def line(event: Event) -> str | None:
     match event:
         case events.Resumed():
             return "resuming the last run, which did not finish"
+        case events.Scanned(final=True):
+            return f"after the closing reboot: {counts(tally(event))}"
         case events.Scanned():
-            return f"{'after the closing reboot' if event.final else 'scanned'}: {counts(tally(event))}"
+            return f"scanned: {counts(tally(event))}"
         case events.Warned(code, message):
             return one_line(f"warning ({code}): {message}")
         case events.Planned(rule, plan):
             return one_line(f"{short_name(rule)}: {plan}")
         case events.Judged():
             return _judged(event)
-        case events.Decided():
-            return one_line(
-                f"{event.decision:<9} {short_name(event.rule)} ({event.by}): {event.plan or 'no plan'}"
-            )
-        case events.Withdrawn(_, rule, reason):
+        case events.Decided(rule, decision, plan, by):
+            return one_line(f"{decision} {short_name(rule)} ({by}): {plan or 'no plan'}")
+        case events.Withdrawn(rule=rule, reason=reason):
             return one_line(f"WITHDRAWN {short_name(rule)}: {reason}")
-        case events.RuleEnded() if event.outcome not in (Outcome.FIXED, Outcome.NOT_REACHED):
-            explanation = event.explanation if event.outcome is Outcome.ESCALATED else None
-            heading = f"{event.outcome:<9} " + one_line(f"{short_name(event.rule)}: {event.reason}")
-            return heading + (f"\n{indent(explanation, '    ')}" if explanation else "")
+        case events.RuleEnded():
+            return _rule_ended(event)
     return None
 
 
 def summary(finished: events.Finished) -> str:
-    rules = defaultdict(list)
+    by_outcome = defaultdict(list)
     for rule, outcome in finished.outcomes.items():
-        rules[outcome].append(short_name(rule))
+        by_outcome[outcome].append(short_name(rule))
+
     rows = [("before", counts(finished.before)), ("after", counts(finished.after))]
-    rows += [
-        (str(outcome), str(len(named)) + ("" if outcome is Outcome.FIXED else f": {listed(named, most=20)}"))
-        for outcome in Outcome
-        if (named := rules[outcome])
-    ]
-    rows.append(("lost", listed(list(map(short_name, finished.lost)), most=20)))
-    return "\n".join(
-        [one_line(finished.summary), *(f"  {name:<12}{one_line(text)}" for name, text in rows if text)]
-    )
+    for outcome in Outcome:
+        if outcome in by_outcome:
+            rows.append((outcome, _rules_with(outcome, by_outcome[outcome])))
+    lost = [short_name(rule) for rule in finished.lost]
+    rows.append(("lost", listed(lost, _MOST_RULES_NAMED)))
+
+    lines = [one_line(finished.summary)]
+    for label, text in rows:
+        if text:
+            lines.append(f"  {label:<12}{one_line(text)}")
+    return "\n".join(lines)
 
 
-def counts(results: Mapping[Result, int]) -> str:
-    return ", ".join(f"{count} {result}" for result, count in results.items())
+def _rules_with(outcome: Outcome, rules: list[str]) -> str:
+    if outcome is Outcome.FIXED:  # They are many, and need nothing of the reader.
+        return str(len(rules))
+    return f"{len(rules)}: {listed(rules, _MOST_RULES_NAMED)}"
 
 
 def _judged(event: events.Judged) -> str:
-    took = f", {event.seconds:.0f} s" if event.seconds else ""
-    gap = " scanner_gap_detected" if event.scanner_gap_detected else ""
-    why = "" if event.verdict is Verdict.ACCEPT else f": {event.mode}. {event.reason}{gap}"
-    return f"{event.verdict:<9} " + one_line(
-        f"{short_name(event.rule)} ({event.worker}, attempt {event.number}{took}){why}"
-    )
+    about = f"{event.worker}, attempt {event.number}"
+    if event.seconds:
+        about += f", {event.seconds:.0f} s"
+    text = f"{short_name(event.rule)} ({about})"
+    if event.verdict is not Verdict.ACCEPT:
+        text += f": {event.mode}. {event.reason}"
+        if event.scanner_gap_detected:
+            text += " scanner_gap_detected"
+    return _led_by(event.verdict, text)
+
+
+def _rule_ended(event: events.RuleEnded) -> str | None:
+    # A fix has had its ACCEPT line, and the rules that were not reached would come all at once.
+    if event.outcome in (Outcome.FIXED, Outcome.NOT_REACHED):
+        return None
+    text = _led_by(event.outcome, f"{short_name(event.rule)}: {event.reason}")
+    if event.outcome is Outcome.ESCALATED and event.explanation:
+        text += "\n" + indent(event.explanation, "    ")
+    return text
+
+
+def _led_by(word: str, text: str) -> str:
+    """The live display colours a line by its first word."""
+    return f"{word:<9} {one_line(text)}"

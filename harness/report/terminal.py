@@ -1,129 +1,154 @@
 """`report run` in the terminal."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from textwrap import indent
 
 from harness.core.attempt import Attempt
-from harness.core.events import Outcome
 from harness.core.evidence import Result
 from harness.core.names import short_name
 from harness.core.text import clip, counted, one_line
-from harness.report import gaps, progress
-from harness.report.figures import duration
-from harness.report.morning import RuleReport, Score, Standing, TargetReport, moment
-from harness.report.tables import Table
+from harness.queries.rules import RuleReport, Standing
+from harness.queries.target_report import TargetReport
+from harness.report import fleet, waivers
+from harness.report.compliance import Compliance
+from harness.report.figures import counts, duration, to_minute
+from harness.report.sections import RuleSection, sections_of
+from harness.report.tables import Cell, Table
+
+_LONGEST_APPROACH = 160
 
 
 def as_text(reports: Sequence[TargetReport]) -> str:
     if not reports:
         return "No runs or attempts are recorded."
-    blocks = [table.as_text() for table in overview(reports)]
-    return "\n\n".join([*blocks, *(block for report in reports for block in _blocks(report))])
+    blocks = [table.as_text() for table in fleet.overview(reports)]
+    for report in reports:
+        blocks.append(_header(report))
+        if report.modes:
+            blocks.append(indent(_time_by_mode(report).as_text(), "  "))
+        for section in sections_of(report):
+            if text := _section(section):
+                blocks.append(text)
+    return "\n\n".join(blocks)
 
 
-def overview(reports: Sequence[TargetReport]) -> list[Table]:
-    """For several targets: how each stands, and the gaps rolled up across them."""
-    if len(reports) < 2:
-        return []
-    kinds = (Standing.FIXED, *(kind for kind in Standing if kind.urgent), Standing.OPEN, Standing.WAIVED)
-    fleet = Table(
-        ("Target", "Run", "Before", "After", *(kind.capitalize() for kind in kinds)),
-        [
-            (
-                report.target,
-                report.progress.replace("_", " "),
-                *(Score.of(counts).percent for counts in (report.before, report.after)),
-                *(len(report.sections.get(kind, ())) for kind in kinds),
-            )
-            for report in reports
-        ],
-    )
-    rules = [(report.target, rule) for report in reports for rule in report.rules]
-    fixed = [
-        (target, rule.rule) for target, rule in rules if rule.outcome is Outcome.FIXED and not rule.doubts
+def _header(report: TargetReport) -> str:
+    after_label = "after" if report.confirmed else "so far"
+    facts = [
+        ("run", _run(report)),
+        ("when", _when(report)),
+        ("content", _join(" ", report.benchmark, report.benchmark_version)),
+        ("profile", report.profile),
+        ("before", _compliance(report.before)),
+        (after_label, _compliance(report.after)),
     ]
-    found = gaps.across_targets([(rule.gap, rule.waiver) for _, rule in rules if rule.gap], fixed)
-    return [fleet, gaps.rolled_up(found)] if found else [fleet]
-
-
-def _blocks(report: TargetReport) -> Iterator[str]:
-    heading = one_line(f"{report.target}: {report.summary}")
-    yield "\n".join([heading, *(f"  {name:<10}{one_line(text)}" for name, text in _facts(report) if text)])
-    if report.modes:
-        yield indent(_times(report).as_text(), "  ")
-    for standing, rules in report.sections.items():
-        if standing is Standing.OTHER:
-            rules = [rule for rule in rules if rule.waiver]
-        if rules:
-            body = "\n\n".join(map(_in_full, rules)) if standing.urgent else _in_short(rules)
-            yield f"{standing.heading} ({len(rules)})\n{indent(body, '  ')}"
-
-
-def _facts(report: TargetReport) -> Iterator[tuple[str, str | None]]:
-    previous = f" (the one before: {report.previous_run})" if report.previous_run else ""
-    yield "run", report.run and report.run + previous
-    worked = f", {duration(report.seconds)} of work" if report.seconds else ""
-    resumed = f", resumed {counted(len(report.resumed), 'time')}" if report.resumed else ""
-    yield "when", f"{moment(report.began)} to {moment(report.ended)} UTC{worked}{resumed}"
-    yield "content", " ".join(filter(None, (report.benchmark, report.benchmark_version)))
-    yield "profile", report.profile
-    yield "before", _compliance(report.before)
-    yield "after" if report.confirmed else "so far", _compliance(report.after)
     for warning in report.warnings:
-        yield "warning", f"{warning.code}: {warning.message}"
+        facts.append(("warning", f"{warning.code}: {warning.message}"))
+
+    lines = [one_line(f"{report.target}: {report.summary}")]
+    for label, text in facts:
+        if text:
+            lines.append(f"  {label:<10}{one_line(text)}")
+    return "\n".join(lines)
 
 
-def _compliance(counts: Mapping[Result, int]) -> str | None:
-    return ": ".join(filter(None, (Score.of(counts).percent, progress.counts(counts)))) if counts else None
+def _run(report: TargetReport) -> str | None:
+    if report.previous_run:
+        return f"{report.run} (the one before: {report.previous_run})"
+    return report.run
 
 
-def _times(report: TargetReport) -> Table:
-    rows = [
-        (mode.mode, mode.attempts, duration(mode.seconds) if mode.seconds else None) for mode in report.modes
-    ]
-    between = [("between attempts", None, duration(report.seconds_between))] if report.seconds_between else []
-    return Table(("Mode", "Attempts", "Time"), [*rows, *between])
+def _when(report: TargetReport) -> str:
+    text = f"{to_minute(report.began)} to {to_minute(report.ended)} UTC"
+    if report.seconds:
+        text += f", {duration(report.seconds)} of work"
+    if report.resumed:
+        text += f", resumed {counted(len(report.resumed), 'time')}"
+    return text
 
 
-def _in_short(rules: Sequence[RuleReport]) -> str:
+def _compliance(results: Mapping[Result, int]) -> str:
+    return _join(": ", Compliance.of(results).percent, counts(results))
+
+
+def _time_by_mode(report: TargetReport) -> Table:
+    rows: list[tuple[Cell, ...]] = []
+    for spent in report.modes:
+        # `evaluate` records no time unless it is told one, and "0 s" would read as a measurement.
+        time = duration(spent.seconds) if spent.seconds else None
+        rows.append((spent.mode, spent.attempts, time))
+    if report.seconds_between:
+        rows.append(("between attempts", None, duration(report.seconds_between)))
+    return Table(("Mode", "Attempts", "Time"), rows)
+
+
+def _section(section: RuleSection) -> str | None:
+    rules = section.rules
+    if section.standing is Standing.OTHER:
+        # Hundreds of rules need nothing. An expired waiver on one still wants lifting or renewing.
+        rules = [rule for rule in rules if rule.waiver]
+    if not rules:
+        return None
+    if section.standing.urgent:
+        body = "\n\n".join(_rule_in_full(rule) for rule in rules)
+    else:
+        body = _one_line_each(rules)
+    number = _join(" ", str(len(rules)), section.remark)
+    return f"{section.heading} ({number})\n{indent(body, '  ')}"
+
+
+def _one_line_each(rules: Sequence[RuleReport]) -> str:
     rows = [(short_name(rule.rule), rule.after, _notes(rule)) for rule in rules]
+    # A table only for its alignment, so its empty line of headings is cut off.
     return Table(("", "", ""), rows).as_text().lstrip("\n")
 
 
 def _notes(rule: RuleReport) -> str:
-    kept = [
-        f"{attempt.worker or 'fix'}, attempt {attempt.number}"
-        for attempt in rule.attempts
-        if attempt.accepted
-    ]
-    waived = rule.waiver is not None and rule.waiver.in_force
-    notes = [
-        kept[-1] if kept and rule.standing is Standing.FIXED else None if waived else _ending(rule),
-        "in a scanner gap" if rule.gap else None,
-        *rule.doubts,
-        rule.waiver.sentence if rule.waiver else None,
-    ]
-    return "; ".join(filter(None, notes))
+    notes = []
+    accepts = [attempt for attempt in rule.attempts if attempt.accepted]
+    if accepts and rule.standing is Standing.FIXED:
+        notes.append(f"{accepts[-1].worker or 'fix'}, attempt {accepts[-1].number}")
+    elif not rule.is_waived:  # The waiver's own sentence follows.
+        notes.append(_outcome(rule))
+    if rule.gap:
+        notes.append("in a scanner gap")
+    notes += rule.doubts
+    if rule.waiver:
+        notes.append(waivers.sentence(rule.waiver))
+    return _join("; ", *notes)
 
 
-def _in_full(rule: RuleReport) -> str:
-    heading = f"{short_name(rule.rule)}: {rule.after or 'not scanned'}" + (
-        f" ({rule.title})" if rule.title else ""
-    )
-    lines = [
-        _ending(rule),
-        rule.waiver.sentence if rule.waiver else "",
-        *rule.doubts,
-        *map(_tried, rule.attempts),
-    ]
-    body = [*map(one_line, filter(None, lines)), *filter(None, [rule.explanation])]
-    return "\n".join([one_line(heading), *(indent(text, "  ") for text in body)])
+def _rule_in_full(rule: RuleReport) -> str:
+    heading = f"{short_name(rule.rule)}: {rule.after or 'not scanned'}"
+    if rule.title:
+        heading += f" ({rule.title})"
+
+    facts = [_outcome(rule)]
+    if rule.waiver:
+        facts.append(waivers.sentence(rule.waiver))
+    facts += rule.doubts
+    facts += [_attempt(attempt) for attempt in rule.attempts]
+
+    lines = [one_line(heading)]
+    for fact in facts:
+        if fact:
+            lines.append(indent(one_line(fact), "  "))
+    if rule.explanation:
+        lines.append(indent(rule.explanation, "  "))
+    return "\n".join(lines)
 
 
-def _ending(rule: RuleReport) -> str:
-    return ": ".join(filter(None, (rule.outcome, rule.reason)))
+def _outcome(rule: RuleReport) -> str:
+    return _join(": ", rule.outcome, rule.reason)
 
 
-def _tried(attempt: Attempt) -> str:
-    approach = f": {clip(attempt.approach.summary, 160)}" if attempt.approach else ""
-    return f"attempt {attempt.number} ({', '.join(filter(None, (attempt.worker, attempt.mode)))}){approach}"
+def _attempt(attempt: Attempt) -> str:
+    text = f"attempt {attempt.number} ({_join(', ', attempt.worker, attempt.mode)})"
+    if attempt.approach:
+        text += f": {clip(attempt.approach.summary, _LONGEST_APPROACH)}"
+    return text
+
+
+def _join(separator: str, *parts: str | None) -> str:
+    """Join the parts that are there."""
+    return separator.join(part for part in parts if part)

@@ -4,17 +4,25 @@ import math
 from datetime import UTC, datetime
 
 from harness.core.attempt import Attempt
-from harness.report.morning import TargetReport
+from harness.queries.target_report import TargetReport
 
-_THINNEST = 0.35
+_MINUTE = 60
+_HOUR = 60 * _MINUTE
+_DAY = 24 * _HOUR
+# The seconds between ticks that read as round times. Beyond these it is whole days.
+_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, _HOUR, 2 * _HOUR, 6 * _HOUR, 12 * _HOUR)
 _MOST_TICKS = 7
-_DAY = 24 * 3600
-_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 6 * 3600, 12 * 3600)
+_THINNEST_MARK = 0.35
+# A label is centred on its tick, and would be cut off nearer than this to an edge.
+_MARGIN = 3
 
 
 class Timeline:
     def __init__(self, report: TargetReport) -> None:
-        self._start = min([_seconds(report.began), *map(_start_of, report.attempts)])
+        # An attempt's time is that of its verdict, so without a run the first starts before the report does.
+        self._start = _seconds(report.began)
+        for attempt in report.attempts:
+            self._start = min(self._start, _start_of(attempt))
         self._span = max(_seconds(report.ended) - self._start, 1.0)
 
     def place(self, time: str) -> float:
@@ -22,21 +30,41 @@ class Timeline:
 
     def mark(self, attempt: Attempt) -> tuple[float, float]:
         """The left edge and the width. An attempt of unknown length still shows."""
-        left = min(self._percent(_start_of(attempt)), 100 - _THINNEST)
-        return left, round(max(self.place(attempt.time) - left, _THINNEST), 2)
+        left = min(self._percent(_start_of(attempt)), 100 - _THINNEST_MARK)
+        width = max(self.place(attempt.time) - left, _THINNEST_MARK)
+        return left, round(width, 2)
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        """Round times, clear of both edges."""
-        least = self._span / _MOST_TICKS
-        step = next((step for step in _STEPS if step >= least), math.ceil(least / _DAY) * _DAY)
-        form = "%H:%M:%S" if step < 60 else "%H:%M" if step < _DAY else "%m-%d"
-        times = range(math.ceil(self._start / step) * step, int(self._start + self._span) + 1, step)
-        ticks = [(self._percent(time), datetime.fromtimestamp(time, UTC).strftime(form)) for time in times]
-        return [(place, label) for place, label in ticks if 3 < place < 97]
+        """The place and the label of each."""
+        step = _round_step(self._span / _MOST_TICKS)
+        first = math.ceil(self._start / step) * step
+        last = int(self._start + self._span)
+        ticks = []
+        for time in range(first, last + 1, step):
+            place = self._percent(time)
+            if _MARGIN < place < 100 - _MARGIN:
+                ticks.append((place, _label(time, step)))
+        return ticks
 
     def _percent(self, seconds: float) -> float:
         return round(100 * (seconds - self._start) / self._span, 2)
+
+
+def _round_step(at_least: float) -> int:
+    for step in _STEPS:
+        if step >= at_least:
+            return step
+    return math.ceil(at_least / _DAY) * _DAY
+
+
+def _label(seconds: int, step: int) -> str:
+    time = datetime.fromtimestamp(seconds, UTC)
+    if step < _MINUTE:
+        return f"{time:%H:%M:%S}"
+    if step < _DAY:
+        return f"{time:%H:%M}"
+    return f"{time:%m-%d}"
 
 
 def _seconds(time: str) -> float:
@@ -44,4 +72,5 @@ def _seconds(time: str) -> float:
 
 
 def _start_of(attempt: Attempt) -> float:
+    # A duration is the caller's word, and an absurd one must not reach back before 1970.
     return max(0.0, _seconds(attempt.time) - (attempt.duration or 0))

@@ -1,3 +1,5 @@
+"""`harness export`."""
+
 import click
 
 from harness.cli.lazy import LazyGroup

@@ -1,3 +1,6 @@
+"""`harness export ansible`."""
+
+from functools import partial
 from typing import Any
 
 import click
@@ -18,4 +21,4 @@ def ansible(batches: str, **options: Any) -> None:
     """Write the accepted fixes as a playbook that rolls in batches and stops at an unhealthy host."""
     from harness.export.ansible import render, warnings
 
-    export_rollout(lambda rollout: render(rollout, batches), warnings, **options)
+    export_rollout(partial(render, batches=batches), warnings, **options)

@@ -1,17 +1,25 @@
+"""`harness export checklist`."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from harness import clock
 from harness import config as configuration
-from harness.cli import output
-from harness.cli.options import FILE, config_options, reading
+from harness.cli import files, output
+from harness.cli.options import FILE, as_stored, config_options, out_option, reading
+from harness.config import DEFAULT_TARGET, Config
 from harness.core.evidence import Notice
-from harness.core.text import inert, listed
+from harness.core.text import listed
 from harness.errors import HarnessError
 
 if TYPE_CHECKING:
+    from harness.queries.target_report import TargetReport
+    from harness.scap.catalogue import Catalogue
     from harness.scap.checklist import Checklist
+
+_MOST_TARGETS_LISTED = 20
 
 
 @click.command()
@@ -21,7 +29,7 @@ if TYPE_CHECKING:
 @click.option("--results", type=FILE, metavar="FILE", help="Take each status from this scan, not from a run.")
 @click.option("--host", metavar="NAME", help="Which host, if the results hold several.")
 @click.option("--target", metavar="NAME", help="Whose history. [default: the only target]")
-@click.option("--out", type=FILE, metavar="FILE", default="-", help="Where to write it. [default: stdout]")
+@out_option
 @config_options
 def checklist(
     run_id: str | None,
@@ -33,72 +41,102 @@ def checklist(
     db: str | None,
 ) -> None:
     """Write a STIG Viewer checklist (CKL) for one target, with the grounds for each status."""
-    from harness.report import files
     from harness.scap.checklist import as_ckl
 
     if run_id and results:
         raise click.UsageError("give --run or --results, not both")
     if host and not results:
         raise click.UsageError("--host picks among the hosts of --results; to pick a target, give --target")
-    settings, target = configuration.load(config, db), target and inert(target)
-    made = _of_results(settings, target, results, host) if results else _of_history(settings, target, run_id)
-    if not made.items:
+    settings = configuration.load(config, db)
+    if results:
+        document = _of_results(settings, as_stored(target), results, host)
+    else:
+        document = _of_history(settings, as_stored(target), run_id)
+    if not document.items:
         raise HarnessError("results_empty", "no rule was scanned, and a checklist must have one")
-    files.write(out, as_ckl(made), sources=[*files.sources_of(settings, config), results])
+    files.write(out, as_ckl(document), inputs=[*files.inputs_of(settings, config), results])
 
 
-def _of_history(settings: configuration.Config, target: str | None, run_id: str | None) -> "Checklist":
-    from harness.clock import now
+def _of_history(settings: Config, target: str | None, run_id: str | None) -> "Checklist":
     from harness.export.checklist import from_history
-    from harness.report import gather
-    from harness.scap.catalogue import Catalogue, read_catalogue
+    from harness.queries import reports
 
     with reading(settings) as history:
-        reports = gather.require(history, now(), target, run_id)
-        _only([report.target for report in reports])
-        own = next((each.scan for each in settings.targets if each.name in (None, reports[0].target)), None)
-        content = (own or settings.scan).content
-        catalogue = read_catalogue(content) if content and content.exists() else Catalogue()
-        if any(rule.rule not in catalogue.rules for rule in reports[0].rules):
+        found = reports.require(history, clock.now(), target, run_id)
+        _refuse_several([report.target for report in found])
+        report = found[0]
+        catalogue = _catalogue_of(settings, report.target)
+        if any(rule.rule not in catalogue.rules for rule in report.rules):
             message = "some severities, CCIs and STIG ids are missing; give --results, or set scan.content"
             output.warn([Notice("content_missing", message)])
-        return from_history(history, reports[0], catalogue)
+        return from_history(history, report, catalogue)
 
 
-def _of_results(
-    settings: configuration.Config, target: str | None, file: str, host: str | None
-) -> "Checklist":
-    from harness.clock import now
+def _of_results(settings: Config, target: str | None, file: str, host: str | None) -> "Checklist":
     from harness.export.checklist import from_results
-    from harness.readers.source import chunks
-    from harness.report import gather
+    from harness.queries import reports, targets
     from harness.scap.catalogue import read_catalogue
     from harness.scap.results import read_results
+
+    source = _readable_twice(file)
+    results = read_results(source, host)
+    now = clock.now()
+    with reading(settings) as history:
+        known = targets.known(history)
+        if target is None:
+            target = _target_of(results.host, known)
+        target = target or settings.targets[0].name or DEFAULT_TARGET
+        report = None
+        if known:  # With an empty history, the results alone make the checklist.
+            report = reports.require(history, now, target, None)[0]
+            _warn_of_other_host(report, results.host)
+        return from_results(history, now, target, results, report, read_catalogue(source))
+
+
+def _catalogue_of(settings: Config, name: str) -> "Catalogue":
+    """That of the content with which the target is scanned, or else an empty one."""
+    from harness.scap.catalogue import Catalogue, read_catalogue
+
+    scan = settings.scan
+    for target in settings.targets:
+        if target.name in (None, name):
+            scan = target.scan or settings.scan
+            break
+    if scan.content and scan.content.exists():
+        return read_catalogue(scan.content)
+    return Catalogue()
+
+
+def _readable_twice(file: str) -> str | bytes:
+    """The results and the catalogue each take a pass, and a pipe allows only one."""
+    from harness.readers.source import chunks
     from harness.scap.xml import SIZE_LIMIT
 
-    # It is read twice, which a pipe does not allow.
-    source = (
-        file if Path(file).is_file() else b"".join(chunks(file, limit=SIZE_LIMIT, code="results_unreadable"))
-    )
-    results = read_results(source, host)
-    with reading(settings) as history:
-        known = gather.targets(history)
-        if target is None:
-            target = results.host if results.host in known else _only(known)
-        target = target or settings.targets[0].name or configuration.DEFAULT_TARGET
-        reports = (gather.require if known else gather.gather)(history, now(), target, None)
-        hosts = {attempt.scan.host for report in reports for attempt in report.attempts} - {None}
-        if hosts and results.host not in hosts:
-            message = f"the results are of {results.host}, but no attempt on target {target} was"
-            output.warn([Notice("other_host", message)])
-        return from_results(
-            history, now(), target, results, next(iter(reports), None), read_catalogue(source)
-        )
+    if Path(file).is_file():
+        return file
+    return b"".join(chunks(file, limit=SIZE_LIMIT, code="results_unreadable"))
 
 
-def _only(targets: list[str]) -> str | None:
+def _target_of(host: str | None, known: list[str]) -> str | None:
+    """The target that is named as the scanned host is, or else the only one."""
+    if host in known:
+        return host
+    if not known:
+        return None
+    _refuse_several(known)
+    return known[0]
+
+
+def _refuse_several(targets: list[str]) -> None:
     if len(targets) > 1:
+        choice = listed(targets, _MOST_TARGETS_LISTED)
         raise HarnessError(
-            "target_ambiguous", f"a checklist is of one target; pick one with --target: {listed(targets, 20)}"
+            "target_ambiguous", f"a checklist is of one target; pick one with --target: {choice}"
         )
-    return next(iter(targets), None)
+
+
+def _warn_of_other_host(report: "TargetReport", host: str | None) -> None:
+    scanned = {attempt.scan.host for attempt in report.attempts} - {None}
+    if scanned and host not in scanned:
+        message = f"the results are of {host}, but no attempt on target {report.target} was"
+        output.warn([Notice("other_host", message)])

@@ -1,11 +1,19 @@
+"""`harness export gap`."""
+
+from typing import TYPE_CHECKING
+
 import click
 
+from harness import clock
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import attempts_of, config_options, reading
+from harness.cli.options import attempts_of, config_options, reading, targets_that_tried
+from harness.config import DEFAULT_TARGET, Config
+from harness.core import streak
 from harness.core.evidence import Notice
-from harness.core.gaps import gaps_of
-from harness.core.text import inert
+
+if TYPE_CHECKING:
+    from harness.store.history import History
 
 
 @click.command()
@@ -15,22 +23,37 @@ from harness.core.text import inert
 @config_options
 def gap(rule: str, target: str | None, remove: tuple[str, ...], config: str | None, db: str | None) -> None:
     """Print a Markdown note on a scanner gap, with host names and addresses removed."""
-    from harness.clock import now
     from harness.export.gap import as_markdown
-    from harness.report import gather
-    from harness.report.waivers import Waivers
+    from harness.queries.waivers import Waivers
 
     settings = configuration.load(config, db)
     with reading(settings) as history:
-        attempts, known = history.attempts(), history.rules.lookup(inert(rule))
-        tried_on = {attempt.target for attempt in history.attempts(None, known)}
-        trail = attempts_of(
-            history, settings, target or (min(tried_on) if len(tried_on) == 1 else None), rule
-        )
-        waiver = Waivers(history, now()).of(trail[-1].target, trail[-1].rule)
-        names = {*gather.targets(history), *(attempt.scan.host for attempt in attempts)}
-    for each in settings.targets:
-        names |= {each.name, each.host and each.host.rpartition("@")[2]}
-    if not any(gaps_of(trail)):
+        candidates = targets_that_tried(history, rule)
+        if not target and len(candidates) == 1:
+            target = candidates[0]
+        attempts = attempts_of(history, settings, target, rule)
+        last = attempts[-1]
+        waiver = Waivers(history, clock.now()).of(last.target, last.rule)
+        names = _host_names(history, settings)
+    if not streak.has_gap(attempts):
         output.warn([Notice("no_gap", f"{rule} has had no scanner gap, so the note only lists its attempts")])
-    output.show(as_markdown(trail, waiver, [*filter(None, names - {configuration.DEFAULT_TARGET}), *remove]))
+    output.show(as_markdown(attempts, waiver, [*names, *remove]))
+
+
+def _host_names(history: "History", settings: Config) -> set[str]:
+    """Those of every target, since a script for one host may well name another."""
+    from harness.queries import targets
+
+    names = set(targets.known(history))
+    for attempt in history.attempts():
+        if attempt.scan.host:
+            names.add(attempt.scan.host)
+    for target in settings.targets:
+        if target.name:
+            names.add(target.name)
+        if target.host:
+            _user, _, host = target.host.rpartition("@")
+            names.add(host)
+    # It names no host, and is a common word in config files.
+    names.discard(DEFAULT_TARGET)
+    return names

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from harness import clock
 from harness import config as configuration
-from harness.cli import output
-from harness.cli.options import FILE, Command, config_options, json_option, reading
+from harness.cli import files, output
+from harness.cli.options import Command, config_options, json_option, out_option, reading
+from harness.core.attempt import Attempt
 from harness.core.evidence import Notice
 from harness.core.text import counted
 
@@ -20,12 +22,11 @@ def rollout_options(command: Command) -> Command:
         click.option("--target", metavar="NAME", help="Whose fixes, if the history has several targets."),
         click.option("--run", metavar="ID", help="Only this run's: `last`, an id, or the start of one."),
         click.option("--include-doubted", is_flag=True, help="Add hollow and overridden passes."),
-        click.option(
-            "--out", type=FILE, metavar="FILE", default="-", help="Where to write it. [default: stdout]"
-        ),
+        out_option,
         config_options,
         json_option,
     )
+    # As with stacked decorators, the last one applied comes first in --help.
     for option in reversed(options):
         command = option(command)
     return command
@@ -33,7 +34,7 @@ def rollout_options(command: Command) -> Command:
 
 def export_rollout(
     render: Callable[["Rollout"], str],
-    own_warnings: Callable[["Rollout"], list[Notice]],
+    format_warnings: Callable[["Rollout"], list[Notice]],
     *,
     target: str | None,
     run: str | None,
@@ -43,23 +44,32 @@ def export_rollout(
     db: str | None,
     as_json: bool,
 ) -> None:
-    from harness.clock import now
+    """The first two arguments make the format, and the rest are `rollout_options`."""
     from harness.export.rollout import plan
-    from harness.report import files
 
     settings = configuration.load(config, db)
     with reading(settings) as history:
-        rollout = plan(history, settings, now(), target=target, run=run, doubted=include_doubted)
-    text, warnings = render(rollout), [*rollout.warnings, *own_warnings(rollout)]
-    if out != "-" or not as_json:
-        files.write(out, text.encode(), sources=files.sources_of(settings, config))
+        rollout = plan(history, settings, clock.now(), target=target, run=run, doubted=include_doubted)
+    text = render(rollout)
+    warnings = [*rollout.warnings, *format_warnings(rollout)]
+
+    to_file = out != files.STDOUT
+    # The JSON holds the text too, and must be alone on standard output.
+    if to_file or not as_json:
+        files.write(out, text.encode(), inputs=files.inputs_of(settings, config))
     if as_json:
-        fixes = [
-            {"rule": fix.rule, "attempt": fix.attempt, "run": fix.run, "rebooted": fix.fix.rebooted}
-            for fix in rollout.fixes
-        ]
+        fixes = [_as_json(attempt) for attempt in rollout.fixes]
         output.show_document(target=rollout.target, fixes=fixes, warnings=warnings, text=text)
         return
     output.warn(warnings)
-    if out != "-":
+    if to_file:
         output.note(f"Wrote {counted(len(rollout.fixes), 'fix', 'fixes')} of {rollout.target} to {out}.")
+
+
+def _as_json(attempt: Attempt) -> dict[str, object]:
+    return {
+        "rule": attempt.rule,
+        "attempt": attempt.attempt,
+        "run": attempt.run,
+        "rebooted": attempt.fix.rebooted,
+    }

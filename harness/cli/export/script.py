@@ -1,3 +1,5 @@
+"""`harness export script`."""
+
 from typing import Any
 
 import click

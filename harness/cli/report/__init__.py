@@ -1,3 +1,5 @@
+"""`harness report`."""
+
 import click
 
 from harness.cli.lazy import LazyGroup

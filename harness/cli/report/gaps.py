@@ -1,9 +1,18 @@
+"""`harness report gaps`."""
+
 import click
 
+from harness import clock
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import config_options, json_option, reading, target_option, warn_if_unknown
-from harness.core.text import inert
+from harness.cli.options import (
+    as_stored,
+    config_options,
+    json_option,
+    reading,
+    target_option,
+    warn_if_unknown,
+)
 
 
 @click.command()
@@ -22,15 +31,18 @@ def gaps(
     everything: bool, target: str | None, form: str, config: str | None, db: str | None, as_json: bool
 ) -> None:
     """List the rules on which the scanner rejects approach after approach."""
-    from harness.clock import now
-    from harness.report import gaps as gap_report
+    from harness.queries.gaps import find
+    from harness.report.gaps import as_csv, as_markdown, as_text
 
     with reading(configuration.load(config, db), mention_empty=True) as history:
-        found = gap_report.find(history, now(), target and inert(target), resolved=everything)
+        found = find(history, clock.now(), as_stored(target), resolved=everything)
         if not found:
             warn_if_unknown(history, target)
     if as_json or form == "json":
         output.show_document(gaps=found)
+    elif form == "csv":
+        output.show(as_csv(found))
+    elif form == "markdown":
+        output.show(as_markdown(found))
     else:
-        render = {"table": gap_report.as_text, "csv": gap_report.as_csv, "markdown": gap_report.as_markdown}
-        output.show(render[form](found))
+        output.show(as_text(found))

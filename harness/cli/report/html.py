@@ -1,17 +1,16 @@
+"""`harness report html`."""
+
 import click
 
+from harness import clock
 from harness import config as configuration
-from harness.cli.options import FILE, config_options, reading, target_option
-from harness.core.text import inert
+from harness.cli import files
+from harness.cli.options import FILE, as_stored, config_options, reading, target_option
+from harness.cli.report.scope import latest_run_option
 
 
 @click.command()
-@click.option(
-    "--run",
-    "run_id",
-    metavar="ID",
-    help="`last`, an id, or the start of one. [default: each target's latest]",
-)
+@latest_run_option
 @click.option(
     "--out", required=True, type=FILE, metavar="FILE", help="Where to write the page; - for stdout."
 )
@@ -19,10 +18,11 @@ from harness.core.text import inert
 @config_options
 def html(run_id: str | None, out: str, target: str | None, config: str | None, db: str | None) -> None:
     """Write the report of a run as one page that needs no network."""
-    from harness.clock import now
-    from harness.report import files, gather, page
+    from harness.queries import reports
+    from harness.report import page
 
     settings = configuration.load(config, db)
+    now = clock.now()
     with reading(settings) as history:
-        reports = gather.require(history, now(), target and inert(target), run_id)
-    files.write(out, page.as_html(reports, now()).encode(), sources=files.sources_of(settings, config))
+        found = reports.require(history, now, as_stored(target), run_id)
+    files.write(out, page.as_html(found, now).encode(), inputs=files.inputs_of(settings, config))

@@ -9,6 +9,7 @@ from harness.core.attempt import Attempt, Attempts
 from harness.core.explanation import names_a_cause
 from harness.core.verdict import Mode
 from harness.tuning.advice.diagnosis import diagnose
+from harness.tuning.episodes import Episode
 from harness.tuning.figures import grouped
 
 LATE_AFTER = 0.5
@@ -41,6 +42,8 @@ class Contribution(Struct, frozen=True):
     """The author's own attempts. There is at least one."""
     episode: Attempts
     """Everybody's attempts."""
+    ended_fixed: bool
+    """An ACCEPT is not enough, since a later scan of the run may not bear it out."""
 
     @property
     def attempts(self) -> Attempts:
@@ -48,7 +51,7 @@ class Contribution(Struct, frozen=True):
 
     @property
     def fixed(self) -> bool:
-        return self.steps[-1].attempt.accepted
+        return self.ended_fixed and self.steps[-1].attempt.accepted
 
     @property
     def right_place(self) -> bool | None:
@@ -72,11 +75,11 @@ def rule_passed(attempt: Attempt) -> bool:
 
 
 def contributions(
-    episode: Attempts, author_of: Callable[[Attempt], str | None], assumed_budget: int
+    episode: Episode, author_of: Callable[[Attempt], str | None], assumed_budget: int
 ) -> Iterator[Contribution]:
-    by_author = grouped(_steps(episode, assumed_budget), lambda step: author_of(step.attempt))
+    by_author = grouped(_steps(episode.attempts, assumed_budget), lambda step: author_of(step.attempt))
     for author, steps in by_author.items():
-        yield Contribution(author, steps, episode)
+        yield Contribution(author, steps, episode.attempts, ended_fixed=episode.fixed)
 
 
 def _steps(episode: Attempts, assumed_budget: int) -> Iterator[BudgetStep]:

@@ -54,7 +54,7 @@ def grade(episodes: Iterable[Episode], by: GroupBy, assumed_budget: int) -> list
     """The best first. `assumed_budget` stands in where an attempt recorded none."""
     scorecards: defaultdict[str | None, _Scorecard] = defaultdict(_Scorecard)
     for episode in episodes:
-        for contribution in contributions(episode.attempts, by.author_of, assumed_budget):
+        for contribution in contributions(episode, by.author_of, assumed_budget):
             scorecards[contribution.author].add(contribution)
     grades = [scorecard.grade(author) for author, scorecard in scorecards.items()]
     return sorted(grades, key=lambda grade: (-grade.score, grade.name or ""))

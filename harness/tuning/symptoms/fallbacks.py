@@ -33,27 +33,29 @@ class _WorkerEpisode(Struct, frozen=True):
     own: Attempts
     later: Attempts
     """The attempts of other workers after its last."""
+    ended_fixed: bool
 
     @property
     def fixed(self) -> bool:
-        return self.own[-1].accepted
+        return self.ended_fixed and not self.later
 
 
 def by_worker(episodes: Sequence[Episode]) -> list[WorkerCost]:
     """The worker with the most rules first."""
     episodes_of: defaultdict[str | None, list[_WorkerEpisode]] = defaultdict(list)
     for episode in episodes:
-        for worker, worker_episode in _split_by_worker(episode.attempts):
+        for worker, worker_episode in _split_by_worker(episode):
             episodes_of[worker].append(worker_episode)
     costs = [_cost(worker, its_episodes) for worker, its_episodes in episodes_of.items()]
     return sorted(costs, key=lambda cost: (-cost.rules, cost.worker or ""))
 
 
-def _split_by_worker(attempts: Attempts) -> Iterator[tuple[str | None, _WorkerEpisode]]:
+def _split_by_worker(episode: Episode) -> Iterator[tuple[str | None, _WorkerEpisode]]:
+    attempts = episode.attempts
     # Workers may take turns, so a worker's attempts need not be in a row.
     last_index = {attempt.worker: index for index, attempt in enumerate(attempts)}
     for worker, own in grouped(attempts, lambda attempt: attempt.worker).items():
-        yield worker, _WorkerEpisode(own, later=attempts[last_index[worker] + 1 :])
+        yield worker, _WorkerEpisode(own, later=attempts[last_index[worker] + 1 :], ended_fixed=episode.fixed)
 
 
 def _cost(worker: str | None, episodes: Sequence[_WorkerEpisode]) -> WorkerCost:
@@ -66,7 +68,7 @@ def _cost(worker: str | None, episodes: Sequence[_WorkerEpisode]) -> WorkerCost:
         fixed=len(fixed),
         seconds=total(seconds_of(episode.own) for episode in episodes),
         fallbacks=len(passed_on),
-        fixed_by_fallback=sum(episode.later[-1].accepted for episode in passed_on),
+        fixed_by_fallback=sum(episode.ended_fixed for episode in passed_on),
         net_seconds_lost=_net_seconds_lost(episodes, len(fixed)),
     )
 

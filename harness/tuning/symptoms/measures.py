@@ -1,15 +1,14 @@
 """Where the attempts and the time went."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
-from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.core.attempt import Attempt, Attempts, Fix
-from harness.core.events import Outcome, Resumed
+from harness.core.events import Outcome
 from harness.core.evidence import Health, Journal
+from harness.core.run import seconds_worked
 from harness.core.verdict import Mode, Verdict
 from harness.store.history import History
 from harness.tuning.authorship import count_by_last_worker, was_ready
@@ -95,7 +94,7 @@ def measure(history: History, scope: Scope, episodes: Sequence[Episode]) -> Meas
         rules=len(episodes),
         seconds=seconds_of(attempts),
         untimed_attempts=sum(attempt.duration is None for attempt in attempts),
-        run_seconds=total(_seconds_between_events(history, scope)),
+        run_seconds=total(_seconds_of_runs(history, scope)),
         by_mode=_by_mode(attempts),
         by_outcome=_by_outcome(episodes),
         attempts_per_rule=_histogram(episodes),
@@ -116,15 +115,10 @@ def _attempts_of(episodes: Iterable[Episode]) -> Attempts:
     return attempts
 
 
-def _seconds_between_events(history: History, scope: Scope) -> Iterator[float]:
+def _seconds_of_runs(history: History, scope: Scope) -> Iterator[float]:
     for run in history.runs.ids(scope.target):
-        if not scope.covers(run):
-            continue
-        for earlier, later in pairwise(history.runs.events(run)):
-            if isinstance(later.event, Resumed):  # Nothing ran while the run waited to be resumed.
-                continue
-            elapsed = datetime.fromisoformat(later.time) - datetime.fromisoformat(earlier.time)
-            yield elapsed.total_seconds()
+        if scope.covers(run):
+            yield seconds_worked(history.runs.events(run))
 
 
 def _by_mode(attempts: Attempts) -> list[ModeCost]:

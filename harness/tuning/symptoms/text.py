@@ -64,8 +64,9 @@ def _modes(costs: Sequence[ModeCost]) -> str:
 
 
 def _outcomes(costs: Sequence[OutcomeCost]) -> str:
+    # A run's summary has higher numbers, since it also counts the rules that ended without an attempt.
     rows = [(cost.outcome, cost.rules, cost.attempts, duration(cost.seconds)) for cost in costs]
-    return Table(("Outcome", "Rules", "Attempts", "Time"), rows).as_text()
+    return Table(("Outcome", "Rules attempted", "Attempts", "Time"), rows).as_text()
 
 
 def _histogram(histogram: Sequence[HistogramRow]) -> str:

@@ -1,0 +1,1 @@
+"""The history, read into typed values for reports and exports."""

@@ -1,0 +1,204 @@
+"""From the history to a report for each target."""
+
+from collections import defaultdict
+
+from msgspec.structs import replace
+
+from harness.core import events, outcomes
+from harness.core.attempt import Attempt, Attempts
+from harness.core.events import Logged, Outcome
+from harness.core.evidence import Notice
+from harness.core.names import short_name
+from harness.core.run import RunState, count_results, seconds_worked, tally
+from harness.core.text import counted, listed
+from harness.core.verdict import Mode
+from harness.errors import HarnessError
+from harness.queries import runs, targets
+from harness.queries.attempts import AttemptsByRule, by_target, flattened, latest_scanned, of_rule
+from harness.queries.rules import RuleReport, from_attempts, result_after, standing_of
+from harness.queries.target_report import ModeTime, Progress, TargetReport, attempts_in_run
+from harness.queries.waivers import Waivers
+from harness.store.history import History
+
+
+def find(history: History, now: str, target: str | None = None, run: str | None = None) -> list[TargetReport]:
+    """Of one run, or else of each target's latest. A target with no run is reported from its attempts."""
+    if run:
+        log = history.runs.events(runs.find(history, run, target))
+        target = log[0].target
+        logs = [log]
+    else:
+        logs = runs.latest_logs(history, target)
+
+    waivers = Waivers(history, now)
+    unreported = by_target(history, target)
+    reports = []
+    for log in logs:
+        by_rule = unreported.pop(log[0].target, {})
+        reports.append(_report_of_run(history, log, by_rule, waivers))
+    for name, by_rule in unreported.items():
+        reports.append(_report_without_run(name, by_rule, waivers))
+    return sorted(reports, key=lambda report: report.target)
+
+
+def require(history: History, now: str, target: str | None, run: str | None) -> list[TargetReport]:
+    """As `find`, but there must be something to report."""
+    if reports := find(history, now, target, run):
+        return reports
+    if known := targets.known(history):
+        raise HarnessError("target_unknown", targets.unknown_message(target, known))
+    raise HarnessError(
+        "history_empty", "the history is empty; check --db, or start with harness run or evaluate"
+    )
+
+
+def _report_of_run(
+    history: History, log: list[Logged], by_rule: AttemptsByRule, waivers: Waivers
+) -> TargetReport:
+    target = log[0].target
+    run = log[0].run
+    ended = log[-1].time
+    state = runs.fold_log(log)
+    assert state.started
+    titles = _titles(log)
+
+    found = []
+    for name in state.results:
+        # An old run is reported as it was, whatever has been tried since.
+        attempts = [attempt for attempt in of_rule(history, by_rule, name) if attempt.time <= ended]
+        rule = _rule_in_run(name, attempts, run, state)
+        found.append(replace(rule, title=titles.get(name, rule.title), waiver=waivers.of(target, name)))
+    rules = _with_standings(_with_shared_doubts(found))
+
+    progress, summary = _progress(log[-1].event, state)
+    return TargetReport(
+        target=target,
+        run=run,
+        previous_run=runs.previous(history, target, run),
+        progress=progress,
+        summary=summary,
+        began=log[0].time,
+        ended=ended,
+        resumed=tuple(logged.time for logged in log if isinstance(logged.event, events.Resumed)),
+        seconds=seconds_worked(log),
+        benchmark=state.started.benchmark,
+        benchmark_version=state.started.benchmark_version,
+        profile=state.started.profile,
+        before=tally(state.before),
+        after=count_results(state.results.values()),
+        confirmed=state.after is not None,
+        modes=_time_by_mode(attempts_in_run(rules, run)),
+        warnings=_warnings(log, flattened(by_rule)),
+        rules=rules,
+    )
+
+
+def _report_without_run(target: str, by_rule: AttemptsByRule, waivers: Waivers) -> TargetReport:
+    rules = []
+    for name, attempts in by_rule.items():
+        rules.append(replace(_rule_without_run(name, attempts), waiver=waivers.of(target, name)))
+
+    attempts = flattened(by_rule)
+    scan = (latest_scanned(attempts) or attempts[0]).scan
+    return TargetReport(
+        target=target,
+        progress=Progress.NO_RUN,
+        summary="This target has had no run. Only the rules that were evaluated are known.",
+        began=attempts[0].time,
+        ended=attempts[-1].time,
+        benchmark=scan.benchmark,
+        benchmark_version=scan.benchmark_version,
+        profile=scan.profile,
+        before={},
+        after=count_results(rule.after for rule in rules),
+        modes=_time_by_mode(attempts),
+        rules=_with_standings(rules),
+    )
+
+
+def _rule_in_run(name: str, attempts: Attempts, run: str, state: RunState) -> RuleReport:
+    rule = from_attempts(name, attempts, state.results[name], run)
+    decisions = tuple(decided for decided in state.decisions if decided.rule == name)
+    rule = replace(rule, before=state.result_before(name), decisions=decisions)
+    ending = state.ending_of(name)
+    if ending is None:
+        return rule
+    return _with_ending(rule, ending)
+
+
+def _rule_without_run(name: str, attempts: Attempts) -> RuleReport:
+    rule = from_attempts(name, attempts, result_after(attempts), run=None)
+    ending = outcomes.outside_run(attempts[-1])
+    if ending is None:
+        return replace(rule, reason=attempts[-1].reason)
+    return _with_ending(rule, ending)
+
+
+def _with_ending(rule: RuleReport, ending: events.RuleEnded) -> RuleReport:
+    # The loop explains a rule that no worker had a fix for, of which there is no attempt to ask.
+    explanation = ending.explanation or rule.explanation
+    return replace(rule, outcome=ending.outcome, reason=ending.reason, explanation=explanation)
+
+
+def _with_shared_doubts(rules: list[RuleReport]) -> list[RuleReport]:
+    """A fix that removes what one rule checks makes its neighbours pass in the same hollow way."""
+    hollow = [short_name(rule.rule) for rule in rules if rule.doubts and rule.outcome is Outcome.FIXED]
+    if not hollow:
+        return rules
+    doubt = f"it passes with no fix of its own, after a doubtful fix for {listed(hollow)}"
+    doubted = []
+    for rule in rules:
+        if rule.outcome is Outcome.CURED:
+            rule = replace(rule, doubts=(*rule.doubts, doubt))
+        doubted.append(rule)
+    return doubted
+
+
+def _with_standings(rules: list[RuleReport]) -> tuple[RuleReport, ...]:
+    """The last step, since a standing depends on all the rest."""
+    return tuple(replace(rule, standing=standing_of(rule)) for rule in rules)
+
+
+def _titles(log: list[Logged]) -> dict[str, str]:
+    titles: dict[str, str] = {}
+    for logged in log:
+        if isinstance(logged.event, events.Scanned):
+            titles.update(logged.event.titles)
+    return titles
+
+
+def _progress(last: events.Event, state: RunState) -> tuple[Progress, str]:
+    """How far the run got, and a sentence that says so."""
+    if state.finished:
+        return Progress.FINISHED, state.finished.summary
+    if isinstance(last, events.Stopped):
+        cause = (last.message or last.code).rstrip(".")
+        return Progress.STOPPED, f"The run broke off: {cause}. The next harness run resumes it."
+    summary = "The run has not finished. If it is no longer going, the next harness run resumes it."
+    return Progress.UNFINISHED, summary
+
+
+def _time_by_mode(attempts: list[Attempt]) -> tuple[ModeTime, ...]:
+    """The costliest first."""
+    durations = defaultdict(list)
+    for attempt in attempts:
+        durations[attempt.mode].append(attempt.duration or 0)
+    modes = []
+    for mode in Mode:  # Ties keep the order of the verdict table.
+        if mode in durations:
+            modes.append(ModeTime(mode, len(durations[mode]), round(sum(durations[mode]), 3)))
+    return tuple(sorted(modes, key=lambda spent: (-spent.seconds, -spent.attempts)))
+
+
+def _warnings(log: list[Logged], attempts: list[Attempt]) -> tuple[Notice, ...]:
+    warnings = []
+    for logged in log:
+        if isinstance(logged.event, events.Warned):
+            warnings.append(Notice(logged.event.code, logged.event.message))
+    later = [attempt for attempt in attempts if attempt.time > log[-1].time]
+    if later:
+        left_out = counted(len(later), "attempt")
+        message = f"this report leaves out {left_out} made after the run; see harness history"
+        warnings.append(Notice("later_attempts", message))
+    # A resumed run gives the same warnings again.
+    return tuple(dict.fromkeys(warnings))

@@ -1,0 +1,142 @@
+"""One rule in a target's report."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from harness.core import outcomes, streak
+from harness.core.attempt import Attempt, Attempts
+from harness.core.events import Decided, Outcome
+from harness.core.evidence import Result
+from harness.core.gaps import Gap, GapStatus, gaps_of
+from harness.queries.waivers import ListedWaiver
+
+
+class Standing(StrEnum):
+    """What a rule needs of a person today, the most pressing first. It follows from the outcome."""
+
+    GAP = "gap"
+    ESCALATED = "escalated"
+    LOST = "lost"
+    DOUBTED = "doubted"
+    OPEN = "open"
+    WAIVED = "waived"
+    FIXED = "fixed"
+    """Nothing: its outcome is fixed or cured."""
+    OTHER = "other"
+
+    @property
+    def urgent(self) -> bool:
+        return self in (Standing.GAP, Standing.ESCALATED, Standing.LOST, Standing.DOUBTED)
+
+
+class RuleReport(Struct, frozen=True, kw_only=True):
+    """The fields are a rule's keys in `harness report run --json`."""
+
+    rule: str
+    title: str
+    standing: Standing = Standing.OTHER
+    before: Result | None = None
+    after: Result | None = None
+    """None if nothing has scanned the rule on the host as it was left."""
+    outcome: Outcome | None = None
+    reason: str = ""
+    explanation: str | None = None
+    doubts: tuple[str, ...] = ()
+    """Why its pass may not mean what it says."""
+    gap: Gap | None = None
+    waiver: ListedWaiver | None = None
+    decisions: tuple[Decided, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    """The run's, after any earlier ones that belong to its open gap."""
+
+    @property
+    def is_waived(self) -> bool:
+        return self.waiver is not None and self.waiver.in_force
+
+    @property
+    def is_lost(self) -> bool:
+        return outcomes.is_lost(self.before, self.after)
+
+
+def from_attempts(rule: str, attempts: Attempts, after: Result | None, run: str | None) -> RuleReport:
+    """What a rule's attempts show. `after` is its last known result, and `run` picks the attempts to list."""
+    title = streak.latest_title(attempts)
+    if after and after.passing:
+        shown = _attempts_to_show(attempts, run, gap=None)
+        return RuleReport(rule=rule, title=title, after=after, doubts=_doubts(attempts), attempts=shown)
+
+    gap = _open_gap(attempts)
+    shown = _attempts_to_show(attempts, run, gap)
+    return RuleReport(
+        rule=rule, title=title, after=after, explanation=_explanation(shown), gap=gap, attempts=shown
+    )
+
+
+def result_after(attempts: Attempts) -> Result | None:
+    """The rule's result on the host as these attempts left it."""
+    if attempts[-1].accepted:
+        return attempts[-1].scan.result
+    for attempt in reversed(streak.since_accept(attempts)):
+        # A pass went away with the fix that was reverted, so only a failure says anything of the host.
+        if attempt.scan.result and attempt.scan.result.failing:
+            return attempt.scan.result
+    return None
+
+
+def standing_of(rule: RuleReport) -> Standing:
+    if rule.is_waived:
+        return Standing.WAIVED
+    if rule.doubts:
+        return Standing.DOUBTED
+    if rule.outcome in (Outcome.FIXED, Outcome.CURED):
+        return Standing.FIXED
+    if not _is_open(rule):
+        return Standing.OTHER
+    if rule.gap:
+        return Standing.GAP
+    if rule.outcome is Outcome.ESCALATED:
+        return Standing.ESCALATED
+    if rule.is_lost:
+        return Standing.LOST
+    return Standing.OPEN
+
+
+def _is_open(rule: RuleReport) -> bool:
+    if rule.after is None or rule.after.failing or rule.after is Result.UNKNOWN:
+        return True
+    if outcomes.is_settled(rule.after):
+        return False
+    # The scanner no longer checks it, which does not settle a rule that failed.
+    failed_before = rule.before is not None and rule.before.failing
+    return failed_before or rule.outcome is not None
+
+
+def _open_gap(attempts: Attempts) -> Gap | None:
+    for gap in gaps_of(attempts):
+        if gap.status is GapStatus.OPEN:
+            return gap
+    return None
+
+
+def _attempts_to_show(attempts: Attempts, run: str | None, gap: Gap | None) -> tuple[Attempt, ...]:
+    in_gap: set[int] = set()
+    if gap:
+        for approach in gap.approaches:
+            in_gap.update(approach.attempts)
+    return tuple(attempt for attempt in attempts if attempt.run == run or attempt.number in in_gap)
+
+
+def _explanation(attempts: Attempts) -> str | None:
+    explanation = streak.latest_explanation(streak.since_accept(attempts))
+    if explanation is None:
+        return None
+    return explanation.text
+
+
+def _doubts(attempts: Attempts) -> tuple[str, ...]:
+    """A hollow fix stays on the host, so it casts doubt on the scans of later runs too."""
+    for attempt in reversed(attempts):
+        if attempt.accepted:
+            return attempt.doubts
+    return ()
