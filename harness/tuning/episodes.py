@@ -8,11 +8,10 @@ from msgspec import Struct
 from harness.core import outcomes
 from harness.core.attempt import Attempt, Attempts
 from harness.core.events import Outcome
-from harness.core.text import inert, listed
 from harness.core.verdict import Verdict
-from harness.errors import HarnessError
 from harness.queries import runs
 from harness.store.history import History
+from harness.tuning.selection import Selection
 
 
 class Episode(Struct, frozen=True):
@@ -29,42 +28,19 @@ class Episode(Struct, frozen=True):
         return self.outcome is Outcome.FIXED
 
 
-class Scope(Struct, frozen=True):
-    """The part of the history that a report is about. None is all of it."""
+def read_episodes(history: History, selection: Selection) -> Iterator[Episode]:
+    """One rule at a time, and so not in the order of time."""
 
-    target: str | None = None
-    run: str | None = None
-
-    def covers(self, run: str | None) -> bool:
-        return self.run is None or self.run == run
-
-
-def scope_of(history: History, target: str | None, run: str | None) -> Scope:
-    """What `--target` and `--run` pick out."""
-    if target:
-        target = inert(target)
-    if run is None:
-        return Scope(target)
-    fitting = history.runs.named(run, target)
-    if len(fitting) == 1:
-        return Scope(target, fitting[0])
-    known = "none is recorded"
-    if ids := runs.latest_first(history, target):
-        known = f"the latest are {listed(ids)}"
-    raise HarnessError("run_not_found", f"--run {run} does not name one run; {known}")
-
-
-def episodes(history: History, scope: Scope) -> Iterator[Episode]:
     # Every rule of a run asks, and each answer takes all of the run's events.
     @cache
     def outcomes_of(run: str) -> dict[str, Outcome]:
         return runs.state_of(history, run).outcomes
 
-    for attempts in history.attempts_by_rule(scope.target):
+    for attempts in history.attempts_by_rule(selection.target):
         last_in_run = {attempt.run: attempt for attempt in attempts}
         for span in spans(attempts):
             last = attempts[span][-1]
-            if scope.covers(last.run):
+            if selection.covers(last.run):
                 yield Episode(attempts[span], _outcome(last, last_in_run[last.run], outcomes_of))
 
 

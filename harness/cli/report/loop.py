@@ -7,10 +7,10 @@ from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import config_options, json_option, reading, target_option, warn_if_unknown
 from harness.cli.report.scope import run_option
-from harness.tuning.episodes import scope_of
+from harness.tuning.selection import select
 from harness.tuning.symptoms import text
 from harness.tuning.symptoms.checks import find_symptoms
-from harness.tuning.symptoms.measures import load_episodes, measure
+from harness.tuning.symptoms.measures import measure, read_without_evidence
 
 
 @click.command()
@@ -21,9 +21,9 @@ from harness.tuning.symptoms.measures import load_episodes, measure
 def loop(target: str | None, run: str | None, config: str | None, db: str | None, as_json: bool) -> None:
     """Show where the attempts, time and tokens went, and the symptoms that this reveals."""
     with reading(configuration.load(config, db)) as history:
-        scope = scope_of(history, target, run)
-        episodes = load_episodes(history, scope)
-        measures = measure(history, scope, episodes)
+        selection = select(history, target, run)
+        episodes = read_without_evidence(history, selection)
+        measures = measure(history, selection, episodes)
         if not measures.attempts:
             warn_if_unknown(history, target)
     symptoms = find_symptoms(measures, episodes)

@@ -6,9 +6,10 @@ from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import config_options, json_option, reading, target_option, warn_if_unknown
 from harness.cli.report.scope import run_option
-from harness.tuning.episodes import episodes, scope_of
+from harness.tuning.episodes import read_episodes
 from harness.tuning.scores import text
 from harness.tuning.scores.grades import GroupBy, grade
+from harness.tuning.selection import select
 
 
 @click.command()
@@ -24,8 +25,8 @@ def workers(
     settings = configuration.load(config, db)
     budget = settings.run.rule_attempts
     with reading(settings) as history:
-        scope = scope_of(history, target, run)
-        grades = grade(episodes(history, scope), GroupBy(by), budget)
+        selection = select(history, target, run)
+        grades = grade(read_episodes(history, selection), GroupBy(by), budget)
         if not grades:
             warn_if_unknown(history, target)
     if as_json:

@@ -12,8 +12,9 @@ from harness.core.run import seconds_worked
 from harness.core.verdict import Mode, Verdict
 from harness.store.history import History
 from harness.tuning.authorship import count_by_last_worker, was_ready
-from harness.tuning.episodes import Episode, Scope, episodes
+from harness.tuning.episodes import Episode, read_episodes
 from harness.tuning.figures import Ratio, grouped, ratio, seconds_of, total
+from harness.tuning.selection import Selection
 from harness.tuning.symptoms import tokens
 from harness.tuning.symptoms.fallbacks import WorkerCost, by_worker
 from harness.tuning.symptoms.redundancy import redundant_fixes
@@ -77,31 +78,31 @@ class Measures(Struct, frozen=True, kw_only=True):
     by_worker: list[WorkerCost]
 
 
-def load_episodes(history: History, scope: Scope) -> list[Episode]:
-    """The episodes to measure. All are in memory at once, so they come without their evidence."""
+def read_without_evidence(history: History, selection: Selection) -> list[Episode]:
+    """The episodes to measure, made small, since all are in memory at once."""
     loaded = []
-    for episode in episodes(history, scope):
+    for episode in read_episodes(history, selection):
         attempts = [replace(attempt, **_NO_EVIDENCE) for attempt in episode.attempts]
         loaded.append(replace(episode, attempts=attempts))
     return loaded
 
 
-def measure(history: History, scope: Scope, episodes: Sequence[Episode]) -> Measures:
+def measure(history: History, selection: Selection, episodes: Sequence[Episode]) -> Measures:
     attempts = _attempts_of(episodes)
-    calls = [call for call in history.calls.all(scope.target) if scope.covers(call.run)]
+    calls = [call for call in history.calls.all(selection.target) if selection.covers(call.run)]
     return Measures(
         attempts=len(attempts),
         rules=len(episodes),
         seconds=seconds_of(attempts),
         untimed_attempts=sum(attempt.duration is None for attempt in attempts),
-        run_seconds=total(_seconds_of_runs(history, scope)),
+        run_seconds=total(_seconds_of_runs(history, selection)),
         by_mode=_by_mode(attempts),
         by_outcome=_by_outcome(episodes),
         attempts_per_rule=_histogram(episodes),
         cap_hits=ratio(_hit_cap(episode) for episode in episodes),
         refused_claims=ratio(_claim_refused(attempt) for attempt in attempts),
         redundant_fixes=redundant_fixes(history, episodes),
-        agreement=_agreement(history, scope.target, attempts),
+        agreement=_agreement(history, selection.target, attempts),
         tokens_by_model=tokens.by_model(calls),
         tokens_by_rule=tokens.by_rule(calls),
         by_worker=by_worker(episodes),
@@ -115,9 +116,9 @@ def _attempts_of(episodes: Iterable[Episode]) -> Attempts:
     return attempts
 
 
-def _seconds_of_runs(history: History, scope: Scope) -> Iterator[float]:
-    for run in history.runs.ids(scope.target):
-        if scope.covers(run):
+def _seconds_of_runs(history: History, selection: Selection) -> Iterator[float]:
+    for run in history.runs.ids(selection.target):
+        if selection.covers(run):
             yield seconds_worked(history.runs.events(run))
 
 
