@@ -6,6 +6,7 @@ import shlex
 import click
 
 from harness.cli import output
+from harness.cli.logs import verbose_option
 from harness.cli.options import FILE, json_option
 from harness.readers.source import expand
 
@@ -18,6 +19,7 @@ from harness.readers.source import expand
 @click.option("--snapshots", type=click.Choice(["libvirt", "qmp", "command"]), help="The snapshot back end.")
 @click.option("--config", type=FILE, metavar="FILE", help="What to write. [default: as other commands read]")
 @click.option("--db", type=FILE, metavar="PATH_OR_URL", help="The history for the config to name.")
+@verbose_option
 @json_option
 def init(
     host: str | None,

@@ -4,7 +4,7 @@ import click
 
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import config_options, json_option, target_option
+from harness.cli.options import as_stored, config_options, json_option, target_option
 from harness.clock import now
 from harness.core.annotations import Label
 from harness.core.attempt import Attempt
@@ -36,8 +36,8 @@ def label(
     """Record whether you agree with a verdict. ATTEMPT is an id from `harness history`, or its start."""
     # The history holds names with their control characters spelt out, so we must ask for them that way.
     attempt_id = inert(attempt_id.strip())
-    target = target and inert(target)
-    rule = rule and inert(rule)
+    target = as_stored(target)
+    rule = as_stored(rule)
 
     settings = configuration.load(config, db)
     with Database(settings.db, settings.history.timeout) as database:

@@ -6,8 +6,15 @@ import click
 
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import FILE, config_options, json_option, reading, target_option, warn_if_unknown
-from harness.core.text import inert
+from harness.cli.options import (
+    FILE,
+    as_stored,
+    config_options,
+    json_option,
+    reading,
+    target_option,
+    warn_if_unknown,
+)
 from harness.tuning.replay import files, text
 from harness.tuning.replay.compare import compare
 from harness.tuning.replay.load import SETTABLE_KEYS, load, presets
@@ -49,7 +56,7 @@ def replay(
     """Judge the recorded attempts again, to see what another policy would have done."""
     scenario = load(source, assignments)
     with reading(configuration.load(config, db)) as history:
-        comparison = compare(history.attempts_by_rule(target and inert(target)), scenario)
+        comparison = compare(history.attempts_by_rule(as_stored(target)), scenario)
         if not comparison.totals.attempts:
             warn_if_unknown(history, target)
     if out:

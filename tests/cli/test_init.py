@@ -49,3 +49,7 @@ def test_it_never_writes_over_or_through_what_is_there(cli, name):
 def test_a_bad_value_leaves_no_file(cli, flags, said):
     ran = cli("init", **flags)
     assert (ran.code, said in ran.err, list(Path().iterdir())) == (2, True, [])
+
+
+def test_it_takes_verbose_as_every_command_does(cli):
+    assert cli("init", "-v").code == 0
