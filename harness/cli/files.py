@@ -39,7 +39,7 @@ def write(out: str, document: bytes, *, inputs: Iterable[Input]) -> None:
             file.write_bytes(document)
         elif _is_among(file, inputs):
             raise HarnessError("out_unwritable", f"{out} is an input of this command; give another --out")
-        else:
+        else:  # A link stays a link, and the file behind it is replaced.
             _replace(_real(file), document)
     except OSError as error:
         raise HarnessError("out_unwritable", f"cannot write {out}: {error.strerror}") from None

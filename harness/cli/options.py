@@ -88,8 +88,9 @@ def attempts_of(history: "History", config: Config, target: str | None, rule: st
 
 
 def targets_that_tried(history: "History", rule: str) -> list[str]:
-    attempts = history.attempts(None, history.rules.lookup(inert(rule)))
-    return sorted({attempt.target for attempt in attempts})
+    from harness.queries.attempts import targets_of
+
+    return targets_of(history.attempts(None, history.rules.lookup(inert(rule))))
 
 
 def closest_rules(history: "History", rule: str) -> str:

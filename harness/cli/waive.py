@@ -147,6 +147,7 @@ def _rules_in_content(settings: Config) -> dict[str, tuple[str, ...]]:
     from harness.scap.catalogue import read_catalogue
 
     aliases = {}
+    # A fleet mostly shares one content, which is large, so each file is read once.
     for content in {(target.scan or settings.scan).content for target in settings.targets}:
         if content and content.exists():
             for rule, details in read_catalogue(content).rules.items():

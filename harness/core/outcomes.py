@@ -25,7 +25,7 @@ def in_run(rule: str, before: Result | None, now: Result | None, ended: RuleEnde
     `before` is the rule's result in the run's first scan, `now` its last known one, and `ended` the end of
     its latest turn.
     """
-    if now is None:
+    if now is None:  # It was found cured in its turn, and no scan has come since.
         return ended
     if not is_settled(now):
         return _still_open(ended, now)
@@ -73,7 +73,7 @@ def _cured(rule: str, now: Result, ended: RuleEnded | None) -> RuleEnded:
     if now.passing:
         return RuleEnded(rule, Outcome.CURED, "it passes with no fix of its own")
     if ended and ended.outcome is Outcome.CURED:
-        return ended
+        return ended  # Its own reason already names the result.
     return RuleEnded(rule, Outcome.CURED, "it no longer applies")
 
 

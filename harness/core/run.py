@@ -141,8 +141,10 @@ def _update_run(state: RunState, event: Event) -> RunState:
 def _update_host(state: RunState, event: Event) -> RunState:
     match event:
         case events.AttemptBegun() | events.Diverging():
+            # From here on the host is no longer as the last ACCEPT left it, so that can no longer be saved.
             return replace(state, diverged=True, unsaved=None)
         case events.Saving(name):
+            # Noted before the save, so that a crash in the middle of it leaves nothing that is forgotten.
             return replace(state, checkpoints=state.checkpoints | {name})
         case events.Saved(name, fixes) | events.Reverted(name, fixes):
             good = Checkpoint(name, fixes)

@@ -11,7 +11,7 @@ from harness.core.attempt import Attempts
 from harness.core.evidence import Result
 from harness.core.names import key_of
 from harness.export.checklist_entries import entry_of, merged
-from harness.queries.attempts import of_rule, on_target
+from harness.queries.attempts import made_after, of_rule, on_target
 from harness.queries.rules import RuleReport, from_attempts, result_after
 from harness.queries.target_report import TargetReport
 from harness.queries.waivers import Waivers
@@ -37,7 +37,7 @@ def from_history(history: History, report: TargetReport, catalogue: Catalogue) -
     by_rule = on_target(history, report.target)
     rules = []
     for rule in report.rules:
-        later = [attempt for attempt in of_rule(history, by_rule, rule.rule) if attempt.time > report.ended]
+        later = made_after(report.ended, of_rule(history, by_rule, rule.rule))
         rules.append(_doubted_if_contradicted(rule, later))
     provenance = _Provenance(
         host=_host_of(report),
@@ -141,6 +141,7 @@ def _with_scan(rule: RuleReport, results: Results, scanned: RuleResult) -> RuleR
 def _checklist(
     history: History, provenance: _Provenance, rules: Sequence[RuleReport], catalogue: Catalogue
 ) -> Checklist:
+    # A checklist has one entry for each of DISA's rules, and several of the content's may cite the same.
     by_stig_rule: dict[str, list[ChecklistEntry]] = {}
     for rule in rules:
         details = catalogue.rules.get(rule.rule) or _details_from_history(history, rule.rule)
@@ -150,6 +151,7 @@ def _checklist(
     comment = provenance.sentence
     if provenance.profile:
         comment += f" Profile {provenance.profile}."
+    # An XCCDF 1.2 id is `xccdf_<namespace>_benchmark_<name>`. An older one is the bare name.
     _, _, benchmark = (provenance.benchmark or "unknown").rpartition("_benchmark_")
     return Checklist(
         host=provenance.host,

@@ -17,6 +17,7 @@ from harness.scap.checklist import ChecklistEntry, ChecklistStatus
 
 # XCCDF's severities as CKL's, the worst first. CKL has three, and its readers refuse any other.
 _SEVERITIES = {"high": "high", "medium": "medium", "low": "low", "info": "low"}
+# DISA gives a rule three ids, such as SV-230221r743913_rule, V-230221 and RHEL-08-010000.
 _RULE_ID = re.compile(r"SV-\d+r\d+_rule|SV-\d+")
 _VULN_NUMBER = re.compile(r"V-\d+")
 _STIG_ID = re.compile(r"(?!CCE-)[A-Z][A-Z0-9]+-[A-Z0-9]{2}-\d{6}")
@@ -49,7 +50,7 @@ def entry_of(rule: RuleReport, details: RuleDetails) -> ChecklistEntry:
 
 def merged(entries: Sequence[ChecklistEntry]) -> ChecklistEntry:
     """Several rules may each check a part of one STIG requirement. It is met only if all of them are."""
-    statuses = list(ChecklistStatus)
+    statuses = list(ChecklistStatus)  # They are declared from the worst to the best.
     worst = min(entries, key=lambda entry: statuses.index(entry.status))
     severities = []
     ccis: list[str] = []

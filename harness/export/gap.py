@@ -154,9 +154,11 @@ class _GapNote:
         return self._redactor.known_removed_from(text)
 
     def _clean(self, text: str) -> str:
+        # Secrets first: a placeholder in the middle of one could hide the shape by which it is found.
         return self._redactor.removed_from(mask(text))
 
     def _text(self, text: str) -> str:
+        # Escaping comes last, since a name with a backslash in it might no longer be recognised.
         return markdown_text(self._clean(text))
 
     def _block(self, text: str, language: str = "text") -> str:

@@ -13,6 +13,7 @@ from harness.core.names import short_name
 from harness.core.text import inert, listed
 from harness.errors import HarnessError
 from harness.queries import runs
+from harness.queries.attempts import targets_of
 from harness.queries.waivers import Waivers
 from harness.store.history import History
 
@@ -92,7 +93,8 @@ def _accepts_of_one_target(history: History, target: str | None, run: str | None
     if not accepts:
         raise _no_accepts(history, target, run)
 
-    targets = sorted({accept.target for accept in accepts})
+    targets = targets_of(accepts)
+    # Fixes proved themselves together and in order on one host. No host has tried a mix of two.
     if len(targets) > 1:
         message = f"several targets have accepted fixes; pick one with --target: {listed(targets)}"
         raise HarnessError("target_unknown", message)
@@ -105,7 +107,7 @@ def _no_accepts(history: History, target: str | None, run: str | None) -> Harnes
         message += f" on target {target}"
     if run:
         message += f" in run {run}"
-    elif others := sorted({accept.target for accept in history.accepts()}):
+    elif others := targets_of(history.accepts()):
         message += f"; --target can name {listed(others)}"
     return HarnessError("nothing_to_export", message)
 

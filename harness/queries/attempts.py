@@ -11,6 +11,7 @@ AttemptsByRule = dict[str, list[Attempt]]
 
 def by_target(history: History, target: str | None = None) -> dict[str, AttemptsByRule]:
     found: dict[str, AttemptsByRule] = {}
+    # An attempt may have been recorded under any name of its rule. Each name is looked up once.
     lookup = cache(history.rules.lookup)
     for attempt in history.attempts(target):
         by_rule = found.setdefault(attempt.target, {})
@@ -33,6 +34,19 @@ def flattened(by_rule: AttemptsByRule) -> list[Attempt]:
     for attempts in by_rule.values():
         everything += attempts
     return sorted(everything, key=lambda attempt: attempt.time)
+
+
+def made_by(time: str, attempts: Attempts) -> list[Attempt]:
+    # Stored times are all in UTC and of one width, so they compare as text.
+    return [attempt for attempt in attempts if attempt.time <= time]
+
+
+def made_after(time: str, attempts: Attempts) -> list[Attempt]:
+    return [attempt for attempt in attempts if attempt.time > time]
+
+
+def targets_of(attempts: Attempts) -> list[str]:
+    return sorted({attempt.target for attempt in attempts})
 
 
 def latest_scanned(attempts: Attempts) -> Attempt | None:

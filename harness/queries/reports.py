@@ -14,7 +14,15 @@ from harness.core.text import counted, listed
 from harness.core.verdict import Mode
 from harness.errors import HarnessError
 from harness.queries import runs, targets
-from harness.queries.attempts import AttemptsByRule, by_target, flattened, latest_scanned, of_rule
+from harness.queries.attempts import (
+    AttemptsByRule,
+    by_target,
+    flattened,
+    latest_scanned,
+    made_after,
+    made_by,
+    of_rule,
+)
 from harness.queries.rules import RuleReport, from_attempts, result_after, standing_of
 from harness.queries.target_report import ModeTime, Progress, TargetReport, attempts_in_run
 from harness.queries.waivers import Waivers
@@ -36,6 +44,7 @@ def find(history: History, now: str, target: str | None = None, run: str | None 
     for log in logs:
         by_rule = unreported.pop(log[0].target, {})
         reports.append(_report_of_run(history, log, by_rule, waivers))
+    # What remains are the targets that are known only from `harness evaluate`.
     for name, by_rule in unreported.items():
         reports.append(_report_without_run(name, by_rule, waivers))
     return sorted(reports, key=lambda report: report.target)
@@ -59,13 +68,13 @@ def _report_of_run(
     run = log[0].run
     ended = log[-1].time
     state = runs.fold_log(log)
-    assert state.started
+    assert state.started  # The history lists a run by its Started event.
     titles = _titles(log)
 
     found = []
     for name in state.results:
         # An old run is reported as it was, whatever has been tried since.
-        attempts = [attempt for attempt in of_rule(history, by_rule, name) if attempt.time <= ended]
+        attempts = made_by(ended, of_rule(history, by_rule, name))
         rule = _rule_in_run(name, attempts, run, state)
         found.append(replace(rule, title=titles.get(name, rule.title), waiver=waivers.of(target, name)))
     rules = _with_standings(_with_shared_doubts(found))
@@ -171,6 +180,7 @@ def _progress(last: events.Event, state: RunState) -> tuple[Progress, str]:
     """How far the run got, and a sentence that says so."""
     if state.finished:
         return Progress.FINISHED, state.finished.summary
+    # Only the last event counts, since a run that was resumed has a Stopped further back.
     if isinstance(last, events.Stopped):
         cause = (last.message or last.code).rstrip(".")
         return Progress.STOPPED, f"The run broke off: {cause}. The next harness run resumes it."
@@ -195,8 +205,7 @@ def _warnings(log: list[Logged], attempts: list[Attempt]) -> tuple[Notice, ...]:
     for logged in log:
         if isinstance(logged.event, events.Warned):
             warnings.append(Notice(logged.event.code, logged.event.message))
-    later = [attempt for attempt in attempts if attempt.time > log[-1].time]
-    if later:
+    if later := made_after(log[-1].time, attempts):
         left_out = counted(len(later), "attempt")
         message = f"this report leaves out {left_out} made after the run; see harness history"
         warnings.append(Notice("later_attempts", message))

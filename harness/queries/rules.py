@@ -63,6 +63,7 @@ def from_attempts(rule: str, attempts: Attempts, after: Result | None, run: str 
     """What a rule's attempts show. `after` is its last known result, and `run` picks the attempts to list."""
     title = streak.latest_title(attempts)
     if after and after.passing:
+        # However it came to pass, a gap and an explanation from when it failed are out of date.
         shown = _attempts_to_show(attempts, run, gap=None)
         return RuleReport(rule=rule, title=title, after=after, doubts=_doubts(attempts), attempts=shown)
 
@@ -85,6 +86,7 @@ def result_after(attempts: Attempts) -> Result | None:
 
 
 def standing_of(rule: RuleReport) -> Standing:
+    # A waiver comes first, since a person has already decided about the rule.
     if rule.is_waived:
         return Standing.WAIVED
     if rule.doubts:
@@ -120,6 +122,7 @@ def _open_gap(attempts: Attempts) -> Gap | None:
 
 
 def _attempts_to_show(attempts: Attempts, run: str | None, gap: Gap | None) -> tuple[Attempt, ...]:
+    # A gap outlasts its run, and means little without the attempts that made it.
     in_gap: set[int] = set()
     if gap:
         for approach in gap.approaches:

@@ -104,6 +104,7 @@ def _tables(gaps: Sequence[ListedGap]) -> list[Table]:
     targets: set[str] = set()
     for gap in gaps:
         targets.update([gap.target], gap.open_on, gap.accepted_on)
+    # The roll-up compares targets, and of a single one would say nothing new.
     if len(targets) > 1:
         return [rolled_up(gaps), _one_row_each(gaps)]
     return [_one_row_each(gaps)]

@@ -32,6 +32,7 @@ def as_html(reports: Sequence[TargetReport], now: str) -> str:
         modes=_modes_in(reports),
         now=now,
         policy=_security_policy(style, script),
+        # Escaping would break both, and change their hashes.
         style=Markup(style),
         script=Markup(script),
     )
@@ -41,7 +42,7 @@ def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("harness.report"),
         autoescape=True,
-        undefined=StrictUndefined,
+        undefined=StrictUndefined,  # A mistyped name must fail, and not leave a fact off the page.
         finalize=_harmless,
         trim_blocks=True,
         lstrip_blocks=True,

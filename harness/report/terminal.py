@@ -74,7 +74,7 @@ def _compliance(results: Mapping[Result, int]) -> str:
 def _time_by_mode(report: TargetReport) -> Table:
     rows: list[tuple[Cell, ...]] = []
     for spent in report.modes:
-        # `evaluate` records no time unless it is told one, and "0 s" would read as a measurement.
+        # `evaluate` records no time unless it is given one, and "0 s" would read as a measurement.
         time = duration(spent.seconds) if spent.seconds else None
         rows.append((spent.mode, spent.attempts, time))
     if report.seconds_between:
@@ -133,7 +133,7 @@ def _rule_in_full(rule: RuleReport) -> str:
     for fact in facts:
         if fact:
             lines.append(indent(one_line(fact), "  "))
-    if rule.explanation:
+    if rule.explanation:  # It has a layout of its own, which one_line would flatten.
         lines.append(indent(rule.explanation, "  "))
     return "\n".join(lines)
 

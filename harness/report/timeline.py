@@ -23,6 +23,7 @@ class Timeline:
         self._start = _seconds(report.began)
         for attempt in report.attempts:
             self._start = min(self._start, _start_of(attempt))
+        # A single attempt with no duration takes no time, and the span is a divisor.
         self._span = max(_seconds(report.ended) - self._start, 1.0)
 
     def place(self, time: str) -> float:

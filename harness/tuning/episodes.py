@@ -37,6 +37,7 @@ def read_episodes(history: History, selection: Selection) -> Iterator[Episode]:
         return runs.state_of(history, run).outcomes
 
     for attempts in history.attempts_by_rule(selection.target):
+        # A resumed run takes up a fixed rule that fails again, so one run can have two episodes of it.
         last_in_run = {attempt.run: attempt for attempt in attempts}
         for span in spans(attempts):
             last = attempts[span][-1]

@@ -99,7 +99,7 @@ def _catalogue_of(settings: Config, name: str) -> "Catalogue":
 
     scan = settings.scan
     for target in settings.targets:
-        if target.name in (None, name):
+        if target.name in (None, name):  # A target with no name answers to any.
             scan = target.scan or settings.scan
             break
     if scan.content and scan.content.exists():
