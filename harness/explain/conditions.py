@@ -5,9 +5,8 @@ from itertools import islice
 from harness.core.explanation import Cause, Finding
 from harness.explain.comparisons import comparisons
 from harness.explain.nouns import object_in_words
-from harness.explain.objects import on_comment
 from harness.explain.paragraph import Paragraph
-from harness.explain.words import TINY, quote, series
+from harness.explain.words import TINY, content_said, quote, series
 from harness.oval.failing_tests import Problem
 from harness.oval.requirements import ComputedValue, Quantity, SystemFact
 from harness.oval.resources import names_of
@@ -39,7 +38,7 @@ def paragraph_on_computed_value(requirement: ComputedValue) -> Paragraph:
 
     headline = f"The check works out a {noun} from {place}, and it is not the one wanted."
     finding = Finding(cause, place, wanted, found, pattern=requirement.pattern)
-    return Paragraph(headline, finding).noting(on_comment(failing.test))
+    return Paragraph(headline, finding).noting(content_said(failing.test.comment))
 
 
 def paragraph_on_system_fact(fact: SystemFact) -> Paragraph:

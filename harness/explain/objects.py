@@ -11,7 +11,7 @@ from harness.explain.comparisons import comparisons, mode_in_words
 from harness.explain.masking import masked_values
 from harness.explain.nouns import has_own_noun, names_in_words, noun_of, object_in_words
 from harness.explain.paragraph import Paragraph
-from harness.explain.words import field_name, quote, scanner_said, sentence, series, visible
+from harness.explain.words import content_said, field_name, quote, scanner_said, series, visible
 from harness.oval.failing_tests import FailingTest
 from harness.oval.modes import ModeBits, is_mode_bit
 from harness.oval.requirements import (
@@ -29,7 +29,7 @@ from harness.oval.requirements import (
 )
 from harness.oval.resources import property_of, type_of
 from harness.oval.variables import objects_behind, queries_of, values_of
-from harness.scap.oval import Entity, OvalItem, Test
+from harness.scap.oval import Entity, OvalItem
 
 _OWNERSHIP_CAUSES: dict[type, Cause] = {FileOwner: Cause.WRONG_OWNER, FileGroup: Cause.WRONG_GROUP}
 _COLLECTION_NOTES = {  # By the flag of the test's object.
@@ -51,12 +51,6 @@ def paragraph_on_resources(requirements: Sequence[ResourceRequirement]) -> Parag
     places = [other.finding.place for other in others]
     total = len(requirements[0].failing.items) - 1
     return first.followed_by(others).noting(f"Likewise {series(places, total=total)}.")
-
-
-def on_comment(test: Test) -> str | None:
-    if not test.comment:
-        return None
-    return sentence(f"In the content's words: {visible(test.comment)}")
 
 
 def _paragraph(requirement: ResourceRequirement) -> Paragraph:
@@ -234,7 +228,7 @@ def _on_query(failing: FailingTest) -> str | None:
         if entity.name not in already_named and values and values[0]:
             phrases.append(f"{field_name(entity.name)} {quote(values[0])}")
     if not phrases:
-        return on_comment(failing.test)
+        return content_said(failing.test.comment)
     return f"The scanner looked for {series(phrases)}."
 
 

@@ -55,6 +55,7 @@ class Wording:
         unique = {}
         for criterion in way.criteria[:_MOST_TESTS]:
             requirement, paragraph = self._word(way, criterion)
+            # This depends on the way and not only on the test, so it is added to the shared paragraph here.
             if not_loaded := way.not_loaded(requirement):
                 paragraph = _as_not_loaded(paragraph, not_loaded)
             finding = paragraph.finding

@@ -80,5 +80,11 @@ def scanner_said(message: str) -> str:
     return sentence(f"The scanner said: {visible(message)}")
 
 
+def content_said(comment: str) -> str | None:
+    if not comment:
+        return None
+    return sentence(f"In the content's words: {visible(comment)}")
+
+
 def error_in_words(error: Exception) -> str:
     return visible(f"{type(error).__name__}: {error}")

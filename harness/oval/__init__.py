@@ -9,8 +9,8 @@ Start at `ways.ways_to_pass`. A failing rule goes through four steps:
 
 There are no sentences here, and values are as the scan found them: whole, and with their secrets. Whoever
 shows or stores them masks them first, as `harness.explain` does. A test may have a hundred thousand items,
-so requirements are made one at a time, as they are asked for. The only bounds are on guessing and on
-cross products, each named where it applies.
+so requirements are made one at a time, as they are asked for. The only bounds are on searches (for
+ways, examples and rival lines) and on cross products, each named where it applies.
 
 `footprint`, `absences`, `applicability` and `digest` answer other questions from the same trees.
 """

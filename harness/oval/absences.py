@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from harness.core.explanation import Subject
 from harness.core.fix import Action, Change
 from harness.oval import ssg_conventions
 from harness.oval.blame import needs_every_child
 from harness.oval.paths import Files
-from harness.oval.resources import names_of, type_of
-from harness.oval.ssg_conventions import asks_for_absence
+from harness.oval.resources import names_of
 from harness.oval.tree import FIXED_FACTS, ResultTree, tests_of
 from harness.scap.oval import Node, Object, OvalResult, Test
 
@@ -30,7 +28,7 @@ def unseen_files(trees: Sequence[ResultTree], kinds: Sequence[str]) -> list[str]
     """
     objects = []
     for test in tests_of(trees):
-        if test.items or asks_for_absence(test, want=True):
+        if test.items or ssg_conventions.asks_for_absence(test, want=True):
             return []
         if test.result is OvalResult.TRUE and test.object.kind in kinds:
             objects.append(test.object)
@@ -106,20 +104,16 @@ class _AbsenceFinder:
         names = names_of(test.object)
         if not any(names):
             return False
-        if want and _judges_one_file(test):  # States that no item was held against pass, if it may be absent.
+        # Where a test lets the file be absent, OVAL passes it without a look at its states.
+        if want and _judges_one_file(test):
             return True
         if ssg_conventions.is_about_switching_off(self._rule_name, names):
             return False
-        return avoids_setting and asks_for_absence(test, want)
+        return avoids_setting and ssg_conventions.asks_for_absence(test, want)
 
 
 def _asks_for_setting(node: Node) -> bool:
-    for test in node.tests():
-        asks_only_existence = asks_for_absence(test, want=True) or asks_for_absence(test, want=False)
-        # A unit that must be off is no setting: removing its package is the surest way to that.
-        if not asks_only_existence and type_of(test.object).subject is not Subject.UNIT:
-            return True
-    return False
+    return any(ssg_conventions.asks_for_setting(test) for test in node.tests())
 
 
 def _judged_something(node: Node) -> bool:

@@ -40,6 +40,7 @@ class FailingTest(Struct, frozen=True, eq=False):
     starved: bool = False
     """The test is about something else, and needs `object` only to learn where to look or what to expect."""
     unjudged: Sequence[OvalItem] = ()
+    """Further lines behind `variable`, which may be to blame too."""
     siblings: Sequence[Test] = ()
     """All the tests of the rule."""
     definition_id: str | None = None
@@ -72,13 +73,13 @@ class FailingTest(Struct, frozen=True, eq=False):
         fields = {entity.name for entity in self.expected.unmet_by(self.items[0].fields)}
         for sibling in ssg_conventions.passing_tests_of_same_setting(self.test, self.siblings):
             expected = ExpectedStates.of(sibling)
-            bounds = [entity for entity in expected.entities if entity.name in fields and is_bound(entity)]
+            bounds = [entity for entity in expected.entities if entity.name in fields and _is_bound(entity)]
             if bounds:
                 return expected.only(bounds)
         return None
 
 
-def is_bound(entity: Entity) -> bool:
+def _is_bound(entity: Entity) -> bool:
     return entity.operation.startswith(("less than", "greater than"))
 
 
@@ -120,6 +121,7 @@ def _as_recorded(test: Test, want: bool, siblings: Sequence[Test]) -> FailingTes
         if not test.states:
             expected = _expected_of_missing_item(test, siblings)
         return failing(Problem.NO_ITEM, (), expected)
+    # A test that must turn false and has states can do so through them, so its items need not go.
     if forbids_items and (want or not test.states):
         expected = _expected_by_filters(test.object)
         if expected.states:
@@ -153,6 +155,11 @@ def _expected_by_filters(object_: Object) -> ExpectedStates:
     return ExpectedStates(excluded, any_one=True)
 
 
+# A `variable_test` collects nothing from the host. It judges a value that the content works out, such as
+# the last digit of a umask, and its items are those values. So the results blame no line. To find one,
+# the variable is computed again from each of its source lines alone, and that is held against the states.
+
+
 def _through_variable(failing: FailingTest) -> FailingTest:
     """Restate a test of a computed value as one of the lines that it was computed from."""
     reference = failing.object.entities.get("var_ref")
@@ -166,6 +173,7 @@ def _through_variable(failing: FailingTest) -> FailingTest:
     union = Object(first.id, first.kind, members=members)
     traced = replace(failing, object=union, variable=reference.variable, items=())
 
+    # An object has no flag where the results leave out what was collected.
     if failing.problem is Problem.UNRECORDED or all(member.flag is None for member in members):
         return replace(traced, problem=Problem.UNRECORDED)
     items: list[OvalItem] = []
@@ -193,6 +201,7 @@ def _through_empty_variable(failing: FailingTest) -> FailingTest:
         if values_of(entity):
             continue
         for source in sources_of(entity.variable):
+            # A source that gave an error may well have items, so nothing can be said to be missing.
             if not source.items and source.flag != "error":
                 starved = FailingTest(
                     Problem.NO_ITEM, failing.test, source, starved=True, siblings=failing.siblings

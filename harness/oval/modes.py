@@ -65,7 +65,8 @@ class ModeBits(Struct, frozen=True):
 
     def nearest(self, mode: int) -> int:
         """The accepted mode that differs least from this one."""
-        if self.either and self.required:  # Setting the sticky bit takes nobody's access away.
+        # Where one bit would do, setting one does less harm: /tmp gets the sticky bit, and stays writable.
+        if self.either and self.required:
             return mode | self.required
         return (mode | self.required) & ~self.forbidden
 

@@ -61,7 +61,7 @@ def _other_files(own: Files, tests: Sequence[Test]) -> Files:
 def _first_lines(tests: Sequence[Test]) -> list[FoundLine]:
     lines = []
     for test in tests:
-        # The scanner lists no tested items for a test that it could decide without them.
+        # Where a test's result lists no items, those that its object collected serve as well.
         items = test.items or test.object.items
         lines += [line_of(item) for item in items[:_MOST_RIVALS_TRIED]]
     return lines

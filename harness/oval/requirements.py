@@ -1,7 +1,13 @@
 """What a failing test asks of the host. Each class is named for the state that the host must be in.
 
 A test that rejects several items gives one requirement for each. All but `SystemFact` hold their
-`failing` test, which has the OVAL ids and all that is `expected` of an item.
+`failing` test, which has the OVAL ids and all that is `expected` of an item. They are made to be matched:
+
+    for requirement in ways_to_pass(results, rule)[0]:
+        match requirement:
+            case LineValue(line=line): ...
+            case FileMode(resource=Resource(path=path), mode=mode): ...
+            case Present(resource=Resource(subject=Subject.PACKAGE, name=name)): ...
 """
 
 from collections.abc import Iterator

@@ -51,7 +51,16 @@ def asks_for_absence(test: Test, want: bool) -> bool:
     return test.object.kind in _REMOVABLE and asks_for_no_items(test, want)
 
 
+def asks_for_setting(test: Test) -> bool:
+    """Whether the test is of the second branch, which a host without the thing never gets to."""
+    if asks_for_absence(test, want=True) or asks_for_absence(test, want=False):
+        return False
+    # A unit that must be off is no setting: removing its package is the surest way to that.
+    return not test.object.kind.startswith("systemdunit")
+
+
 def asks_for_no_items(test: Test, want: bool) -> bool:
+    """Whether any item at all keeps the test from being `want`, whatever that item is like."""
     if test.states or test.object.filters:
         return False
     return (test.existence == "none_exist") == want

@@ -196,7 +196,7 @@ def _from_optional_set(term: Term) -> str:
 
 
 def _is_whitespace(term: Term) -> bool:
-    """`\\S` and `[^#]` take a space or a letter alike, and are not meant for a space. `[\\s\\w]` is."""
+    """`.+` and `[^#]` take a space or a letter alike, and are not meant for a space. `[\\s\\w]` is."""
     if not _takes(term, " "):
         return False
     return not _takes(term, "a") or term.text.startswith(("[\\s", "[ "))
