@@ -117,7 +117,7 @@ def _oscap(scanner: Scanner, oscap: str) -> Checkup:
 def _sample_scan(scanner: Scanner, rules: Sequence[str]) -> Checkup:
     """These rules have no condition of their own. If none applies, the benchmark as a whole does not."""
     try:
-        results = scanner.scan(rules).outcomes
+        results = scanner.scan(rules).by_rule
     except ScanCutShort as error:
         return warning("scan", error.message, "try the whole profile, with `harness run --dry-run`")
     except HarnessError as error:

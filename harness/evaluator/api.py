@@ -165,7 +165,7 @@ def _with_before(
     if source is not None:
         with errors.held():
             before = read_results(source, host)
-            return replace(evidence, before=before.outcomes, before_host=before.host)
+            return replace(evidence, before=before.by_rule, before_host=before.host)
     return evidence
 
 

@@ -54,7 +54,7 @@ def judge_attempt(
     warnings = list(evidence.warnings)
     changed = None
     if results and evidence.before is not None:
-        changed = regressions.compare(evidence.before, results.outcomes, rule)
+        changed = regressions.compare(evidence.before, results.by_rule, rule)
         checks += changed.checks(policy)
         warnings += _regression_warnings(changed, evidence.before_host, results.host, policy)
     health = Health.of(map(_storable_check, checks))

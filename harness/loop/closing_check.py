@@ -137,7 +137,7 @@ class ClosingCheck:
         # With no rule to watch, any one shows whether the scanner still works.
         any_rule = list(state.before.results)[:1]
         try:
-            results = self._scan_state.scan(rules or any_rule).outcomes
+            results = self._scan_state.scan(rules or any_rule).by_rule
         except HarnessError as error:
             return RebootFailure(error.message)
         lost = frozenset(rule for rule in rules if results[rule].failing)

@@ -73,7 +73,7 @@ class Results:
         return [alias for alias in rule.aliases if alias not in shared]
 
     @property
-    def outcomes(self) -> dict[str, Result]:
+    def by_rule(self) -> dict[str, Result]:
         return {id_: rule.result for id_, rule in self.rules.items()}
 
     def fix_script(self, rule: str) -> str | None:

@@ -73,6 +73,12 @@ def test_a_crash_with_nowhere_to_log_shows_its_traceback():
     assert "in record_in" in ran.stderr
 
 
+def test_a_bug_that_is_survived_is_in_the_crash_log_too():
+    ran = with_a_bug_in("harness.scap.oval_report:OvalReport.trees", "evaluate", *flags(**tried("drop-in")))
+    assert (ran.returncode, ran.stdout.split()[0]) == (1, "REVERT")
+    assert "ZeroDivisionError" in crash_log().read_text()
+
+
 def test_help_starts_with_what_a_compliance_engineer_needs(cli):
     first_section = cli("--help").out.partition("Check and harden:\n")[2].partition("\n\n")[0]
     assert [line.split()[0] for line in first_section.splitlines() if line[2] != " "] == [

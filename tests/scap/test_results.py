@@ -29,7 +29,7 @@ def refusal(source, **options):
 def test_each_result_value_is_read(name):
     scan = read_results(samples.results(name))
     assert {
-        id_.removeprefix("xccdf_org.example_rule_"): str(result) for id_, result in scan.outcomes.items()
+        id_.removeprefix("xccdf_org.example_rule_"): str(result) for id_, result in scan.by_rule.items()
     } == {
         "ssh_no_root_login": "fail",
         "ssh_password_tries": "fail",
@@ -138,7 +138,7 @@ SAVED = {
 
 @pytest.mark.parametrize("form", SAVED)
 def test_files_as_people_save_them_read_the_same(form):
-    assert read_results(SAVED[form]).outcomes == read_results(ARF.encode()).outcomes
+    assert read_results(SAVED[form]).by_rule == read_results(ARF.encode()).by_rule
 
 
 def test_a_tilde_and_spaces_in_a_path(tmp_path, monkeypatch):
@@ -198,7 +198,7 @@ def test_the_size_limit_counts_unpacked_bytes(monkeypatch):
     ],
 )
 def test_corpus_results(name, expected):
-    outcomes = read_results(CORPUS / f"{name}.xml.xz").outcomes.values()
+    outcomes = read_results(CORPUS / f"{name}.xml.xz").by_rule.values()
     assert Counter(result for result in outcomes if result != "notselected") == expected
 
 

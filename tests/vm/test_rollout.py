@@ -76,7 +76,7 @@ def test_each_export_brings_a_fresh_vm_to_where_the_run_ended(lab, cli):
             roll_out()
             assert host.reconnect() and boot_id(host) != first_boot
             assert [check for check in host.check_health(baseline) if not check.ok] == []
-            assert list(opened.scanner.scan().outcomes.values()) == ["pass", "pass", "fail"]
+            assert list(opened.scanner.scan().by_rule.values()) == ["pass", "pass", "fail"]
 
 
 def test_a_newly_failed_unit_stops_a_rollout_however_often_it_is_run(host, cli):
