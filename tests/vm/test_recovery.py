@@ -18,7 +18,7 @@ SNAPSHOT = """
 import os, sys, time
 from pathlib import Path
 from harness.config.target import QmpSettings
-from harness.target.checkpoints import open_snapshots
+from harness.target.checkpoints import open_checkpoints
 
 verb, name = sys.argv[1:]
 if Path(f"stall-{verb}").exists():
@@ -26,7 +26,7 @@ if Path(f"stall-{verb}").exists():
     while Path("stalled").exists():
         time.sleep(0.1)
 elif not Path(f"skip-{verb}").exists():
-    getattr(open_snapshots(QmpSettings(socket=Path(os.environ["SOCKET"]))), verb)(name)
+    getattr(open_checkpoints(QmpSettings(socket=Path(os.environ["SOCKET"]))), verb)(name)
 """
 
 
