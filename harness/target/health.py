@@ -23,7 +23,7 @@ export PATH="$PATH:/usr/sbin:/sbin" SYSTEMD_COLORS=0
 show() { echo "\\$ $*"; timeout 5 "$@" 2>&1 | tail -n 40 | cut -c -300; echo; }
 show systemctl status --failed --no-pager --lines=5
 show journalctl --boot --no-pager --quiet --priority=warning --lines=25
-show journalctl --boot --no-pager --quiet --identifier=connectiond --identifier=connectiond-session --lines=15
+show journalctl --boot --no-pager --quiet --identifier=sshd --identifier=sshd-session --lines=15
 show sshd -t
 show ss -ltn
 show df -hl
