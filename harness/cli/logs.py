@@ -12,13 +12,15 @@ from pathlib import Path
 import click
 
 from harness.cli import output
-from harness.core.secrets import mask
+from harness.core.secrets import MASK, mask
 from harness.core.text import inert
 from harness.folders import state_folder
 
 _ROOT = logging.getLogger("harness")
 _FORMATTER = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
 _RECORDS_KEPT = 500
+_PRIVATE_OPTIONS = ("--db", "--health-cmd")
+"""Their values may hold a password or a token, in more forms than masking knows."""
 
 
 class CrashLog(logging.Handler):
@@ -29,7 +31,7 @@ class CrashLog(logging.Handler):
 
     def __init__(self, arguments: Sequence[str]) -> None:
         super().__init__()
-        self._arguments = arguments
+        self._arguments = _without_private_values(arguments)
         # As text, since a record's traceback would keep a whole scan in memory.
         self._lines: deque[str] = deque(maxlen=_RECORDS_KEPT)
         self.path: Path | None = None
@@ -39,7 +41,8 @@ class CrashLog(logging.Handler):
         self._lines.append(_FORMATTER.format(record))
         if record.exc_info:
             self.path = None
-            with suppress(OSError, RuntimeError):  # RuntimeError: the user has no home folder.
+            # RuntimeError: the user has no home folder. ImportError: the harness is not installed.
+            with suppress(OSError, RuntimeError, ImportError):
                 self.path = self._write()
 
     def _write(self) -> Path:
@@ -58,6 +61,21 @@ class CrashLog(logging.Handler):
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:
             file.write(inert(mask(text)))
         return path
+
+
+def _without_private_values(arguments: Sequence[str]) -> list[str]:
+    shown = []
+    previous = None
+    for argument in arguments:
+        option, equals, _ = argument.partition("=")
+        if previous in _PRIVATE_OPTIONS:
+            shown.append(MASK)
+        elif equals and option in _PRIVATE_OPTIONS:
+            shown.append(f"{option}={MASK}")
+        else:
+            shown.append(argument)
+        previous = argument
+    return shown
 
 
 class _Stderr(logging.Handler):

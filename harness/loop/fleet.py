@@ -29,7 +29,9 @@ def run_targets(
         try:
             run_target(config, target, options, _interruptible(listener, interrupted))
         except Exception as error:
-            logger.warning("the run on %s ended with %r", target.name or DEFAULT_TARGET, error)
+            # Not its repr, which for a UnicodeError holds the whole text, and that may be a script.
+            name = target.name or DEFAULT_TARGET
+            logger.warning("the run on %s ended with %s: %s", name, type(error).__name__, error)
             return error
         return None
 

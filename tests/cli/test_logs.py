@@ -1,13 +1,16 @@
 """`-v`, the crash log and the groups of `--help`, in a process of their own as a user has them."""
 
+import logging
 import os
 import stat
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 
+from harness.cli.logs import logging_for
 from tests.command import flags, spawn
 from tests.samples import tried
 
@@ -64,6 +67,31 @@ def test_a_crash_is_one_line_and_a_private_log():
         assert part in log
     assert "hunter2222" not in log + ran.stderr
     assert stat.S_IMODE(crash_log().stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize(
+    "private",
+    [
+        ("--health-cmd", "true --header 'Authorization: Bearer s3cr3t'"),
+        ("--health-cmd=true -ps3cr3t",),
+        ("--db", "postgresql://me:a/s3cr3t@db.invalid/history"),
+    ],
+)
+def test_the_crash_log_leaves_out_the_arguments_that_may_hold_a_secret(private):
+    ran = with_a_bug_in("harness.core.judge:judge", "evaluate", *private, *flags(**tried("plain")))
+    log = crash_log().read_text()
+    assert "--rule" in log
+    assert "s3cr3t" not in log + ran.stderr
+
+
+def test_a_crash_log_that_cannot_name_the_version_raises_nothing(monkeypatch):
+    def not_installed(name):
+        raise metadata.PackageNotFoundError(name)
+
+    monkeypatch.setattr(metadata, "version", not_installed)
+    with logging_for([]) as log:
+        logging.getLogger("harness.explain").warning("survived", exc_info=ZeroDivisionError())
+    assert log.path is None
 
 
 def test_a_crash_with_nowhere_to_log_shows_its_traceback():
