@@ -40,17 +40,17 @@ def lab(booted_lab):
 
 
 @pytest.fixture
-def target(lab):
+def opened_target(lab):
     """The lab's host and scanner, with only the built-in health checks."""
     with open_target(lab.target, HealthSettings(), lab.scan) as target:
         yield target
 
 
 @pytest.fixture
-def host(target):
-    return target.host
+def host(opened_target):
+    return opened_target.host
 
 
 @pytest.fixture
-def scanner(target):
-    return target.scanner
+def scanner(opened_target):
+    return opened_target.scanner
