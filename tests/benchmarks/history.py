@@ -29,13 +29,13 @@ SLOW = (("report", "loop"), ("report", "workers"), ("replay",))
 
 
 def recorded(folder, fixes):
-    """One rule's trail, as the evaluator makes it from real scans."""
+    """One rule's attempts, as the evaluator makes it from real scans."""
     options = {"journal": NOISY, "worker": "agent", "duration": 10, "target": "-".join(fixes)}
     return [evaluate(**tried(name, **options), db=folder / "models.db") for name in fixes]
 
 
 def copies(folder):
-    """Those trails without end, each for another rule or target. The gaps come first."""
+    """Those attempts without end, each time for another rule or target. The gaps come first."""
     gap, *fixed = (recorded(folder, fixes) for fixes in (GAP, *FIXED))
     for index, usual in zip(count(), cycle(fixed)):
         target, rule = divmod(index, RULES_PER_TARGET)
