@@ -11,19 +11,11 @@ from harness.core.text import counted
 from harness.errors import HarnessError
 from harness.fixes import shell
 from harness.loop.log import EventLog
-from harness.oval.footprint import Footprint, footprint_of
+from harness.oval.footprint import FILE_ACTIONS, Footprint, footprint_of
 from harness.scap.results import Results
 from harness.target.scanner import Scanner
 
-_ON_FILES = {
-    Action.APPEND,
-    Action.WRITE,
-    Action.EDIT,
-    Action.CREATE,
-    Action.DELETE,
-    Action.MODE,
-    Action.OWNER,
-}
+_ON_FILES = {*FILE_ACTIONS, Action.CREATE}
 
 
 class ScanState:
