@@ -38,6 +38,10 @@ class Action(StrEnum):
     OTHER = "other"
 
 
+CONTENT_ACTIONS = (Action.APPEND, Action.WRITE, Action.EDIT)
+"""Those that change what a file holds."""
+
+
 class Change(Struct, frozen=True):
     """One thing that a script does to a host, as far as its text tells."""
 

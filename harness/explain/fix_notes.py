@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from harness.core.explanation import Cause, Finding, Subject
-from harness.core.fix import Action, Change
+from harness.core.fix import CONTENT_ACTIONS, Action, Change
 from harness.explain.words import SHORT, files_in_words, quote, series, visible
 from harness.oval.failing_tests import Problem
-from harness.oval.footprint import FILE_ACTIONS, WRITES, footprint_of_tests
+from harness.oval.footprint import FILE_ACTIONS, footprint_of_tests
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.paths import Files
 from harness.scap.oval import Test
@@ -97,7 +97,7 @@ def _values_set(changes: Sequence[Change], action: Action, *subjects: str | None
 def _writes_to(files: Files, changes: Sequence[Change]) -> list[Change]:
     writes = []
     for change in changes:
-        if change.action in WRITES and change.subject and files.covers(change.subject):
+        if change.action in CONTENT_ACTIONS and change.subject and files.covers(change.subject):
             writes.append(change)
     return writes
 

@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec import Struct
 
 from harness.core.explanation import Cause, Finding
-from harness.core.fix import Action, Change
+from harness.core.fix import CONTENT_ACTIONS, Action, Change
 from harness.core.text import words_in
 from harness.explain.masking import masked_text
 from harness.explain.paragraph import MOST_ITEMS, Paragraph
@@ -15,7 +15,6 @@ from harness.explain.respellings import fits_once_respelt, why_missed
 from harness.explain.words import quote, visible
 from harness.oval import ssg_conventions
 from harness.oval.failing_tests import Problem
-from harness.oval.footprint import WRITES
 from harness.oval.line_matcher import LineMatcher, flagged_pattern, pattern_of
 from harness.oval.paths import Files
 from harness.oval.patterns.matching import matches
@@ -111,7 +110,7 @@ def _written_lines(changes: Sequence[Change], *, whole: bool) -> Iterator[_Writt
     """Each line that the fix writes. With `whole`, for a pattern that spans lines, all that a file gets."""
     by_file: dict[tuple[str, bool], list[str]] = {}
     for change in changes:
-        if change.action in WRITES and change.subject:
+        if change.action in CONTENT_ACTIONS and change.subject:
             needs_match = change.action is Action.EDIT and change.value != "insert"
             by_file.setdefault((change.subject, needs_match), []).extend(change.lines)
     for (path, needs_match), texts in by_file.items():

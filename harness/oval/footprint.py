@@ -9,7 +9,7 @@ from posixpath import basename, normpath
 from msgspec import Struct
 
 from harness.core.explanation import Subject
-from harness.core.fix import Action
+from harness.core.fix import CONTENT_ACTIONS, Action
 from harness.oval.paths import KERNEL_FOLDERS, Files, Location, Name, globs_in
 from harness.oval.resources import type_of
 from harness.oval.tree import FIXED_FACTS, objects_of, tests_of, trees_of
@@ -19,8 +19,7 @@ from harness.scap.rule_results import RuleResult
 
 logger = logging.getLogger(__name__)
 
-WRITES = (Action.APPEND, Action.WRITE, Action.EDIT)
-FILE_ACTIONS = (*WRITES, Action.DELETE, Action.MODE, Action.OWNER)
+FILE_ACTIONS = (*CONTENT_ACTIONS, Action.DELETE, Action.MODE, Action.OWNER)
 """What a fix can do to a file so that a check which reads it gives another result."""
 
 _PACKAGE_DATABASES = ("/var/lib/dpkg", "/var/lib/rpm", "/usr/lib/sysimage/rpm")

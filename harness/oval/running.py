@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from harness.core.explanation import Subject
-from harness.core.fix import Change
+from harness.core.fix import CONTENT_ACTIONS, Change
 from harness.oval import ssg_conventions
-from harness.oval.footprint import WRITES
 from harness.oval.items import path_of
 from harness.oval.requirements import AttributeValue, Present, Requirement
 from harness.scap.oval import OvalItem, OvalResult, Test
@@ -69,7 +68,7 @@ def _passed_items(tests: Sequence[Test]) -> Iterator[OvalItem]:
 
 def _written_lines(changes: Sequence[Change]) -> Iterator[tuple[str, str]]:
     for change in changes:
-        if change.action in WRITES and change.subject:
+        if change.action in CONTENT_ACTIONS and change.subject:
             for line in change.lines:
                 yield change.subject, line
 

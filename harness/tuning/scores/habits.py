@@ -7,7 +7,7 @@ from functools import lru_cache
 from harness.core.attempt import Attempt, Attempts
 from harness.core.evidence import Entry
 from harness.core.explanation import Cause, Finding, Subject
-from harness.core.fix import Action
+from harness.core.fix import CONTENT_ACTIONS, Action
 from harness.core.verdict import Mode
 from harness.fixes import shell
 from harness.tuning.authorship import was_ready
@@ -16,7 +16,7 @@ from harness.tuning.scores.contributions import Contribution, rule_passed
 # Parsing is the slow part of the report, and the hosts of a fleet get the same scripts.
 _changes_of = lru_cache(maxsize=4096)(shell.changes_of)
 
-_WRITES = frozenset({Action.APPEND, Action.WRITE, Action.EDIT})
+_WRITES = frozenset(CONTENT_ACTIONS)
 _CURES_BY_CAUSE = {
     Cause.WRONG_MODE: frozenset({Action.MODE}),
     Cause.WRONG_OWNER: frozenset({Action.OWNER}),

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from harness.core.fix import Action, Change
-from harness.fixes.shell.approach.effects import CONTENT_ACTIONS, copy_of, effects_of
+from harness.core.fix import CONTENT_ACTIONS, Action, Change
+from harness.fixes.shell.approach.effects import copy_of, effects_of
 from harness.fixes.shell.approach.scratch import ScratchFiles
 from harness.fixes.shell.commands.command import ScriptStep
 from harness.fixes.shell.values import is_known

@@ -12,8 +12,6 @@ from harness.fixes.shell.commands.command import OVERWRITE, ScriptStep, SimpleCo
 from harness.fixes.shell.commands.programs import AWKS, COPIERS, PACKAGE_MANAGERS
 from harness.fixes.shell.values import Stream
 
-CONTENT_ACTIONS = (Action.WRITE, Action.APPEND, Action.EDIT)
-
 _ATTRIBUTE_ACTIONS = {"chmod": Action.MODE, "chown": Action.OWNER, "chgrp": Action.OWNER}
 _PROC_SYS = "/proc/sys/"
 # What `systemctl --now` does as well.

@@ -3,8 +3,8 @@
 import posixpath
 import re
 
-from harness.core.fix import Action
-from harness.fixes.shell.approach.effects import CONTENT_ACTIONS, FileCopy, copy_of, copy_or_link, effects_of
+from harness.core.fix import CONTENT_ACTIONS, Action
+from harness.fixes.shell.approach.effects import FileCopy, copy_of, copy_or_link, effects_of
 from harness.fixes.shell.commands.command import APPEND, OVERWRITE, ScriptStep
 from harness.fixes.shell.values import VOLATILE, ingredients, is_known
 

@@ -1,8 +1,7 @@
 """A script's changes in one line: `appends to /etc/f; restarts ssh`."""
 
-from harness.core.fix import Action, Change
+from harness.core.fix import CONTENT_ACTIONS, Action, Change
 from harness.core.text import listed
-from harness.fixes.shell.approach.effects import CONTENT_ACTIONS
 
 _MAX_LENGTH = 160
 _MAX_SUBJECTS = 3
