@@ -14,6 +14,8 @@ from typing import IO, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harness import signals
+
 logger = logging.getLogger(__name__)
 
 OUTPUT_CAP = 1 << 20
@@ -32,6 +34,8 @@ class Completed(Struct, frozen=True):
     fault: str | None = None
     timed_out: bool = False
     truncated: bool = False
+    cut_off: bool = False
+    """A command on a target never began, or its connection dropped. That says nothing of the command."""
 
     @property
     def ok(self) -> bool:
@@ -145,6 +149,7 @@ def _exchange(
         for stream in kept:
             pipes.register(stream, selectors.EVENT_READ, stream)
         while pipes.get_map() and time.monotonic() < deadline:
+            signals.check()
             if child.poll() is None:
                 ready = pipes.select(min(deadline - time.monotonic(), _POLL_SECONDS))
             else:

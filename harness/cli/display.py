@@ -1,10 +1,11 @@
 """A run's progress: a live display on a terminal, plain lines elsewhere, or JSON events."""
 
 import contextlib
+import logging
 import sys
-import threading
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
 
 import click
@@ -20,6 +21,8 @@ from harness.core.text import inert, one_line
 from harness.loop.log import Listener
 from harness.report import progress
 
+logger = logging.getLogger(__name__)
+
 _COLOURS = {
     "ACCEPT": "green",
     "REVERT": "red",
@@ -32,16 +35,14 @@ _COLOURS = {
 @contextlib.contextmanager
 def listening(*, as_json: bool, several: bool) -> Iterator[Listener]:
     """Yield a listener that any thread may call. Each run's closing summary goes to stdout."""
-    lock = threading.Lock()
     summaries = []
-    with contextlib.ExitStack() as stack:
-        live = None
-        if sys.stderr.isatty() and not as_json:
-            live = stack.enter_context(_Live())
+    try:
+        with contextlib.ExitStack() as stack:
+            live = None
+            if sys.stderr.isatty() and not as_json:
+                live = stack.enter_context(_Live())
 
-        def listen(logged: Logged) -> None:
-            # A closed pipe or terminal must not get in the way of a revert.
-            with lock, contextlib.suppress(OSError):
+            def show(logged: Logged) -> None:
                 if as_json:
                     click.echo(to_json(_flat(logged)))
                 elif isinstance(logged.event, events.Finished):
@@ -51,12 +52,17 @@ def listening(*, as_json: bool, several: bool) -> Iterator[Listener]:
                 if live:
                     live.update(logged)
 
-        try:
-            yield listen
-        finally:
-            stack.close()  # The live display would draw over the summaries.
-            for summary in summaries:
-                output.show(summary)
+            # A thread of its own, since a full pipe or a stopped terminal must not hold up a revert.
+            printer = stack.enter_context(ThreadPoolExecutor(max_workers=1))
+            yield lambda logged: printer.submit(show, logged).add_done_callback(_log_failure)
+    finally:
+        for summary in summaries:  # Only now: the live display would draw over them.
+            output.show(summary)
+
+
+def _log_failure(shown: Future[None]) -> None:
+    if error := shown.exception():
+        logger.warning("an event was not shown", exc_info=error)
 
 
 def _flat(logged: Logged) -> dict[str, object]:

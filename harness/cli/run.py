@@ -18,6 +18,9 @@ from harness.errors import HarnessError
     "--until", metavar="TIME", help="Start no attempt after 06:30, 2030-01-31T06:30, or 8h30m from now."
 )
 @click.option("--dry-run", is_flag=True, help="Scan, and say what would be tried. Changes nothing.")
+@click.option(
+    "--retry-harmful", is_flag=True, help="Also apply scripts that harmed the host in an earlier run."
+)
 @config_options
 @json_option
 def run(
@@ -26,6 +29,7 @@ def run(
     jobs: int,
     until: str | None,
     dry_run: bool,
+    retry_harmful: bool,
     config: str | None,
     db: str | None,
     as_json: bool,
@@ -38,12 +42,12 @@ def run(
     from harness.cli.display import listening
     from harness.loop.fleet import run_targets
     from harness.loop.run import RunOptions
-    from harness.loop.signals import interrupt_on_endings
+    from harness.signals import interrupt_on_endings
 
     settings = configuration.load(config, db)
     named = [settings.configured_target(name) for name in dict.fromkeys(targets)]
     chosen = named or settings.targets
-    options = RunOptions(rules, _deadline(until, settings.run.seconds), dry_run)
+    options = RunOptions(rules, _deadline(until, settings.run.seconds), dry_run, retry_harmful)
     interrupt_on_endings()
     with listening(as_json=as_json, several=len(chosen) > 1) as listener:
         errors = run_targets(settings, chosen, options, listener, jobs)

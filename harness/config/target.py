@@ -95,6 +95,7 @@ class TargetSettings(Section, frozen=True):
     ssh_config: Path | None = None
     sudo: bool = True
     connect_timeout: Seconds = 20.0
+    login_interval: Annotated[float, Meta(ge=0, le=3600)] = 0.0
     boot_timeout: Seconds = 300.0
     set_clock: bool = True
     snapshots: SnapshotSettings | None = None

@@ -15,6 +15,7 @@ from harness.core.explanation import Explanation
 from harness.core.fix import Approach
 from harness.core.intervention import Intervention
 from harness.core.policy import Policy
+from harness.core.regressions import CHECK as REGRESSIONS_CHECK
 from harness.core.regressions import Regressions
 from harness.core.verdict import Mode, Signals, Verdict
 
@@ -198,6 +199,13 @@ class Attempt(Struct, frozen=True, kw_only=True):
     @property
     def doubts(self) -> tuple[str, ...]:
         return tuple(warning.message for warning in self.warnings if warning.code in DOUBTS)
+
+    @property
+    def harmed_host(self) -> bool:
+        """Whether it broke health, or had to be withdrawn. To make another rule fail is no harm."""
+        if self.withdrawn:
+            return True
+        return any(check.name != REGRESSIONS_CHECK for check in self.health.failures)
 
     @property
     def exit_code(self) -> int:

@@ -5,10 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from harness.core.attempt import SCHEMA, Attempt, AttemptSummary, Authorship
+from harness.core.attempt import SCHEMA, Attempt, Attempts, AttemptSummary, Authorship
 from harness.core.evidence import Entry, Scan
 from harness.core.explanation import Explanation
 from harness.core.tools import JudgeLine, Page, Request, Ruling
+from harness.core.verdict import Mode
 
 
 class Situation(Struct, frozen=True, kw_only=True):
@@ -42,7 +43,7 @@ class Situation(Struct, frozen=True, kw_only=True):
 
     @property
     def this_run(self) -> list[Attempt]:
-        return [attempt for attempt in self.earlier if attempt.run == self.run]
+        return spent_in(self.run, self.earlier)
 
     @property
     def attempts_left(self) -> int:
@@ -58,6 +59,11 @@ class Situation(Struct, frozen=True, kw_only=True):
         if self.own_budget is not None and 2 * self.own_step >= self.own_budget:
             return True
         return 2 * self.step >= self.budget
+
+
+def spent_in(run: str, attempts: Attempts) -> list[Attempt]:
+    """Those that count against a run's limits. One that was interrupted says nothing of its fix."""
+    return [attempt for attempt in attempts if attempt.run == run and attempt.mode is not Mode.INTERRUPTED]
 
 
 class Proposal(Struct, frozen=True):

@@ -32,6 +32,7 @@ class Phase(StrEnum):
     REVERT = "revert"
     ARCHITECT = "architect"
     BLAME = "blame"
+    WAIT = "wait"
 
 
 class Outcome(StrEnum):
@@ -166,6 +167,8 @@ class Saved(_Event, frozen=True):
 
     snapshot: str
     fixes: int
+    base: bool = False
+    """It takes the place of the run's first snapshot."""
 
 
 class Reverted(_Event, frozen=True):

@@ -33,8 +33,9 @@ _NOISE_LIMIT = 200
 
 def trigger_for(attempts: Attempts, policy: Policy) -> Trigger | None:
     """The first trigger that fits a rule's last attempt."""
-    reverts = streak.since_accept(attempts)
-    if not reverts:
+    # An attempt that was interrupted is not the worker's doing.
+    reverts = [attempt for attempt in streak.since_accept(attempts) if attempt.mode is not Mode.INTERRUPTED]
+    if not reverts or reverts[-1] is not attempts[-1]:
         return None
     if _widens_gap(reverts, policy):
         return Trigger.SCANNER_GAP

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from harness.core import events, outcomes
 from harness.core.events import Event, Logged, Outcome
 from harness.core.evidence import Result
-from harness.core.verdict import Verdict
+from harness.core.verdict import Mode, Verdict
 
 
 class Accepted(Struct, frozen=True):
@@ -51,6 +51,7 @@ class RunState(Struct, frozen=True):
     accepted: tuple[Accepted, ...] = ()
     """The ACCEPTs that stand, in order."""
     attempts: int = 0
+    """How many it has spent. One that was interrupted is not among them."""
     decisions: tuple[events.Decided, ...] = ()
 
     # The rules.
@@ -146,6 +147,9 @@ def _update_host(state: RunState, event: Event) -> RunState:
         case events.Saving(name):
             # Noted before the save, so that a crash in the middle of it leaves nothing that is forgotten.
             return replace(state, checkpoints=state.checkpoints | {name})
+        case events.Saved(name, fixes, base=True):
+            base = Checkpoint(name, fixes)
+            return replace(state, base=base, good=base, diverged=False, unsaved=None)
         case events.Saved(name, fixes) | events.Reverted(name, fixes):
             good = Checkpoint(name, fixes)
             return replace(state, base=state.base or good, good=good, diverged=False, unsaved=None)
@@ -159,6 +163,8 @@ def _update_attempts(state: RunState, event: Event) -> RunState:
         case events.AttemptBegun():
             return replace(state, undecided=event)
         case events.Judged():
+            if event.mode is Mode.INTERRUPTED:
+                return replace(state, undecided=None)
             state = replace(state, undecided=None, attempts=state.attempts + 1)
             if event.verdict is not Verdict.ACCEPT:
                 return state

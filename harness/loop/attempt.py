@@ -1,144 +1,136 @@
-"""One attempt: apply a script, collect the evidence, judge it, and save or revert."""
+"""One attempt: try a script until it can be judged, and save or revert."""
 
-import logging
-import time
 import uuid
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 
-import msgspec
-
-from harness import explain
-from harness.config import RunSettings
-from harness.core import judge, noise
+from harness.core import judge
 from harness.core.attempt import Attempt, Fix
-from harness.core.events import AttemptBegun, Phase
-from harness.core.evidence import Entry, Notice, Result
+from harness.core.events import AttemptBegun, Diverging
+from harness.core.evidence import Entry, Notice
 from harness.core.policy import Policy
-from harness.core.text import counted
 from harness.core.verdict import Mode
-from harness.errors import HarnessError
-from harness.evaluator.collect import MarkedStart, collect
+from harness.errors import RevertFailed, TargetFailed
 from harness.evaluator.evaluate import judge_attempt
 from harness.evaluator.evidence import Evidence
-from harness.fixes import shell
 from harness.loop.checkpoints import Checkpoints
-from harness.loop.health import NOT_BACK, HealthMonitor
+from harness.loop.failure import Failure, Symptom
+from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
+from harness.loop.refusals import Refusals
+from harness.loop.reverts import CheckpointLost, OutageGoesOn, Reverts
 from harness.loop.scan_state import ScanState
-from harness.readers.journal import read_entries
-from harness.target.target import Target
+from harness.loop.tries import FixRunner, Try
 from harness.workers.ladder import Offer
 
-logger = logging.getLogger(__name__)
+_FAILURES_TO_BLAME = 2
 
-UNFINISHED = 124
-"""The exit code recorded for a script that hung or was cut off, as timeout(1) has it."""
+
+class FailsRebootAnyway(TargetFailed):
+    """The host failed the reboot within an attempt, and does so without that attempt's fix too."""
 
 
 class AttemptRunner:
     def __init__(
         self,
-        target: Target,
+        fixes: FixRunner,
         checkpoints: Checkpoints,
+        reverts: Reverts,
         health: HealthMonitor,
         scan_state: ScanState,
+        refusals: Refusals,
         log: EventLog,
-        settings: RunSettings,
         policy: Policy,
     ) -> None:
-        self._target = target
+        self._fixes = fixes
         self._checkpoints = checkpoints
+        self._reverts = reverts
         self._health = health
         self._scan_state = scan_state
+        self._refusals = refusals
         self._log = log
-        self._settings = settings
         self._policy = policy
-        self.old_noise: list[Entry] = []
-        """Journal noise that no later fix is to be blamed for."""
 
-    def learn_old_noise(self) -> None:
-        """Call before the first fix."""
-        try:
-            entries = read_entries(self._target.host.journal_since(None) or b"")
-        except HarnessError as error:
-            logger.warning("all journal noise will count as new: %s", error)
-        else:
-            self.old_noise += noise.candidates(entries, self._policy)
+    @property
+    def old_noise(self) -> list[Entry]:
+        return self._fixes.old_noise
 
-    def run(self, rule: str, offer: Offer, asked_at: float) -> Attempt:
+    def run(self, rule: str, offer: Offer, worker_seconds: float) -> Attempt:
         """Try a fix. When this returns, the host is at a checkpoint again: a new one, or the one before.
 
-        `asked_at` is the `time.monotonic` at which the worker was asked, since its time counts too.
+        Raises TargetFailed if the fix got no fair try, and leaves the attempt for recovery to close.
         """
         proposal = offer.proposal
         begun = AttemptBegun(str(uuid.uuid4()), rule, offer.worker, proposal.script, proposal.authorship)
         # A worker that gave no usable script has spent an attempt too, so that nonsense has an end.
-        refusal = proposal.refusal or _refusal(self._log, rule, proposal.script)
+        refusal = proposal.refusal
+        if not refusal and (cause := self._refusals.reason(rule, proposal.script)):
+            refusal = f"The script was not applied, because {cause}."
         if refusal:
-            return add_unjudged(self._log, self._policy, begun, Mode.REFUSED, refusal, _since(asked_at))
+            return add_unjudged(self._log, self._policy, begun, Mode.REFUSED, refusal, worker_seconds)
 
-        self._checkpoints.diverge(begun)
-        fix, evidence = self._apply_and_collect(begun)
-        attempt = _judge(self._log, self._policy, begun, fix, evidence, _since(asked_at))
-        attempt = self._log.add_attempt(attempt, begun.attempt, evidence.aliases)
+        tries: list[Try] = []
+
+        def judged() -> Attempt:
+            last = tries[-1]
+            evidence = _with_warnings(last.evidence, tries)
+            return _judge(self._log, self._policy, begun, last.fix, evidence, worker_seconds + last.seconds)
+
+        def record(attempt: Attempt) -> Attempt:
+            return self._log.add_attempt(attempt, begun.attempt, tries[-1].evidence.aliases)
+
+        try:
+            is_reverted = self._try_until_clear(begun, tries)
+        except OutageGoesOn:
+            raise
+        except RevertFailed:
+            record(judged())  # Unproven, but whoever has to mend the host will need its diagnostics.
+            raise
+        attempt = judged()
         if attempt.accepted:
-            assert evidence.results
-            self._checkpoints.save(len(self._log.state.accepted))
-            self._scan_state.learn(evidence.results)
-            self.old_noise += attempt.journal.noise
-        else:
-            self._checkpoints.revert()
+            return self._keep(record(attempt), tries[-1].evidence)
+        # The revert comes before the record, so that a stalled history never keeps a host broken.
+        try:
+            if not is_reverted:
+                self._reverts.revert()
+        except (CheckpointLost, RevertFailed):
+            record(attempt)
+            raise
+        return record(attempt)
+
+    def _try_until_clear(self, begun: AttemptBegun, tries: list[Try]) -> bool:
+        """Add tries until one can be judged. True if that one has been reverted."""
+
+        def trial() -> Failure | None:
+            self._checkpoints.diverge(Diverging("trying the fix again") if tries else begun)
+            earlier_failures = [earlier.failure for earlier in tries]
+            tries.append(self._fixes.run(begun))
+            failure = tries[-1].failure
+            # A script that always ends its own runner may still do its job.
+            if failure and failure.symptom is Symptom.NO_EXIT_CODE and failure in earlier_failures:
+                return None
+            return failure
+
+        failure = self._reverts.repeated_failure(trial, _FAILURES_TO_BLAME, watch=True)
+        if failure and tries[-1].fix.rebooted:
+            self._require_reboot_without_fix()
+        return failure is not None
+
+    def _require_reboot_without_fix(self) -> None:
+        def trial() -> Failure | None:
+            self._checkpoints.diverge(Diverging("trying a reboot without the fix"))
+            return self._health.failure_after_reboot()
+
+        failure = self._reverts.repeated_failure(trial, _FAILURES_TO_BLAME)
+        if failure:
+            raise FailsRebootAnyway(f"after a reboot without the fix too, {failure}")
+        self._reverts.revert()
+
+    def _keep(self, attempt: Attempt, evidence: Evidence) -> Attempt:
+        assert evidence.results
+        self._scan_state.learn(evidence.results)
+        self._fixes.old_noise += attempt.journal.noise
+        self._checkpoints.save(len(self._log.state.accepted))
         return attempt
-
-    def _apply_and_collect(self, begun: AttemptBegun) -> tuple[Fix, Evidence]:
-        host = self._target.host
-        start = MarkedStart(host.journal_mark(), self.old_noise)
-        host.mark_files()
-        fix = self._apply(begun)
-        # Listed once, and so before any reboot, whose own churn is not the fix's doing.
-        changed_files = cache(host.changed_files)
-
-        self._log.working(Phase.CHECK)
-        evidence = self._collect(begun, start, changed_files, rebooted=False)
-        if not (self._settings.reboot and _needs_reboot(evidence)):
-            return fix, evidence
-
-        self._log.working(Phase.REBOOT)
-        if host.reboot():
-            evidence = self._collect(begun, start, changed_files, rebooted=True)
-        else:
-            evidence = Evidence(checks=[NOT_BACK], diagnostics=host.diagnostics())
-        return msgspec.structs.replace(fix, rebooted=True), evidence
-
-    def _collect(
-        self,
-        begun: AttemptBegun,
-        start: MarkedStart,
-        changed_files: Callable[[], list[str] | None],
-        *,
-        rebooted: bool,
-    ) -> Evidence:
-        def disturbed_rules() -> dict[str, Result]:
-            others = self._scan_state.disturbed_by(begun.script, changed_files(), rebooted=rebooted)
-            self._log.working(Phase.SCAN, _rule_and(len(others)))
-            return others
-
-        evidence = collect(
-            self._target, begun.rule, start, disturbed_rules, self._policy, self._health.baseline
-        )
-        if evidence.results:
-            self._scan_state.warn_of_fallback()
-        return _with_scan_warning(evidence)
-
-    def _apply(self, begun: AttemptBegun) -> Fix:
-        self._log.working(Phase.APPLY, begun.worker)
-        completed = self._target.host.apply(begun.script, self._settings.fix_timeout)
-        if completed.code is None:
-            output = f"{completed.output}\nThe fix {completed.ending}.".strip()
-            return Fix(begun.script, exit_code=UNFINISHED, output=output)
-        return Fix(begun.script, exit_code=completed.code, output=completed.output)
 
 
 def add_unjudged(
@@ -159,48 +151,20 @@ def _judge(
         rule=begun.rule,
         fix=fix,
         worker=begun.worker,
-        duration=seconds,
+        duration=seconds and round(seconds, 3),
         run=log.id,
         authorship=begun.authorship,
     )
 
 
-def _refusal(log: EventLog, rule: str, script: str) -> str | None:
-    """Why a script is not worth applying."""
-    syntax_error = shell.syntax_error(script)
-    if syntax_error:
-        return f"The script was not applied, because its syntax is bad: {syntax_error}."
-    # An ACCEPT of any rule changes the host, after which a rejected script may work after all.
-    with log.database.read() as history:
-        earlier = history.since_any_accept(log.target, history.rules.lookup(rule))
-    digest = shell.text_digest(script)
-    for attempt in earlier:
-        if attempt.mode.was_judged and attempt.fix.script and shell.text_digest(attempt.fix.script) == digest:
-            return f"The script was not applied, because it is the one rejected in attempt {attempt.number}."
-    return None
-
-
-def _with_scan_warning(evidence: Evidence) -> Evidence:
+def _with_warnings(evidence: Evidence, tries: list[Try]) -> Evidence:
     """A fix can break the scanner, so a failed scan makes the attempt inconclusive and ends no run."""
-    if evidence.scan_error is None:
-        return evidence
-    warning = Notice("scan_failed", evidence.scan_error.message)
-    return replace(evidence, warnings=[warning, *evidence.warnings])
-
-
-def _needs_reboot(evidence: Evidence) -> bool:
-    """Whether all is right on disk, and only the running state lags."""
-    if evidence.results is None or evidence.rule_result is None:
-        return False
-    explanation = explain.explain(evidence.results, evidence.rule_result)
-    return explanation is not None and explanation.only_not_loaded
-
-
-def _rule_and(others: int) -> str:
-    if others:
-        return f"the rule and {counted(others, 'other')}"
-    return "the rule"
-
-
-def _since(moment: float) -> float:
-    return round(time.monotonic() - moment, 3)
+    warnings = []
+    if evidence.scan_error:
+        warnings.append(Notice("scan_failed", evidence.scan_error.message))
+    if len(tries) > 1:
+        message = (
+            f"the script was applied {len(tries)} times, with a revert between: at first {tries[0].failure}"
+        )
+        warnings.append(Notice("tried_again", message))
+    return replace(evidence, warnings=[*warnings, *evidence.warnings])

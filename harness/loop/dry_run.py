@@ -10,24 +10,34 @@ from harness.core.text import counted
 from harness.fixes import shell
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
+from harness.loop.refusals import Refusals
 from harness.loop.rule import situation_of
 from harness.loop.scan_state import ScanState
 from harness.loop.scheduler import Scheduler
+from harness.retry import Patience
 from harness.target.target import Target
 from harness.workers.ladder import Ladder
 
 
 def dry_run(
-    target: Target, ladder: Ladder, log: EventLog, settings: RunSettings, rules: Sequence[str]
+    target: Target,
+    ladder: Ladder,
+    log: EventLog,
+    settings: RunSettings,
+    rules: Sequence[str],
+    *,
+    retry_harmful: bool,
 ) -> None:
     HealthMonitor(target.host, log).require_healthy()
-    scan_state = ScanState(target.scanner, log, rescan_sweeps=settings.rescan_sweeps)
+    patience = Patience(settings.retry_timeout, log.show_retry)
+    scan_state = ScanState(target.scanner, log, patience, rescan_sweeps=settings.rescan_sweeps)
     results = scan_state.scan_profile()
     scan_state.require_selected(rules)
     scanned = scan_state.as_event(results)
     log.show(scanned)
 
     scheduler = Scheduler(scan_state, log, settings, rules)
+    refusals = Refusals(log, retry_harmful=retry_harmful)
     pending = scheduler.pending()
     ready = 0
     for rule in pending:
@@ -35,7 +45,7 @@ def dry_run(
         if left_alone:
             planned = events.Planned(rule, left_alone.reason)
         else:
-            planned = _plan(situation_of(rule, results, log, settings), ladder)
+            planned = _plan(situation_of(rule, results, log, settings), ladder, refusals)
         log.show(planned)
         if planned.script is not None:
             ready += 1
@@ -45,11 +55,14 @@ def dry_run(
     log.show(events.Finished(summary, before=tally(scanned), after={}, outcomes={}))
 
 
-def _plan(situation: Situation, ladder: Ladder) -> events.Planned:
+def _plan(situation: Situation, ladder: Ladder, refusals: Refusals) -> events.Planned:
     # No model or program is asked, since that may cost money.
     offer = ladder.offer(situation, ready_only=True)
     if offer:
         script = offer.proposal.script
+        refusal = refusals.reason(situation.rule, script)
+        if refusal:
+            return events.Planned(situation.rule, f"{offer.worker}: not to be applied, because {refusal}")
         approach = shell.approach_of(script)
         summary = approach.summary if approach else "changes nothing"
         return events.Planned(situation.rule, f"{offer.worker}: {summary}", script)

@@ -5,10 +5,9 @@ import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from harness import signals
 from harness.config import DEFAULT_TARGET, Config
 from harness.config.target import TargetSettings
-from harness.core import events
-from harness.core.events import Event, Logged, Phase
 from harness.errors import HarnessError
 from harness.loop.log import Listener
 from harness.loop.run import RunOptions, run_target
@@ -27,7 +26,8 @@ def run_targets(
 
     def run_one(target: TargetSettings) -> Exception | None:
         try:
-            run_target(config, target, options, _interruptible(listener, interrupted))
+            with signals.watching(interrupted):
+                run_target(config, target, options, listener)
         except Exception as error:
             # Not its repr, which for a UnicodeError holds the whole text, and that may be a script.
             name = target.name or DEFAULT_TARGET
@@ -50,25 +50,6 @@ def run_targets(
         if error:
             errors[target.name or DEFAULT_TARGET] = error
     return _expected_errors(errors, is_fleet=len(targets) > 1)
-
-
-def _interruptible(listener: Listener, interrupted: threading.Event) -> Listener:
-    """Only the main thread gets a signal. Each other one learns of it at its next step."""
-    has_raised = False
-
-    def listen(logged: Logged) -> None:
-        nonlocal has_raised
-        listener(logged)
-        # Once only: the steps that follow are those of breaking off.
-        if interrupted.is_set() and _may_stop_at(logged.event) and not has_raised:
-            has_raised = True
-            raise KeyboardInterrupt
-
-    return listen
-
-
-def _may_stop_at(event: Event) -> bool:
-    return isinstance(event, events.Working) and event.phase not in (Phase.SAVE, Phase.REVERT)
 
 
 def _expected_errors(errors: Mapping[str, Exception], *, is_fleet: bool) -> dict[str, HarnessError]:

@@ -3,46 +3,61 @@
 import logging
 import secrets
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Self, TypeVar
 
 from harness.clock import now
 from harness.core import events, run
 from harness.core.attempt import Attempt, Withdrawal
 from harness.core.events import Event, Logged, Phase
 from harness.core.run import Accepted, RunState
+from harness.errors import HistoryUnavailable
 from harness.evaluator.record import record_in
+from harness.retry import ONCE_MORE
 from harness.store.database import Database
+from harness.store.history import History
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
 Listener = Callable[[Logged], None]
 
 
 class EventLog:
-    """`state` is the fold of all that has been committed, and so is what a resumed run would find."""
+    """`state` is the fold of the events, and so is what a resumed run would find."""
 
     def __init__(self, database: Database, target: str, listener: Listener, id_: str | None = None) -> None:
         self.database = database
         self.target = target
         self.id = id_ or secrets.token_hex(6)
         self.state = RunState()
+        self.patience = ONCE_MORE
+        """With the history."""
         self._listener = listener
+        self._noted: list[Logged] = []
 
     @classmethod
     def latest(cls, database: Database, target: str, listener: Listener) -> Self | None:
         """The target's last run, finished or not."""
-        with database.read() as history:
-            ids = history.runs.ids(target)
+        log = cls(database, target, listener)
+        ids = log.read(lambda history: history.runs.ids(target))
         if not ids:
             return None
-        log = cls(database, target, listener, ids[-1])
+        log.id = ids[-1]
         log.reload()
         return log
 
     def reload(self) -> None:
         """Take the state from the history, in case an interrupt fell between a commit and its fold."""
-        with self.database.read() as history:
-            self.state = run.fold(logged.event for logged in history.runs.events(self.id))
+        committed = self.read(lambda history: history.runs.events(self.id))
+        self._noted = [logged for logged in self._noted if logged not in committed]
+        self.state = run.fold(logged.event for logged in [*committed, *self._noted])
+
+    def read(self, query: Callable[[History], T]) -> T:
+        def read_once() -> T:
+            with self.database.read() as history:
+                return query(history)
+
+        return self.patience.despite(HistoryUnavailable, read_once)
 
     def show(self, event: Event) -> None:
         """Tell the listener, and store nothing."""
@@ -52,61 +67,94 @@ class EventLog:
         logger.info("%s: %s %s", self.target, phase, detail)
         self.show(events.Working(phase, detail))
 
+    def show_retry(self, fault: BaseException) -> None:
+        self.show(events.Warned("trying_again", str(fault)))
+
+    def note(self, event: Event) -> None:
+        """Tell the listener now, and store it with the next commit. For a host that may be broken."""
+        logged = self._stamped(event)
+        self._noted.append(logged)
+        self._happened([logged])
+
     def add(self, *happened: Event) -> None:
         """Commit events, all or none."""
-        stamped = [self._stamped(event) for event in happened]
-        with self.database.write() as history:
-            for logged in stamped:
-                history.runs.append(logged)
-        self._committed(stamped)
+        self._commit(lambda _: happened)
 
     def add_attempt(self, attempt: Attempt, attempt_id: str, aliases: Sequence[str] = ()) -> Attempt:
         """Store an attempt and its event together, so that no crash can leave one without the other."""
-        with self.database.write() as history:
-            attempt = record_in(history, attempt, aliases=aliases, attempt_id=attempt_id)
-            judged = events.Judged(
-                attempt=attempt_id,
-                rule=attempt.rule,
-                number=attempt.number,
-                worker=attempt.worker,
-                verdict=attempt.verdict,
-                mode=attempt.mode,
-                reason=attempt.reason,
-                scanner_gap_detected=attempt.scanner_gap_detected,
-                seconds=attempt.duration,
-            )
-            logged = self._stamped(judged)
-            history.runs.append(logged)
-        self._committed([logged])
-        return attempt
+        stored = attempt
+
+        def store(history: History) -> list[Event]:
+            nonlocal stored
+            stored = record_in(history, attempt, aliases=aliases, attempt_id=attempt_id)
+            return [_judged(stored, attempt_id)]
+
+        self._commit(store)
+        return stored
 
     def withdraw(self, accepted: Accepted, reason: str) -> None:
         attempt = self.attempt(accepted)
-        logged = self._stamped(events.Withdrawn(accepted.attempt, accepted.rule, reason))
-        with self.database.write() as history:
+
+        def store(history: History) -> list[Event]:
             if attempt.accepted:  # A repeated `evaluate --attempt-id` may have withdrawn it already.
-                history.withdraw(attempt, Withdrawal(logged.time, reason))
-            history.runs.append(logged)
-        self._committed([logged])
+                history.withdraw(attempt, Withdrawal(now(), reason))
+            return [events.Withdrawn(accepted.attempt, accepted.rule, reason)]
+
+        self._commit(store)
 
     def attempt(self, accepted: Accepted) -> Attempt:
-        with self.database.read() as history:
-            attempt = history.find(self.target, history.rules.lookup(accepted.rule), accepted.attempt)
+        attempt = self.read(
+            lambda history: history.find(self.target, history.rules.lookup(accepted.rule), accepted.attempt)
+        )
         assert attempt
         return attempt
 
     def recent_attempts(self, rule: str) -> list[Attempt]:
         """A rule's attempts on this target from its last ACCEPT on, those of earlier runs included."""
-        with self.database.read() as history:
-            return history.recent(self.target, history.rules.lookup(rule))
+        return self.read(lambda history: history.recent(self.target, history.rules.lookup(rule)))
+
+    def _commit(self, store: Callable[[History], Sequence[Event]]) -> None:
+        """`store` writes what goes with the events, and returns them."""
+        stamped: list[Logged] = []
+        count_before = None
+
+        def commit_once() -> None:
+            nonlocal stamped, count_before
+            with self.database.write() as history:
+                # A commit whose answer was lost may have gone through all the same.
+                count = history.runs.count(self.id)
+                if count_before not in (None, count):
+                    return
+                count_before = count
+                stamped = [self._stamped(event) for event in store(history)]
+                for logged in [*self._noted, *stamped]:
+                    history.runs.append(logged)
+
+        self.patience.despite(HistoryUnavailable, commit_once)
+        self._noted = []
+        self._happened(stamped)
 
     def _stamped(self, event: Event) -> Logged:
         return Logged(self.target, self.id, now(), event)
 
-    def _committed(self, stamped: Sequence[Logged]) -> None:
-        # The state comes first, for all of them: a listener may raise KeyboardInterrupt.
+    def _happened(self, stamped: Sequence[Logged]) -> None:
+        # The state comes first, for all of them: an interrupt may come in the listener.
         for logged in stamped:
-            logger.info("%s: committed %s", self.target, logged.event.kind)
+            logger.info("%s: %s", self.target, logged.event.kind)
             self.state = run.after(self.state, logged.event)
         for logged in stamped:
             self._listener(logged)
+
+
+def _judged(attempt: Attempt, attempt_id: str) -> events.Judged:
+    return events.Judged(
+        attempt=attempt_id,
+        rule=attempt.rule,
+        number=attempt.number,
+        worker=attempt.worker,
+        verdict=attempt.verdict,
+        mode=attempt.mode,
+        reason=attempt.reason,
+        scanner_gap_detected=attempt.scanner_gap_detected,
+        seconds=attempt.duration,
+    )

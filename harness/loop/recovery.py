@@ -1,111 +1,133 @@
-"""Bring a host back to a checkpoint that holds every accepted fix, whatever step a run broke off in."""
+"""Bring a host back to a checkpoint that holds every accepted fix, whatever step a run broke off in.
 
+There is one way back, for a run that is resumed after a kill and for one whose step was cut off.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from harness import signals
 from harness.core import events
-from harness.core.events import Phase
-from harness.core.names import short_name
 from harness.core.policy import Policy
-from harness.core.run import Accepted
 from harness.core.verdict import Mode
-from harness.errors import HarnessError
-from harness.loop.attempt import add_unjudged
+from harness.errors import CodedError, TargetFailed
+from harness.loop.attempt import FailsRebootAnyway, add_unjudged
+from harness.loop.bisection import Bisection
 from harness.loop.checkpoints import Checkpoints
+from harness.loop.failure import Failure
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
+from harness.loop.reapply import Reapplier
+from harness.loop.reverts import LONGEST_WATCH, CheckpointSpoilt, Reverts
 from harness.loop.scan_state import ScanState
-from harness.target.host import Host
+
+T = TypeVar("T")
+
+_MOST_SETBACKS = 4
+"""How often one step may be cut off, and how often one recovery."""
+_BROKE_OFF = "The run broke off before a verdict was reached."
+
+
+class NoHeadway(CodedError):
+    """A step was cut off every time. The host is healthy, with every accepted fix."""
+
+    CODE = TargetFailed.CODE
 
 
 class Recovery:
     def __init__(
         self,
-        host: Host,
         checkpoints: Checkpoints,
+        reverts: Reverts,
+        reapplier: Reapplier,
+        bisection: Bisection,
         health: HealthMonitor,
         scan_state: ScanState,
         log: EventLog,
-        fix_timeout: float,
         policy: Policy,
     ) -> None:
-        self._host = host
         self._checkpoints = checkpoints
+        self._reverts = reverts
+        self._reapplier = reapplier
+        self._bisection = bisection
         self._health = health
         self._scan_state = scan_state
         self._log = log
-        self._fix_timeout = fix_timeout
         self._policy = policy
 
-    def resume(self) -> None:
-        """Settle, and restore a host that has become unhealthy since: a power cut is a reboot."""
-        was_in_mid_step = self._log.state.diverged
-        self.settle()
-        if was_in_mid_step or self._log.state.good is None:
-            return  # Settling has just checked its health, or there is nothing to go back to.
-        complaint = self._health.complaint()
-        if complaint:
-            self._log.add(events.Diverging(f"found not healthy ({complaint})"))
-            self._checkpoints.revert()
+    def see_through(self, step: Callable[[], T]) -> T:
+        """Take a step. If the host cuts it off, recover and begin it again."""
+        for _ in range(_MOST_SETBACKS):
+            try:
+                return step()
+            except TargetFailed as error:
+                setback = error
+            self._recover(setback)
+        raise NoHeadway(setback.message)
+
+    def return_to_checkpoint(self) -> None:
+        """Settle, and restore a host that has become unhealthy by itself: a power cut is a reboot."""
+        state = self._log.state
+        if state.diverged or state.good is None:
+            self.settle()
+            return
+        failure = self._health.lasting_failure()
+        if failure:
+            self._log.note(events.Diverging(f"found not healthy ({failure.detail})"))
+            self._reverts.revert()
 
     def settle(self) -> None:
-        """Revert what has no verdict, and check again an ACCEPT whose checkpoint was not yet saved."""
-        state = self._log.state
-        if state.unsaved:
-            self._save_or_withdraw(state.unsaved)
-        elif state.diverged:
-            self._checkpoints.revert()
-        # A revert comes before its record, so that a history that cannot be written never holds it up.
-        self.close_undecided()
+        """Revert what has no verdict, and check again an ACCEPT whose checkpoint was not yet saved.
 
-    def close_undecided(self) -> None:
+        If that no longer holds, the fault need not be its own. It stands, and is applied again later.
+        """
+        state = self._log.state
+        if state.unsaved and self._reapplier.check(state.unsaved) is None:
+            self._checkpoints.save(len(state.accepted))
+        elif state.diverged:
+            self._reverts.revert()
+
+    def close_undecided(self, reason: str = _BROKE_OFF) -> None:
+        """Call after the revert, so that a history that cannot be written never holds that up."""
         begun = self._log.state.undecided
         if begun:
-            reason = "The run broke off before a verdict was reached."
             add_unjudged(self._log, self._policy, begun, Mode.INTERRUPTED, reason)
 
-    def reapply_missing_fixes(self) -> None:
-        """The good checkpoint lacks accepted fixes after a bisection, or a fall back to the base."""
-        while True:
-            state = self._log.state
-            if state.good is None or state.good.fixes >= len(state.accepted):
-                return
-            accepted = state.accepted[state.good.fixes]
-            purpose = f"applying the fix for {short_name(accepted.rule)} again"
-            self._checkpoints.diverge(events.Diverging(purpose))
-            self.apply_again(accepted)
-            fault = self._check_again(accepted.rule)
-            if fault:
-                reason = f"When it was applied again, after another fix was taken out, {fault}."
-                self._log.withdraw(accepted, reason)
-                self._checkpoints.revert()
-            else:
-                self._checkpoints.save(state.good.fixes + 1)
-
-    def apply_again(self, accepted: Accepted) -> None:
-        attempt = self._log.attempt(accepted)
-        self._log.working(Phase.APPLY, f"{short_name(attempt.rule)} again")
-        self._host.apply(attempt.fix.script or "", self._fix_timeout)
-        if attempt.fix.rebooted:
-            self._log.working(Phase.REBOOT)
-            self._host.reboot()
-
-    def _save_or_withdraw(self, accepted: Accepted) -> None:
-        fault = self._check_again(accepted.rule)
-        if fault:
-            self._checkpoints.revert()
-            reason = f"The run broke off before the fix was saved, and on a second look {fault}."
-            self._log.withdraw(accepted, reason)
+    def _recover(self, setback: TargetFailed) -> None:
+        accepted = self._log.state.accepted
+        for _ in range(_MOST_SETBACKS):
+            self._log.note(events.Warned("recovering", setback.message))
+            try:
+                self._mend(setback)
+                break
+            except TargetFailed as error:
+                setback = error
         else:
-            self._checkpoints.save(len(self._log.state.accepted))
+            raise setback
+        # A rule that passed through a withdrawn fix would seem to be broken by the next one.
+        if self._log.state.accepted != accepted and self._scan_state.results:
+            self._scan_state.scan_profile()
 
-    def _check_again(self, rule: str) -> str | None:
-        """Why an accepted fix no longer holds, if it does not."""
-        self._log.working(Phase.CHECK, short_name(rule))
-        complaint = self._health.complaint()
-        if complaint:
-            return f"the host was not healthy ({complaint})"
-        try:
-            result = self._scan_state.scan([rule]).find(rule).result
-        except HarnessError as error:
-            return f"the rule could not be scanned ({error})"
-        if not result.passing:
-            return f"the rule's result was {result}"
-        return None
+    def _mend(self, setback: TargetFailed) -> None:
+        self.return_to_checkpoint()
+        self.close_undecided(f"No verdict was reached, through no fault of the fix: {setback}.")
+        if isinstance(setback, CheckpointSpoilt):
+            self._look_for_late_harm()
+        elif isinstance(setback, FailsRebootAnyway):
+            self._look_for_harm_to_the_boot()
+        self._reapplier.reapply_missing_fixes()
+
+    def _look_for_late_harm(self) -> None:
+        """The checkpoint may just have caught a crash that no fix caused. Then a new one is healthy."""
+
+        def after_a_while(_fixes: int) -> Failure | None:
+            signals.pause(min(LONGEST_WATCH, self._reverts.outage_patience.seconds))
+            return self._health.failure()
+
+        if self._bisection.try_with(len(self._log.state.accepted), after_a_while):
+            self._bisection.inquire(after_a_while, "after a while")
+
+    def _look_for_harm_to_the_boot(self) -> None:
+        inquiry = self._bisection.inquire(lambda _: self._health.failure_after_reboot(), "after a reboot")
+        if inquiry.failure_with_no_fix:
+            self._health.survives_reboot = False

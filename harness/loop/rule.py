@@ -11,15 +11,17 @@ from harness.config import RunSettings
 from harness.config.workers import ArchitectSettings
 from harness.core import escalation, events, noise, streak
 from harness.core.attempt import Attempt, Decision
-from harness.core.brief import Situation
+from harness.core.brief import Situation, spent_in
 from harness.core.events import Decided, Outcome, Phase, RuleEnded
 from harness.core.text import counted
-from harness.errors import HarnessError
+from harness.errors import HarnessError, HistoryUnavailable, ScanError, TargetFailed
 from harness.evaluator.delivery import deliver
 from harness.evaluator.evaluate import scan_of
 from harness.explain.line_judge import judge_line
 from harness.loop.attempt import AttemptRunner
+from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
+from harness.loop.recovery import NoHeadway, Recovery
 from harness.loop.scan_state import ScanState
 from harness.scap.results import Results
 from harness.workers.ladder import Ladder
@@ -30,6 +32,8 @@ class RuleRunner:
         self,
         ladder: Ladder,
         attempts: AttemptRunner,
+        recovery: Recovery,
+        health: HealthMonitor,
         scan_state: ScanState,
         log: EventLog,
         settings: RunSettings,
@@ -37,6 +41,8 @@ class RuleRunner:
     ) -> None:
         self._ladder = ladder
         self._attempts = attempts
+        self._recovery = recovery
+        self._health = health
         self._scan_state = scan_state
         self._log = log
         self._settings = settings
@@ -44,24 +50,40 @@ class RuleRunner:
 
     def run(self, rule: str, run_limit_reached: Callable[[], str | None]) -> RuleEnded:
         """Try fixes until one is accepted, the architect gives up, or a limit is reached."""
-        self._log.working(Phase.SCAN, "the rule")
+        last_turn = self._log.state.ended.get(rule)
+
+        def ended_meanwhile() -> RuleEnded | None:
+            """An ACCEPT ends the turn, also where the step that was to save it is cut off."""
+            ended = self._log.state.ended.get(rule)
+            if ended is last_turn:
+                return None
+            return ended
+
+        try:
+            return self._recovery.see_through(
+                lambda: ended_meanwhile() or self._take_turn(rule, run_limit_reached)
+            )
+        except (ScanError, NoHeadway) as error:
+            # One rule that the scanner or the connection chokes on need not end the run.
+            return ended_meanwhile() or RuleEnded(rule, Outcome.PAUSED, error.message)
+
+    def _take_turn(self, rule: str, run_limit_reached: Callable[[], str | None]) -> RuleEnded:
         # Every attempt but the last is reverted, so this scan holds for them all.
-        results = self._scan_state.refresh([rule])
+        results = self._scan(rule)
         result = self._scan_state.results[rule]
         if not result.failing:
             return RuleEnded(rule, Outcome.CURED, f"an earlier fix turned its result to {result}")
 
         # A resumed run has spent some of the rule's time, and may not have got to the architect.
         so_far = situation_of(rule, results, self._log, self._settings).this_run
-        seconds_spent = sum(attempt.duration or 0 for attempt in so_far)
-        deadline = time.monotonic() + self._settings.rule_seconds - seconds_spent
+        seconds_left = self._settings.rule_seconds - sum(attempt.duration or 0 for attempt in so_far)
         decided = None
         if so_far:
             decided = self._consult_architect(so_far[-1])
 
         while True:
             asked_at = time.monotonic()
-            situation = self._situation(rule, results, seconds_left=deadline - asked_at)
+            situation = self._situation(rule, results, seconds_left)
             if decided and decided.decision is Decision.ESCALATE:
                 reason = decided.plan or f"the {decided.by} handed it to a person"
                 return _left_failing(situation, Outcome.ESCALATED, reason)
@@ -71,16 +93,28 @@ class RuleRunner:
 
             self._log.working(Phase.PROPOSE)
             try:
-                offer = self._ladder.offer(situation)
+                offer = self._log.patience.despite(HistoryUnavailable, partial(self._ladder.offer, situation))
             except HarnessError as error:
                 return _left_failing(situation, Outcome.PAUSED, error.message)
             if offer is None:
                 return _out_of_fixes(situation, _decisions_on(rule, self._log))
 
-            attempt = self._attempts.run(rule, offer, asked_at)
+            attempt = self._attempts.run(rule, offer, worker_seconds=time.monotonic() - asked_at)
             if attempt.accepted:
                 return RuleEnded(rule, Outcome.FIXED)
+            seconds_left -= attempt.duration or 0  # Not the clock's time, which includes outages.
             decided = self._consult_architect(attempt)
+
+    def _scan(self, rule: str) -> Results:
+        self._log.working(Phase.SCAN, "the rule")
+        try:
+            return self._scan_state.refresh([rule])
+        except ScanError:
+            # A host that has crashed between two rules has to be restored, or every later rule would pause.
+            failure = self._health.lasting_failure()
+            if failure:
+                raise TargetFailed(f"between two rules {failure}") from None
+            raise
 
     def _situation(self, rule: str, results: Results, seconds_left: float) -> Situation:
         situation = situation_of(rule, results, self._log, self._settings)
@@ -127,7 +161,7 @@ def situation_of(rule: str, results: Results, log: EventLog, settings: RunSettin
         earlier=earlier,
         plan=_latest_plan(_decisions_on(rule, log)),
         run=log.id,
-        step=1 + sum(attempt.run == log.id for attempt in earlier),
+        step=1 + len(spent_in(log.id, earlier)),
         budget=settings.rule_attempts,
         seconds_left=settings.rule_seconds,
     )

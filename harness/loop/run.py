@@ -5,22 +5,29 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from harness import signals
 from harness.config import DEFAULT_TARGET, Config
 from harness.config.target import TargetSettings
 from harness.core import events, names
 from harness.core.run import tally
 from harness.errors import HarnessError, RevertFailed, TargetFailed
-from harness.loop import lock, signals
+from harness.loop import lock
 from harness.loop.attempt import AttemptRunner
+from harness.loop.bisection import Bisection
 from harness.loop.checkpoints import Checkpoints
 from harness.loop.closing_check import BootFails, ClosingCheck
 from harness.loop.dry_run import dry_run
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog, Listener
+from harness.loop.reapply import Reapplier
 from harness.loop.recovery import Recovery
+from harness.loop.refusals import Refusals
+from harness.loop.reverts import CheckpointLost, Reverts
 from harness.loop.rule import RuleRunner
 from harness.loop.scan_state import ScanState
 from harness.loop.scheduler import Scheduler
+from harness.loop.tries import FixRunner
+from harness.retry import ONCE_MORE, Patience
 from harness.store.database import Database
 from harness.target.checkpoints import CheckpointBackend, open_checkpoints
 from harness.target.target import Target, open_target
@@ -34,6 +41,8 @@ class RunOptions(Struct, frozen=True):
     deadline: float | None = None
     """When to start no further attempt, in seconds since the epoch."""
     dry_run: bool = False
+    retry_harmful: bool = False
+    """Whether to apply scripts that harmed the target in an earlier run."""
 
 
 def run_target(config: Config, settings: TargetSettings, options: RunOptions, listener: Listener) -> None:
@@ -58,43 +67,68 @@ def run_target(config: Config, settings: TargetSettings, options: RunOptions, li
                 if last_log and last_log.state.finished is None:
                     message = "the last run did not finish, and a real run would resume it"
                     log.show(events.Warned("run_unfinished", message))
-                dry_run(target, ladder, log, config.run, rules)
+                dry_run(target, ladder, log, config.run, rules, retry_harmful=options.retry_harmful)
                 return
             if last_log:
-                last_run = Run(config, target, backend, ladder, last_log)
+                last_run = Run(config, target, backend, ladder, last_log, retry_harmful=options.retry_harmful)
                 if last_run.is_resumable():
                     last_run.go(rules, options.deadline)
                     return
                 last_run.tidy_up()
-            Run(config, target, backend, ladder, log).go(rules, options.deadline)
+            Run(config, target, backend, ladder, log, retry_harmful=options.retry_harmful).go(
+                rules, options.deadline
+            )
 
 
 class Run:
     """Puts the parts of a run together, and takes them through its steps."""
 
     def __init__(
-        self, config: Config, target: Target, backend: CheckpointBackend, ladder: Ladder, log: EventLog
+        self,
+        config: Config,
+        target: Target,
+        backend: CheckpointBackend,
+        ladder: Ladder,
+        log: EventLog,
+        *,
+        retry_harmful: bool = False,
     ) -> None:
+        settings = config.run
         policy = config.decision_policy
+        patience = Patience(settings.retry_timeout, log.show_retry)
+        log.patience = patience
         health = HealthMonitor(target.host, log)
-        checkpoints = Checkpoints(target.host, backend, health, log)
-        scan_state = ScanState(target.scanner, log, rescan_sweeps=config.run.rescan_sweeps)
-        attempts = AttemptRunner(target, checkpoints, health, scan_state, log, config.run, policy)
-        recovery = Recovery(target.host, checkpoints, health, scan_state, log, config.run.fix_timeout, policy)
+        scan_state = ScanState(target.scanner, log, patience, rescan_sweeps=settings.rescan_sweeps)
+        checkpoints = Checkpoints(target.host, backend, log, patience)
+        reverts = Reverts(checkpoints, health, log, Patience(settings.outage_timeout))
+        reapplier = Reapplier(
+            target.host, checkpoints, reverts, health, scan_state, log, settings.fix_timeout
+        )
+        bisection = Bisection(checkpoints, reverts, reapplier, log)
+        recovery = Recovery(checkpoints, reverts, reapplier, bisection, health, scan_state, log, policy)
+        refusals = Refusals(log, retry_harmful=retry_harmful)
+        fixes = FixRunner(target, health, scan_state, log, settings, policy)
+        attempts = AttemptRunner(fixes, checkpoints, reverts, health, scan_state, refusals, log, policy)
         self._host = target.host
-        self._settings = config.run
+        self._settings = settings
+        self._patience = patience
         self._log = log
         self._health = health
-        self._checkpoints = checkpoints
         self._scan_state = scan_state
-        self._attempts = attempts
+        self._checkpoints = checkpoints
+        self._reverts = reverts
+        self._reapplier = reapplier
         self._recovery = recovery
-        self._rules = RuleRunner(ladder, attempts, scan_state, log, config.run, config.architect)
+        self._fixes = fixes
+        self._rules = RuleRunner(
+            ladder, attempts, recovery, health, scan_state, log, settings, config.architect
+        )
         self._closing_check = ClosingCheck(
             checkpoints,
+            reverts,
+            bisection,
             health,
             scan_state,
-            recovery,
             log,
             guard_passing_rules=policy.on_regression == "revert",
         )
@@ -116,29 +150,35 @@ class Run:
         self._prepare_checkpoints()
         Scheduler(self._scan_state, self._log, self._settings, rules, deadline).run(self._rules.run)
         try:
-            self._closing_check.run()
+            self._recovery.see_through(self._close)
         except BootFails as error:
+            self._checkpoints.release_host()
             self._finish(error.message)
             raise
         self._finish("The host came back healthy from the closing reboot.")
 
     def _prepare_host(self) -> None:
         if self._log.state.started:
-            self._log.add(events.Resumed())
-            self._recovery.resume()
+            self._log.note(events.Resumed())
+            self._recovery.see_through(self._recovery.return_to_checkpoint)
+            self._recovery.close_undecided()
         self._health.require_healthy()
         self._checkpoints.require_unclaimed()
+        if self._log.state.good:
+            self._recovery.see_through(self._take_up_checkpoint)
+
+    def _take_up_checkpoint(self) -> None:
         good = self._log.state.good
-        if good:
-            # Saved anew, so that no revert undoes what people have done to the host since the run broke off.
-            self._checkpoints.save(good.fixes)
-            self._recovery.reapply_missing_fixes()
+        assert good
+        # Saved anew, so that no revert undoes what people have done to the host since the run broke off.
+        self._checkpoints.save(good.fixes)
+        self._reapplier.reapply_missing_fixes()
 
     def _first_scan(self, rules: Sequence[str]) -> None:
-        baseline = self._host.baseline()
+        baseline = self._patience.despite(TargetFailed, self._host.baseline)
         results = self._scan_state.scan_profile()
         self._scan_state.require_selected(rules)
-        self._attempts.learn_old_noise()
+        self._fixes.learn_old_noise()
         scanned = self._scan_state.as_event(results)
         if self._log.state.started:
             self._log.add(scanned)
@@ -158,10 +198,13 @@ class Run:
             self._checkpoints.require_unclaimed()  # Again, since the scan took a while.
             self._checkpoints.save(0)
         if self._log.state.attempts == 0:
-            self._checkpoints.prove_revert()
+            self._recovery.see_through(self._reverts.prove)
+
+    def _close(self) -> None:
+        self._closing_check.run()
+        self._checkpoints.release_host()
 
     def _finish(self, summary: str) -> None:
-        self._checkpoints.release_host()
         self._add_finished(summary)
         self._checkpoints.drop_all_but()
 
@@ -173,6 +216,9 @@ class Run:
 
     def _break_off(self, error: BaseException) -> None:
         """Whatever ended the run, do not leave a half-tried fix on the host."""
+        # No signal can end a wait from here on. Only the hypervisor, which the revert needs, is given time.
+        self._log.patience = ONCE_MORE
+        self._reverts.outage_patience = ONCE_MORE
         try:
             self._log.reload()
         except HarnessError as unreadable:
@@ -181,11 +227,19 @@ class Run:
             return
         try:
             if not isinstance(error, RevertFailed):  # That has tried all there is, and said how it ended.
-                self._recovery.settle()
+                self._settle()
+            self._recovery.close_undecided()
             if self._log.state.good is None:
+                self._checkpoints.release_host()
                 self._finish(f"The run ended before any fix: {error}")
         finally:
             self._add_stopped(error)
+
+    def _settle(self) -> None:
+        try:
+            self._recovery.settle()
+        except CheckpointLost as lost:
+            self._log.note(events.Warned("fixes_off", f"{lost}; run again to put the accepted fixes back"))
 
     def _add_stopped(self, error: BaseException) -> None:
         code = error.code if isinstance(error, HarnessError) else "interrupted"
@@ -202,7 +256,7 @@ class Run:
         if state.good is None or self._checkpoints.is_listed(state.good):
             return True
         try:
-            return self._host.read_token() is not None
+            return ONCE_MORE.despite(TargetFailed, self._host.read_token) is not None
         except TargetFailed:
             return True  # A host that does not answer may well be one that the run broke.
 
@@ -216,7 +270,7 @@ class Run:
     def _require_no_other_claim(self) -> None:
         """Our old checkpoint must not be restored over another run's work."""
         try:
-            self._checkpoints.require_unclaimed()
+            self._checkpoints.require_unclaimed(ONCE_MORE)
         except TargetFailed as error:
             # A host that does not answer is just what a resume is for.
             logger.warning("resuming without having read the token: %s", error)

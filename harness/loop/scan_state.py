@@ -1,6 +1,7 @@
 """What is known of each rule on the host as it is, and which rules a fix may have disturbed."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from harness.core import events
 from harness.core.events import Phase
@@ -8,10 +9,12 @@ from harness.core.evidence import Result
 from harness.core.fix import Action
 from harness.core.names import short_name
 from harness.core.text import counted
-from harness.errors import HarnessError
+from harness.errors import HarnessError, ScanCutShort, ScanFailed, TargetFailed
 from harness.fixes import shell
+from harness.loop.failure import Failure, Symptom
 from harness.loop.log import EventLog
 from harness.oval.footprint import FILE_ACTIONS, Footprint, footprint_of
+from harness.retry import ONCE_MORE, Patience
 from harness.scap.results import Results
 from harness.target.scanner import Scanner
 
@@ -19,18 +22,19 @@ _ON_FILES = {*FILE_ACTIONS, Action.CREATE}
 
 
 class ScanState:
-    def __init__(self, scanner: Scanner, log: EventLog, *, rescan_sweeps: bool) -> None:
+    def __init__(self, scanner: Scanner, log: EventLog, patience: Patience, *, rescan_sweeps: bool) -> None:
         self.results: dict[str, Result] = {}
         """The rules of the profile, in its order."""
         self.aliases: dict[str, tuple[str, ...]] = {}
         self._footprints: dict[str, Footprint] = {}
         self._scanner = scanner
         self._log = log
+        self._patience = patience
         self._rescan_sweeps = rescan_sweeps
 
     def scan_profile(self) -> Results:
         self._log.working(Phase.SCAN, "the whole profile")
-        results = self._scanner.scan()
+        results = self._scan_patiently(None)
         self.results.clear()
         self.learn(results)
         # oscap exits 0 for content of another system, with every rule notapplicable.
@@ -50,7 +54,7 @@ class ScanState:
 
     def scan(self, rules: Sequence[str]) -> Results:
         """Scan some rules. What it shows is not learnt, since the host may be about to be reverted."""
-        results = self._scanner.scan(rules)
+        results = self._scan_patiently(rules)
         self.warn_of_fallback()
         return results
 
@@ -58,6 +62,23 @@ class ScanState:
         results = self.scan(rules)
         self.learn(results)
         return results
+
+    def failure_among(self, rules: Sequence[str], *, strict: bool = False) -> Failure | None:
+        """Scan rules that should pass. Unless `strict`, only a result that fails counts against them."""
+        # With no rule to scan, any one shows whether the scanner still works.
+        any_rule = list(self.results)[:1]
+        try:
+            results = self.scan(rules or any_rule).by_rule
+        except HarnessError as error:
+            return Failure(Symptom.NO_SCAN, error.message)
+        lost = set()
+        for rule in rules:
+            result = results.get(rule, Result.NOT_SELECTED)
+            if result.failing or (strict and not result.passing):
+                lost.add(rule)
+        if lost:
+            return Failure(Symptom.RULES_LOST, rules=frozenset(lost))
+        return None
 
     def learn(self, results: Results) -> None:
         for rule, rule_result in results.rules.items():
@@ -88,6 +109,13 @@ class ScanState:
             if result.passing and self._is_disturbed(self._footprints[rule], changed, running_state_changed):
                 disturbed[rule] = result
         return disturbed
+
+    def _scan_patiently(self, rules: Sequence[str] | None) -> Results:
+        def scan() -> Results:
+            # oscap may crash by chance, but a second failure is its answer, and waiting will not change that.
+            return ONCE_MORE.despite(ScanFailed, partial(self._scanner.scan, rules))
+
+        return self._patience.despite((ScanCutShort, TargetFailed), scan)
 
     def _is_disturbed(
         self, footprint: Footprint, changed: list[str] | None, running_state_changed: bool

@@ -10,7 +10,7 @@ from harness.core.annotations import waiver_of
 from harness.core.events import Outcome, RuleEnded
 from harness.core.evidence import Result
 from harness.core.text import counted
-from harness.errors import HarnessError, ScanError
+from harness.errors import HarnessError
 from harness.loop.log import EventLog
 from harness.loop.scan_state import ScanState
 
@@ -19,6 +19,7 @@ WorkOnRule = Callable[[str, Callable[[], str | None]], RuleEnded]
 
 _FINAL = (Outcome.ESCALATED, Outcome.WITHDRAWN)
 """What a resumed run does not take up again."""
+_TRIED = (Outcome.UNFIXED, Outcome.EXHAUSTED, Outcome.PAUSED)
 
 
 class Scheduler:
@@ -53,8 +54,8 @@ class Scheduler:
             return RuleEnded(rule, Outcome.HELD, "it is on the hold-back list, run.hold")
         keys = names.keys_of(rule, self._scan_state.aliases[rule])
         # Read for each rule, so that a waiver given during the run counts.
-        with self._log.database.read() as history:
-            waiver = waiver_of(history.waivers.all(), self._log.target, keys, now())
+        waivers = self._log.read(lambda history: history.waivers.all())
+        waiver = waiver_of(waivers, self._log.target, keys, now())
         if waiver:
             return RuleEnded(rule, Outcome.WAIVED, waiver.reason)
         return None
@@ -89,16 +90,14 @@ class Scheduler:
             return left_alone
         limit = self._limit_reached()
         if limit:
+            # In a resumed run it may have had a turn, of which the end still holds.
+            earlier = self._log.state.ending_of(rule)
+            if earlier and earlier.outcome in _TRIED:
+                return earlier
             return RuleEnded(rule, Outcome.NOT_REACHED, limit)
         position = len(self._done)
         self._log.add(events.RuleBegun(rule, position, total=position + len(self.pending())))
-        try:
-            return work_on(rule, self._limit_reached)
-        except ScanError as error:
-            if self._log.state.diverged:
-                raise
-            # One rule that the scanner chokes on need not end the run.
-            return RuleEnded(rule, Outcome.PAUSED, error.message)
+        return work_on(rule, self._limit_reached)
 
     def _queue_paused(self) -> None:
         """Each gets a second turn, since its worker may be back by now."""

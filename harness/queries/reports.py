@@ -165,7 +165,12 @@ def _with_shared_doubts(rules: list[RuleReport]) -> list[RuleReport]:
 
 def _with_standings(rules: list[RuleReport]) -> tuple[RuleReport, ...]:
     """The last step, since a standing depends on all the rest."""
-    return tuple(replace(rule, standing=standing_of(rule)) for rule in rules)
+    placed = []
+    for rule in rules:
+        if rule.is_waived:
+            rule = replace(rule, suggestion=None)
+        placed.append(replace(rule, standing=standing_of(rule)))
+    return tuple(placed)
 
 
 def _titles(log: list[Logged]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """One rule in a target's report."""
 
+import shlex
 from enum import StrEnum
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from harness.core.attempt import Attempt, Attempts
 from harness.core.events import Decided, Outcome
 from harness.core.evidence import Result
 from harness.core.gaps import Gap, GapStatus, gaps_of
+from harness.core.names import short_name
 from harness.queries.waivers import ListedWaiver
 
 
@@ -44,6 +46,8 @@ class RuleReport(Struct, frozen=True, kw_only=True):
     explanation: str | None = None
     doubts: tuple[str, ...] = ()
     """Why its pass may not mean what it says."""
+    suggestion: str | None = None
+    """What a person might do about a rule whose fix harms the host."""
     gap: Gap | None = None
     waiver: ListedWaiver | None = None
     decisions: tuple[Decided, ...] = ()
@@ -70,7 +74,13 @@ def from_attempts(rule: str, attempts: Attempts, after: Result | None, run: str 
     gap = _open_gap(attempts)
     shown = _attempts_to_show(attempts, run, gap)
     return RuleReport(
-        rule=rule, title=title, after=after, explanation=_explanation(shown), gap=gap, attempts=shown
+        rule=rule,
+        title=title,
+        after=after,
+        explanation=_explanation(shown),
+        suggestion=_suggestion(attempts),
+        gap=gap,
+        attempts=shown,
     )
 
 
@@ -135,6 +145,21 @@ def _explanation(attempts: Attempts) -> str | None:
     if explanation is None:
         return None
     return explanation.text
+
+
+def _suggestion(attempts: Attempts) -> str | None:
+    for attempt in reversed(attempts):
+        if attempt.accepted:
+            return None
+        if attempt.harmed_host and attempt.fix.script:
+            waive = shlex.join(
+                ["harness", "waive", "--rule", short_name(attempt.rule), "--target", attempt.target]
+            )
+            return (
+                f"The fix of attempt {attempt.number} harmed the host, and later runs leave it out. If the "
+                f"host cannot meet this rule, give it a waiver: {waive} --reason TEXT"
+            )
+    return None
 
 
 def _doubts(attempts: Attempts) -> tuple[str, ...]:

@@ -100,7 +100,11 @@ def _section(section: RuleSection) -> str | None:
 def _one_line_each(rules: Sequence[RuleReport]) -> str:
     rows = [(short_name(rule.rule), rule.after, _notes(rule)) for rule in rules]
     # A table only for its alignment, so its empty line of headings is cut off.
-    return Table(("", "", ""), rows).as_text().lstrip("\n")
+    lines = [Table(("", "", ""), rows).as_text().lstrip("\n")]
+    for rule in rules:
+        if rule.suggestion:
+            lines.append(one_line(f"{short_name(rule.rule)}: {rule.suggestion}"))
+    return "\n\n".join(lines)
 
 
 def _notes(rule: RuleReport) -> str:
@@ -128,6 +132,7 @@ def _rule_in_full(rule: RuleReport) -> str:
         facts.append(waivers.sentence(rule.waiver))
     facts += rule.doubts
     facts += [_attempt(attempt) for attempt in rule.attempts]
+    facts.append(rule.suggestion or "")
 
     lines = [one_line(heading)]
     for fact in facts:

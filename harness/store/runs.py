@@ -1,7 +1,7 @@
 """The events of runs."""
 
 import msgspec
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, func, insert, select
 
 from harness.core.document import to_json
 from harness.core.events import Event, Logged
@@ -21,6 +21,10 @@ class Runs:
             event=to_json(logged.event),
         )
         self._connection.execute(statement)
+
+    def count(self, run: str) -> int:
+        """Of the run's events."""
+        return self._connection.execute(select(func.count()).where(events.c.run == run)).scalar_one()
 
     def ids(self, target: str | None = None) -> list[str]:
         """Oldest first."""

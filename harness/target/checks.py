@@ -1,10 +1,9 @@
 """The user's health checks: a command, a systemd unit or a URL, here or on the target."""
 
 import shlex
-import time
 from collections.abc import Sequence
 
-from harness import process
+from harness import process, signals
 from harness.config.target import CheckSettings, argv_of
 from harness.core.evidence import Check
 from harness.process import Completed
@@ -45,7 +44,7 @@ def _run_check(check: CheckSettings, timeout: float, connection: Connection | No
     for _ in range(check.retries):
         if completed.ok:
             break
-        time.sleep(check.retry_delay)
+        signals.pause(check.retry_delay)
         completed = run()
     return check_of(check.name or default_name, completed, required=check.required)
 

@@ -1,6 +1,5 @@
 """The health checks that every target gets, and what to collect when they fail."""
 
-import time
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -11,6 +10,7 @@ from harness.process import Completed
 from harness.target.checks import check_of, run_checks
 from harness.target.connections import Connection
 
+UNITS_CHECK = "failed_units"
 FAILED_UNITS = (
     "[ ! -d /run/systemd/system ] || systemctl list-units --state=failed --plain --no-legend --full"
 )
@@ -28,7 +28,6 @@ show sshd -t
 show ss -ltn
 show df -hl
 """
-_RESTART_SECONDS = 10
 _DIAGNOSTICS_CAP = 1 << 15
 
 
@@ -41,9 +40,13 @@ class Baseline(Struct, frozen=True):
 
 
 def baseline(connection: Connection, oscap: str) -> Baseline:
-    units = connection.require(connection.shell(FAILED_UNITS), "list the failed units")
+    units = failed_units(connection)
     digests = connection.require(connection.shell(_SCANNER_DIGESTS, oscap), "find the scanner")
-    return Baseline(_units(units), _digests(digests))
+    return Baseline(units, _digests(digests))
+
+
+def failed_units(connection: Connection) -> tuple[str, ...]:
+    return _units(connection.require(connection.shell(FAILED_UNITS), "list the failed units"))
 
 
 def check_health(
@@ -81,7 +84,7 @@ def _check_access(connection: Connection, timeout: float) -> list[Check]:
     # On a healthy host, one login answers both checks.
     login = root = become_root()
     if not root.ok:
-        login = _patient_login(connection, timeout)
+        login = connection.run(["true"], timeout=timeout, fresh=True)
         if not login.ok:
             return [check_of("login", login)]
         root = become_root()
@@ -92,21 +95,11 @@ def _check_access(connection: Connection, timeout: float) -> list[Check]:
     return [_check("login", login), _check("sudo", root, not_root)]
 
 
-def _patient_login(connection: Connection, timeout: float) -> Completed:
-    """`systemctl reload ssh` returns before sshd listens again, so only a denial is final at once."""
-    deadline = time.monotonic() + min(timeout, _RESTART_SECONDS)
-    while True:
-        login = connection.run(["true"], timeout=timeout, fresh=True)
-        if login.ok or "Permission denied" in login.output or time.monotonic() >= deadline:
-            return login
-        time.sleep(1)
-
-
 def _check_units(listed: Completed, before: Baseline) -> Check:
     new = [unit for unit in _units(listed) if unit not in before.failed_units]
     if new:
-        return _check("failed_units", listed, f"newly failed: {', '.join(new)}")
-    return _check("failed_units", listed)
+        return _check(UNITS_CHECK, listed, f"newly failed: {', '.join(new)}")
+    return _check(UNITS_CHECK, listed)
 
 
 def _check_scanner(summed: Completed, before: Baseline) -> Check:

@@ -7,9 +7,9 @@ from harness.core.evidence import Check
 from harness.process import Completed
 from harness.target import changes, files, health, journal, scripts, token
 from harness.target.connections import Connection
-from harness.target.health import Baseline
+from harness.target.health import UNITS_CHECK, Baseline
 
-__all__ = ["Baseline", "Host"]
+__all__ = ["UNITS_CHECK", "Baseline", "Host"]
 
 _PRINT_MISSING = 'for program; do command -v "$program" >/dev/null || echo "$program"; done'
 
@@ -22,7 +22,7 @@ class Host:
         self._marked_files: changes.Listing | None = None
 
     def apply(self, script: str, timeout: float) -> Completed:
-        """Run a fix as root. One that fails or hangs raises nothing."""
+        """Run a fix as root. One that fails, hangs or is cut off raises nothing."""
         return scripts.apply(self.connection, script, timeout)
 
     def baseline(self) -> Baseline:
@@ -32,6 +32,9 @@ class Host:
     def check_health(self, baseline: Baseline | None) -> list[Check]:
         """`login`, `sudo`, the user's checks, and with a baseline `failed_units` and `scanner`."""
         return health.check_health(self.connection, self._health_settings, self._oscap, baseline)
+
+    def failed_units(self) -> tuple[str, ...]:
+        return health.failed_units(self.connection)
 
     def diagnostics(self) -> str:
         return health.diagnostics(self.connection)

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from harness.config.target import ScanSettings
 from harness.core.text import counted
-from harness.errors import HarnessError, RuleNotFound, ScanCutShort, ScanError, ScanFailed
+from harness.errors import HarnessError, RuleNotFound, ScanCutShort, ScanError, ScanFailed, TargetFailed
 from harness.process import Completed
 from harness.scap.results import Results, read_results
 from harness.scap.slicing import DataStream, ScanInput
@@ -22,9 +22,15 @@ _RESULTS_CAP = 1 << 30
 _CONTENT = "content.xml"
 _TAILORING = "tailoring.xml"
 _RESULTS = "results.xml"
-# oscap exits 2 when a rule fails. Its times are wrong during daylight saving, unless in UTC.
-_SCAN = f"""
-folder=$1; shift; mkdir "$folder" && cd "$folder" || exit
+# A scan outlives its connection. The connection's `timeout`, our parent, leads the group of its processes.
+_END_SCAN = """
+group=$(cat "$1/group" 2>/dev/null) && grep -qsF "$1" "/proc/$group/cmdline" && kill -s KILL -- "-$group"
+rm -rf "$1"
+"""
+# This is sent again if it is cut off, and so begins by ending the try before it. oscap exits 2 when a rule
+# fails. Its times are wrong during daylight saving, unless in UTC.
+_SCAN = f"""{_END_SCAN}
+folder=$1; shift; mkdir "$folder" && cd "$folder" && echo $PPID >group || exit
 trap 'rm -rf "$folder"' EXIT; trap exit HUP PIPE TERM
 tar -xmf - || exit
 TZ=UTC "$@" >&2; code=$?
@@ -74,7 +80,7 @@ class Scanner:
         if self._settings.slice:
             try:
                 return self._scan_slice(stream.slice(rules), rules)
-            except (RuleNotFound, ScanCutShort):
+            except (RuleNotFound, ScanCutShort, TargetFailed):
                 raise  # The whole stream would fare no better.
             except HarnessError as error:
                 self.fallback = error.message
@@ -109,17 +115,31 @@ class Scanner:
             argv += ["--profile", settings.profile]
         if files.tailoring:
             argv += ["--tailoring-file", _TAILORING]
-        completed = self._connection.shell(
-            _SCAN, folder, *argv, _CONTENT, stdin=_archive(files), timeout=settings.timeout, cap=_RESULTS_CAP
-        )
-        if completed.timed_out:
-            self._connection.shell('rm -rf "$1"', folder, timeout=10)  # A kill runs no trap.
+        try:
+            completed = self._connection.shell(
+                _SCAN,
+                folder,
+                *argv,
+                _CONTENT,
+                stdin=_archive(files),
+                timeout=settings.timeout,
+                cap=_RESULTS_CAP,
+            )
+        except KeyboardInterrupt:
+            self._end_scan(folder)
+            raise
         where = f"the scan of {self._connection.name}"
         if completed.code is None:
+            self._end_scan(folder)  # Even a kill at its timeout runs no trap.
             raise ScanCutShort(f"{where} {completed.complaint}")
         if not completed.ok or not completed.stdout or completed.truncated:
             raise ScanFailed(f"{where} gave no results: oscap {_complaint(completed)}")
         return completed
+
+    def _end_scan(self, folder: str) -> None:
+        ended = self._connection.shell(_END_SCAN, folder, timeout=10)
+        if not ended.ok:
+            logger.warning("a scan may still be running on %s: %s", self._connection.name, ended.complaint)
 
     @cached_property
     def _stream(self) -> DataStream:

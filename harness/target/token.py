@@ -1,5 +1,6 @@
 """A short text on the target's disk. Reading it after a restore tells which state the disk is in."""
 
+from harness.target import scripts
 from harness.target.connections import Connection
 
 TOKEN_PATH = "/var/lib/remediation-harness.token"
@@ -22,4 +23,5 @@ def read(connection: Connection) -> str | None:
 
 
 def remove(connection: Connection) -> None:
-    connection.require(connection.shell(f"rm -f {TOKEN_PATH}"), f"remove {TOKEN_PATH}")
+    """With all else of ours that may be left on the disk."""
+    connection.require(connection.shell(f"rm -rf {TOKEN_PATH} {scripts.FOLDER}"), f"remove {TOKEN_PATH}")

@@ -6,7 +6,6 @@ from pathlib import Path
 from harness.core.attempt import Authorship
 from harness.core.brief import Proposal, Situation
 from harness.core.names import key_of, keys_of
-from harness.core.verdict import Mode
 from harness.errors import HarnessError
 from harness.readers.script import read_script
 from harness.store.database import Database
@@ -87,9 +86,9 @@ class ScriptsWorker:
 
 
 def _was_judged(script: str, source: str, situation: Situation) -> bool:
-    """Whether it has had a verdict in this run. An attempt that was interrupted says nothing of it."""
+    """Whether it has had a verdict in this run."""
     for attempt in situation.this_run:
-        if attempt.authorship is None or attempt.mode is Mode.INTERRUPTED:
+        if attempt.authorship is None:
             continue
         if attempt.authorship.source == source and attempt.fix.script == script:
             return True

@@ -1,4 +1,4 @@
-"""A VM as a set of applied scripts, for the corners of a run that take a real one minutes to reach.
+"""A VM as a set of files, for the corners of a run that take a real one minutes to reach.
 
 Everything above `Host` is real, the history included. tests/vm has the main paths on real machines.
 """
@@ -6,10 +6,11 @@ Everything above `Host` is real, the history included. tests/vm has the main pat
 import copy
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest.mock import patch
 
 from harness import config
 from harness.core.evidence import Check
-from harness.errors import ScanFailed
+from harness.errors import CheckpointFailed, ScanFailed
 from harness.loop.log import EventLog
 from harness.loop.run import Run
 from harness.process import Completed
@@ -18,58 +19,113 @@ from harness.store.database import Database
 from harness.target.host import Baseline
 from harness.target.target import Target
 from harness.workers.ladder import Ladder
+from tests.loop.arf import arf
+
+LATE = 40
+"""The seconds after which /late makes the host ill."""
 
 
 @dataclass
 class Disk:
+    """All that a snapshot holds."""
+
     files: set = field(default_factory=set)
     token: str | None = None
     sick: bool = False
+    crashed: bool = False
     booted_with: set = field(default_factory=set)
+    failed_units: set = field(default_factory=set)
+    applied: list = field(default_factory=list)
+    seconds_with_late: float = 0
 
 
 class Vm:
-    """Host, scanner and checkpoints in one. A fix is `touch /NAME...`; rule R passes once /R exists.
+    """Host, scanner and checkpoints in one. Rule R passes once /R exists.
 
-    With /ill the host is not healthy, with /no-boot it does not come back from a reboot, with /no-scan it
-    cannot be scanned after one, and with /undo-R rule R fails after one.
+    A fix is given as the names that it makes, with `-` before those that it removes. With /ill the host is
+    not healthy, with /late it is not after a while, and with /no-boot it does not come back from a reboot.
+    After one, it cannot be scanned with /no-scan, and rule R fails with /undo-R or is unknown with /blur-R.
     """
 
     fallback = None
 
     def __init__(self, **fixes):
-        self.rules, self.disk, self.snapshots, self.reboots = list(fixes), Disk(), {}, 0
+        self.rules = list(fixes)
         self.rule_ids = dict.fromkeys(fixes, ())
+        self.disk = Disk()
+        self.snapshots = {}
+        self.reboots = 0
         self.failing_reboots = set()
+        self.clock = 0.0
+        self.outage_until = 0.0
+        self.applied = []
+        self.scanned = []
+        self._marked = None
         for rule, scripts in fixes.items():
-            Path("fixes", rule).mkdir(parents=True)
+            Path("fixes", rule).mkdir(parents=True, exist_ok=True)
             for number, names in enumerate(scripts):
-                Path("fixes", rule, f"{number}.sh").write_text("touch /" + " /".join(names.split()))
+                Path("fixes", rule, f"{number}.sh").write_text(_script(names))
+
+    def pause(self, seconds):
+        self.clock += seconds
+        if "late" in self.disk.files:
+            self.disk.seconds_with_late += seconds
+
+    @property
+    def is_broken(self):
+        disk = self.disk
+        return disk.sick or disk.crashed or "ill" in disk.files or disk.seconds_with_late >= LATE
 
     def apply(self, script, _timeout):
-        self.disk.files |= {word[1:] for word in script.split()[1:]}
+        assert script not in self.disk.applied, "a script ran twice with no revert between"
+        self.disk.applied.append(script)
+        self.applied.append(script)
+        for line in script.splitlines():
+            program, path = line.split()
+            change = {"touch": self.disk.files.add, "rm": self.disk.files.discard}[program]
+            change(path[1:])
         return Completed(0)
 
-    def check_health(self, _baseline):
-        return [Check("login", ok=not (self.disk.sick or "ill" in self.disk.files))]
+    def check_health(self, baseline):
+        checks = [Check("login", ok=not self.is_broken), Check("site", ok=self.clock >= self.outage_until)]
+        if baseline:
+            checks.append(Check("failed_units", ok=self.disk.failed_units <= set(baseline.failed_units)))
+        return checks
+
+    def failed_units(self):
+        return tuple(self.disk.failed_units)
+
+    def baseline(self):
+        return Baseline(tuple(self.disk.failed_units), {})
 
     def reboot(self):
         self.reboots += 1
         self.disk.booted_with = set(self.disk.files)
+        self.disk.failed_units = set()
+        self.disk.crashed = False
         self.disk.sick = "no-boot" in self.disk.files or self.reboots in self.failing_reboots
         return not self.disk.sick
 
     def scan(self, rules=None):
         if "no-scan" in self.disk.booted_with:
             raise ScanFailed("no room")
-        passing = {rule for rule in self.disk.files if f"undo-{rule}" not in self.disk.booted_with}
-        results = "".join(
-            f'<rule-result idref="{rule}"><result>{"pass" if rule in passing else "fail"}</result>'
-            "</rule-result>"
-            for rule in rules or self.rules
-        )
-        xml = f'<TestResult xmlns="http://checklists.nist.gov/xccdf/1.2">{results}</TestResult>'
-        return read_results(xml.encode())
+        self.scanned.append(rules)
+        return read_results(arf({rule: self._result(rule) for rule in rules or self.rules}))
+
+    def _result(self, rule):
+        if rule not in self.disk.files or f"undo-{rule}" in self.disk.booted_with:
+            return "fail"
+        if f"blur-{rule}" in self.disk.booted_with:
+            return "unknown"
+        return "pass"
+
+    def mark_files(self):
+        self._marked = set(self.disk.files)
+
+    def changed_files(self):
+        if self._marked is None:
+            return None
+        return sorted(f"/{name}" for name in self._marked ^ self.disk.files)
 
     def write_token(self, token):
         self.disk.token = token
@@ -84,13 +140,15 @@ class Vm:
         self.snapshots[name] = copy.deepcopy(self.disk)
 
     def restore(self, name):
+        if name not in self.snapshots:
+            raise CheckpointFailed(f"no snapshot {name}")
         self.disk = copy.deepcopy(self.snapshots[name])
 
     def delete(self, name):
         self.snapshots.pop(name, None)
 
-    def baseline(self):
-        return Baseline((), {})
+    def names(self):
+        return list(self.snapshots)
 
     def reconnect(self):
         return True
@@ -101,20 +159,27 @@ class Vm:
     def _nothing(self):
         return None
 
-    disconnect = journal_mark = mark_files = changed_files = diagnostics = _nothing
+    disconnect = journal_mark = diagnostics = _nothing
 
 
-def night(vm, listener=lambda _: None, more=""):
-    """Start or resume a run, and return its state."""
+def _script(names):
+    lines = [f"rm /{name[1:]}" if name[0] == "-" else f"touch /{name}" for name in names.split()]
+    return "\n".join(lines)
+
+
+def night(vm, listener=lambda _: None, more="", *, anew=False, history=Database, **options):
+    """Start or resume a run, and return its state. Waiting takes no time but the VM's."""
     Path("harness.toml").write_text(f"{more}\n[[worker]]\nkind = 'scripts'\nfolder = 'fixes'")
     settings = config.load()
-    with Database(settings.db) as database:
+    with history(settings.db) as database, patch("harness.signals.pause", vm.pause):
 
         def listen(logged):
             listener(logged.event)
 
-        log = EventLog.latest(database, "vm", listen) or EventLog(database, "vm", listen)
-        run = Run(settings, Target(vm, vm), vm, Ladder(settings.worker, database, vm), log)
+        log = EventLog.latest(database, "vm", listen)
+        if log is None or anew:
+            log = EventLog(database, "vm", listen)
+        run = Run(settings, Target(vm, vm), vm, Ladder(settings.worker, database, vm), log, **options)
         if log.state.finished:
             run.tidy_up()
         else:

@@ -48,10 +48,22 @@ def test_two_culprits_are_both_withdrawn():
     assert vm.disk.files == {"b", "d"}
 
 
-def test_a_reboot_that_fails_once_by_chance_costs_no_fix():
-    vm = Vm(a=["a"], b=["b"])
-    vm.failing_reboots = {1}
+@pytest.mark.parametrize("failing", [{1}, {1, 2}, {1, 3}, *({1, 2, third} for third in range(3, 8))], ids=str)
+def test_up_to_three_reboots_that_fail_by_chance_cost_no_fix(failing):
+    vm = Vm(a=["a"], b=["b"], c=["c"])
+    vm.failing_reboots = failing
     assert set(night(vm).outcomes.values()) == {"fixed"}
+    assert vm.disk.files == set("abc")
+
+
+def test_a_rule_that_is_unknown_after_the_closing_reboot_is_not_fixed():
+    assert night(Vm(a=["a blur-a"], b=["b"])).outcomes == {"a": "unfixed", "b": "fixed"}
+
+
+def test_only_the_rules_that_read_a_changed_file_are_scanned_with_a_fix():
+    vm = Vm(a=["a"], b=["b"], c=["c -a", "c"])
+    assert set(night(vm).outcomes.values()) == {"fixed"}
+    assert [rules for rules in vm.scanned if rules and len(rules) > 1] == [["c", "a"]]
 
 
 def test_a_host_that_never_survives_a_reboot_is_left_running_with_its_fixes():
@@ -92,18 +104,6 @@ def test_a_host_that_a_power_cut_left_broken_is_restored_and_the_fix_to_blame_fo
         night(vm, stop_at("rule_ended"))
     vm.reboot()
     assert night(vm).outcomes == {"a": "withdrawn", "b": "fixed"}
-
-
-def test_a_snapshot_that_is_not_healthy_stops_the_run_with_the_host_as_it_was_before():
-    vm = Vm(a=["a"], b=["b"], c=["c"])
-
-    def harm_after_the_check(event):
-        vm.disk.sick |= isinstance(event, events.Judged) and event.rule == "b"
-
-    assert failure(vm, harm_after_the_check).code == "revert_failed"
-    assert (vm.disk.files, vm.disk.sick) == (set(), False)
-    # The one fix for c was spent on the sick host, and waits for another run.
-    assert night(vm).outcomes == {"a": "fixed", "b": "withdrawn", "c": "unfixed"}
 
 
 def test_a_second_signal_does_not_cut_the_revert_short():

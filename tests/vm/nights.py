@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from xml.sax.saxutils import escape
@@ -163,6 +164,13 @@ def wait_for(process, **members):
         if members.items() <= event.items():
             return seen
     raise AssertionError(f"the run ended without {members}: {seen[-5:]}")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def run_up_to_closing():

@@ -1,7 +1,6 @@
 """The run breaks off, or the snapshots let it down."""
 
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from harness.target.checkpoints import open_checkpoints
 from tests.command import program, spawn
 from tests.vm import nights
-from tests.vm.nights import enable, switch
+from tests.vm.nights import enable, switch, wait_until
 
 pytestmark = pytest.mark.vm
 
@@ -41,13 +40,6 @@ def target(lab, monkeypatch):
 def exists(host, path):
     host.disconnect()
     return host.apply(f"test -e {path}", 60).ok
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 def kill_in(process, verb, **event):
@@ -91,7 +83,7 @@ def test_a_run_killed_in_each_phase_is_resumed(lab, host, target):
         "apply": ["interrupted", "passed"],
         "check": ["interrupted", "passed"],
         "save": ["passed"],
-        "revert": ["health_failure", "passed"],
+        "revert": ["interrupted", "health_failure", "passed"],
     }
     (finished,) = [event for event in events if event["event"] == "finished"]
     assert (finished["before"], finished["after"]) == ({"fail": 4}, {"pass": 4})
@@ -99,7 +91,7 @@ def test_a_run_killed_in_each_phase_is_resumed(lab, host, target):
     assert open_checkpoints(lab.target.snapshots).names() == ["pristine"]
 
 
-def test_ctrl_c_reverts_at_once_and_an_unsaved_accept_that_has_gone_bad_is_withdrawn(host, target):
+def test_ctrl_c_reverts_at_once_and_an_unsaved_accept_on_a_sick_host_is_applied_again(host, target):
     nights.content(switch("first"))
     nights.configure(target)
     nights.scripts("first", "touch /etc/half-done; sleep 3600")
@@ -116,14 +108,15 @@ def test_ctrl_c_reverts_at_once_and_an_unsaved_accept_that_has_gone_bad_is_withd
         kill_in(process, "save", event="attempt_begun")
     host.apply("systemctl stop nginx", 60)
     with nights.running() as process:
-        nights.wait_for(process, event="withdrawn")
-    assert "nginx" in nights.attempts("first")[-1]["withdrawn"]["reason"]
-    assert not exists(host, "/etc/first.conf")
+        nights.wait_for(process, event="reverted")
+        nights.wait_for(process, event="saved", fixes=1)
+    assert nights.attempts("first")[-1]["withdrawn"] is None
+    assert exists(host, "/etc/first.conf")
 
 
 def test_no_fix_is_applied_unless_a_revert_has_been_seen_to_work(host, target):
     nights.content(switch("first"))
-    nights.configure(target)
+    nights.configure(target, "run.retry_timeout = 1")
     Path("skip-restore").touch()
     error = nights.run(code=2)[-1]["error"]
     assert (error["code"], "the disk did not go back" in error["message"]) == ("revert_failed", True)
@@ -132,7 +125,7 @@ def test_no_fix_is_applied_unless_a_revert_has_been_seen_to_work(host, target):
 
 def test_a_revert_that_fails_stops_the_run(host, target):
     nights.content(switch("first", fix="touch /etc/wrong"), switch("second"))
-    nights.configure(target)
+    nights.configure(target, "run.retry_timeout = 1")
     with nights.running() as process:
         nights.wait_for(process, event="attempt_begun")
         Path("skip-restore").touch()

@@ -15,6 +15,7 @@ from harness.core.evidence import Health, Result
 from harness.errors import HarnessError
 from harness.lab import qemu
 from harness.readers.journal import read_entries
+from harness.target import scripts
 from harness.target.connections.ssh import Ssh
 from harness.target.host import Baseline
 from harness.target.target import open_target
@@ -90,15 +91,28 @@ def test_a_fix_that_hangs_is_ended_on_the_host(host):
     assert "sleep 601" not in sh(host, "ps -eo args")
 
 
-def test_a_lost_connection_is_no_exit_code(host):
-    finished = host.apply("kill -9 $(ps -o pid= -u lab)", 30)
-    assert (finished.code, finished.ending) == (None, "lost the connection")
-    assert sh(host, "echo back") == "back\n"
+@pytest.mark.parametrize("cut", ["kill -9 $(ps -o pid= -u lab)", "pkill -u lab sshd"])
+def test_a_fix_that_loses_its_connection_runs_once_and_is_seen_to_its_end(host, cut):
+    finished = host.apply(f"echo >>/etc/runs; {cut}; sleep 4; echo done; exit 3", 60)
+    assert (finished.code, finished.text) == (3, "done\n")
+    assert sh(host, "wc -l </etc/runs") == "1\n"
+    assert not host.connection.run(["test", "-e", scripts.FOLDER], timeout=30).ok
 
 
-def test_a_fix_that_cuts_the_connection_is_waited_for(host):
-    host.apply("pkill -u lab sshd; sleep 4; touch /etc/finished", 60)
+def test_a_fix_that_ends_its_runner_is_waited_for_and_has_no_exit_code(host):
+    finished = host.apply("kill -9 $(ps -o ppid= -p $PPID); sleep 4; touch /etc/finished", 60)
+    assert (finished.code, finished.cut_off) == (None, False)
     assert host.apply("test -e /etc/finished", 60).ok
+
+
+def test_half_a_script_is_not_run(host, monkeypatch):
+    run_whole = host.connection.run
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            host.connection, "run", lambda argv, stdin=b"", **more: run_whole(argv, stdin=stdin[:16], **more)
+        )
+        assert host.apply("touch /etc/half\ntouch /etc/whole", 60).cut_off
+    assert not host.apply("test -e /etc/half", 60).ok
 
 
 def test_everything_works_on_a_hardened_and_noisy_host(host, scanner):

@@ -26,10 +26,12 @@ class Connection(ABC):
         stdin: bytes = b"",
         root: bool = False,
         fresh: bool = False,
+        once: bool = False,
         cap: int = OUTPUT_CAP,
     ) -> Completed:
-        """Run a program on the target. `code` is None if it timed out, never began, or was cut off.
+        """Run a program on the target. `code` is None if it timed out or was cut off.
 
+        One that is cut off is run again, so it must be safe to repeat, unless `once` is given.
         `fresh` logs in anew, where a shared connection would hide a broken sshd or PAM.
         """
 

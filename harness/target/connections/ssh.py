@@ -6,8 +6,10 @@ import secrets
 import shlex
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,8 +17,10 @@ from harness import process
 from harness.config.target import TargetSettings
 from harness.errors import HarnessError
 from harness.process import OUTPUT_CAP, Completed
+from harness.retry import ONCE_MORE, Patience
 from harness.target.connections import boot
 from harness.target.connections.base import Connection, with_expiry
+from harness.target.connections.pace import LoginPace
 
 # These outrank the user's config. Host key checking is not among them: it stays as the user has it.
 _OPTIONS = (
@@ -40,6 +44,26 @@ _FRAME = (
 )
 _SSH_ERROR = 255
 _NOISE_ALLOWANCE = 1 << 16
+_DENIALS = (b"Permission denied", b"Host key verification failed")
+# Long enough for an sshd that is restarting. Any longer would hold up the revert of a lock-out.
+_BLIP = Patience(10)
+
+
+class _Fate(Enum):
+    """What became of one call of `ssh`."""
+
+    ANSWERED = auto()
+    """By the command, or by a no of sshd or sudo. Another try would get the same."""
+    NO_LOGIN = auto()
+    LOST = auto()
+
+
+class _Call(NamedTuple):
+    completed: Completed
+    fate: _Fate
+
+    def is_answered(self) -> bool:
+        return self.fate is _Fate.ANSWERED
 
 
 class Ssh(Connection):
@@ -51,6 +75,8 @@ class Ssh(Connection):
         self.name = settings.host
         self._settings = settings
         self._socket: Path | None = None
+        self._pace = LoginPace(settings.login_interval)
+        self._is_out_of_reach = False
 
     def run(
         self,
@@ -60,22 +86,58 @@ class Ssh(Connection):
         stdin: bytes = b"",
         root: bool = False,
         fresh: bool = False,
+        once: bool = False,
         cap: int = OUTPUT_CAP,
     ) -> Completed:
-        mark = secrets.token_hex(8)
-        remote = ["sh", "-c", _FRAME, "harness", mark, f"{timeout:.3f}", *argv]
-        if root and self._settings.sudo:
-            remote = ["sudo", "-n", "--", *remote]
+        def call() -> _Call:
+            mark = secrets.token_hex(8)
+            remote = ["sh", "-c", _FRAME, "harness", mark, f"{timeout:.3f}", *argv]
+            if root and self._settings.sudo:
+                remote = ["sudo", "-n", "--", *remote]
+            is_new_login = fresh or self._socket is None
+            if is_new_login:
+                self._pace.wait_for_turn()
+            raw = self._call_ssh(remote, timeout, stdin, cap, fresh=fresh)
+            called = _unframed(raw, mark.encode(), timeout, cap)
+            if is_new_login:
+                self._pace.note(refused=called.fate is _Fate.NO_LOGIN)
+            if called.is_answered():
+                self._is_out_of_reach = False
+            if not fresh and (raw.timed_out or not called.is_answered()):
+                self.disconnect()  # It may have stalled, and would stall the next command too.
+            return called
+
+        if once:
+            return call().completed
+        called = self._call_patiently(call)
+        self._is_out_of_reach = not called.is_answered()
+        return called.completed
+
+    def _call_patiently(self, call: Callable[[], _Call]) -> _Call:
+        if (
+            self._is_out_of_reach
+        ):  # Patience has run out, so each command gets one try until one gets through.
+            return call()
+        called = _BLIP.until(_Call.is_answered, call)
+        if called.fate is not _Fate.NO_LOGIN or not self._pace.has_logged_in:
+            return called
+        # A limit on new logins looks like a lock-out, but yields to silence.
+        self._pace.keep_silent()
+        called = ONCE_MORE.until(_Call.is_answered, call)
+        if called.fate is not _Fate.NO_LOGIN:
+            self._pace.slow_down()
+        return called
+
+    def _call_ssh(
+        self, remote: list[str], timeout: float, stdin: bytes, cap: int, *, fresh: bool
+    ) -> Completed:
         socket = None if fresh else self._shared_socket()
-        completed = process.run(
+        return process.run(
             [*self._ssh(socket), "--", self.name, shlex.join(remote)],
             timeout=timeout + self._settings.connect_timeout,
             stdin=stdin,
             cap=cap + _NOISE_ALLOWANCE,
         )
-        if completed.timed_out and not fresh:
-            self.disconnect()  # It has stalled, and would stall the next command too.
-        return _unframed(completed, mark.encode(), timeout, cap)
 
     def disconnect(self) -> None:
         socket = self._socket
@@ -88,6 +150,7 @@ class Ssh(Connection):
 
     def reconnect(self) -> bool:
         self.disconnect()
+        self._pace.start_interval()
         if not boot.wait_until_up(self, self._settings.boot_timeout):
             return False
         if self._settings.set_clock:
@@ -130,21 +193,24 @@ class Ssh(Connection):
         return shlex.join([*self._login(), self.name, *argv])
 
 
-def _unframed(raw: Completed, mark: bytes, timeout: float, cap: int) -> Completed:
+def _unframed(raw: Completed, mark: bytes, timeout: float, cap: int) -> _Call:
     """What the command itself printed, and how it ended."""
     if mark + b"<" not in raw.stdout:
-        return replace(raw, code=None, fault=_why_not_begun(raw))
+        fault, fate = _why_not_begun(raw)
+        return _Call(replace(raw, code=None, cut_off=True, fault=fault), fate)
     stdout = _between_marks(raw.stdout, mark)
     stderr = _between_marks(raw.stderr, mark)
     truncated = max(len(stdout), len(stderr)) > cap
     own = replace(raw, stdout=stdout[:cap], stderr=stderr[:cap], truncated=truncated)
-    # Either stream will do: the cap may have cut the closing mark off the other.
-    exit_code = re.search(mark + rb">(\d+);", raw.stdout + raw.stderr)
+
+    # Only the closing mark shows that the output is whole, unless the cap has cut the mark off.
+    closed = raw.stdout + raw.stderr if truncated else raw.stdout
+    exit_code = re.search(mark + rb">(\d+);", closed)
     if exit_code:
         own = replace(own, code=int(exit_code[1]), timed_out=False, fault=None)
-    elif raw.code == _SSH_ERROR:
-        return replace(own, code=None, fault="lost the connection")
-    return with_expiry(own, timeout)
+    elif not raw.timed_out and (raw.code == _SSH_ERROR or not truncated):
+        return _Call(replace(own, code=None, cut_off=True, fault="lost the connection"), _Fate.LOST)
+    return _Call(with_expiry(own, timeout), _Fate.ANSWERED)
 
 
 def _between_marks(stream: bytes, mark: bytes) -> bytes:
@@ -152,11 +218,15 @@ def _between_marks(stream: bytes, mark: bytes) -> bytes:
     return from_start.partition(mark + b">")[0]
 
 
-def _why_not_begun(raw: Completed) -> str:
+def _why_not_begun(raw: Completed) -> tuple[str, _Fate]:
     if raw.timed_out:
-        return "got no answer"
-    if raw.fault:
-        return raw.fault
-    if raw.code == _SSH_ERROR:
-        return "could not log in"
-    return "could not start"
+        return "got no answer", _Fate.LOST
+    if raw.code is None:  # ssh itself is missing.
+        return raw.ending, _Fate.ANSWERED
+    if raw.code <= 0:
+        return "lost the connection", _Fate.LOST
+    if raw.code != _SSH_ERROR:  # sudo or the login shell said no.
+        return "could not start", _Fate.ANSWERED
+    if any(denial in raw.stderr for denial in _DENIALS):
+        return "could not log in", _Fate.ANSWERED
+    return "could not log in", _Fate.NO_LOGIN

@@ -1,0 +1,163 @@
+"""Take the host back to a healthy checkpoint, and learn from that whether a fix was to blame.
+
+A failure that follows a fix proves nothing: services crash, timers fire and networks drop by themselves. So
+every failure is reverted, and the revert is the control of the experiment. If the host is unhealthy without
+the fix too, that is an outage, to be waited out. A fix is blamed only when its failure comes again.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import NoReturn
+
+from harness import signals
+from harness.core import events
+from harness.core.events import Phase
+from harness.core.run import Checkpoint
+from harness.errors import RevertFailed, TargetFailed
+from harness.loop.checkpoints import Checkpoints
+from harness.loop.failure import Failure, Symptom
+from harness.loop.health import HealthMonitor
+from harness.loop.log import EventLog
+from harness.retry import ONCE_MORE, Patience
+
+LONGEST_WATCH = 60.0
+"""How many seconds a host is watched for harm that takes a while to show."""
+_MOST_FALL_BACKS = 3
+
+Trial = Callable[[], Failure | None]
+"""Changes the host, and says what went wrong."""
+
+
+class CheckpointLost(TargetFailed):
+    """A checkpoint will not do. The host is healthy at the base, and lacks the accepted fixes."""
+
+
+class CheckpointSpoilt(CheckpointLost):
+    """It can be restored, but the host is not healthy in it. One of its fixes may be to blame."""
+
+
+class OutageGoesOn(RevertFailed):
+    """The host is not healthy in any checkpoint."""
+
+
+class Reverts:
+    def __init__(
+        self, checkpoints: Checkpoints, health: HealthMonitor, log: EventLog, outage: Patience
+    ) -> None:
+        self._checkpoints = checkpoints
+        self._health = health
+        self._log = log
+        self.outage_patience = outage
+        self._fall_backs = 0
+
+    def repeated_failure(self, trial: Trial, times: int, *, watch: bool = False) -> Failure | None:
+        """Run a trial until it goes well, or has failed `times` times in one way. Each failure is reverted.
+
+        A failure with an outage after it is weaker proof, so then it takes one more. It is some proof, since
+        the host was healthy before each trial, and a fix may do harm that outlasts its revert for a while.
+
+        With `watch`, the last control lasts as long as its trial. A restore also winds back the host's
+        timers, so what fails by itself may do so at the same point of every trial.
+        """
+        seen = Counter[Symptom]()
+        without_outage = Counter[Symptom]()
+        while True:
+            began = time.monotonic()
+            failure = trial()
+            if failure is None:
+                return None
+            symptom = failure.symptom
+            seen[symptom] += 1
+            seconds = 0.0
+            if watch and symptom is Symptom.UNHEALTHY and seen[symptom] >= times:
+                seconds = min(time.monotonic() - began, LONGEST_WATCH)
+            if self.revert(watch_seconds=seconds):
+                without_outage[symptom] += 1
+            if without_outage[symptom] == times or seen[symptom] > times:
+                return failure
+            self._log.show(events.Warned("trying_again", f"{failure}; reverted, to see whether that repeats"))
+
+    def revert(self, to: Checkpoint | None = None, *, watch_seconds: float = 0.0) -> bool:
+        """Go back to the good checkpoint, or to another. False if there was an outage to wait out.
+
+        Raises CheckpointLost or RevertFailed if the host cannot be had healthy there.
+        """
+        to = to or self._log.state.good
+        assert to
+        self._restore(to, watch_seconds)
+        failure = self._health.failure_after_restore()
+        if failure:
+            self._outlast(failure, to, watch_seconds)
+            return False
+        self._log.add(events.Reverted(to.name, to.fixes))
+        return True
+
+    def go_to(self, checkpoint: Checkpoint, purpose: str) -> None:
+        """Leave the good checkpoint for another."""
+        if checkpoint != self._log.state.good:
+            self._log.add(events.Diverging(purpose))
+            self.revert(checkpoint)
+
+    def prove(self) -> None:
+        """Show that a revert works, before there is a fix that needs one."""
+        self._log.working(Phase.PROVE)
+        self._checkpoints.diverge(events.Diverging("proving that a revert works"))
+        self.revert()
+
+    def _restore(self, to: Checkpoint, watch_seconds: float) -> None:
+        fault = self._checkpoints.restore(to)
+        if fault:
+            self._fall_back_to_base(to, fault, CheckpointLost)
+        signals.pause(watch_seconds)
+
+    def _outlast(self, failure: Failure, to: Checkpoint, watch_seconds: float) -> None:
+        patience = self.outage_patience
+        if not failure.units:
+            message = f"after a revert too {failure}; waiting for up to {patience.seconds:g} s"
+            self._log.add(events.Warned("outage", message))
+        self._log.working(Phase.WAIT, failure.detail)
+        if self._health.lasting_failure(patience) is None:
+            # Saved anew, in case the outage was caught in the checkpoint and would come back with it.
+            self._checkpoints.save(to.fixes, as_base=to == self._log.state.base)
+            return
+
+        # The checkpoint is at fault only if the host is healthy without it, and then unhealthy with it again.
+        base_is_healthy = self._try_base(in_place_of=to)
+        self._restore(to, watch_seconds)
+        lasting = self._health.lasting_failure()
+        if lasting and base_is_healthy:
+            self._fall_back_to_base(to, f"the host is still not healthy: {lasting.detail}", CheckpointSpoilt)
+        # Even if it is not healthy, so that the next run does not revert what a person mends meanwhile.
+        self._log.add(events.Reverted(to.name, to.fixes))
+        if lasting:
+            raise OutageGoesOn(
+                f"{self._log.target} is still not healthy after a revert ({lasting.detail}). No snapshot of "
+                "this run cures that, so no fix is blamed; mend the cause and run again"
+            )
+
+    def _try_base(self, *, in_place_of: Checkpoint) -> bool:
+        """Whether the host is now healthy at the base."""
+        base = self._log.state.base
+        assert base
+        if base == in_place_of or self._checkpoints.restore(base, ONCE_MORE):
+            return False
+        return self._health.lasting_failure() is None
+
+    def _fall_back_to_base(self, failed: Checkpoint, fault: str, lost: type[CheckpointLost]) -> NoReturn:
+        base = self._log.state.base
+        assert base
+        problem = f"the revert of {self._log.target} failed ({fault})"
+        if not self._try_base(in_place_of=failed):
+            raise RevertFailed(
+                f"{problem}. The host may be broken: restore the snapshot {failed.name}, or {base.name} from "
+                "before the run, yourself; or mend the cause and run again"
+            )
+        self._log.add(events.Reverted(base.name, 0))
+        self._fall_backs += 1
+        if self._fall_backs > _MOST_FALL_BACKS:
+            raise RevertFailed(
+                f"{problem}. The host is healthy, as it was before the run; run again to put the accepted "
+                "fixes back"
+            )
+        raise lost(f"{problem}, so the host went back to how it was before the run")

@@ -1,0 +1,151 @@
+"""One try of a fix: apply the script and collect the evidence, with a reboot if the fix needs one."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import msgspec
+
+from harness import explain
+from harness.config import RunSettings
+from harness.core import noise
+from harness.core.attempt import Fix
+from harness.core.events import AttemptBegun, Phase
+from harness.core.evidence import Entry, Result
+from harness.core.policy import Policy
+from harness.core.text import counted
+from harness.errors import HarnessError, TargetFailed
+from harness.evaluator.collect import MarkedStart, collect
+from harness.evaluator.evidence import Evidence
+from harness.loop.failure import Failure, Symptom
+from harness.loop.health import NOT_BACK, HealthMonitor, failure_of
+from harness.loop.log import EventLog
+from harness.loop.scan_state import ScanState
+from harness.process import Completed
+from harness.readers.journal import read_entries
+from harness.target.target import Target
+
+logger = logging.getLogger(__name__)
+
+TIMED_OUT = 124
+"""The exit code recorded for a script that hung, as timeout(1) has it."""
+
+
+@dataclass(frozen=True)
+class Try:
+    """One application of an attempt's script. Only the last is judged."""
+
+    fix: Fix
+    evidence: Evidence
+    seconds: float
+
+    @property
+    def failure(self) -> Failure | None:
+        """What may have gone wrong by chance. A result from the scanner needs no second try."""
+        if self.evidence.health_failed:
+            return failure_of(self.evidence.checks)
+        if self.evidence.scan_error:
+            return Failure(Symptom.NO_SCAN, self.evidence.scan_error.message)
+        if self.fix.exit_code is None:
+            return Failure(Symptom.NO_EXIT_CODE)
+        return None
+
+
+class FixRunner:
+    def __init__(
+        self,
+        target: Target,
+        health: HealthMonitor,
+        scan_state: ScanState,
+        log: EventLog,
+        settings: RunSettings,
+        policy: Policy,
+    ) -> None:
+        self._target = target
+        self._health = health
+        self._scan_state = scan_state
+        self._log = log
+        self._settings = settings
+        self._policy = policy
+        self.old_noise: list[Entry] = []
+        """Journal noise that no later fix is to be blamed for."""
+
+    def learn_old_noise(self) -> None:
+        """Call before the first fix."""
+        try:
+            entries = read_entries(self._target.host.journal_since(None) or b"")
+        except HarnessError as error:
+            logger.warning("all journal noise will count as new: %s", error)
+        else:
+            self.old_noise += noise.candidates(entries, self._policy)
+
+    def run(self, begun: AttemptBegun) -> Try:
+        """Raises TargetFailed if the script may not have run to its end, through no fault of its own."""
+        began = time.monotonic()
+        host = self._target.host
+        start = MarkedStart(host.journal_mark(), self.old_noise)
+        host.mark_files()
+        self._log.working(Phase.APPLY, begun.worker)
+        completed = host.apply(begun.script, self._settings.fix_timeout)
+        fix = _fix_of(begun.script, completed)
+        # Listed once, and so before any reboot, whose own churn is not the fix's doing.
+        changed_files = cache(host.changed_files)
+
+        self._log.working(Phase.CHECK)
+        evidence = self._collect(begun, start, changed_files, rebooted=False)
+        # On an unhealthy host, it may have been the fix that cut the connection.
+        if completed.cut_off and not evidence.health_failed:
+            raise TargetFailed(f"the command that runs the fix {completed.complaint}")
+        if self._settings.reboot and self._health.survives_reboot and _needs_reboot(evidence):
+            self._log.working(Phase.REBOOT)
+            fix = msgspec.structs.replace(fix, rebooted=True)
+            if host.reboot():
+                evidence = self._collect(begun, start, changed_files, rebooted=True)
+            else:
+                evidence = Evidence(checks=[NOT_BACK], diagnostics=host.diagnostics())
+        return Try(fix, evidence, time.monotonic() - began)
+
+    def _collect(
+        self,
+        begun: AttemptBegun,
+        start: MarkedStart,
+        changed_files: Callable[[], list[str] | None],
+        *,
+        rebooted: bool,
+    ) -> Evidence:
+        def disturbed_rules() -> dict[str, Result]:
+            others = self._scan_state.disturbed_by(begun.script, changed_files(), rebooted=rebooted)
+            self._log.working(Phase.SCAN, _rule_and(len(others)))
+            return others
+
+        evidence = collect(
+            self._target, begun.rule, start, disturbed_rules, self._policy, self._health.baseline
+        )
+        if evidence.results:
+            self._scan_state.warn_of_fallback()
+        return evidence
+
+
+def _fix_of(script: str, completed: Completed) -> Fix:
+    if completed.code is not None:
+        return Fix(script, exit_code=completed.code, output=completed.output)
+    output = f"{completed.output}\nThe fix {completed.ending}.".strip()
+    if completed.timed_out and not completed.cut_off:
+        return Fix(script, exit_code=TIMED_OUT, output=output)
+    return Fix(script, output=output)
+
+
+def _needs_reboot(evidence: Evidence) -> bool:
+    """Whether all is right on disk, and only the running state lags."""
+    if evidence.results is None or evidence.rule_result is None:
+        return False
+    explanation = explain.explain(evidence.results, evidence.rule_result)
+    return explanation is not None and explanation.only_not_loaded
+
+
+def _rule_and(others: int) -> str:
+    if others:
+        return f"the rule and {counted(others, 'other')}"
+    return "the rule"

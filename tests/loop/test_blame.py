@@ -1,0 +1,203 @@
+"""A fix is blamed only on proof, and a proven harm is remembered."""
+
+import pytest
+
+from harness.errors import CheckpointFailed, HarnessError, HistoryUnavailable
+from harness.loop import tries
+from harness.process import Completed
+from harness.store.database import Database
+from tests.loop.model import Vm, night
+
+
+def attempts(cli, rule):
+    return cli("history", "--json", rule=rule).json["attempts"]
+
+
+def modes(cli, rule):
+    return [attempt["mode"] for attempt in attempts(cli, rule)]
+
+
+def at(kind, rule, action):
+    """A listener that acts once, at an event of a rule."""
+    done = []
+
+    def listen(event):
+        if event.kind == kind and event.rule == rule and not done:
+            done.append(event)
+            action()
+
+    return listen
+
+
+def warnings(cli):
+    (report,) = cli("report", "run", "--json").json["targets"]
+    return [warning["code"] for warning in report["warnings"]]
+
+
+def outage(vm, seconds):
+    return lambda: setattr(vm, "outage_until", vm.clock + seconds)
+
+
+def crash(vm):
+    return lambda: setattr(vm.disk, "crashed", True)
+
+
+def test_an_outage_is_waited_out_and_spends_no_attempt(cli):
+    vm = Vm(a=["a"], b=["b"], c=["c"])
+    state = night(vm, at("attempt_begun", "c", outage(vm, 200)), "run.rule_attempts = 1")
+    assert set(state.outcomes.values()) == {"fixed"}
+    assert (modes(cli, "c"), warnings(cli)) == (["passed"], ["outage"])
+    assert "tried_again" in [warning["code"] for warning in attempts(cli, "c")[0]["warnings"]]
+
+
+def test_an_outage_that_goes_on_stops_the_run_with_its_fixes_and_blames_none(cli):
+    vm = Vm(a=["a"], b=["b"], c=["c"])
+    with pytest.raises(HarnessError, match="no fix is blamed") as caught:
+        night(vm, at("attempt_begun", "c", outage(vm, 1000)))
+    assert (caught.value.code, vm.disk.files, vm.clock < 400) == ("revert_failed", {"a", "b"}, True)
+    vm.outage_until = 0
+    assert set(night(vm, more="run.rule_attempts = 1").outcomes.values()) == {"fixed"}
+    assert modes(cli, "c") == ["interrupted", "passed"]
+
+
+def test_a_crash_that_a_snapshot_caught_costs_no_fix():
+    vm = Vm(a=["a"], b=["b"], c=["c"])
+    assert set(night(vm, at("judged", "b", crash(vm))).outcomes.values()) == {"fixed"}
+    assert (vm.disk.files, vm.is_broken) == (set("abc"), False)
+
+
+def test_a_fix_whose_harm_shows_later_is_found_behind_an_innocent_one():
+    vm = Vm(a=["a"], b=["b late"], c=["c"], d=["d"])
+    state = night(vm, at("judged", "c", lambda: vm.pause(60)))
+    assert state.outcomes == {"a": "fixed", "b": "withdrawn", "c": "fixed", "d": "fixed"}
+    assert vm.disk.files == set("acd")
+
+
+def test_a_unit_that_fails_by_itself_at_the_same_point_of_each_try_is_excused(cli):
+    class WithTimer(Vm):
+        """Its timer fires as soon as any time has passed since a restore, until it has been rebooted."""
+
+        def apply(self, script, timeout):
+            self.pause(1)
+            return super().apply(script, timeout)
+
+        def pause(self, seconds):
+            if seconds > 0 and not self.reboots:
+                self.disk.failed_units.add("backup.service")
+
+    assert night(WithTimer(a=["a"], b=["b"])).outcomes == {"a": "fixed", "b": "fixed"}
+    assert warnings(cli) == ["unit_failed"]
+
+
+def test_a_unit_that_an_accepted_fix_broke_is_not_excused_by_the_closing_check():
+    class WithService(Vm):
+        def check_health(self, baseline):
+            if "spoil" in self.disk.files and ("b" in self.disk.files or self.disk.booted_with):
+                self.spoilt = True
+            if "spoil" in self.disk.files and getattr(self, "spoilt", False):
+                self.disk.failed_units.add("app.service")
+            return super().check_health(baseline)
+
+    assert night(WithService(a=["a spoil"], b=["b"])).outcomes == {"a": "withdrawn", "b": "fixed"}
+
+
+def test_a_service_that_dies_during_the_closing_scan_is_traced_to_its_fix():
+    class DiesLate(Vm):
+        def scan(self, rules=None):
+            self.disk.sick |= "frail" in self.disk.booted_with
+            return super().scan(rules)
+
+    assert night(DiesLate(a=["a frail"], b=["b"])).outcomes == {"a": "withdrawn", "b": "fixed"}
+
+
+def test_a_fix_that_needs_a_reboot_is_not_blamed_for_an_earlier_one_that_broke_the_boot(cli, monkeypatch):
+    vm = Vm(a=["a no-boot"], b=["b"], c=["c"])
+    monkeypatch.setattr(tries, "_needs_reboot", lambda _: "b" in vm.disk.files - vm.disk.booted_with)
+    assert night(vm).outcomes == {"a": "withdrawn", "b": "fixed", "c": "fixed"}
+    assert modes(cli, "b") == ["interrupted", "passed"]
+
+
+def test_a_fix_that_never_gets_through_is_paused_and_not_refused_later(cli):
+    class Unreachable(Vm):
+        def apply(self, script, timeout):
+            if "/a" in script:
+                return Completed(None, cut_off=True, fault="could not log in")
+            return super().apply(script, timeout)
+
+    assert night(Unreachable(a=["a"], b=["b"])).outcomes == {"a": "paused", "b": "fixed"}
+    assert set(modes(cli, "a")) == {"interrupted"}
+    assert night(Vm(a=["a"]), anew=True).outcomes == {"a": "fixed"}
+
+
+def test_a_revert_that_fails_is_tried_again_and_a_lost_snapshot_is_made_anew():
+    class Busy(Vm):
+        def restore(self, name):
+            if self.clock < 60:
+                raise CheckpointFailed("busy")
+            super().restore(name)
+
+    vm = Busy(a=["a"], b=["b ill", "b"])
+    state = night(vm, at("attempt_begun", "b", lambda: vm.snapshots.pop(vm.disk.token)))
+    assert (state.outcomes, vm.disk.files) == ({"a": "fixed", "b": "fixed"}, {"a", "b"})
+
+
+@pytest.mark.parametrize("harm", ["ill", "no-boot"])
+def test_nothing_is_written_while_the_host_is_broken(harm):
+    vm = Vm(a=["a"], b=[f"b {harm}"])
+    broken_at_writes = []
+
+    class Watched(Database):
+        def write(self):
+            broken_at_writes.append(vm.is_broken)
+            return super().write()
+
+    night(vm, history=Watched)
+    assert set(broken_at_writes) == {False}
+
+
+def test_a_history_that_stays_away_stops_the_run_with_the_host_whole():
+    vm = Vm(a=["a"], b=["b ill"])
+
+    class Failing(Database):
+        def write(self):
+            if "touch /b\ntouch /ill" in vm.applied:
+                raise HistoryUnavailable("no answer")
+            return super().write()
+
+    with pytest.raises(HistoryUnavailable):
+        night(vm, history=Failing)
+    assert vm.disk.files == {"a"}
+
+
+@pytest.mark.parametrize("harm", ["ill", "no-boot"])
+def test_a_script_that_harmed_the_host_is_not_run_by_a_later_run_unless_asked_for(cli, harm):
+    vm = Vm(a=[f"a {harm}"], b=["b"])
+    night(vm)
+    vm.applied.clear()
+    assert night(vm, anew=True).outcomes == {"a": "unfixed"}
+    assert (vm.applied, modes(cli, "a")[-1]) == ([], "refused")
+    for report in (("run",), ("run", "--json"), ("html", "--out", "-")):
+        assert "harness waive --rule a --target vm" in cli("report", *report).out
+
+    night(vm, anew=True, retry_harmful=True)
+    assert set(vm.applied) == {f"touch /a\ntouch /{harm}"}
+    cli("waive", rule="a", reason="it stops the site")
+    assert "harness waive --rule" not in cli("report", "run").out
+
+
+def test_a_script_that_only_made_another_rule_fail_is_tried_again_by_a_later_run():
+    vm = Vm(a=["a"], b=["b -a"], c=["c"])
+    night(vm)
+    vm.rules.remove("a")
+    assert night(vm, anew=True).outcomes == {"b": "fixed"}
+
+
+def test_a_resumed_run_at_its_limit_keeps_the_outcomes_of_earlier_turns():
+    vm = Vm(a=["x"], b=["b"], c=["c"])
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        night(vm, at("rule_ended", "b", interrupt))
+    assert night(vm, more="run.attempts = 2").outcomes == {"a": "unfixed", "b": "fixed", "c": "not_reached"}
