@@ -23,6 +23,7 @@ from harness.retry import ONCE_MORE, Patience
 
 LONGEST_WATCH = 60.0
 """How many seconds a host is watched for harm that takes a while to show."""
+_TRIALS_APART = 5
 _MOST_FALL_BACKS = 3
 
 Trial = Callable[[], Failure | None]
@@ -57,8 +58,9 @@ class Reverts:
         A failure with an outage after it is weaker proof, so then it takes one more. It is some proof, since
         the host was healthy before each trial, and a fix may do harm that outlasts its revert for a while.
 
-        With `watch`, the last control lasts as long as its trial. A restore also winds back the host's
-        timers, so what fails by itself may do so at the same point of every trial.
+        With `watch`, the host is left alone for a while after each revert. Between two trials, that keeps
+        one spell of trouble from failing both. After the last it is as long as the trial was: a restore winds
+        back the host's timers, so what fails by itself may do so at the same point of every trial.
         """
         seen = Counter[Symptom]()
         without_outage = Counter[Symptom]()
@@ -70,9 +72,11 @@ class Reverts:
             symptom = failure.symptom
             seen[symptom] += 1
             seconds = 0.0
-            if watch and symptom is Symptom.UNHEALTHY and seen[symptom] >= times:
-                seconds = min(time.monotonic() - began, LONGEST_WATCH)
-            if self.revert(watch_seconds=seconds):
+            if watch and symptom is Symptom.UNHEALTHY:
+                seconds = time.monotonic() - began
+            if seen[symptom] < times:
+                seconds *= _TRIALS_APART
+            if self.revert(watch_seconds=min(seconds, LONGEST_WATCH)):
                 without_outage[symptom] += 1
             if without_outage[symptom] == times or seen[symptom] > times:
                 return failure

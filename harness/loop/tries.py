@@ -11,7 +11,7 @@ import msgspec
 from harness import explain
 from harness.config import RunSettings
 from harness.core import noise
-from harness.core.attempt import Fix
+from harness.core.attempt import TIMED_OUT, Fix
 from harness.core.events import AttemptBegun, Phase
 from harness.core.evidence import Entry, Result
 from harness.core.policy import Policy
@@ -28,9 +28,6 @@ from harness.readers.journal import read_entries
 from harness.target.target import Target
 
 logger = logging.getLogger(__name__)
-
-TIMED_OUT = 124
-"""The exit code recorded for a script that hung, as timeout(1) has it."""
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ def test_nginx_is_down_for_a_minute(host):
         keep_nginx_down()
         events += nights.wait_for(process, event="finished")
         assert process.wait() == 0
-    assert "outage" in [event.get("code") for event in events]
+    assert "trying_again" in [event.get("code") for event in events]
     assert_same_as_a_calm_night(events, host)
 
 
