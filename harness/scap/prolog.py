@@ -46,7 +46,7 @@ def _as_utf8(raw: Iterator[bytes]) -> Iterator[bytes]:
     whole = chain([head], raw)
     encoding = _declared_code_page(head) or encoding_of(head)
     if encoding == "utf-8":
-        yield from whole  # libxml2 checks it, and names the line of a bad byte.
+        yield from whole  # A bad byte is mended later, or libxml2 names its line.
         return
     try:
         for text in codecs.iterdecode(whole, encoding):

@@ -56,6 +56,8 @@ class Results:
         """The result of the rule that `name` stands for, which the scan must have selected."""
         aliases = {id_: rule.aliases for id_, rule in self.rules.items()}
         found = self.rules[names.resolve(name, aliases, self.name)]
+        if found.fault:
+            raise HarnessError("results_unreadable", f"cannot read {self.name}: {found.fault}")
         if found.result is Result.NOT_SELECTED:
             raise HarnessError(
                 "rule_not_selected",
@@ -109,7 +111,7 @@ def read_results(source: Source, host: str | None = None) -> Results:
         benchmark_version=scan.get("version"),
         scanner=scan.get("test-system"),
         time=scan.get("end-time"),
-        rules=rule_results(scan, content, name),
+        rules=rule_results(scan, content),
         set_values={item.get("idref", ""): item.text or "" for item in scan.iterchildren(f"{ns}set-value")},
         content=content,
         oval={id_: OvalReport(element) for id_, element in oval_results.items()},
@@ -130,7 +132,12 @@ def _parse(source: Source) -> tuple[Element, Content, str]:
             element.clear()
 
     root = xml.parse(
-        source, code="results_unreadable", tags=(*Content.TAGS, *_BULK), on_end=take, on_bytes=digest.update
+        source,
+        code="results_unreadable",
+        tags=(*Content.TAGS, *_BULK),
+        on_end=take,
+        on_bytes=digest.update,
+        mend=True,
     )
     return root, content, digest.hexdigest()
 

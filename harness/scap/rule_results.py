@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from harness.core.evidence import Result
-from harness.errors import HarnessError
 from harness.scap.content import Content, aliases_of
 from harness.scap.xml import Element, child_attribute, is_true, tag_prefix, text_of
 
@@ -54,13 +53,15 @@ class RuleResult(Struct, frozen=True):
     """Who changed the result and why, if a person did."""
     fix_exit: int | None
     """The exit code of the fix that `oscap --remediate` ran. The OVAL evidence predates that fix."""
+    fault: str | None = None
+    """Why its result could not be read. That is then `unknown`, and the other rules are still of use."""
 
 
-def rule_results(scan: Element, content: Content, name: str) -> dict[str, RuleResult]:
-    """By rule id. `name` is the file's, for errors."""
+def rule_results(scan: Element, content: Content) -> dict[str, RuleResult]:
+    """By rule id."""
     rules: dict[str, RuleResult] = {}
     for element in scan.iterchildren(f"{tag_prefix(scan)}rule-result"):
-        found = _rule_result(element, content, name)
+        found = _rule_result(element, content)
         # A rule with `multi-check` has a rule-result for each of its OVAL definitions.
         if found.rule in rules:
             found = _combined(rules[found.rule], found)
@@ -68,12 +69,18 @@ def rule_results(scan: Element, content: Content, name: str) -> dict[str, RuleRe
     return rules
 
 
-def _rule_result(element: Element, content: Content, name: str) -> RuleResult:
+def _rule_result(element: Element, content: Content) -> RuleResult:
     ns = tag_prefix(element)
     id_ = element.get("idref", "")
     messages = tuple(_child_texts(element, "message"))
     fix_exit = _fix_exit(messages)
-    result = _stated_result(element, name)
+    overrides = list(element.iterchildren(f"{ns}override"))
+    fault = None
+    try:
+        result = _standing_result(element, overrides)
+    except ValueError as error:
+        result = Result.UNKNOWN
+        fault = f"the result of {id_} is {error}, and not one of XCCDF's nine values"
     if result is Result.ERROR and fix_exit is not None:
         result = Result.FAIL  # `error` is oscap's word for a fix that ran and did not help.
 
@@ -89,19 +96,30 @@ def _rule_result(element: Element, content: Content, name: str) -> RuleResult:
         aliases=tuple(dict.fromkeys(aliases)),
         checks=tuple(_check(check, result) for check in element.iter(f"{ns}check")),
         messages=messages,
-        override=_override(list(element.iterchildren(f"{ns}override"))),
+        override=_override(overrides),
         fix_exit=fix_exit,
+        fault=fault,
     )
 
 
-def _stated_result(element: Element, name: str) -> Result:
-    values = [text.strip() for text in _child_texts(element, "result")]
+def _standing_result(element: Element, overrides: Sequence[Element]) -> Result:
+    """XCCDF wants `result` to follow the last override, and not every tool sees to it.
+
+    Where the two disagree, the override stands unless it would make a pass.
+    """
+    stated = _one_result(element, "result")
+    if not overrides:
+        return stated
+    overridden = _one_result(overrides[-1], "new-result")
+    if overridden.passing:
+        return stated
+    return overridden
+
+
+def _one_result(parent: Element, name: str) -> Result:
+    values = [text.strip() for text in _child_texts(parent, name)]
     if len(values) != 1 or values[0] not in _STRENGTH:
-        raise HarnessError(
-            "results_unreadable",
-            f"cannot read {name}: the result of {element.get('idref', '')} is {', '.join(values)[:40]!r}, "
-            "and not one of XCCDF's nine values",
-        )
+        raise ValueError(repr(", ".join(values)[:40]))
     return Result(values[0])
 
 
@@ -159,4 +177,5 @@ def _combined(first: RuleResult, second: RuleResult) -> RuleResult:
         messages=first.messages + second.messages,
         override=first.override or second.override,
         fix_exit=strongest.fix_exit,
+        fault=first.fault or second.fault,
     )

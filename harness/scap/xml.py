@@ -1,16 +1,22 @@
 """Parse XML that came from a host: streamed, bounded, and with errors that name the cause."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 from lxml import etree
 
 from harness.readers.source import MIB, Source, chunks, unreadable
+from harness.scap.mending import mended
 from harness.scap.prolog import DocumentRefused, without_prolog
 
 Element: TypeAlias = etree._Element
 
 SIZE_LIMIT = 1024 * MIB
+# In memory an element takes 120 bytes and more, however short it is in the file. The largest profiles of
+# today's content give a tenth of this.
+ELEMENT_LIMIT = 3_000_000
+ATTRIBUTE_LIMIT = 3_000_000
+_NO_MEMORY = "there is not enough memory for it"
 
 
 def local_name(element: Element) -> str:
@@ -73,11 +79,12 @@ def parse(
     tags: Sequence[str] = (),
     on_end: Callable[[Element], None] | None = None,
     on_bytes: Callable[[bytes], None] | None = None,
+    mend: bool = False,
 ) -> Element:
     """Parse a whole document and return its root. Every fault is a HarnessError with `code`.
 
     `on_end` gets each element named in `tags` once it is complete, and may clear it to save memory.
-    `on_bytes` gets the document, in pieces, as UTF-8.
+    `on_bytes` gets the document, in pieces, as UTF-8. `mend` is for one that holds a host's text.
     """
     # The default limits stay: 256 levels of nesting, and 10 MB for one text node.
     parser = etree.XMLPullParser(
@@ -91,12 +98,13 @@ def parse(
         remove_pis=True,
         collect_ids=False,
     )
+    document = _within_limits(without_prolog(chunks(source, limit=SIZE_LIMIT, code=code)), on_bytes)
+    if mend:
+        document = mended(document)
     all_fed = False
     try:
-        for chunk in without_prolog(chunks(source, limit=SIZE_LIMIT, code=code)):
+        for chunk in document:
             parser.feed(chunk)
-            if on_bytes:
-                on_bytes(chunk)
             for _, element in parser.read_events():
                 if on_end:
                     on_end(element)
@@ -106,10 +114,31 @@ def parse(
         raise unreadable(source, _syntax_cause(error, at_end=all_fed), code=code) from None
     except DocumentRefused as error:
         raise unreadable(source, error, code=code) from None
+    except MemoryError:
+        raise unreadable(source, _NO_MEMORY, code=code) from None
+
+
+def _within_limits(document: Iterator[bytes], on_bytes: Callable[[bytes], None] | None) -> Iterator[bytes]:
+    """Counts by the bytes, since a callback for each element would double the time."""
+    elements = 0
+    attributes = 0
+    for chunk in document:
+        elements += chunk.count(b"<") - chunk.count(b"</")
+        if elements > ELEMENT_LIMIT:
+            raise DocumentRefused(f"it has more than the limit of {ELEMENT_LIMIT:,} elements")
+        if b"<" in chunk:  # A script's output is no markup.
+            attributes += chunk.count(b"=")
+        if attributes > ATTRIBUTE_LIMIT:
+            raise DocumentRefused(f"it has more than the limit of {ATTRIBUTE_LIMIT:,} attributes")
+        if on_bytes:
+            on_bytes(chunk)
+        yield chunk
 
 
 def _syntax_cause(error: etree.XMLSyntaxError, *, at_end: bool) -> str:
     message = " ".join(str(error.msg).split())
+    if error.code == etree.ErrorTypes.ERR_NO_MEMORY and "huge" not in message:
+        return _NO_MEMORY
     # The codes for libxml2's limits differ between its versions, and these words do not.
     if "depth" in message:
         return "it is nested deeper than the limit of 256 levels"

@@ -206,3 +206,66 @@ def test_corpus_results(name, expected):
 @pytest.mark.parametrize("name", ["RHEL-08-010020", "V-230223", "SV-230223", "SV-230223r1_rule"])
 def test_disa_rules_answer_to_their_stig_ids(name):
     assert "SV-230223r" in read_results(CORPUS / "public/scc-rhel8.xml.xz").find(name).rule
+
+
+def with_output(output):
+    check = b'<check system="http://open-scap.org/page/SCE"><check-import import-name="stdout">'
+    return samples.with_result("fail", "HERE").replace(b"HERE", check + output + b"</check-import></check>")
+
+
+@pytest.mark.parametrize(
+    ("output", "shown"),
+    [
+        (b"/tmp/a\x1b[0m\x00.txt", r"/tmp/a\x1b[0m\x00.txt"),
+        (b"caf\xe9 \xef\xbf\xbf caf\xc3\xa9", r"caf\xe9 \xffff café"),
+        (b"&#x1B;&#27;&#xD800;&#233;&lt;", r"\x1b\x1b\xd800é<"),
+        ("é&#27;&amp;".encode() * 50_000, r"é\x1b&" * 50_000),
+    ],
+    ids=["controls", "not UTF-8", "references", "across chunks"],
+)
+def test_odd_output_of_a_script_costs_no_result(output, shown):
+    scan = read_results(with_output(output))
+    assert scan.by_rule == read_results(with_output(b"")).by_rule
+    assert scan.find(RULE).checks[0].output == shown
+
+
+def test_long_output_is_cut_off_and_a_file_that_ends_in_it_is_refused():
+    document = with_output(b"/a/file &amp; another\n" * 600_000)
+    assert read_results(document).find(RULE).checks[0].output.endswith("is left out)")
+    assert "truncated" in refusal(document[:11_000_000]).message
+
+
+def test_mending_makes_no_result_and_hides_no_hole():
+    assert "nine values" in refusal(samples.with_result("pa\x01ss")).message
+    assert "not well-formed" in refusal(with_output(bytes(512))).message
+
+
+def test_an_invalid_result_costs_only_its_own_rule():
+    scan = read_results(samples.with_result("passed"))
+    assert (scan.by_rule[FULL_RULE], scan.find("crontab_private").result) == ("unknown", "fail")
+
+
+@pytest.mark.parametrize(
+    ("stated", "changes", "standing"),
+    [
+        ("pass", ["fail"], "fail"),
+        ("pass", ["notapplicable"], "notapplicable"),
+        ("pass", ["fail", "pass"], "pass"),
+        ("pass", ["pass", "fail"], "fail"),
+        ("fail", ["pass"], "fail"),
+    ],
+)
+def test_the_last_override_stands_but_makes_no_pass_by_itself(stated, changes, standing):
+    overrides = "".join(
+        f"<override><old-result>{stated}</old-result><new-result>{new}</new-result></override>"
+        for new in changes
+    )
+    assert read_results(samples.with_result(stated, overrides)).find(RULE).result == standing
+
+
+@pytest.mark.parametrize(
+    ("limit", "element"), [("ELEMENT_LIMIT", b"<b/>"), ("ATTRIBUTE_LIMIT", b'<b c="" d = ""/>')]
+)
+def test_elements_and_attributes_have_a_limit(monkeypatch, limit, element):
+    monkeypatch.setattr(xml, limit, 1000)
+    assert "limit of 1,000" in refusal(b"<a>" + element * 1001 + b"</a>").message
