@@ -1,8 +1,7 @@
 """Which journal entries are noise that a fix may have caused."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -13,6 +12,7 @@ from harness.core.text import clip
 
 PRIORITIES = ("emerg", "alert", "crit", "err", "warning", "notice", "info", "debug")
 SAMPLE_SIZE = 50
+MOST_OLD_COMPLAINTS = 500_000
 _MESSAGE_LIMIT = 2000
 
 # What differs between two entries of one complaint: times, addresses in memory, ids and
@@ -26,41 +26,65 @@ _INCIDENTAL = re.compile(
 )
 
 
-def candidates(entries: Iterable[Entry], policy: Policy) -> list[Entry]:
+def candidates(entries: Iterable[Entry], policy: Policy) -> Iterator[Entry]:
     """The entries that are severe enough, and not ignored."""
     ignored = [re.compile(pattern) for pattern in policy.journal_ignore]
-    return [entry for entry in entries if _is_severe(entry, policy) and not _is_ignored(entry, ignored)]
+    for entry in entries:
+        if _is_severe(entry, policy) and not (ignored and _is_ignored(entry, ignored)):
+            yield entry
 
 
 def assess(entries: Iterable[Entry], before: Iterable[Entry], policy: Policy) -> Journal:
     """Sort the candidates into new noise, and what was already there before the fix."""
-    sources_before: defaultdict[str, set[str | None]] = defaultdict(set)
-    for entry in before:
-        sources_before[_normalised(entry)].add(entry.source)
-    new = []
-    old = []
+    logged_before = _Complaints(before)
+    new = _Tally()
+    old = _Tally()
     for entry in candidates(entries, policy):
-        if _was_logged_before(entry, sources_before):
-            old.append(entry)
+        if entry in logged_before:
+            old.add(entry)
         else:
-            new.append(entry)
+            new.add(entry)
     return Journal(
-        status=JournalStatus.NOISY if new else JournalStatus.CLEAN,
-        noise_count=len(new),
-        noise=sample(new),
-        old_noise_count=len(old),
-        old_noise=sample(old),
+        status=JournalStatus.NOISY if new.count else JournalStatus.CLEAN,
+        noise_count=new.count,
+        noise=sample(new.first),
+        old_noise_count=old.count,
+        old_noise=sample(old.first),
     )
 
 
-def _was_logged_before(entry: Entry, sources_before: Mapping[str, set[str | None]]) -> bool:
-    if not sources_before:
-        return False  # Spares a flood of entries the cost of being normalised.
-    sources = sources_before.get(_normalised(entry))
-    if not sources:
-        return False
-    # `journalctl -o cat` names no source, so a missing one matches any.
-    return entry.source is None or None in sources or entry.source in sources
+class _Tally:
+    def __init__(self) -> None:
+        self.count = 0
+        self.first: list[Entry] = []
+
+    def add(self, entry: Entry) -> None:
+        self.count += 1
+        if len(self.first) < SAMPLE_SIZE:
+            self.first.append(entry)
+
+
+class _Complaints:
+    """What a journal has said, by hash, so that memory does not grow with the length of the messages."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._messages: set[int] = set()
+        self._with_source: set[int] = set()
+        for entry in entries:
+            if len(self._with_source) == MOST_OLD_COMPLAINTS:
+                break
+            message = _normalised(entry)
+            self._messages.add(hash(message))
+            self._with_source.add(hash((message, entry.source)))
+
+    def __contains__(self, entry: Entry) -> bool:
+        if not self._messages:
+            return False  # Spares a flood of entries the cost of being normalised.
+        message = _normalised(entry)
+        # `journalctl -o cat` names no source, so a missing one matches any.
+        if entry.source is None:
+            return hash(message) in self._messages
+        return any(hash((message, source)) in self._with_source for source in (entry.source, None))
 
 
 def _normalised(entry: Entry) -> str:

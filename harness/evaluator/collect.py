@@ -15,7 +15,7 @@ from harness.core.evidence import Entry, Notice, Result
 from harness.core.policy import Policy
 from harness.errors import HarnessError
 from harness.evaluator.evidence import Evidence
-from harness.readers.journal import read_entries
+from harness.readers.journal import JournalFile
 from harness.target.host import Baseline, Host
 from harness.target.scanner import Scanner
 from harness.target.target import Target
@@ -103,9 +103,10 @@ def _with_journal(evidence: Evidence, host: Host, start: FixStart, policy: Polic
     if journal is None:
         warning = Notice("journal_unreadable", "the host's journal could not be read")
         return replace(evidence, warnings=[warning])
+    file = JournalFile(journal)
     try:
-        entries = read_entries(journal)
+        entries = list(file)
     except HarnessError as error:
         return replace(evidence, warnings=[Notice(error.code, error.message)])
     before, since = start.split(entries)
-    return replace(evidence, journal=noise.assess(since, before, policy))
+    return replace(evidence, journal=noise.assess(since, before, policy), warnings=file.warnings)

@@ -1,6 +1,6 @@
 """The health and the journal that `evaluate` is given, as files and commands."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from harness.config.target import CheckSettings, HealthSettings, TargetSettings
 from harness.core import noise
@@ -8,7 +8,7 @@ from harness.core.evidence import Check, Entry, Health, Journal, Notice
 from harness.core.policy import Policy
 from harness.errors import HarnessError
 from harness.readers.health import read_health
-from harness.readers.journal import read_entries
+from harness.readers.journal import JournalFile
 from harness.readers.source import Source
 from harness.target.checks import run_checks
 from harness.target.connections import open_connection
@@ -40,15 +40,21 @@ def configured_checks(settings: HealthSettings, target: TargetSettings) -> list[
 
 def read_journal(source: Source, before: Source | None, policy: Policy) -> tuple[Journal, list[Notice]]:
     """The journal never decides, so trouble with it is only a warning."""
-    old_entries: list[Entry] = []
     warnings = []
-    if before is not None:
+
+    def old_entries() -> Iterator[Entry]:
+        if before is None:
+            return
+        old_journal = JournalFile(before)
         try:
-            old_entries = read_entries(before)
+            yield from old_journal
         except HarnessError as error:
             warnings.append(Notice(error.code, error.message))
+        warnings.extend(old_journal.warnings)
+
+    journal = JournalFile(source)
     try:
-        entries = read_entries(source)
+        assessed = noise.assess(journal, old_entries(), policy)
     except HarnessError as error:
         return Journal(), [Notice(error.code, error.message), *warnings]
-    return noise.assess(entries, old_entries, policy), warnings
+    return assessed, [*journal.warnings, *warnings]

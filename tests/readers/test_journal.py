@@ -1,11 +1,13 @@
+import gzip
 import json
+import tracemalloc
 
 import pytest
 
 from harness.core import noise
 from harness.core.policy import Policy
 from harness.errors import HarnessError
-from harness.readers.journal import read_entries
+from harness.readers.journal import JournalFile, blocks, read_entries
 from tests.corpus import CORPUS, needs_corpus
 from tests.samples import JOURNALS, NOISY
 
@@ -146,3 +148,43 @@ def test_the_nuls_that_a_crash_leaves_in_a_log_cost_no_entry():
 
 def test_a_complaint_about_another_address_is_new():
     assert assessed(b"cannot bind 10.0.0.2", before=b"cannot bind 10.0.0.1").status == "noisy"
+
+
+@pytest.mark.parametrize("path", MODES, ids=lambda path: path.suffix)
+def test_a_long_journal_loses_no_entry_between_its_blocks(path):
+    times = 400_000 // path.stat().st_size
+    journal = JournalFile(path.read_bytes() * times)
+    assert (list(journal), journal.warnings) == (read_entries(path) * times, [])
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_nor_does_a_long_json_array(indent):
+    entries = [{"MESSAGE": f'}}, {{"{number}', "PRIORITY": "3"} for number in range(10_000)]
+    journal = JournalFile(json.dumps(entries, indent=indent).encode())
+    assert [entry.message for entry in journal] == [entry["MESSAGE"] for entry in entries]
+    assert journal.warnings == []
+
+
+@pytest.mark.parametrize(
+    "path", [path for path in MODES if path.suffix != ".cat"], ids=lambda path: path.suffix
+)
+def test_lines_that_cannot_be_read_are_counted(path):
+    whole = path.read_bytes()
+    journal = JournalFile(whole + b'what is this?\n{"MESSAGE": "cut o\n' + whole)
+    assert len(list(journal)) == 8
+    assert [(warning.code, warning.message[:7]) for warning in journal.warnings] == [
+        ("journal_lines_unreadable", "2 lines")
+    ]
+
+
+@pytest.mark.parametrize("line", [b"Nov  4 22:13:29 h app: " + b"oops " * 200 + b"\n", b"no end " * 150])
+def test_a_flood_is_never_in_memory_as_a_whole(line, monkeypatch):
+    monkeypatch.setattr(blocks, "ENTRY_LIMIT", 1 << 16)
+    flood = gzip.compress(line * 20_000)
+    tracemalloc.start()
+    try:
+        assert noise.assess(JournalFile(flood), [], Policy()).status == "noisy"
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < len(line) * 10_000

@@ -3,6 +3,7 @@
 import re
 
 from harness.core.evidence import Entry
+from harness.readers.journal.blocks import Parsed, lines_of
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 FULL_TIME = rf"\w+\.? \d{{4}}-\d\d-\d\d {_CLOCK} \S+"
@@ -31,16 +32,19 @@ def starts_entry(line: str) -> bool:
     return _match(line) is not None
 
 
-def parse(lines: list[str]) -> list[Entry]:
+def parse(text: str) -> Parsed:
     entries: list[tuple[re.Match[str], list[str]]] = []
-    for line in lines:
+    unreadable_lines = 0
+    for line in lines_of(text):
         head = _match(line)
         if head:
             entries.append((head, [head["message"]]))
         elif entries and line[0].isspace():  # journalctl indents the further lines of a message.
             _, message = entries[-1]
             message.append(line.strip())
-    return [_entry(head, message) for head, message in entries]
+        else:
+            unreadable_lines += 1
+    return Parsed([_entry(head, message) for head, message in entries], unreadable_lines)
 
 
 def _match(line: str) -> re.Match[str] | None:

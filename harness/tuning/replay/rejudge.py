@@ -128,7 +128,7 @@ class Rejudge:
         # The history has a sample of the noise, and nothing of what the policy then in force let pass.
         # One entry of the sample that is still noise proves the journal noisy. To prove it clean takes
         # every entry that this policy could count.
-        if noise.candidates(journal.noise, policy):
+        if any(noise.candidates(journal.noise, policy)):
             return journal, None
         sample_is_whole = journal.noise_count <= len(journal.noise)
         if sample_is_whole and not _may_find_more_noise(policy, recorded.policy):
