@@ -7,7 +7,8 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, Self
 
@@ -22,6 +23,7 @@ OUTPUT_CAP = 1 << 20
 _CHUNK = 1 << 16
 _POLL_SECONDS = 0.05
 _COMPLAINT_LIMIT = 300
+_WRITE_STATUS = 'status=$1; shift; (exec "$@"); echo $? >"$status"'
 
 
 class Completed(Struct, frozen=True):
@@ -85,6 +87,51 @@ def run(
     cwd: Path | None = None,
 ) -> Completed:
     """Run a program to its end. `env` adds to our environment; `cap` is the bytes kept of each stream."""
+    start = partial(_run, timeout=timeout, stdin=stdin, cap=cap, env=env, cwd=cwd)
+    if signal.getsignal(signal.SIGCHLD) is signal.SIG_DFL:
+        completed = start(argv)
+    else:
+        completed = _through_shell(start, argv)
+    # Only the program's name: its arguments may hold a user's token or password.
+    logger.debug("%s %s (%.2f s)", argv[0], completed.ending, completed.seconds)
+    return completed
+
+
+def _through_shell(start: Callable[..., Completed], argv: Sequence[str]) -> Completed:
+    """For a process that ignores SIGCHLD, as it may have inherited, or that has a handler for it.
+
+    The kernel or the handler then takes a child's exit status, and Python reports 0 in its place. A library
+    must not change its caller's signals, so a shell waits for the program and writes the status down.
+    """
+    import tempfile
+
+    with tempfile.NamedTemporaryFile(prefix="harness-") as status:
+        completed = start(
+            ["/bin/sh", "-c", _WRITE_STATUS, "harness", status.name, *argv], setup=_heed_children
+        )
+        code = status.read().strip()
+    if completed.code is None:
+        return completed
+    if not code.isdigit():
+        return replace(completed, code=None, fault="ended with no exit code")
+    return replace(completed, code=int(code))
+
+
+def _heed_children() -> None:
+    """In the child, or the program would misread its own children in the same way."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
+
+def _run(
+    argv: Sequence[str],
+    *,
+    timeout: float,
+    stdin: bytes,
+    cap: int,
+    env: Mapping[str, str] | None,
+    cwd: Path | None,
+    setup: Callable[[], None] | None = None,
+) -> Completed:
     started = time.monotonic()
     try:
         # In a session of its own the child cannot prompt on our terminal, and a timeout reaches all of it.
@@ -97,14 +144,11 @@ def run(
             cwd=cwd,
             start_new_session=True,
             bufsize=0,
+            preexec_fn=setup,
         )
     except (OSError, ValueError) as error:
-        completed = Completed(None, fault=f"could not start {argv[0]}: {getattr(error, 'strerror', error)}")
-    else:
-        completed = _see_through(child, stdin, started, timeout, cap)
-    # Only the program's name: its arguments may hold a user's token or password.
-    logger.debug("%s %s (%.2f s)", argv[0], completed.ending, completed.seconds)
-    return completed
+        return Completed(None, fault=f"could not start {argv[0]}: {getattr(error, 'strerror', error)}")
+    return _see_through(child, stdin, started, timeout, cap)
 
 
 def _see_through(

@@ -52,10 +52,12 @@ def evaluate(as_json: bool, health: tuple[str, ...], health_file: tuple[str, ...
     if health:
         healthy = "failed" not in health
     attempt = harness.evaluate(health=healthy, health_file=list(health_file), **arguments)
-    if as_json:
-        output.show_json(attempt)
-    else:
-        colour = "green" if attempt.accepted else "red"
-        output.show(attempts.details(attempt), lead=attempt.verdict, colour=colour)
-        output.warn(attempt.warnings)
+    # The verdict is on record by now, and the caller must act on the same one.
+    with output.best_effort():
+        if as_json:
+            output.show_json(attempt)
+        else:
+            colour = "green" if attempt.accepted else "red"
+            output.show(attempts.details(attempt), lead=attempt.verdict, colour=colour)
+            output.warn(attempt.warnings)
     return attempt.exit_code

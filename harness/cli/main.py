@@ -74,10 +74,10 @@ def main() -> NoReturn:
     with logs.logging_for(arguments) as crash_log:
         try:
             code = run(arguments)
-            sys.stdout.flush()
+            if sys.stdout:
+                sys.stdout.flush()
         except BrokenPipeError:
-            # Python flushes again as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            output.discard(sys.stdout)
             code = BROKEN_PIPE
         except Exception as bug:
             logger.critical("crashed", exc_info=True)

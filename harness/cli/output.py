@@ -1,8 +1,10 @@
 """Results go to stdout, the rest to stderr, and text from a host never drives the terminal."""
 
+import logging
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
 import click
@@ -12,6 +14,8 @@ from harness.core.document import to_json
 from harness.core.evidence import Notice
 from harness.core.text import inert, one_line
 from harness.errors import HarnessError
+
+logger = logging.getLogger(__name__)
 
 
 def show(text: str, *, lead: str = "", colour: str | None = None) -> None:
@@ -44,7 +48,31 @@ def error(fault: HarnessError, *, as_json: bool) -> None:
         _write(sys.stderr, "error", "red", f": {message}")
 
 
-def _write(stream: TextIO, lead: str, colour: str | None, text: str) -> None:
+@contextmanager
+def best_effort() -> Iterator[None]:
+    """For output whose loss must not change the exit code."""
+    try:
+        yield
+    except Exception as fault:
+        logger.warning("the output is incomplete", exc_info=not isinstance(fault, OSError))
+        with suppress(Exception):
+            warn([Notice("output_failed", f"the output is incomplete ({fault}); the exit code holds")])
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            if stream:
+                stream.flush()
+        except OSError:
+            discard(stream)
+
+
+def discard(stream: TextIO) -> None:
+    """Python flushes again as it exits, and would exit 120 if that failed."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _write(stream: TextIO | None, lead: str, colour: str | None, text: str) -> None:
+    if stream is None:  # It was closed before we started.
+        return
     if lead and colour and not os.environ.get("NO_COLOR"):
         lead = click.style(lead, fg=colour, bold=True)
     encoding = stream.encoding or "utf-8"

@@ -135,6 +135,12 @@ class Config(Settings, frozen=True, kw_only=True):
         problem = f"has no target {name}" if name else "has several targets"
         raise HarnessError("target_unknown", f"the config {problem}; pick one with --target: {known}")
 
+    def policy_for(self, target: TargetSettings) -> Policy:
+        # Either table can ask for evidence, so a target's own checks never waive the need for some.
+        if target.health and target.health.required:
+            return replace(self.decision_policy, health_required=True)
+        return self.decision_policy
+
     @property
     def decision_policy(self) -> Policy:
         return Policy(

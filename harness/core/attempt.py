@@ -22,8 +22,12 @@ from harness.core.verdict import Mode, Signals, Verdict
 SCHEMA = 1
 """The version of every JSON document that we print or send. Keys are only ever added."""
 
-DOUBTS = ("hollow_pass", "overridden")
-"""The warnings that mark an ACCEPT which only removed or waived what is checked."""
+DOUBTS = ("hollow_pass", "overridden", "fix_timed_out")
+"""The warnings that mark an ACCEPT which only removed or waived what is checked, or did not finish."""
+
+TIMED_OUT = 124
+KILLED = (TIMED_OUT, 137)
+"""What timeout(1) exits with, after SIGTERM and after SIGKILL."""
 
 
 class Fix(Struct, frozen=True):
@@ -40,6 +44,13 @@ class Fix(Struct, frozen=True):
     def declared(self) -> bool:
         """Whether we were told what the fix was, and so need not infer it from the scan."""
         return self.script is not None or self.label is not None
+
+    @property
+    def warnings(self) -> list[Notice]:
+        if self.exit_code not in KILLED:
+            return []
+        message = f"the fix was killed, as at its timeout (exit code {self.exit_code}), and may be half done"
+        return [Notice("fix_timed_out", message)]
 
 
 class Authorship(Struct, frozen=True, kw_only=True):
@@ -198,7 +209,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
     @property
     def doubts(self) -> tuple[str, ...]:
-        return tuple(warning.message for warning in self.warnings if warning.code in DOUBTS)
+        return doubts_of(self.warnings, self.fix)
 
     @property
     def harmed_host(self) -> bool:
@@ -224,6 +235,12 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
 Attempts = Sequence[Attempt]
 """The attempts of one rule on one target, oldest first."""
+
+
+def doubts_of(warnings: Sequence[Notice], fix: Fix) -> tuple[str, ...]:
+    # An attempt from an earlier release has the fix's exit code, but not the warning.
+    messages = [warning.message for warning in (*warnings, *fix.warnings) if warning.code in DOUBTS]
+    return tuple(dict.fromkeys(messages))
 
 
 def signals_of(health: Health, scan: Scan, fix: Fix, journal: Journal) -> Signals:

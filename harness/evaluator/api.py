@@ -60,19 +60,20 @@ def evaluate(
     called_at = time.monotonic()
     errors = _InputErrors()
     settings = _load(config, db, errors)
-    policy = settings.decision_policy
     target_settings = TargetSettings(name=arguments.text(target))
     with errors.held():
         target_settings = settings.target_named(arguments.text(target))
+    policy = settings.policy_for(target_settings)
+    health_settings = target_settings.health or settings.health
     rule = inert(rule.strip())
 
     health_files = arguments.files(health_file)
     checks = given.given_checks(
-        arguments.health_word(health), health_files, arguments.commands(health_cmd), settings.health.timeout
+        arguments.health_word(health), health_files, arguments.commands(health_cmd), health_settings.timeout
     )
     evidence = Evidence(checks=checks)
     if not (scan or errors.any or evidence.health_failed):  # With --scan, the collector runs them.
-        configured = given.configured_checks(target_settings.health or settings.health, target_settings)
+        configured = given.configured_checks(health_settings, target_settings)
         evidence = replace(evidence, checks=[*checks, *configured])
 
     seconds = None

@@ -51,7 +51,7 @@ def judge_attempt(
 
     # A regression enters the verdict as a health check.
     checks = list(evidence.checks)
-    warnings = list(evidence.warnings)
+    warnings = [*evidence.warnings, *fix.warnings]
     changed = None
     if results and evidence.before is not None:
         changed = regressions.compare(evidence.before, results.by_rule, rule)

@@ -4,19 +4,36 @@ import json
 import re
 
 from harness.core.evidence import Check
+from harness.core.text import clip, one_line
 from harness.errors import HarnessError
 from harness.readers.source import MIB, Source, read_text
 
 SIZE_LIMIT = 16 * MIB
 
 _NAME = "health file"
-_FIRST_WORD = re.compile(
-    r"""
-    (HEALTHY|UNHEALTHY)
-    (?= [:.,;!]? (?:\s|$) )                     # A whole word, and no question.
-    (?! [\s:]* (?: = | (?i:no|false|0)\W*$ ) )  # In `HEALTHY: no` and `HEALTHY = false` it is only a key.
+_QUOTE_LIMIT = 100
+# A whole word, and neither a question nor the key of an assignment.
+_FIRST_WORD = re.compile(r"(HEALTHY|UNHEALTHY)(?=[:.,;!]?(?:\s|$))(?![\s:]*=)")
+_FLAGS = re.IGNORECASE | re.MULTILINE | re.VERBOSE
+# In `HEALTHY: no errors` and `HEALTHY: 0.2 s`, the word after the key only starts a remark.
+_ALONE = r"(?= [ \t]{0,20} (?: $ | [^\w\s] ) ) (?! [.,]\d )"
+_HEALTHY_NO = re.compile(
+    rf"""
+    (?<!un) healthy ["']? \s{{0,20}} [:=-]? \s{{0,20}} ["']?
+        (?: false\b | (?: no|n|0|off|null|down|fail|failed|failing ) {_ALONE} )
+    | \b not [\s_-]{{1,20}} healthy \b
     """,
-    re.MULTILINE | re.VERBOSE,
+    _FLAGS,
+)
+_UNHEALTHY = re.compile(
+    rf"""
+    (?P<none>
+        (?<![\w.]) (?: 0|no|none ) [ ] unhealthy \b (?! [ ]?: )
+        | \b unhealthy ["']? [ ]? [:=] [ ]? ["']? (?: (?: false|no|none|null|0 ) {_ALONE} | \[\s*\] )
+    )
+    | \b unhealthy \b
+    """,
+    _FLAGS,
 )
 
 
@@ -33,9 +50,28 @@ def read_health(source: Source) -> Check:
     if healthy is None:
         detail = 'it has neither a boolean "healthy" nor HEALTHY or UNHEALTHY as its first word'
         return Check(_NAME, ok=False, detail=detail, output=text)
-    if healthy:
-        return Check(_NAME, ok=True, detail="it says healthy", output=text)
-    return Check(_NAME, ok=False, detail="it says unhealthy", output=text)
+    if not healthy:
+        return Check(_NAME, ok=False, detail="it says unhealthy", output=text)
+    # One yes cannot speak for the rest: a probe may report on each of several services.
+    if line := _line_that_says_no(text):
+        return Check(_NAME, ok=False, detail=f"it says unhealthy: {line}", output=text)
+    return Check(_NAME, ok=True, detail="it says healthy", output=text)
+
+
+def _line_that_says_no(text: str) -> str | None:
+    starts = [found.start() for found in (_HEALTHY_NO.search(text), _first_unhealthy(text)) if found]
+    if not starts:
+        return None
+    start = min(starts)
+    line, _, _ = text[start : start + 2 * _QUOTE_LIMIT].partition("\n")
+    return clip(one_line(line), _QUOTE_LIMIT)
+
+
+def _first_unhealthy(text: str) -> re.Match[str] | None:
+    for found in _UNHEALTHY.finditer(text):
+        if not found["none"]:
+            return found
+    return None
 
 
 def _from_json(text: str) -> bool | None:

@@ -3,16 +3,17 @@
 import msgspec
 from msgspec.structs import replace
 
-from harness.core.attempt import DOUBTS, Attempt, Reply, Withdrawal
+from harness.core.attempt import Attempt, Fix, Reply, Withdrawal, doubts_of
 from harness.core.evidence import Notice
 from harness.core.fix import Basis
 from harness.fixes import shell
 
 
 class _Warnings(msgspec.Struct):
-    """One key of an attempt. msgspec skips the others without building them."""
+    """Two keys of an attempt. msgspec skips the others without building them."""
 
     warnings: tuple[Notice, ...] = ()
+    fix: Fix = Fix()
 
 
 _decode_attempt = msgspec.json.Decoder(Attempt).decode
@@ -32,7 +33,8 @@ def read_attempt(document: str, withdrawal: Withdrawal | None, reply_document: s
 
 def is_doubted(document: str) -> bool:
     """Whether the attempt has `doubts`, at a fraction of the cost of reading it."""
-    return any(warning.code in DOUBTS for warning in _decode_warnings(document).warnings)
+    keys = _decode_warnings(document)
+    return bool(doubts_of(keys.warnings, keys.fix))
 
 
 def _with_current_fingerprint(attempt: Attempt) -> Attempt:

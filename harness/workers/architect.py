@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from harness import process
 from harness.config.workers import ArchitectSettings
@@ -14,6 +13,8 @@ from harness.errors import HarnessError
 from harness.workers import http
 
 _MAX_PLAN_LENGTH = 8000
+_MOST_OBJECTS = 2000
+_OBJECT_START = re.compile(r'\{\s*"')
 _DECISIONS = "|".join(Decision)
 # Models like to dress these lines in Markdown, as in `> **VERDICT:** PIVOT`.
 _VERDICT_LINE = re.compile(
@@ -51,13 +52,9 @@ def _run_command(command: Sequence[str], body: bytes, timeout: float) -> str:
 
 def read_reply(text: str) -> Reply | None:
     """JSON `{"decision", "plan"}`, or a `VERDICT:` line and a `NEW_PLAN:`. Anything else is no reply."""
-    document = _json_object(text)
-    if document is not None:
-        return _validated_reply(document.get("decision"), document.get("plan"))
-
     decisions = _VERDICT_LINE.findall(text)
     if not decisions:
-        return None
+        return _last_json_reply(text)
     plan = None
     if match := _PLAN.search(text):
         # The plan runs to the end of the text, unless the verdict comes after it.
@@ -65,14 +62,23 @@ def read_reply(text: str) -> Reply | None:
     return _validated_reply(decisions[-1], plan)  # A model that thinks aloud may change its mind.
 
 
-def _json_object(text: str) -> dict[str, Any] | None:
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    if not isinstance(document, dict):
-        return None
-    return document
+def _last_json_reply(text: str) -> Reply | None:
+    """It may stand in a Markdown fence, or among the lines of a log, which may be JSON too."""
+    decoder = json.JSONDecoder()
+    reply = None
+    position = 0
+    for _ in range(_MOST_OBJECTS):
+        start = _OBJECT_START.search(text, position)
+        if start is None:
+            break
+        try:
+            document, position = decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            position = start.end()
+            continue
+        if "decision" in document:
+            reply = _validated_reply(document["decision"], document.get("plan"))
+    return reply
 
 
 def _validated_reply(decision: object, plan: object) -> Reply | None:

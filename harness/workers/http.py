@@ -55,7 +55,9 @@ def post(url: str, body: bytes, *, headers: Mapping[str, str], timeout: float) -
     except queue.Empty:
         raise HarnessError("http_failed", f"{_origin_of(url)} timed out after {timeout:.3g} s") from None
     if isinstance(answer, Exception):
-        raise HarnessError("http_failed", f"no answer from {_origin_of(url)}: {answer}")
+        raise HarnessError(
+            "http_failed", f"no answer from {_origin_of(url)}: {str(answer) or type(answer).__name__}"
+        )
     return answer
 
 

@@ -59,9 +59,9 @@ def _choose(report: DiagnosticReport, thresholds: Thresholds) -> tuple[Intervent
     cognition = report.layer_2_cognitive
     assert cognition  # A report with sufficient context does not load without it.
     failure = f"the failure type is {cognition.failure_type or 'not known'}"
-    if cognition.failure_type == FORMAT_VIOLATION:
+    if cognition.kind == FORMAT_VIOLATION:
         return InterventionType.STRUCTURAL_CONSTRAINT, failure
-    if cognition.failure_type == REASONING:
+    if cognition.kind == REASONING:
         kind, figures = _choose_for_reasoning(cognition, thresholds)
         return kind, f"{failure}, with {figures}"
     return InterventionType.FINE_TUNE, f"{failure}, and neither {FORMAT_VIOLATION} nor {REASONING}"
@@ -79,7 +79,7 @@ def _choose_for_reasoning(cognition: CognitiveLayer, thresholds: Thresholds) -> 
     against_floor = "above" if knows_enough else "not above"
     figures = (
         f"{counted(steps, 'low-gain step')} ({against_limit} {thresholds.low_step_max}) "
-        f"and a knowledge index of {index} ({against_floor} {thresholds.ki_floor})"
+        f"and a knowledge index of {round(index, 4)} ({against_floor} {thresholds.ki_floor})"
     )
     if few_wasted and knows_enough:
         return InterventionType.PROMPT_REFINEMENT, figures

@@ -35,6 +35,13 @@ class CognitiveLayer(Struct, frozen=True):
     knowledge_index: Share | None = None
 
     @property
+    def kind(self) -> str | None:
+        """The failure type as the constants above spell it."""
+        if not self.failure_type:
+            return None
+        return "_".join(self.failure_type.replace("-", " ").upper().split())
+
+    @property
     def low_gain_count(self) -> int | None:
         if isinstance(self.low_infogain_steps, tuple):
             return len(self.low_infogain_steps)
@@ -56,7 +63,7 @@ class DiagnosticReport(Struct, frozen=True, kw_only=True):
         if cognition is None or cognition.failure_type is UNSET:
             raise ValueError("a report whose context is sufficient needs `layer_2_cognitive.failure_type`")
         has_figures = cognition.low_gain_count is not None and cognition.knowledge_index is not None
-        if cognition.failure_type == REASONING and not has_figures:
+        if cognition.kind == REASONING and not has_figures:
             raise ValueError("a REASONING failure needs `low_infogain_steps` and `knowledge_index`")
 
 
