@@ -100,6 +100,17 @@ def test_a_limit_on_new_logins_is_met_once(ssh):
     assert calls() == before + 20
 
 
+def test_a_limit_that_is_met_again_slows_logins_further(ssh, clock):
+    assert echo(ssh).ok
+    gaps = []
+    for _ in range(2):
+        assert echo(ssh, *["refused"] * 6, fresh=True).ok
+        before = clock.now
+        assert echo(ssh, fresh=True).ok
+        gaps.append(clock.now - before)
+    assert gaps == [6.5, 13]
+
+
 def test_polling_does_not_keep_a_limit_shut(ssh, clock):
     Path("limit").touch()
     Path("faults").write_text("refused\n" * 8)  # The host is booting.

@@ -40,6 +40,7 @@ class LoginPace:
     def note(self, *, refused: bool) -> None:
         if refused:
             self._refusals_in_a_row += 1
+            self.start_interval()  # A login that timed out has been knocking until now.
         else:
             self._refusals_in_a_row = 0
             self.has_logged_in = True
@@ -49,8 +50,10 @@ class LoginPace:
         self._wait(_WINDOW_SECONDS)
 
     def slow_down(self) -> None:
-        logger.warning("the host seems to limit new logins; making one in %g s at most", _SAFE_INTERVAL)
-        self._interval = max(self._interval, _SAFE_INTERVAL)
+        """The second time, the limit is stricter than ufw's, or others log in from our address."""
+        doubled = min(2 * self._interval, _WINDOW_SECONDS)
+        self._interval = max(self._interval, doubled, _SAFE_INTERVAL)
+        logger.warning("the host seems to limit new logins; making one in %g s at most", self._interval)
 
     def _wait(self, since_last_login: float) -> None:
         signals.pause(self._last_login + since_last_login - time.monotonic())

@@ -77,6 +77,7 @@ class Ssh(Connection):
         self._socket: Path | None = None
         self._pace = LoginPace(settings.login_interval)
         self._is_out_of_reach = False
+        self._shared_has_failed = False
 
     def run(
         self,
@@ -103,8 +104,8 @@ class Ssh(Connection):
                 self._pace.note(refused=called.fate is _Fate.NO_LOGIN)
             if called.is_answered():
                 self._is_out_of_reach = False
-            if not fresh and (raw.timed_out or not called.is_answered()):
-                self.disconnect()  # It may have stalled, and would stall the next command too.
+            if not fresh:
+                self._drop_if_unsound(called, timed_out=raw.timed_out)
             return called
 
         if once:
@@ -112,6 +113,14 @@ class Ssh(Connection):
         called = self._call_patiently(call)
         self._is_out_of_reach = not called.is_answered()
         return called.completed
+
+    def _drop_if_unsound(self, called: _Call, *, timed_out: bool) -> None:
+        """A shared connection that has stalled would stall the next command too. A new one costs a login."""
+        has_failed = not called.is_answered()
+        is_gone = not self._shared_socket().exists()
+        if timed_out or (has_failed and (is_gone or self._shared_has_failed)):
+            self.disconnect()
+        self._shared_has_failed = has_failed
 
     def _call_patiently(self, call: Callable[[], _Call]) -> _Call:
         if (
