@@ -2,7 +2,8 @@
 
 A script passes through these modules, in this order:
 
-    syntax/       `language` sets other languages aside. `lexer` respells what the grammar would misread,
+    syntax/       `language` leaves other languages to `fixes/languages`.
+                  `lexer` respells what the grammar would misread,
                   and `tree` parses the result.
     interpreter/  `walk` follows the tree as a shell would, but through every branch. For each simple
                   command, `expansion` makes the arguments, `redirection` finds the input and output,
@@ -20,6 +21,7 @@ import json
 import logging
 
 from harness.core.fix import Approach, Change
+from harness.fixes import languages
 from harness.fixes.shell.approach.changes import lasting_changes
 from harness.fixes.shell.approach.fingerprint import digest_of_steps
 from harness.fixes.shell.approach.scratch import ScratchFiles
@@ -27,15 +29,15 @@ from harness.fixes.shell.approach.summary import summary_of
 from harness.fixes.shell.budget import Unreadable
 from harness.fixes.shell.interpreter.walk import steps_of
 from harness.fixes.shell.syntax.check import syntax_error
-from harness.fixes.shell.syntax.language import other_language
-from harness.fixes.shell.syntax.layout import without_layout
+from harness.fixes.shell.syntax.language import other_language, shebang_of
+from harness.fixes.shell.syntax.layout import significant_lines, without_layout
 from harness.fixes.shell.values import digest, sanitized
 
-__all__ = ["VERSION", "approach_of", "changes_of", "syntax_error", "text_digest"]
+__all__ = ["VERSION", "approach_of", "changes_of", "other_language", "syntax_error", "text_digest"]
 
 logger = logging.getLogger(__name__)
 
-VERSION = 2
+VERSION = 3
 """Raise it with any change that gives some script another fingerprint."""
 
 
@@ -43,19 +45,25 @@ def approach_of(script: str) -> Approach | None:
     """What the script does, with its spelling removed. None if it changes nothing."""
     script = sanitized(script)
     if language := other_language(script):
-        return Approach(f"{VERSION}:{text_digest(script)}", f"{language} code, compared as text")
+        essence = _essence(script, language)
+        if not essence:
+            return None
+        code = digest(f"{languages.family_of(language)} {essence}")
+        return Approach(f"{VERSION}:{code}", f"{language} code, compared as text")
     try:
         steps = steps_of(script)
     except Unreadable as error:
         logger.debug("a script is compared as text: %s", error)
-        return Approach(f"{VERSION}:{text_digest(script)}", "a script that is compared as text")
+        return Approach(
+            f"{VERSION}:{digest(json.dumps(without_layout(script)))}", "a script that is compared as text"
+        )
 
     scratch = ScratchFiles(steps)
     work = scratch.essential_steps()
     if not work:
         return None
     summary = summary_of(lasting_changes(work, scratch)) or "writes temporary files"
-    return Approach(f"{VERSION}:{digest_of_steps(work, scratch)}", summary)
+    return Approach(f"{VERSION}:{digest_of_steps(work, scratch, _essence)}", summary)
 
 
 def changes_of(script: str) -> tuple[Change, ...]:
@@ -74,5 +82,21 @@ def changes_of(script: str) -> tuple[Change, ...]:
 
 
 def text_digest(script: str) -> str:
-    """Equal for the same text, comments and layout aside."""
-    return digest(json.dumps(without_layout(sanitized(script))))
+    """Equal for the same text under the same interpreter, comments and layout aside."""
+    script = sanitized(script)
+    return digest(json.dumps([shebang_of(script), *without_layout(script)]))
+
+
+def _essence(code: str, language: str) -> str:
+    """Of code in another language."""
+    essence = languages.essence_of(code, language, _changes_nothing)
+    if essence is None:
+        return "\n".join(significant_lines(code))
+    return essence
+
+
+def _changes_nothing(command_line: str) -> bool:
+    try:
+        return not steps_of(sanitized(command_line))
+    except Unreadable:
+        return False

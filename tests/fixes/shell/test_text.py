@@ -8,7 +8,7 @@ from harness.fixes.shell import approach_of, changes_of, syntax_error, text_dige
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        ("echo a >> f", "#!/bin/sh\n# Again.\n\n  echo  a>>f  # it's short\r\n"),
+        ("echo a >> f", "#!/bin/bash\n# Again.\n\n  echo  a>>f  # it's short\r\n"),
         ("a; b", "a\nb;\n"),
         ("a -x && b", "a \\\n  -x &&\n  b"),
         ("if a; then b; fi", "if a\nthen\n\tb\nfi"),
@@ -23,6 +23,9 @@ def test_comments_and_layout_leave_the_text_the_same(one, other):
     ("one", "other"),
     [
         ("rm f", "sudo rm f"),
+        ("rm f", "#!/bin/sh\nrm f"),
+        ("#!/bin/bash\nrm f", "#!/bin/bash -e\nrm f"),
+        ("#!/usr/bin/python2\nf()", "#!/usr/bin/python3\nf()"),
         ("a; b", "a && b"),
         ("a; b", "a b"),
         ("echo then\nb", "echo then b"),

@@ -57,7 +57,14 @@ READ_ONLY = frozenset(
     getenforce sestatus getsebool aa-status apparmor_status ausearch aureport dpkg-query apt-cache
     lsb_release systemd-detect-virt systemd-analyze md5sum sha1sum sha256sum sha512sum cksum base64 od xxd
     hexdump strings jq less more yes getconf getopts iptables-save ip6tables-save testparm selinuxenabled
-    set shopt exit return break continue alias unalias ulimit wall dirs jobs disown ntpstat""".split()
+    set shopt exit return break continue alias unalias ulimit wall dirs jobs disown ntpstat
+    sha224sum sha384sum b2sum sum users pinky finger lslogins lsns lslocks lsipc lsmem lspci lsusb
+    lshw lsscsi lsinitramfs lsinitrd dmidecode pstree top vmstat iostat mpstat pmap pwdx ldd readelf objdump
+    getfattr getpcaps matchpathcon seinfo sesearch aulast aulastlog ausyscall systemd-delta
+    systemd-cgls systemd-cgtop systemd-path systemd-escape runlevel debsums repoquery rpmquery rpmverify
+    debconf-show checkrestart needs-restarting tree locate zless bzcat xzcat bzgrep xzgrep sdiff diff3 cal man
+    apropos whatis compgen history help times ping ping6 dig nslookup host traceroute tracepath ssh-keyscan
+    pwscore cracklib-check pamtester named-checkconf shellcheck yamllint ansible-lint numfmt tsort""".split()
 )
 
 _VERBOSITY = "verbose=v quiet=q "
@@ -117,11 +124,30 @@ PROGRAMS = {
     **dict.fromkeys(["cat", "tac", "unlink", "rmdir", "sponge"], _FILES),
     **dict.fromkeys(["head", "tail"], _usage(valued="n c", aliases="lines=n bytes=c", paths_from=0)),
     **dict.fromkeys(["pwck", "grpck"], _usage(aliases="read-only=r", idle="q", reading="-r")),
-    **dict.fromkeys(["hostnamectl", "timedatectl", "localectl"], _usage(reading="status show* list*")),
+    **dict.fromkeys(
+        [
+            "hostnamectl",
+            "timedatectl",
+            "localectl",
+            "loginctl",
+            "networkctl",
+            "resolvectl",
+            "bootctl",
+            "coredumpctl",
+        ],
+        _usage(reading="status timesync-status show* list*"),
+    ),
+    **dict.fromkeys(["python", "python3"], _usage(valued="c m W X")),
+    **dict.fromkeys(
+        ["update-alternatives", "alternatives"], _usage(reading="--display --list --query --get-selections")
+    ),
     **dict.fromkeys(
         ["apachectl", "apache2ctl", "httpd", "nginx"], _usage(valued="s c", reading="-t -T configtest")
     ),
     "aide": _usage(valued="c", aliases="config=c init=i check=C", reading="-C --config-check"),
+    "apparmor_parser": _usage(reading="-Q -p -N"),
+    "apt-config": _usage(reading="dump shell"),
+    "apt-mark": _usage(reading="show*"),
     "auditctl": _usage(valued="a A d w W p k F S C e b f r R", idle="q", reading="-l -s -v"),
     "augenrules": _usage(reading="--check"),
     "authselect": _usage(
@@ -135,14 +161,18 @@ PROGRAMS = {
     "chronyc": _usage(
         valued="h p", reading="sources* tracking activity ntpdata authdata clients serverstats"
     ),
+    "chronyd": _usage(valued="f", reading="-p -Q"),
+    "chkconfig": _usage(reading="--list"),
     "crontab": _usage(valued="u", reading="-l"),
     "cut": _usage(valued="d f c b", aliases="delimiter=d fields=f", paths_from=0),
     "date": _usage(valued="d r s", aliases="date=d reference=r set=s"),
+    "cryptsetup": _usage(reading="status luksDump isLuks"),
     "dconf": _usage(reading="read list dump"),
     "dpkg": _usage(
         aliases="install=i remove=r purge=P list=l status=s listfiles=L search=S verify=V",
         reading="-l -s -L -S -V --get-selections --compare-versions --print-architecture",
     ),
+    "fail2ban-client": _usage(reading="status get -t"),
     "firewall-cmd": _usage(
         valued="zone add-service remove-service add-port remove-port set-default-zone add-rich-rule",
         aliases=_VERBOSITY,
@@ -160,14 +190,17 @@ PROGRAMS = {
         paths_from=0,
     ),
     "ip": _usage(reading="show list"),
+    "logrotate": _usage(valued="s", aliases="debug=d", idle="v", reading="-d"),
     "mkdir": _usage(valued="m", aliases=_VERBOSITY + "mode=m parents=p", idle="v p", paths_from=0),
     "modprobe": _usage(
         aliases=_VERBOSITY + "remove=r dry-run=n show=n showconfig=c",
         idle="v q",
         reading="-n -c --show-depends",
     ),
+    "mokutil": _usage(reading="--sb-state --list*"),
     "mount": _usage(valued="o t", aliases=_VERBOSITY + "options=o types=t all=a", idle="v"),
     "nft": _usage(valued="f", aliases="file=f check=c", reading="list -c"),
+    "nmcli": _usage(valued="f g", reading="show status"),
     "ntpq": _usage(valued="c", aliases="peers=p", reading="-p"),
     "oscap": _usage(valued="profile rule results results-arf report tailoring-file"),
     "passwd": _usage(
@@ -177,6 +210,7 @@ PROGRAMS = {
         reading="-S",
     ),
     "perl": _usage(valued="e E M I", attached="i", paths_from=0),
+    "postfix": _usage(reading="check status"),
     "postconf": _usage(reading="-n -h -d"),
     "read": _usage(valued="a d n N p t u", idle="r"),
     "restorecon": _usage(aliases="r=R", idle="v", reading="-n", paths_from=0),
@@ -198,11 +232,16 @@ PROGRAMS = {
     "semanage": _usage(
         valued="t p s r f", aliases="add=a modify=m delete=d list=l type=t proto=p", reading="-l"
     ),
+    "semodule": _usage(reading="-l --list*"),
     "service": _usage(reading="status --status-all"),
     "setfacl": _usage(valued="m x", aliases="modify=m remove=x recursive=R default=d", paths_from=0),
     "setsebool": _usage(),
     "sort": _usage(valued="k t o", aliases="unique=u output=o", paths_from=0),
+    "ssh": _usage(valued="b c D E e F i J L l m O o p Q R S W w", reading="-G -Q"),
+    "ssh-keygen": _usage(valued="b C F f N R t", idle="q", reading="-l -F -y"),
     "sshd": _usage(valued="f C o p", reading="-t -T -G"),
+    "sssctl": _usage(reading="config-check domain-*"),
+    "swapon": _usage(reading="-s --show --summary"),
     "sysctl": _usage(attached="p", aliases=_VERBOSITY + "write=w load=p f=p all=a", idle="w q"),
     "systemctl": _usage(
         valued="t p type property state root",
@@ -216,7 +255,9 @@ PROGRAMS = {
     "tee": _usage(aliases="append=a", paths_from=0),
     "touch": _usage(valued="d r t", paths_from=0),
     "truncate": _usage(valued="s r", aliases="size=s", paths_from=0),
+    "tune2fs": _usage(reading="-l"),
     "ufw": _usage(aliases="force=f", idle="f", reading="status show"),
     "update-crypto-policies": _usage(valued="set", reading="--show --check --is-applied"),
+    "usbguard": _usage(reading="list* get*"),
     "visudo": _usage(valued="f", aliases="check=c file=f", idle="q", reading="-c"),
 }

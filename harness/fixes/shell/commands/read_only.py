@@ -10,6 +10,18 @@ from harness.fixes.shell.values import is_known
 _WRITING_OPTION = {"sed": "i", "sort": "o", "date": "s", "oscap": "remediate"}
 # `system(...)`, or a `print` into a file or a pipe. The quote tells it from a comparison such as `$3 > 999`.
 _AWK_WRITES = re.compile(r'system\s*\(|\bprintf?\b[^;{}\n]{0,200}[>|]\s*"(?!/dev/)')
+_VERSION_BY_SMALL_V = (
+    "perl",
+    "ruby",
+    "php",
+    "nginx",
+    "apache2",
+    "httpd",
+    "rsyslogd",
+    "chronyd",
+    "sshd",
+    "nft",
+)
 _LOG_CLEARING_OPTIONS = ("vacuum", "rotate", "flush", "C")
 # What is sourced from these sets variables and defines functions, as /etc/os-release does.
 _SYSTEM_FOLDERS = ("/etc/", "/lib/", "/usr/lib/", "/usr/share/")
@@ -18,7 +30,7 @@ _SYSTEM_FOLDERS = ("/etc/", "/lib/", "/usr/lib/", "/usr/share/")
 def only_reads(command: SimpleCommand) -> bool:
     """False when in doubt, so a program that we do not know is taken to change the host."""
     name = command.name
-    if name in READ_ONLY or command.has("help", "version"):
+    if name in READ_ONLY or command.has("help", "version") or _asks_for_version(command):
         return True
     if name in _WRITING_OPTION:
         return not command.has(_WRITING_OPTION[name])
@@ -35,12 +47,23 @@ def only_reads(command: SimpleCommand) -> bool:
             return not any(option.startswith(_LOG_CLEARING_OPTIONS) for option, _ in command.options)
         case "sysctl":
             return _sysctl_only_reads(command)
+        case "faillock" | "faillog" | "pam_tally2":
+            return not command.has("reset", "r", "m", "l")
+        case "ip" | "nmcli" if len(command.operands) == 1:
+            return True  # An object with no verb is listed.
         case "mount" | "hostname" | "hostnamectl" | "timedatectl" if not command.operands:
             # Bare, they print the present state. `mount -a` and `hostname -F` act on what a file says.
             return not command.has("a", "F")
         case "." | "source":
             return command.first_operand.startswith(_SYSTEM_FOLDERS)
     return _has_reading_verb(command)
+
+
+def _asks_for_version(command: SimpleCommand) -> bool:
+    words = [*command.dashed_options(), *command.operands]
+    if words == ["-v"]:  # To most programs it means "verbose".
+        return command.name in _VERSION_BY_SMALL_V
+    return words == ["-V"] or (words[:1] == ["version"] and not command.is_redirection)
 
 
 def _sysctl_only_reads(command: SimpleCommand) -> bool:
@@ -55,7 +78,7 @@ def _has_reading_verb(command: SimpleCommand) -> bool:
     if usage is None:
         return False
     words = command.dashed_options()
-    if command.name in ("service", "ip"):
+    if command.name in ("service", "ip", "nmcli"):
         words += command.operands[1:2]  # Their verb comes second: `service ssh status`, `ip addr show`.
     else:
         words += command.operands[:1]

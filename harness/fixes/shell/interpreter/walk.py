@@ -1,7 +1,9 @@
 """Follow a script's syntax tree, through every branch, and collect the steps that may change the host."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, pairwise
 
 from tree_sitter import Node
 
@@ -16,6 +18,7 @@ from harness.fixes.shell.interpreter.parameters import POSITIONAL, merge_branche
 from harness.fixes.shell.interpreter.redirection import Redirections
 from harness.fixes.shell.interpreter.wrappers import InlineScript, Invocation
 from harness.fixes.shell.syntax.tree import (
+    AndOrLink,
     children_of_type,
     field_text,
     parse,
@@ -37,6 +40,11 @@ def steps_of(script: str) -> list[ScriptStep]:
     if interpreter.exit_trap is not None:
         interpreter.run_script(interpreter.exit_trap, Stream())
     return interpreter.environment.steps
+
+
+def _place_among_branches(steps: list[ScriptStep]) -> list[tuple[bool, list[str], str]]:
+    # An edit before a write, as in the usual "change the line, or else add it".
+    return [(step.command.is_redirection, step.command.words(), step.stdin.text) for step in steps[::-1]]
 
 
 # The interpreter works as a shell does, but for one thing: with no host, it has no exit statuses. So it never
@@ -100,6 +108,9 @@ class _Interpreter:
     def _and_or_list(self, node: Node, stdin: Stream, redirects: Sequence[Node]) -> Stream:
         first, links = unroll_and_or(node, redirects)
         outputs = [self._run(first, stdin)]
+        if [link.operator for link in links] == ["&&", "||"] and _TEST_COMMAND.match(text_of(first)):
+            # `test && a || b` is an if and its else.
+            return concatenate([*outputs, self._either(links[0], links[1], stdin)])
         for link in links:
             # `mkdir d && cd d` is a sequence that is meant to run to its end. `[ -d d ] && cd d` is a choice.
             if link.operator == "&&" and not _TEST_COMMAND.match(text_of(link.previous)):
@@ -107,6 +118,26 @@ class _Interpreter:
             else:
                 outputs.append(self._branches([[link.command], []], stdin, link.redirects))
         return concatenate(outputs)
+
+    def _either(self, one: AndOrLink, other: AndOrLink, stdin: Stream) -> Stream:
+        with self._in_any_order() as next_branch:
+            outputs = []
+            for link in (one, other):
+                next_branch()
+                outputs.append(self._branches([[link.command], []], stdin, link.redirects))
+        return concatenate(outputs)
+
+    @contextmanager
+    def _in_any_order(self) -> Iterator[Callable[[], None]]:
+        """Sort the steps by branch, since their order says only which way the condition was put.
+
+        Yields what to call as each branch begins.
+        """
+        steps = self.environment.steps
+        starts: list[int] = []
+        yield lambda: starts.append(len(steps))
+        branches = [steps[start:end] for start, end in pairwise([*starts, len(steps)])]
+        steps[starts[0] :] = chain.from_iterable(sorted(branches, key=_place_among_branches))
 
     def _statement(self, node: Node, stdin: Stream) -> Stream:
         """A compound command, or one of the builtins that the grammar has its own nodes for."""
@@ -150,17 +181,19 @@ class _Interpreter:
         environment.in_branch = True
         final_variables = []
         outputs = []
-        for branch in branches:
-            with environment.own_variables():
-                output = self._run_all(branch, stdin, redirects)
-                final_variables.append(environment.variables)
-            if output.text:
-                outputs.append(output)
+        with self._in_any_order() as next_branch:
+            for branch in branches:
+                next_branch()
+                with environment.own_variables():
+                    output = self._run_all(branch, stdin, redirects)
+                    final_variables.append(environment.variables)
+                if output.text:
+                    outputs.append(output)
         environment.variables = merge_branches(final_variables)
         environment.in_branch = was_in_branch
 
         if len(outputs) > 1:
-            texts = [output.text for output in outputs]
+            texts = sorted(output.text for output in outputs)
             return Stream(unknown("either", *texts) + "\n")
         return concatenate(outputs)
 

@@ -16,12 +16,12 @@ _RESERVED_WORDS = frozenset(["if", "then", "elif", "else", "while", "until", "do
 def without_layout(script: str) -> list[str]:
     """The tokens that matter or, where the script cannot be split into tokens, the lines."""
     if other_language(script):
-        return _significant_lines(script)
+        return significant_lines(script)
     try:
         tokens = tokenize(script)
     except Unreadable as error:
         logger.debug("a script is compared line by line: %s", error)
-        return _significant_lines(script)
+        return significant_lines(script)
     return _significant_tokens(tokens)
 
 
@@ -43,7 +43,7 @@ def _significant_tokens(tokens: list[str]) -> list[str]:
     return kept
 
 
-def _significant_lines(script: str) -> list[str]:
+def significant_lines(script: str) -> list[str]:
     """Indentation has a meaning in other languages, and a `#` may be content, so little is set aside."""
     lines = [line.rstrip() for line in script.split("\n")]
     return [line for line in lines if line and not line.startswith("#")]
