@@ -16,6 +16,7 @@ from harness.core import events
 from harness.core.attempt import SCHEMA
 from harness.core.document import to_json
 from harness.core.events import Logged
+from harness.core.masking import masked
 from harness.core.names import short_name
 from harness.core.text import inert, one_line
 from harness.loop.log import Listener
@@ -67,11 +68,11 @@ def _log_failure(shown: Future[None]) -> None:
 
 def _flat(logged: Logged) -> dict[str, object]:
     stamp = {"schema": SCHEMA, "time": logged.time, "target": logged.target, "run": logged.run}
-    return {**stamp, **msgspec.to_builtins(logged.event)}
+    return {**stamp, **msgspec.to_builtins(masked(logged.event))}
 
 
 def _print_line(logged: Logged, live: "_Live | None", *, name_target: bool) -> None:
-    text = progress.line(logged.event)
+    text = progress.line(masked(logged.event))
     if not text:
         return
     prefix = f"{datetime.fromisoformat(logged.time).astimezone():%H:%M:%S} "

@@ -8,6 +8,7 @@ from msgspec import Struct
 from harness.core import streak
 from harness.core.attempt import Attempts
 from harness.core.explanation import Explanation
+from harness.core.masking import masked
 
 
 class GapStatus(StrEnum):
@@ -47,7 +48,7 @@ def gaps_of(attempts: Attempts) -> Iterator[Gap]:
         if attempt.accepted or end == len(attempts):
             up_to_accept = attempts[start:end]
             if streak.has_gap(up_to_accept):
-                yield _gap(up_to_accept)
+                yield masked(_gap(up_to_accept))
             start = end
 
 

@@ -16,8 +16,8 @@ from harness.core.attempt import (
     overruled,
 )
 from harness.core.intervention import Intervention, Thresholds
+from harness.core.masking import masked, masked_attempt
 from harness.core.policy import Policy
-from harness.core.secrets import mask
 from harness.core.text import clip, clip_middle
 from harness.core.verdict import Mode
 
@@ -96,7 +96,7 @@ def build(
         scanner_gap_detected=in_gap,
         streak=measured,
         attempts=tuple(map(summary_of, reverts[-_MOST_ATTEMPTS:])),
-        explanation=streak.latest_explanation(reverts),
+        explanation=masked(streak.latest_explanation(reverts)),
         vendor_fix=streak.latest_vendor_fix(reverts),
         recommendation=recommendation,
         intervention=adviser(reverts, policy.advise),
@@ -149,10 +149,11 @@ def _recommend_outside_gap(reverts: Attempts, trigger: Trigger | None) -> Decisi
 
 
 def summary_of(attempt: Attempt) -> AttemptSummary:
+    # Masked first, since a secret that is cut in two is no longer known by its form.
+    attempt = masked_attempt(attempt)
     script = attempt.fix.script
     if script is not None:
-        # Masked first, since a secret that is cut in two is no longer known by its form.
-        script = clip_middle(mask(script), _SCRIPT_LIMIT)
+        script = clip_middle(script, _SCRIPT_LIMIT)
     noise = attempt.journal.noise[:_NOISE_ENTRIES]
     return AttemptSummary(
         number=attempt.number,

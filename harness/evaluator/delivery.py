@@ -11,6 +11,7 @@ from harness.config.workers import ArchitectSettings
 from harness.core import judge
 from harness.core.attempt import Attempt, Reengagement, Reply
 from harness.core.evidence import Notice
+from harness.core.masking import masked
 from harness.errors import HarnessError
 from harness.store.database import Database
 
@@ -60,7 +61,7 @@ def _claim(
             return None
         raised_by = history.at(seq)
     assert raised_by.reengagement
-    return seq, raised_by.reengagement, raised_by.run
+    return seq, masked(raised_by.reengagement), raised_by.run
 
 
 def _send(

@@ -12,6 +12,7 @@ from harness.core import judge, regressions
 from harness.core.attempt import Attempt, Authorship, Fix
 from harness.core.evidence import Check, Health, HealthStatus, Notice, Result, Scan
 from harness.core.fix import Approach, Basis, Change
+from harness.core.masking import masked_but_for_script
 from harness.core.policy import Policy
 from harness.core.regressions import Regressions
 from harness.core.secrets import mask
@@ -86,8 +87,8 @@ def judge_attempt(
     )
     if results and rule_result:
         # Only now, so that nothing in the explaining can bear on the verdict.
-        return _explained(attempt, results, rule_result)
-    return attempt
+        attempt = _explained(attempt, results, rule_result)
+    return masked_but_for_script(attempt)
 
 
 def scan_of(results: Results, rule_result: RuleResult) -> Scan:
@@ -127,17 +128,17 @@ def _explained(attempt: Attempt, results: Results, rule_result: RuleResult) -> A
 
 def _declared_approach(fix: Fix) -> Approach | None:
     """A script decides the approach; a label only names it, unless there is no script."""
-    label = clip(one_line(fix.label or ""), _LABEL_LIMIT)
+    label = clip(one_line(mask(fix.label or "")), _LABEL_LIMIT)
     if fix.script is not None:
         approach = shell.approach_of(fix.script)
         if approach is None:
             return None
-        return replace(approach, summary=mask(label or approach.summary))
+        return replace(approach, summary=label or approach.summary)
     if fix.label is None:
         return None
     letters = "".join(fix.label.casefold().split())
     digest = hashlib.sha256(letters.encode()).hexdigest()
-    return Approach(f"text1:{digest[:32]}", mask(label), Basis.TEXT)
+    return Approach(f"text1:{digest[:32]}", label, Basis.TEXT)
 
 
 def _no_approach_warning(fix: Fix) -> Notice:
@@ -184,7 +185,7 @@ def _health_warnings(health: Health) -> Iterator[Notice]:
 
 
 def _storable_check(check: Check) -> Check:
-    return replace(check, detail=mask(check.detail), output=_storable(check.output))
+    return replace(check, name=mask(check.name), detail=mask(check.detail), output=_storable(check.output))
 
 
 def _storable(output: str) -> str:

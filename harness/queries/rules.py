@@ -10,6 +10,7 @@ from harness.core.attempt import Attempt, Attempts
 from harness.core.events import Decided, Outcome
 from harness.core.evidence import Result
 from harness.core.gaps import Gap, GapStatus, gaps_of
+from harness.core.masking import masked_attempt
 from harness.core.names import short_name
 from harness.queries.waivers import ListedWaiver
 
@@ -137,7 +138,8 @@ def _attempts_to_show(attempts: Attempts, run: str | None, gap: Gap | None) -> t
     if gap:
         for approach in gap.approaches:
             in_gap.update(approach.attempts)
-    return tuple(attempt for attempt in attempts if attempt.run == run or attempt.number in in_gap)
+    shown = [attempt for attempt in attempts if attempt.run == run or attempt.number in in_gap]
+    return tuple(masked_attempt(attempt) for attempt in shown)
 
 
 def _explanation(attempts: Attempts) -> str | None:

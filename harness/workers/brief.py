@@ -11,6 +11,7 @@ from harness.core.attempt import Attempt
 from harness.core.brief import AttemptDetails, Brief, Noise, Situation, Step
 from harness.core.evidence import Entry
 from harness.core.explanation import Explanation
+from harness.core.masking import masked_attempt
 from harness.core.secrets import mask
 from harness.core.text import clip, clip_middle
 from harness.core.tools import USAGE
@@ -127,6 +128,7 @@ def _latest_attempts(attempts: Sequence[Attempt], limits: _BriefLimits) -> tuple
 
 
 def _attempt_details(attempt: Attempt, limits: _BriefLimits) -> AttemptDetails:
+    attempt = masked_attempt(attempt)
     summary = payload.summary_of(attempt)
     approach = summary.approach
     if approach:
@@ -152,7 +154,7 @@ def _attempt_details(attempt: Attempt, limits: _BriefLimits) -> AttemptDetails:
 def _journal_noise(situation: Situation, limits: _BriefLimits) -> tuple[Noise, ...]:
     noise = []
     if situation.earlier:
-        last = situation.earlier[-1]
+        last = masked_attempt(situation.earlier[-1])
         for line in _journal_lines(last.journal.noise, limits):
             noise.append(Noise("new", last.number, line))
     for line in _journal_lines(situation.old_noise, limits):

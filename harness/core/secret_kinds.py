@@ -1,0 +1,168 @@
+"""The kinds of secret that are known by their form, their key, or the program that they are given to.
+
+Scanners for repositories, such as detect-secrets, look for a service's tokens and for quoted strings in
+source code. They miss what a fix does: an unquoted assignment, an option, a pipe into a password tool.
+"""
+
+from msgspec import Struct
+
+
+class SecretKind(Struct, frozen=True):
+    hints: tuple[str, ...]
+    """A text holds one of these, in lower case, or it is not worth compiling and trying the pattern."""
+    pattern: str
+    """Its first group stays, and says what stood there. It cannot backtrack past a bounded prefix."""
+
+
+def _kind(hints: str, pattern: str) -> SecretKind:
+    return SecretKind(tuple(hints.split()) or ("",), pattern)
+
+
+_QUOTED = r"""(?:\\"(?:(?!\\").){1,500}\\"|"(?:[^"\\\n]|\\.){1,500}"|'[^'\n]{1,500}')"""
+# What names a secret without being one: a switch, a file, a hash that keeps its scheme, a pattern.
+_NO_SECRET = (
+    r"""(?!\\?["']?(?:(?i:yes|no|true|false|null|none|required|stdin)(?![\w@#!.])|\[masked\]|\{\w+\}|\{\{"""
+    r"""|\\*\$\w{1,9}\\*\$|grub\\?\.pbkdf2|/(?:etc|usr|var|run|root|home|tmp|dev)/|\d{1,2}\\?["']))"""
+)
+_VALUE = rf"""{_NO_SECRET}(?:{_QUOTED}|[^\s`'"(\[\\][^\s`]{{3,}})"""
+_ARGUMENT = rf"""{_NO_SECRET}(?:{_QUOTED}|[^\s`'"<>|;&(\[\\-](?:[^\s`;|&)]|\)(?=\w))*)"""
+# Between two words of a command, in a shell or in another language's list.
+_GAP = r"""(?:["']?,[ ]?|[ \t]{1,8})"""
+_SAME_COMMAND = r"[^\n|;&]{0,200}?"
+
+# The word must end the key: `PasswordAuthentication` and `PASS_MAX_DAYS` name no secret.
+_SURE_KEY = (
+    r"(?:pass_?word|pass_?phrase|secret|(?<![a-z])psk|token|authtok|credentials?"
+    r"|(?:private|preshared|api|access|secret|activation|license|encryption|auth)[_-]?key)"
+    r"(?:_?\d|_(?:new|old|prod|value|base|hash|plain))?"
+)
+_SHORT_KEY = r"(?<!no)passwd|(?<!by)(?<!com)(?<!first_)pass|(?<=\w)(?<!old)pwd|(?<!grant)(?<!target)pw"
+_KEY = rf"(?:{_SURE_KEY}|{_SHORT_KEY})"
+_KEY_HINTS = "pass secret psk token authtok credential key pw"
+
+_PASSWORD_TOOL = (
+    r"(?<![\w.-])(?<!/etc/)(?<!pam\.d/)(?<!xargs )(?<!getent )(?<!grep )"
+    r"(?:(?:chg?|ht|smb|vnc|k|ldap|slap|mk|sasl|ch)?passwd2?|grub2?-(?:mkpasswd-pbkdf2|set-?password)"
+    r"|newusers|cryptsetup|kinit|realm|adcli|sudo(?= -\w*S\b)"
+    r"|\w+(?=[^\n|;]{0,80}--pass(?:word|phrase)-(?:stdin|fd)))"
+    r"(?![\w.-])"
+)
+_TOOL_HINTS = "pass newusers cryptsetup kinit realm adcli sudo"
+_USER = r"(?:[\w.$@{}-]{1,64}:)?+(?!\\*\$\w{1,9}\\*\$\[masked)"
+
+BY_FORM = (
+    # A PEM or PGP private key. Collected text is often cut off before the end marker.
+    _kind("-----begin", r"(-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-----)(?s:.+?)(?=-----END |\Z)"),
+    # crypt(3), also as a shell script escapes it. The scheme stays: it is what rules about hashing ask for.
+    _kind(
+        "$",
+        r"(\$(?:1|2[abxy]?|5|6|7|y|gy|md5|sha1|apr1|argon2(?:id|i|d)|scrypt|pbkdf2[\w-]{0,10})\\{0,4}[$,])"
+        r"(?:[\w./+=,$-]|\\{1,4}[$/]){8,}",
+    ),
+    _kind("$3$", r"(\$3\$)\$[0-9a-fA-F]{32}"),
+    # DES and BSDi hashes have no prefix, so only their place in a passwd or shadow line gives them away.
+    _kind(":", r"(?m)((?:^|(?<=[\s`'\"]))[\w.$-]{1,32}:!{0,2})(?:[\w./]{13}|_[\w./]{19})(?=:\d*:\d*:)"),
+    _kind("grub.", r"(grub\.pbkdf2\.sha\d{1,3}\.)\d+\.[0-9A-Fa-f.]{8,}"),
+    _kind("{", r"(?i)(\{(?:S?SHA\d{0,3}|S?MD5|PBKDF2[\w-]{0,10})\})[\w./+=$]{8,}"),
+    _kind("aaaa", r"((?:ssh-(?:rsa|dss|ed25519)|ecdsa-sha2-nistp\d{3})(?:@openssh\.com)? +)AAAA[\w+/=]{16,}"),
+    # chrony and ntp keys.
+    _kind(
+        "md5 sha aes",
+        r"(?m)(^[ \t]{0,8}\d{1,10}[ \t]+(?:MD5|SHA\d{1,3}|AES\d{3}(?:CMAC)?)[ \t]+)[^\s\[]\S{7,}",
+    ),
+    _kind(
+        "ghp_ gho_ ghs_ github_pat_ glpat- xox akia hvs. sk- eyj",
+        r"\b(gh[pos]_|github_pat_|glpat-|xox[abprs]-|AKIA|hvs\.|sk-(?!ecdsa|ssh)|eyJ(?=[\w-]{8,500}\.))"
+        r"[\w.-]{16,}",
+    ),
+    _kind("://", r"(://[^\s/:@]{0,64}:)(?!\d{1,5}/|\[masked\])[^\s'\"]{1,200}(?=@)"),
+)
+
+BY_KEY = (
+    # A variable or a setting.
+    _kind(_KEY_HINTS, rf"""(?i)((?<!/){_KEY}\\?["']?\]?[ \t]{{0,8}}=>?[ \t]{{0,8}}(?![=~]))\$?{_VALUE}"""),
+    # JSON, and YAML or a header. In a sentence, `password:` may be followed by anything.
+    _kind(_KEY_HINTS, rf"""(?i)((?<!/){_KEY}\\?["'][ \t]{{0,8}}:[ \t]{{0,8}}){_NO_SECRET}{_QUOTED}"""),
+    _kind(
+        _KEY_HINTS,
+        rf"""(?im)((?:^[ \t-]{{0,40}}|["']|\\n[ ]{{0,40}})[\w.-]{{0,40}}"""
+        rf"""(?:{_SURE_KEY}|_pass|_passwd):[ \t]{{1,8}})"""
+        rf"""{_NO_SECRET}(?:{_QUOTED}|[^\s`'"(\[\\][^\s`'"]{{3,}}(?=[ \t]*(?:$|["'#])))""",
+    ),
+    _kind(
+        "authorization bearer",
+        r"""(?i)(\b(?:authorization["']?: ?["']?(?:basic|token|digest)|bearer) )[\w.~+/=$-]{6,}""",
+    ),
+    _kind("cookie:", r"""(?i)(\bcookie: )(?!\[masked\])[^\n"']{6,}"""),
+    _kind(
+        "pw pass community",
+        rf"(\b(?:bindpw|rootpw|requirepass|auth_pass|r[ow]community6?)[ \t]{{1,8}})"
+        rf"(?!public\b){_ARGUMENT}",
+    ),
+    _kind(
+        "identified password",
+        rf"(?i)(\b(?:identified (?:with \w+ )?by|(?:with|encrypted|login) password) ){_NO_SECRET}{_QUOTED}",
+    ),
+)
+
+BY_PROGRAM = (
+    _kind(
+        _KEY_HINTS,
+        rf"(?i)((?<![\w-])--?(?!no-|ask-|use-)[\w-]{{0,30}}(?:{_SURE_KEY}|passwd|pass){_GAP}){_ARGUMENT}",
+    ),
+    _kind(
+        "sshpass usermod useradd group login",
+        rf"(\b(?:sshpass|user(?:mod|add)|group(?:mod|add)|(?:docker|podman) login)\b{_SAME_COMMAND}"
+        rf"(?<![\w-])-p{_GAP}?){_ARGUMENT}",
+    ),
+    _kind("mysql mariadb", rf"(\b(?:mysql\w*|mariadb[\w-]*)\b{_SAME_COMMAND} -p){_ARGUMENT}"),
+    _kind(
+        "ldap redis-cli ipmitool slappasswd",
+        rf"(\b(?:ldap\w+\b{_SAME_COMMAND} -w|slappasswd\b{_SAME_COMMAND} -s"
+        rf"|redis-cli\b{_SAME_COMMAND} -a|ipmitool\b{_SAME_COMMAND} -P){_GAP}){_ARGUMENT}",
+    ),
+    _kind(
+        "curl smbclient",
+        rf"""(\b(?:curl|smbclient)\b{_SAME_COMMAND} (?:-[a-z]*[uU]|--user|--proxy-user)"""
+        r"""[ =]?["']?[^\s:%]{1,64}[:%])(?!\[masked\])[^\s"']+""",
+    ),
+    _kind("pass:", r"""( -(?:pass(?:in|out)?|password) ["']?pass:)(?!\[masked\])[^\s"']+"""),
+    _kind(
+        "htpasswd",
+        rf"(\bhtpasswd(?: -\w+){{0,3}} -\w*b\w*(?: -\w+){{0,3}} \S{{1,200}} \S{{1,64}} ){_ARGUMENT}",
+    ),
+    _kind(
+        "passwd",
+        rf"(\b(?:openssl passwd|mkpasswd)"
+        rf"(?: (?:-salt|-m|-S) \S{{1,40}}| -[\w=-]{{1,30}}){{0,5}}+ ){_ARGUMENT}",
+    ),
+    # What a script feeds to a password tool: by pipe, here-string or here-document, or as Python's `input`.
+    _kind(
+        _TOOL_HINTS,
+        rf"(\b(?:echo|printf|yes)(?: -\w{{1,3}})?+ ++[\"']?+{_USER})(?:(?![;&] *echo ).){{1,200}}?"
+        rf"(?=[\"']?[\s\\);}}]{{0,20}}\|\s{{0,20}}+(?!\w?grep )[\w /-]{{0,40}}{_PASSWORD_TOOL})",
+    ),
+    _kind(
+        _TOOL_HINTS,
+        rf"({_PASSWORD_TOOL}[^\n<|;]{{0,80}}<<<[ \t]{{0,8}}+\$?([\"'])?+{_USER})(?(2)(?:(?!\2).)+|\S+)",
+    ),
+    _kind(
+        _TOOL_HINTS,
+        rf"({_PASSWORD_TOOL}[^\n<|;]{{0,80}}<<-? ?[\"']?(\w{{1,64}}+).{{0,200}}\n)(?s:.+?)(?=\n\t*\2\b|\Z)",
+    ),
+    _kind(
+        _TOOL_HINTS,
+        rf"(<<-? ?[\"']?(\w{{1,64}}+)[\"']? *\|[\w /-]{{0,40}}{_PASSWORD_TOOL}.{{0,200}}\n)"
+        r"(?s:.+?)(?=\n\t*\2\b|\Z)",
+    ),
+    _kind(_TOOL_HINTS, rf"({_PASSWORD_TOOL}[^\n]{{0,80}}?\binput=[bf]?([\"']){_USER})(?:(?!\2).)+"),
+)
+
+# The body of a key whose first line was not collected: long base64, which no path or digest resembles.
+KEY_BODY = _kind(
+    "",
+    r"(?<![\w+/])()(?=[a-zA-Z0-9+/]{0,63}[A-Z])(?=[a-zA-Z0-9+/]{0,63}[a-z])(?=[a-zA-Z0-9+/]{0,63}\d)"
+    r"(?!(?:[a-zA-Z0-9+]{0,16}/){5})[a-zA-Z0-9+/]{64,}={0,2}",
+)
+
+KINDS = (*BY_FORM, *BY_KEY, *BY_PROGRAM, KEY_BODY)
