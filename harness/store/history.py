@@ -49,9 +49,11 @@ class History:
             gap=attempt.scanner_gap_detected,
             evaluation=to_json(attempt),
         )
-        seq = self._connection.execute(statement.returning(attempts.c.seq)).scalar_one()
+        # Not RETURNING, which the SQLite 3.34 of RHEL 9 lacks.
+        key = self._connection.execute(statement).inserted_primary_key
+        assert key
         if attempt.reengagement:
-            self.outbox.queue(seq)
+            self.outbox.queue(key.seq)
         if attempt.verdict is Verdict.ACCEPT:
             self.outbox.cancel(_of(attempt.target, self.rules.lookup(attempt.rule)))
 

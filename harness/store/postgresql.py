@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
-from sqlalchemy import URL, Connection, NullPool, create_engine, event, text
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, text
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from harness.errors import HistoryUnavailable
@@ -14,6 +15,7 @@ from harness.errors import HistoryUnavailable
 _LOCK = "hashtextextended(concat('remediation-harness ', current_schema(), ' ', CAST(:name AS text)), 0)"
 _LOCK_NOT_AVAILABLE = "55P03"
 _STALLED_WRITER_SECONDS = 60
+_SILENCE_MARGIN = 1.0
 _LONGEST_KEEPALIVE_SECONDS = 60
 # A claim is silent for a whole run. The server must not take that for idling, and must notice a dead machine.
 _CLAIM_SETTINGS = {
@@ -51,6 +53,7 @@ class Postgresql:
                 "a history on PostgreSQL needs its driver: pip install 'psycopg[binary]'",
             ) from None
         event.listen(self.engine, "before_cursor_execute", _spell_out_nul, retval=True)
+        self._give_up_on_silence(self.engine)
 
     def exists(self) -> bool:
         return True
@@ -76,7 +79,9 @@ class Postgresql:
         key = {"name": f"claim {name}"}
         # Our own keepalives are impatient: one lost probe would end the session, and the claim with it.
         url = self.engine.url.update_query_dict({"keepalives": "0"})
-        with create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT").connect() as session:
+        engine = create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT")
+        self._give_up_on_silence(engine)
+        with engine.connect() as session:
             try:
                 _apply_claim_settings(session)
                 yield bool(session.scalar(text(f"SELECT pg_try_advisory_lock({_LOCK})"), key))
@@ -85,6 +90,12 @@ class Postgresql:
                 with suppress(SQLAlchemyError):
                     session.exec_driver_sql("SELECT pg_advisory_unlock_all()")
                 session.invalidate()
+
+    def _give_up_on_silence(self, engine: Engine) -> None:
+        from harness.store.impatient import connect_impatiently
+
+        # A little longer than the wait for a lock, for which the server has a better message.
+        event.listen(engine, "do_connect", partial(connect_impatiently, self._timeout + _SILENCE_MARGIN))
 
     def _await_turn(self, connection: Connection) -> None:
         # A machine that goes to sleep in mid-write must not stop the whole team.

@@ -1,3 +1,5 @@
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -9,7 +11,7 @@ from sqlalchemy.exc import IntegrityError
 
 from harness import evaluate
 from harness.config.target import TargetSettings
-from harness.errors import HarnessError
+from harness.errors import HarnessError, HistoryUnavailable
 from harness.loop import lock
 from harness.store.database import Database
 from tests.command import configure, warnings_of
@@ -99,6 +101,38 @@ def test_a_run_outlives_a_restart_of_the_server(server, shared):
                 history.rules.learn(rule, [])
             server.control("restart", "--mode=fast")
     assert shared.sql("SELECT rule FROM rule_names ORDER BY rule") == [("after",), ("before",)]
+
+
+def test_a_commit_that_waits_for_a_missing_standby_holds_up_no_verdict(server, shared):
+    configure("history.timeout = 1")
+    assert evaluate(**tried("quoted")).recorded
+
+    def set_standby(names):
+        shared.sql(f"ALTER SYSTEM SET synchronous_standby_names = '{names}'")
+        server.control("restart", "--mode=fast")
+
+    set_standby("missing")
+    try:
+        evaluation = evaluate(**tried("plain", health="failed"))
+    finally:
+        set_standby("")
+    assert (evaluation.exit_code, warnings_of(evaluation)) == (1, ["not_recorded"])
+    assert "no answer" in evaluation.warnings[0].message
+
+
+def test_a_frozen_session_is_given_up_for_a_new_one(shared):
+    with Database(shared.url, timeout=1) as database:
+        with pytest.raises(HistoryUnavailable, match="no answer"), database.write() as history:
+            [(session,)] = shared.sql(
+                "SELECT pid FROM pg_stat_activity WHERE datname = current_database()"
+                " AND state = 'idle in transaction'"
+            )
+            os.kill(session, signal.SIGSTOP)
+            history.rules.learn("lost", [])
+        os.kill(session, signal.SIGCONT)
+        with database.write() as history:
+            history.rules.learn("kept", [])
+    assert shared.sql("SELECT rule FROM rule_names") == [("kept",)]
 
 
 HOLDER = """
