@@ -2,23 +2,32 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PEER := $(VENV)/peer
+OLD_ANSIBLE := $(VENV)/ansible-2.14
+OLD_SQLITE := $(VENV)/sqlite-3.34
+# Loaded second, for two functions that Python links to, 3.34 lacks, and the harness does not call.
+OWN_SQLITE = $(shell /sbin/ldconfig -p | awk '/libsqlite3.so.0 / { print $$NF; exit }')
 MODELS := .models
 
-.PHONY: help install demo test test-quick lint check-install check-model bench bench-history bench-slicing lab fixtures
+.PHONY: help install demo test test-quick test-old-sqlite lint check-install check-model bench bench-history bench-slicing lab fixtures
 
 help: ## List the targets.
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
 install: $(VENV)/.installed ## Install into .venv, for this user.
 
 demo: install ## Show the main job on the fixtures.
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh fixtures/openscap/demo.sh
 
-test: $(VENV)/.dev ## Run every test. Those that need a missing program skip, and name it.
+test: $(VENV)/.dev $(OLD_ANSIBLE)/bin/ansible-playbook ## Run every test. Those that need a missing program skip, and name it.
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-quick: $(VENV)/.dev ## Run the tests that need no VM.
 	$(BIN)/pytest -n auto -m 'not vm' $(ARGS)
+
+test-old-sqlite: $(VENV)/.dev $(OLD_SQLITE)/lib/libsqlite3.so.0 ## Test the store on RHEL 9's SQLite. Needs micromamba.
+	export LD_PRELOAD="$(CURDIR)/$(OLD_SQLITE)/lib/libsqlite3.so.0 $(OWN_SQLITE)" && \
+	$(BIN)/python -c 'import sqlite3; assert sqlite3.sqlite_version_info[:2] == (3, 34)' && \
+	$(BIN)/pytest -n 2 -k 'not postgresql' tests/store tests/evaluator/test_delivery.py tests/report/test_run.py $(ARGS)
 
 lint: $(VENV)/.dev ## Run ruff, mypy and import-linter.
 	$(BIN)/ruff check .
@@ -64,6 +73,14 @@ $(MODELS)/smollm2.gguf:
 	$(MODELS)/venv/bin/pip install --quiet gguf huggingface_hub numpy safetensors
 	$(MODELS)/venv/bin/python tests/models/convert.py HuggingFaceTB/SmolLM2-135M-Instruct $@.part
 	mv $@.part $@
+
+# What RHEL 9 has.
+$(OLD_ANSIBLE)/bin/ansible-playbook:
+	$(PYTHON) -m venv $(OLD_ANSIBLE)
+	$(OLD_ANSIBLE)/bin/pip install --quiet --disable-pip-version-check 'ansible-core==2.14.*'
+
+$(OLD_SQLITE)/lib/libsqlite3.so.0:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(OLD_SQLITE)" --channel conda-forge --no-deps sqlite=3.34.0
 
 # An environment of its own, because it installs a package named `tests`.
 $(PEER)/bin/oscap-report:

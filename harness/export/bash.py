@@ -13,7 +13,7 @@ from pathlib import Path
 import jinja2
 
 from harness.config.target import CheckSettings
-from harness.core.attempt import Attempt
+from harness.core.attempt import KILLED, Attempt
 from harness.core.document import to_json
 from harness.core.text import counted, one_line
 from harness.export.rollout import Rollout, label
@@ -38,6 +38,9 @@ def render(template: str, rollout: Rollout, **values: object) -> str:
         rollout=rollout,
         summary=printable_line(f"{fixes} that remediation-harness accepted on {rollout.target}."),
         functions=_functions(rollout),
+        left_out=[
+            printable_line(warning.message) for warning in rollout.warnings if warning.code == "left_out"
+        ],
         key=_key,
         fix_call=_fix_call,
         check_call=partial(_check_call, default_timeout=rollout.health.timeout),
@@ -84,6 +87,8 @@ def _fix_call(attempt: Attempt) -> str:
     script = attempt.fix.script or ""
     # A fix may have been accepted though it exited with an error. Other hosts may do the same.
     accepted_code = attempt.fix.exit_code or 0
+    if accepted_code in KILLED:  # That is no ending of its own.
+        accepted_code = 0
     words = ["fix", _key(attempt), printable_line(label(attempt)), str(accepted_code)]
     words += interpreter_of(script)
     return f"{_comments(attempt)}{_command(words)} {_as_stdin(script)}"

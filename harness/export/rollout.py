@@ -10,8 +10,10 @@ from harness.config.target import HealthSettings, TargetSettings
 from harness.core.attempt import Attempt
 from harness.core.evidence import Notice
 from harness.core.names import short_name
+from harness.core.secrets import secrets_in
 from harness.core.text import inert, listed
 from harness.errors import HarnessError
+from harness.fixes import shell
 from harness.queries import runs
 from harness.queries.attempts import targets_of
 from harness.queries.waivers import Waivers
@@ -36,7 +38,7 @@ class Rollout(Struct, frozen=True, kw_only=True):
 def plan(
     history: History, config: Config, now: str, *, target: str | None, run: str | None, doubted: bool
 ) -> Rollout:
-    """`doubted` adds the passes that are hollow or overridden. Raises if that leaves nothing to export."""
+    """`doubted` adds the passes that are doubted. Raises if that leaves nothing to export."""
     accepts = _accepts_of_one_target(history, _target_meant(config, target, run), run)
     name = accepts[0].target
 
@@ -52,6 +54,7 @@ def plan(
         raise HarnessError("nothing_to_export", f"every accepted fix of {name} is left out: {reasons}")
 
     warnings += _waived(Waivers(history, now), fixes)
+    warnings += _with_secrets(fixes)
     warnings += _fixed_twice(fixes)
     warnings += _unconfirmed(history, fixes)
     settings = _settings_of(config, name)
@@ -123,6 +126,9 @@ def _objection(accept: Attempt, *, doubted: bool) -> str | None:
     """Why a fix is left out, if it is."""
     if accept.fix.script is None:
         return "it was recorded without its script"
+    language = shell.other_language(accept.fix.script)
+    if language and not accept.fix.script.startswith("#!"):
+        return f"it is {language} code with no shebang to name its interpreter, and bash cannot run it"
     if accept.reusable or doubted:
         return None
     return f"{' '.join(accept.doubts).rstrip('.')} (--include-doubted exports it)"
@@ -134,6 +140,15 @@ def _waived(waivers: Waivers, fixes: Sequence[Attempt]) -> Iterator[Notice]:
         waiver = waivers.of(fix.target, fix.rule)
         if waiver and waiver.in_force:
             yield Notice("waived", f"{label(fix)} is exported, though its rule is waived: {waiver.reason}")
+
+
+def _with_secrets(fixes: Sequence[Attempt]) -> Iterator[Notice]:
+    """An export has to run its scripts, and so cannot mask them."""
+    rules = [short_name(fix.rule) for fix in fixes if secrets_in(fix.fix.script or "")]
+    if rules:
+        yield Notice(
+            "holds_secret", f"the fix for {listed(rules)} seems to hold a secret; keep this file private"
+        )
 
 
 def _fixed_twice(fixes: Sequence[Attempt]) -> Iterator[Notice]:

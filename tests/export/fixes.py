@@ -50,10 +50,10 @@ def files_in(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def play(hosts, **variables):
+def play(hosts, program="ansible-playbook", **variables):
     """Run rollout.yml on hosts, each a name and its variables."""
     Path("inventory.json").write_text(json.dumps({"all": {"hosts": hosts}}))
-    program = installed("ansible-playbook", "pip install ansible-core")
+    program = installed(program, "`make test` installs it")
     return subprocess.run(
         [program, "-i", "inventory.json", "-e", json.dumps(variables), "rollout.yml"],
         env={**os.environ, "ANSIBLE_HOME": str(Path(".ansible").absolute()), "LC_ALL": "C.UTF-8"},

@@ -240,3 +240,29 @@ def test_a_fix_for_a_waived_rule_is_pointed_out(cli):
     (warning,) = cli("export", "ansible", "--json").json["warnings"]
     assert warning["code"] == "waived"
     assert "a (attempt id-a)" in warning["message"] and "The bastion needs it" in warning["message"]
+
+
+def test_a_fix_in_another_language_runs_under_its_shebang_or_is_left_out(export, out):
+    code = f"with open('{out}/python', 'w') as file:\n    file.write('ran')\n"
+    accept("a", f"#!/usr/bin/env python3\n{code}")
+    accept("b", code)
+    accept("c", "- hosts: all\n  tasks:\n    - ansible.builtin.ping:\n")
+    said = export().err
+    assert "(attempt id-b): it is Python code" in said and "(attempt id-c): it is Ansible code" in said
+    assert Path("rollout.sh").read_text().count("# Left out: ") == 2
+    assert (roll().returncode, files_in(out)) == (REBOOT_DUE, {"python": b"ran"})
+
+
+@pytest.mark.parametrize("code", [124, 137])
+def test_a_fix_that_was_killed_is_doubted_and_its_code_is_never_success(cli, export, code):
+    accept("a", "true")
+    accept("b", f"exit {code}", exit_code=code)
+    assert exported(cli) == ["id-a"]
+    export("--include-doubted")
+    assert roll().returncode == 1
+
+
+def test_a_secret_stays_in_the_script_with_a_warning(export):
+    accept("a", "APP_TOKEN=Hunter22 true")
+    assert "holds_secret" in export().err
+    assert "Hunter22" in Path("rollout.sh").read_text()

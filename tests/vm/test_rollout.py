@@ -9,12 +9,14 @@ from harness.config.target import CheckSettings, HealthSettings, ScanSettings
 from harness.target.checkpoints import open_checkpoints
 from harness.target.target import open_target
 from tests.export.fixes import accept, play
+from tests.samples import ROOT
 from tests.vm import nights
 from tests.vm.conftest import PRISTINE
 
 pytestmark = pytest.mark.vm
 
 REBOOT_DUE = 75
+OLDEST_ANSIBLE = str(ROOT / ".venv/ansible-2.14/bin/ansible-playbook")
 RULES = (
     nights.switch("first"),
     nights.switch("second", fix=f"test -e /etc/first.conf && {nights.enable('second')}exit 3"),
@@ -29,12 +31,11 @@ def by_script(host, *arguments):
     return host.connection.run(["bash", "/root/rollout.sh", *arguments], timeout=300, root=True)
 
 
-def by_playbook(lab):
+def by_playbook(lab, names=("lab",), **options):
     ssh = shlex.join(["-F", str(lab.ssh_config)])
     python = "/usr/bin/python3"
-    return play(
-        {"lab": {"ansible_ssh_common_args": ssh}}, ansible_pipelining=True, ansible_python_interpreter=python
-    )
+    hosts = {name: {"ansible_host": "lab", "ansible_ssh_common_args": ssh} for name in names}
+    return play(hosts, ansible_pipelining=True, ansible_python_interpreter=python, **options)
 
 
 def restore(lab, host):
@@ -86,3 +87,14 @@ def test_a_newly_failed_unit_stops_a_rollout_however_often_it_is_run(host, cli):
     for _ in range(2):
         stopped = by_script(host, "--reboot")
         assert (stopped.code, stopped.stderr) == (1, b"Not healthy: newly failed: failed-now.service\n")
+
+
+@pytest.mark.parametrize("program", [OLDEST_ANSIBLE, "ansible-playbook"], ids=["2.14", "newest"])
+def test_a_lock_out_stops_the_playbook_before_the_next_batch(lab, cli, program):
+    accept("a", "echo 'DenyUsers lab' >/etc/ssh/sshd_config.d/deny.conf; systemctl restart ssh")
+    assert cli("export", "ansible", out="rollout.yml", batches="1").code == 0
+    played = by_playbook(lab, ("first", "second"), program=program, harness_reboot=False)
+    assert (played.returncode != 0, "Permission denied" in played.stdout) == (True, True), played.stdout
+    # The two names are one machine, so it is the first that has to be found locked.
+    assert "changed: [first]" in played.stdout and "fatal: [first]" in played.stdout
+    assert "ok: [second]" not in played.stdout.partition("Check login")[2]
