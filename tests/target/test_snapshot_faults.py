@@ -1,5 +1,6 @@
 """What goes wrong around a back end. tests/vm/test_snapshots.py has them at work."""
 
+import json
 import socket
 import threading
 from pathlib import Path
@@ -72,3 +73,18 @@ def test_a_command_that_hangs_is_an_error():
     snapshots = open_checkpoints(CommandSnapshotSettings(**ON_FILES | {"restore": "sleep 600"}, timeout=0.1))
     with pytest.raises(HarnessError, match="timed out"):
         snapshots.restore("good")
+
+
+def test_a_snapshot_is_listed_however_qemu_spells_its_size(listener):
+    sizes = ["0 B", "512 MiB", "1e+03 MiB", "1.02e+03 KiB", "0.977 GiB", "1.0G"]
+    rows = [f"--  s{number}  {size} 2030-01-31 06:30:00 00:01:02.345" for number, size in enumerate(sizes)]
+
+    def serve():
+        with listener.accept()[0] as client, client.makefile("rw") as stream:
+            print('{"QMP": {}}', file=stream, flush=True)
+            for line in stream:
+                reply = {"id": json.loads(line)["id"], "return": "\r\n".join(["ID TAG VM SIZE DATE", *rows])}
+                print(json.dumps(reply), file=stream, flush=True)
+
+    threading.Thread(target=serve, daemon=True).start()
+    assert qmp().names() == [f"s{number}" for number in range(len(sizes))]

@@ -19,8 +19,8 @@ from harness.config.target import QmpSettings
 from harness.errors import CheckpointFailed
 from harness.target.checkpoints.base import checked
 
-# A row of `info snapshots`: id, tag, size of the VM's state, date.
-_LISTED = re.compile(r"^(?:--|\d+)\s+(.+?)\s+[\d.]+ ?[A-Za-z]*\s+\d{4}-\d\d-\d\d ", re.MULTILINE)
+# A row of `info snapshots`: id, tag, size of the VM's state, date. QEMU spells 999.7 MiB as `1e+03 MiB`.
+_LISTED = re.compile(r"^(?:--|\d+)\s+(.+?)\s+\d[\d.e+-]* ?[A-Za-z]*\s+\d{4}-\d\d-\d\d ", re.MULTILINE)
 _LONGEST_SOCKET_PATH = 100
 
 
