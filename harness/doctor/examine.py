@@ -1,18 +1,23 @@
 """The doctor's checks, in the order in which a run would meet the same faults."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from harness import config as configuration
+from harness.clock import now
 from harness.config import DEFAULT_TARGET, Config
 from harness.config.target import TargetSettings
+from harness.core import names
+from harness.core.annotations import waiver_of
 from harness.core.text import counted, listed
 from harness.doctor import local, remote
 from harness.doctor.checkup import Checkup, CheckupStatus, failed, ok, skipped, warning
 from harness.errors import HarnessError, TargetBusy
 from harness.loop import lock
 from harness.loop.log import EventLog
+from harness.scap.content import Rule
 from harness.store.database import Database
 
 
@@ -68,13 +73,32 @@ def _examine_target(config: Config, target: TargetSettings, database: Database |
         yield skipped("host", "there is none to log in to")
         return
     unfinished_id = unfinished.id if unfinished else None
-    for checkup in remote.examine(target, config.health, config.scan, outline, unfinished_id):
+    is_left_alone = _left_alone_by_runs(config, target, database)
+    for checkup in remote.examine(target, config.health, config.scan, outline, unfinished_id, is_left_alone):
         # The host may be broken by a fix that is half done, and that does not keep a run from starting.
         if checkup.status is CheckupStatus.FAILED and unfinished and unfinished.state.diverged:
             mend = "run `harness run`, which first reverts what the last run left half done"
             yield warning(checkup.check, checkup.detail, mend)
         else:
             yield checkup
+
+
+def _left_alone_by_runs(
+    config: Config, target: TargetSettings, database: Database | None
+) -> Callable[[Rule], bool]:
+    """Tells whether a rule is held or waived."""
+    waivers = []
+    if database:
+        with suppress(HarnessError), database.read() as history:  # Its checkup has been made.
+            waivers = history.waivers.all()
+
+    def is_left_alone(rule: Rule) -> bool:
+        if any(names.matches(pattern, rule.id, rule.aliases) for pattern in config.run.hold):
+            return True
+        keys = names.keys_of(rule.id, rule.aliases)
+        return waiver_of(waivers, target.name or DEFAULT_TARGET, keys, now()) is not None
+
+    return is_left_alone
 
 
 def _unfinished_run(target: TargetSettings, database: Database, location: str) -> EventLog | None:

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import sqlite3
+import tempfile
 from collections.abc import Generator, Iterator, Sequence
 
 from harness.config.target import (
@@ -14,9 +16,14 @@ from harness.config.target import (
     TargetSettings,
 )
 from harness.config.workers import ArchitectSettings, ScriptsSettings, WorkerSettings
+from harness.core.attempt import Fix
+from harness.core.policy import Policy
 from harness.core.text import counted, listed
 from harness.doctor.checkup import Checkup, failed, ok, warning
 from harness.errors import CheckpointFailed, HarnessError
+from harness.evaluator.evaluate import judge_attempt
+from harness.evaluator.evidence import Evidence
+from harness.evaluator.record import record
 from harness.scap.outline import Outline, read_outline
 from harness.scap.slicing import DataStream
 from harness.store.database import Database
@@ -66,7 +73,23 @@ def history(database: Database) -> Checkup:
     if not writable:
         mend = "get the right to write there, or name another with --db or `history.db`"
         return failed("history", f"{database.name} cannot be written", mend)
+    fault = None
+    if not database.name.startswith("postgres"):
+        fault = _cannot_record()
+    if fault:
+        mend = "use a Python with SQLite 3.34 or later, or a history on PostgreSQL"
+        return failed("history", f"SQLite {sqlite3.sqlite_version} cannot record: {fault}", mend)
     return ok("history", f"{database.name}, {counted(runs, 'run')}")
+
+
+def _cannot_record() -> str | None:
+    """Tries it on a history of its own, so that the user's stays as it is."""
+    attempt = judge_attempt(Evidence(), Policy(), target="doctor", rule="trial", fix=Fix())
+    with tempfile.TemporaryDirectory() as folder, Database(f"{folder}/history.db") as database:
+        recorded = record(database, attempt)
+    if recorded.recorded:
+        return None
+    return recorded.warnings[-1].message
 
 
 def content(scan: ScanSettings) -> Generator[Checkup, None, Outline | None]:

@@ -1,14 +1,16 @@
 """The checks on the target itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from harness.config.target import HealthSettings, ScanSettings, TargetSettings
 from harness.core.evidence import Check, Result
+from harness.doctor import profile
 from harness.doctor.checkup import Checkup, CheckupStatus, failed, ok, skipped, warning
 from harness.errors import HarnessError, ScanCutShort, TargetFailed
 from harness.loop.checkpoints import token_prefix
+from harness.scap.content import Rule
 from harness.scap.outline import Outline
 from harness.target.connections import Connection
 from harness.target.host import Host
@@ -27,6 +29,7 @@ def examine(
     scan: ScanSettings,
     outline: Outline | None,
     unfinished_run: str | None,
+    is_left_alone: Callable[[Rule], bool],
 ) -> Iterator[Checkup]:
     """`outline` is None if the content is not fit to scan with."""
     scan = settings.scan or scan
@@ -49,6 +52,11 @@ def examine(
             yield _sample_scan(target.scanner, outline.unconditional[:_SAMPLE_RULES])
         else:
             yield skipped("scan", "it needs oscap, and content with a rule that applies to any such host")
+        if outline and oscap.status is CheckupStatus.OK:
+            rules = outline.selected_by(scan.profile)
+            yield from profile.script_checks(target.host, outline.content, rules)
+            wanted = [rule for rule in rules if not is_left_alone(rule)]
+            yield from profile.lockout_rules(target, outline.content, wanted)
 
 
 def _login(check: Check, connection: Connection) -> Checkup:

@@ -5,11 +5,13 @@ from harness.core.explanation import Cause, Finding
 from harness.explain.paragraph import Paragraph
 from harness.explain.words import MEDIUM, quote, scanner_said, series, visible
 from harness.oval.applicability import PlatformResult, conditions_of
+from harness.scap.content import SCRIPT_CHECK
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 
 _OVAL_SYSTEM = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
-_SCRIPT_SYSTEM = "http://open-scap.org/page/SCE"
+# All that oscap says of it. The cause goes to its own standard error.
+_SCRIPT_NOT_STARTED = "Unexpected error when executing script"
 _DESCRIPTION_WIDTH = 500
 _OUTPUT_WIDTH = 400
 _LAST_OUTPUT_LINES = 5
@@ -22,7 +24,18 @@ def paragraph_without_evidence(results: Results, rule: RuleResult) -> Paragraph:
         return _on_not_applicable(results, rule)
     if rule.result is Result.NOT_CHECKED:
         return _on_not_checked(results, rule)
+    if rule.result is Result.ERROR and any(_SCRIPT_NOT_STARTED in check.output for check in rule.checks):
+        return _on_script_not_started()
     return _on_bare_result(results, rule)
+
+
+def _on_script_not_started() -> Paragraph:
+    finding = Finding(
+        Cause.NO_EVIDENCE, "the scanner", "a check script that it can start", "it did not start"
+    )
+    headline = "The scanner could not start the rule's check script, so the result says nothing of the fix."
+    note = "That happens where /tmp is mounted noexec. Install openscap-utils, for oscap-run-sce-script."
+    return Paragraph(headline, finding, (note,), says_wanted=True, says_found=True)
 
 
 def _on_not_applicable(results: Results, rule: RuleResult) -> Paragraph:
@@ -63,7 +76,7 @@ def _on_not_checked(results: Results, rule: RuleResult) -> Paragraph:
     elif _OVAL_SYSTEM in source.check_systems:
         why = "its OVAL content could not be loaded"
         notes = ["If that content is remote, scan with --fetch-remote-resources or --local-files."]
-    elif _SCRIPT_SYSTEM in source.check_systems:
+    elif SCRIPT_CHECK in source.check_systems:
         why = "its check is a script, and this scanner has no script check engine (SCE)"
     else:
         why = "it has no automated check"

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from harness.config import RunSettings
 from harness.core import events
 from harness.core.brief import Situation
+from harness.core.names import short_name
 from harness.core.run import tally
 from harness.core.text import counted
-from harness.fixes import shell
+from harness.errors import TargetFailed
+from harness.fixes import lockouts, shell
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
 from harness.loop.refusals import Refusals
@@ -38,6 +40,7 @@ def dry_run(
 
     scheduler = Scheduler(scan_state, log, settings, rules)
     refusals = Refusals(log, retry_harmful=retry_harmful)
+    login = patience.despite(TargetFailed, target.host.login)
     pending = scheduler.pending()
     ready = 0
     for rule in pending:
@@ -45,7 +48,11 @@ def dry_run(
         if left_alone:
             planned = events.Planned(rule, left_alone.reason)
         else:
-            planned = _plan(situation_of(rule, results, log, settings), ladder, refusals)
+            situation = situation_of(rule, results, log, settings)
+            planned = _plan(situation, ladder, refusals)
+            if how := lockouts.lockout(planned.script, situation.explanation, login):
+                message = f"{short_name(rule)} would lock us out: it {how}; {lockouts.ADVICE}"
+                log.show(events.Warned("lockout", message))
         log.show(planned)
         if planned.script is not None:
             ready += 1

@@ -33,6 +33,11 @@ _IMPLIED = {  # The files and folders behind the probes that name none.
     Subject.ACCOUNT: ("/etc/passwd", "/etc/shadow", "/etc/nsswitch.conf"),
 }
 _RUNNING = {Subject.UNIT, Subject.SYSCTL, Subject.MOUNT, Subject.OTHER}
+_FIND = re.compile(r"\bfind\s")
+_LISTS_MOUNTS = re.compile(r"\b(?:findmnt|df)\s|/mounts\b")
+_FROM_THE_ROOT = re.compile(
+    r"""\b(?:find|grep +-\w*[rR].*) +(?:-\w +)?["']?/["']?\s|\brpm +-(?:qa?)?Va?\s|\bdebsums\b"""
+)
 _GLOB_SIGN = re.compile(r"[*?\[{]")
 _MERGED_INTO_USR = re.compile(r"(?:/usr)?(/(?:s?bin|lib(?:64)?)(?:/.*)?)$")
 
@@ -49,6 +54,7 @@ class Footprint(Struct, frozen=True):
     """It reads running state, which a fix can change without touching any of these files."""
     unknown: bool = False
     """The results do not tell what it reads, so it may be anything."""
+    script_sweeps: bool = False
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -57,6 +63,8 @@ class Footprint(Struct, frozen=True):
     @property
     def sweeps(self) -> bool:
         """Whether it walks the whole file system."""
+        if self.script_sweeps:
+            return True
         return any(location.recursive and location.path.text == "/" for location in self.files.locations)
 
     def reads(self, path: str) -> bool:
@@ -71,6 +79,9 @@ class Footprint(Struct, frozen=True):
 
 def footprint_of(results: Results, rule: RuleResult) -> Footprint:
     """What the rule's check reads. If a bug keeps that from being known, it may read anything."""
+    scripts = [results.check_scripts.get(check.href, "") for check in rule.checks]
+    if any(map(_walks_the_disk, scripts)):
+        return Footprint(unknown=True, script_sweeps=True)
     try:
         return footprint_of_tests(tests_of(trees_of(results, rule)))
     except Exception:
@@ -102,6 +113,12 @@ def footprint_of_tests(tests: Sequence[Test]) -> Footprint:
         running=reads_kernel or bool(subjects & _RUNNING),
         unknown=not objects or "" in kinds,  # An object whose source is missing has no kind.
     )
+
+
+def _walks_the_disk(script: str) -> bool:
+    if _FROM_THE_ROOT.search(script):
+        return True
+    return bool(_FIND.search(script) and _LISTS_MOUNTS.search(script))
 
 
 def _names(queries: Sequence[Object], subject: Subject) -> tuple[str, ...]:

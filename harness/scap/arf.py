@@ -1,8 +1,9 @@
 """The Asset Reporting Format: the wrapper that holds a scan's reports, and says which host each is about."""
 
-from harness.scap.xml import Element, ancestor, text_of
+from harness.scap.xml import Element, ancestor, block_text_of, text_of
 
 _ARF = "{http://scap.nist.gov/schema/asset-reporting-format/1.1}"
+_HREF = "{http://www.w3.org/1999/xlink}href"
 OVAL_RESULTS = "{http://oval.mitre.org/XMLSchema/oval-results-5}oval_results"
 
 
@@ -38,6 +39,23 @@ class Arf:
             if host is None or self._oval_host(oval).casefold() == host.casefold():
                 found[report.get("id", "")] = oval
         return found
+
+    def check_scripts(self) -> dict[str, str]:
+        """The text of each check script in the source data stream, by the name that a check has for it."""
+        streams = f"{_ARF}report-requests/{_ARF}report-request/{_ARF}content/{{*}}data-stream-collection"
+        texts = {}
+        for component in self._root.iterfind(f"{streams}/{{*}}extended-component"):
+            texts[f"#{component.get('id')}"] = block_text_of(component)
+        if not texts:
+            return {}
+        # A name leads through a catalogue to a reference, and that to the component.
+        references = list(self._root.iterfind(f"{streams}/{{*}}data-stream/*/{{*}}component-ref"))
+        components = {f"#{reference.get('id')}": reference.get(_HREF, "") for reference in references}
+        scripts = {}
+        for reference in references:
+            for entry in reference.iterfind("{*}catalog/{*}uri"):
+                scripts[entry.get("name", "")] = texts.get(components.get(entry.get("uri", ""), ""), "")
+        return scripts
 
     def _oval_host(self, oval: Element) -> str:
         # An OVAL report need not be tied to an asset, but it always names the system that it describes.

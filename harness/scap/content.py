@@ -11,6 +11,7 @@ from harness.scap.namespaces import xccdf_tags
 from harness.scap.xml import Element, block_text_of, first_child, is_true, local_name, tag_prefix, text_of
 
 SHELL_FIX = "urn:xccdf:fix:script:sh"
+SCRIPT_CHECK = "http://open-scap.org/page/SCE"
 
 # A CCI is shared by many rules, so it names none of them.
 _NAMING_IDENT = re.compile(r"(?!CCI-)\S+")

@@ -1,17 +1,33 @@
-"""What a content offers, short of its checks: the profiles, and the rules that apply wherever it does."""
+"""What a content offers, short of its checks: the profiles, and the rules that each selects."""
 
 from msgspec import Struct
 
 from harness.readers.source import Source
 from harness.scap import xml
 from harness.scap.content import Content, Rule
-from harness.scap.xml import Element, local_name
+from harness.scap.xml import Element, is_true, local_name, tag_prefix
+
+
+class _Profile(Struct, frozen=True):
+    extends: str | None
+    selections: dict[str, bool]
 
 
 class Outline(Struct, frozen=True):
-    profiles: tuple[str, ...]
-    unconditional: tuple[str, ...]
-    """The rules with an OVAL check, and no platform but the benchmark's."""
+    content: Content
+    definitions: dict[str, _Profile]
+    """Each profile, by its id."""
+    unselected: frozenset[str]
+    """The rules and groups that are left out unless a profile selects them."""
+
+    @property
+    def profiles(self) -> tuple[str, ...]:
+        return tuple(self.definitions)
+
+    @property
+    def unconditional(self) -> list[str]:
+        """The rules with an OVAL check, and no platform but the benchmark's."""
+        return [rule.id for rule in self.content.rules.values() if _is_unconditional(rule, self.content)]
 
     def profiles_named(self, name: str) -> list[str]:
         """oscap takes a whole id, or its end if only one profile has that."""
@@ -19,23 +35,53 @@ class Outline(Struct, frozen=True):
             return [name]
         return [id_ for id_ in self.profiles if id_.endswith(name)]
 
+    def selected_by(self, name: str | None) -> list[Rule]:
+        selections = dict.fromkeys(self.unselected, False)
+        if name:
+            for profile in self._lineage(self.profiles_named(name)[0]):
+                selections |= profile.selections
+        selected = []
+        for rule in self.content.rules.values():
+            if all(selections.get(id_, True) for id_ in (rule.id, *rule.groups)):
+                selected.append(rule)
+        return selected
+
+    def _lineage(self, id_: str | None) -> list[_Profile]:
+        """The oldest ancestor first."""
+        lineage: dict[str, _Profile] = {}
+        while id_ in self.definitions and id_ not in lineage:
+            lineage[id_] = self.definitions[id_]
+            id_ = lineage[id_].extends
+        return list(reversed(lineage.values()))
+
 
 def read_outline(*sources: Source) -> Outline:
     """Of a data stream, and perhaps its tailoring."""
     content = Content()
-    profiles: list[str] = []
+    profiles: dict[str, _Profile] = {}
+    unselected = set()
 
     def take(element: Element) -> None:
         id_ = element.get("id", "")
-        # A tailoring may define a profile again, under the same id.
-        if local_name(element) == "Profile" and id_ not in profiles:
-            profiles.append(id_)
+        if local_name(element) == "Profile":
+            profiles[id_] = _read_profile(element, profiles.get(id_))
+        elif element.get("selected") in ("false", "0"):
+            unselected.add(id_)
         content.take(element)
 
     for source in sources:
         xml.parse(source, code="content_unreadable", tags=Content.TAGS, on_end=take)
-    unconditional = [rule.id for rule in content.rules.values() if _is_unconditional(rule, content)]
-    return Outline(tuple(profiles), tuple(unconditional))
+    return Outline(content, profiles, frozenset(unselected))
+
+
+def _read_profile(element: Element, namesake: _Profile | None) -> _Profile:
+    selections = {}
+    for select in element.iterchildren(f"{tag_prefix(element)}select"):
+        selections[select.get("idref", "")] = is_true(select, "selected")
+    # A tailoring may define a profile again, under the same id.
+    if namesake and element.get("extends") == element.get("id"):
+        return _Profile(namesake.extends, namesake.selections | selections)
+    return _Profile(element.get("extends"), selections)
 
 
 def _is_unconditional(rule: Rule, content: Content) -> bool:

@@ -51,6 +51,8 @@ class Results:
     """The OVAL results that belong to this host, by report id."""
     platforms: Platforms
     is_arf: bool
+    check_scripts: Mapping[str, str]
+    """By the `href` of a check."""
 
     def find(self, name: str) -> RuleResult:
         """The result of the rule that `name` stands for, which the scan must have selected."""
@@ -117,6 +119,7 @@ def read_results(source: Source, host: str | None = None) -> Results:
         oval={id_: OvalReport(element) for id_, element in oval_results.items()},
         platforms=Platforms(root),
         is_arf=arf.is_arf,
+        check_scripts=arf.check_scripts(),
     )
 
 

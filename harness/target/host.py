@@ -4,21 +4,28 @@ from collections.abc import Sequence
 
 from harness.config.target import HealthSettings
 from harness.core.evidence import Check
+from harness.core.login import Login
 from harness.process import Completed
-from harness.target import changes, files, health, journal, scripts, token
+from harness.target import changes, files, health, journal, login, scripts, token
 from harness.target.connections import Connection
 from harness.target.health import UNITS_CHECK, Baseline
 
 __all__ = ["UNITS_CHECK", "Baseline", "Host"]
 
 _PRINT_MISSING = 'for program; do command -v "$program" >/dev/null || echo "$program"; done'
+_IS_NOEXEC = (
+    'file=$(mktemp -p "$1") && chmod 700 "$file" && [ ! -x "$file" ]; code=$?; rm -f "$file"; exit $code'
+)
 
 
 class Host:
-    def __init__(self, connection: Connection, health_settings: HealthSettings, oscap: str) -> None:
+    def __init__(
+        self, connection: Connection, health_settings: HealthSettings, oscap: str, *, uses_sudo: bool
+    ) -> None:
         self.connection = connection
         self._health_settings = health_settings
         self._oscap = oscap
+        self._uses_sudo = uses_sudo
         self._marked_files: changes.Listing | None = None
 
     def apply(self, script: str, timeout: float) -> Completed:
@@ -66,6 +73,14 @@ class Host:
     def look_for_programs(self, programs: Sequence[str]) -> Completed:
         """Its output names those that are missing."""
         return self.connection.shell(_PRINT_MISSING, *programs)
+
+    def forbids_programs_in(self, folder: str) -> bool:
+        """Whether it is mounted noexec."""
+        return self.connection.shell(_IS_NOEXEC, folder).ok
+
+    def login(self) -> Login:
+        """Raises if the host cannot be asked."""
+        return login.describe(self.connection, uses_sudo=self._uses_sudo)
 
     def reboot(self) -> bool:
         """False unless the host is back, and has finished starting up, within `boot_timeout`."""

@@ -22,4 +22,4 @@ def open_target(settings: TargetSettings, health: HealthSettings, scan: ScanSett
     health = settings.health or health
     scan = settings.scan or scan
     with open_connection(settings) as connection:
-        yield Target(Host(connection, health, scan.oscap), Scanner(connection, scan))
+        yield Target(Host(connection, health, scan.oscap, uses_sudo=settings.sudo), Scanner(connection, scan))

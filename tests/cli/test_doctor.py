@@ -1,16 +1,19 @@
 """The doctor with the real oscap. The host is this machine, behind stand-ins for ssh and sudo."""
 
 import os
+import sqlite3
 from pathlib import Path
 
 import pytest
 
 from harness import config
 from harness.core import events
+from harness.doctor import profile
 from harness.loop import lock
 from harness.loop.checkpoints import token_prefix
 from harness.loop.log import EventLog
 from harness.store.database import Database
+from harness.store.history import History
 from harness.target.token import TOKEN_PATH
 from tests.command import configure
 from tests.installed import installed
@@ -157,3 +160,53 @@ def test_each_target_is_examined_unless_one_is_picked(cli):
     configure("target = [{name = 'a', host = 'stand-in'}, {name = 'b'}]")
     assert ("Target a" in cli("doctor").out, "Target a" in cli("doctor", target="b").out) == (True, False)
     assert cli("doctor", target="c").code == 2
+
+
+@pytest.fixture
+def locking_rules():
+    """One that fails, and one that passes already."""
+    Path("done.conf").write_text("enabled yes\n")
+    fix = "sed -i '/NOPASSWD/s/^/#/' /etc/sudoers"
+    done = nights.switch("done", fix=fix, file=str(Path("done.conf").absolute()))
+    nights.content(nights.switch("example"), nights.switch("strict_sudo", fix=fix), done)
+    edit("content.xml", "<version>1</version>", f"<version>1</version>{PROFILE}")
+
+
+def test_it_and_a_dry_run_name_the_rule_that_would_lock_us_out(cli, examine, locking_rules):
+    code, found = examine()
+    assert (code, list(found)) == (0, ["lockout"])
+    assert "strict_sudo would lock us out: it takes NOPASSWD" in found["lockout"]
+    warnings = [line for line in cli("run", "--dry-run").err.splitlines() if "warning (lockout)" in line]
+    assert ["strict_sudo" in line for line in warnings] == [True]
+
+
+@pytest.mark.parametrize("way", ["held", "waived", "deselected"])
+def test_but_not_one_that_a_run_would_leave_alone(cli, examine, locking_rules, way):
+    if way == "held":
+        configure(f"run.hold = ['strict_*']\n{CONFIG}")
+    elif way == "waived":
+        assert cli("waive", rule="strict_sudo", reason="we need it").code == 0
+    else:
+        select = f'<select idref="{nights.full("strict_sudo")}" selected="false"/>'
+        edit("content.xml", "</Profile>", f"{select}</Profile>")
+    assert examine() == (0, {})
+
+
+def test_it_says_what_check_scripts_need_once_tmp_is_noexec(examine, monkeypatch):
+    monkeypatch.setattr(profile, "_SCRIPT_HELPER", "a-helper-for-scripts")  # Whatever this machine has.
+    nights.content(nights.switch("example"), nights.switch("mount", fix="mount -o remount,noexec /tmp"))
+    edit("content.xml", "<version>1</version>", f"<version>1</version>{PROFILE}")
+    check = '<check system="http://open-scap.org/page/SCE"><check-content-ref href="check.sh"/></check>'
+    edit("content.xml", "</Rule>", f"{check}</Rule>")
+    assert "install openscap-utils" in examine()[1]["scripts"]
+    stand_in("a-helper-for-scripts", "")
+    assert "scripts" not in examine()[1]
+
+
+def test_an_sqlite_that_cannot_record_is_not_ok(examine, monkeypatch):
+    def too_old(*_):
+        raise sqlite3.OperationalError('near "NEW": syntax error')
+
+    monkeypatch.setattr(History, "append", too_old)
+    code, found = examine()
+    assert (code, f"SQLite {sqlite3.sqlite_version} cannot record" in found["history"]) == (1, True)

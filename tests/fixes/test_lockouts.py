@@ -1,0 +1,46 @@
+import pytest
+
+from harness import explain
+from harness.core.login import Login
+from harness.fixes.lockouts import lockout
+from harness.scap.results import read_results
+from tests.samples import RULE, results
+
+ANN = Login("ann", ("ann", "staff"), True, "(ALL) NOPASSWD: ALL", frozenset(["pam_unix.so"]))
+ROOT = Login("root", ("root",))
+SSHD = "echo '{}' >> /etc/ssh/sshd_config"
+
+
+@pytest.mark.parametrize(
+    ("script", "locked_out"),
+    [
+        (SSHD.format("PermitRootLogin no"), [ROOT]),
+        (SSHD.format("PermitRootLogin prohibit-password"), []),
+        (SSHD.format("PasswordAuthentication no"), []),
+        (SSHD.format("PubkeyAuthentication=no"), [ANN, ROOT]),
+        (SSHD.format("AuthenticationMethods publickey,password"), [ANN, ROOT]),
+        (SSHD.format("AllowGroups sta*"), [ROOT]),
+        (SSHD.format("AllowUsers root@10.0.0.1 bob"), [ANN]),
+        (SSHD.format("DenyUsers ann"), [ANN]),
+        ("sed -i '/NOPASSWD/d' /etc/sudoers.d/*", [ANN]),
+        ("sed -i '/!authenticate/d' /etc/sudoers", []),
+        ("echo 'Defaults requiretty' > /etc/sudoers.d/tty", [ANN]),
+        ("echo 'Defaults !requiretty, use_pty' >> /etc/sudoers", []),
+        ("apt-get purge -y sudo", [ANN]),
+        ("systemctl mask --now ssh", [ANN, ROOT]),
+        ("systemctl restart ssh", []),
+        ("echo 'auth required pam_gone.so' >> /etc/pam.d/common-auth", [ANN]),
+        ("echo 'auth required pam_gone.so' >> /etc/pam.d/su", []),
+        ("iptables -P INPUT DROP", [ANN, ROOT]),
+        ("ufw allow 22/tcp; ufw --force enable", []),
+    ],
+)
+def test_a_script_locks_out_only_those_who_get_in_that_way(script, locked_out):
+    assert [login for login in (ANN, ROOT) if lockout(script, None, login)] == locked_out
+
+
+def test_a_rule_with_no_script_goes_by_what_its_check_wants():
+    scan = read_results(results("before"))
+    explanation = explain.explain(scan, scan.find(RULE))
+    assert "PermitRootLogin no" in lockout(None, explanation, ROOT)
+    assert lockout(None, explanation, ANN) is None
