@@ -13,10 +13,10 @@ from harness.readers.source import MIB
 
 OUTPUT_LIMIT = 4 * MIB
 
-_CONTROLS = bytes(set(range(0x20)) - set(b"\t\n\r"))
+# The controls, and how U+FFFE and U+FFFF begin.
+_SUSPECT_BYTES = bytes({*range(0x20), 0xEF} - set(b"\t\n\r"))
 # Not a run of NULs, which is a hole in a damaged file and may hide anything.
 _FORBIDDEN = re.compile(r"[\x01-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|(?<!\0)\0(?!\0)")
-_NONCHARACTER_START = b"\xef\xbf"
 _REFERENCE = re.compile(r"&#(?:x([0-9a-fA-F]{1,8})|([0-9]{1,8}));")
 _LONGEST_REFERENCE = 12
 _OUTPUT_TAG = re.compile(rb"<(?:[\w.-]+:)?(?:check-import|message|stdout|stderr)(?:\s[^<>]*)?>")
@@ -42,11 +42,10 @@ def _with_whole_references(texts: Iterable[str]) -> Iterator[str]:
 
 
 def _allowed(text: str) -> bytes:
-    if "&#" in text:
-        text = _REFERENCE.sub(_allowed_reference, text)
+    text = _REFERENCE.sub(_allowed_reference, text)
     data = text.encode()
     # Nearly every chunk is clean, and this shows it ten times as fast as the pattern would.
-    if len(data.translate(None, _CONTROLS)) == len(data) and _NONCHARACTER_START not in data:
+    if not any(byte in data for byte in _SUSPECT_BYTES):
         return data
     return _FORBIDDEN.sub(lambda found: _escape(ord(found[0])), text).encode()
 

@@ -13,7 +13,7 @@ Element: TypeAlias = etree._Element
 
 SIZE_LIMIT = 1024 * MIB
 # In memory an element takes 120 bytes and more, however short it is in the file. The largest profiles of
-# today's content give a tenth of this.
+# today's content give about a tenth of this.
 ELEMENT_LIMIT = 3_000_000
 ATTRIBUTE_LIMIT = 3_000_000
 _NO_MEMORY = "there is not enough memory for it"
