@@ -82,3 +82,7 @@ class ScanCutShort(CodedError, ScanError):
     """The scan timed out, or lost its connection."""
 
     CODE = "scan_cut_short"
+
+
+class ScanCutOff(ScanCutShort):
+    """It was the connection."""

@@ -216,6 +216,8 @@ class Attempt(Struct, frozen=True, kw_only=True):
         """Whether it broke health, or had to be withdrawn. To make another rule fail is no harm."""
         if self.withdrawn:
             return True
+        if self.mode is not Mode.HEALTH_FAILURE:
+            return False
         return any(check.name != REGRESSIONS_CHECK for check in self.health.failures)
 
     @property

@@ -148,6 +148,8 @@ class Withdrawn(_Event, frozen=True):
     attempt: str
     rule: str
     reason: str
+    harmless: bool = False
+    """The fix only failed to work again, so a later run may try it."""
 
 
 class Diverging(_Event, frozen=True):

@@ -17,7 +17,7 @@ from harness.loop.failure import Failure, Symptom
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
 from harness.loop.refusals import Refusals
-from harness.loop.reverts import CheckpointLost, OutageGoesOn, Reverts
+from harness.loop.reverts import CheckpointLost, Reverts, spaced_out
 from harness.loop.scan_state import ScanState
 from harness.loop.tries import FixRunner, Try
 from harness.workers.ladder import Offer
@@ -80,10 +80,10 @@ class AttemptRunner:
 
         try:
             is_reverted = self._try_until_clear(begun, tries)
-        except OutageGoesOn:
-            raise
         except RevertFailed:
-            record(judged())  # Unproven, but whoever has to mend the host will need its diagnostics.
+            # Nothing is proven, but whoever has to mend the host will need the diagnostics.
+            reason = f"No verdict was reached: {tries[-1].failure}, and the revert did not cure that."
+            record(judge.unjudged(judged(), Mode.INTERRUPTED, reason))
             raise
         attempt = judged()
         if attempt.accepted:
@@ -110,7 +110,7 @@ class AttemptRunner:
                 return None
             return failure
 
-        failure = self._reverts.repeated_failure(trial, _FAILURES_TO_BLAME, watch=True)
+        failure = self._reverts.repeated_failure(trial, _FAILURES_TO_BLAME, spaced_out)
         if failure and tries[-1].fix.rebooted:
             self._require_reboot_without_fix()
         return failure is not None

@@ -69,7 +69,7 @@ class Bisection:
             self._log.working(Phase.BLAME, f"trying {fixes} of {len(state.accepted)} fixes")
             self._checkpoints.diverge(events.Diverging(_PURPOSE))
             for accepted in state.accepted[state.good.fixes : fixes]:
-                if failure := self._reapplier.apply(accepted):
+                if failure := self._reapplier.apply_in_passing(accepted):
                     return failure
             return probe(fixes)
 
@@ -88,10 +88,11 @@ class Bisection:
         good = -1
         bad = len(state.accepted) + 1
         failure_at_bad = None
-        failure = None
+        has_just_failed = False
         while bad - good > 1:
             middle = (good + bad + 1) // 2
             failure = self.try_with(middle, probe)
+            has_just_failed = failure is not None
             if failure:
                 bad = middle
                 failure_at_bad = failure
@@ -102,8 +103,10 @@ class Bisection:
 
         # One failure by chance is enough to lead a bisection to an innocent fix. So the host has to fail
         # with the suspect once more, and that right after it has done well without it.
-        if failure and bad > 0 and self.try_with(good, probe):
-            return None
+        if has_just_failed and bad > 0:
+            failure_without = self.try_with(good, probe)
+            if failure_without:
+                return None
         again = self.try_with(bad, probe)
         if again is None or again.symptom is not failure_at_bad.symptom:
             return None

@@ -85,6 +85,9 @@ class Checkpoints:
             else:
                 self._log.add(events.Dropped(name))
 
+    def is_at(self, checkpoint: Checkpoint) -> bool:
+        return self._host.read_token() == checkpoint.name
+
     def is_listed(self, checkpoint: Checkpoint) -> bool:
         """False also where the back end cannot list its checkpoints."""
         names = self._patience.despite(CheckpointFailed, self._backend.names)

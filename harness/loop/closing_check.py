@@ -18,8 +18,8 @@ from harness.loop.scan_state import ScanState
 
 _FAILURES_TO_BISECT = 2
 """A second reboot costs far less than a bisection."""
-_UNEXPLAINED_LIMIT = 2
-"""How often a bisection may find that the failure does not repeat."""
+_FRUITLESS_LIMIT = 2
+"""How many bisections may end with no fix to blame."""
 
 
 class BootFails(CodedError):
@@ -50,13 +50,14 @@ class ClosingCheck:
         # What fails with no fix to blame. The units that the attempts excused get no such credit here, since
         # an earlier fix may have broken them.
         self._excused_units: set[str] = set()
+        self._heeds_units = True
         self._excused_rules: set[str] = set()
         self._scan_seconds: float | None = None
         """Set if the host failed only after the scan, so that a probe has to wait as long."""
 
     def run(self) -> None:
         """Return once the host has come back from a reboot healthy, with no rule lost through a fix."""
-        unexplained = 0
+        fruitless = 0
         while failure := self._reverts.repeated_failure(self._reboot_and_scan, _FAILURES_TO_BISECT):
             inquiry = self._bisection.inquire(partial(self._probe, watched=failure.rules), "after a reboot")
             if inquiry.withdrew_a_fix:
@@ -64,19 +65,28 @@ class ClosingCheck:
             innate = inquiry.failure_with_no_fix
             if innate and innate.rules:
                 self._excused_rules |= innate.rules
-            elif (innate or failure).units:
-                self._excuse_units((innate or failure).units)
-            elif innate:
+                continue
+            if innate and not innate.units:
                 raise self._boot_fails(f"even without this run's fixes ({innate.detail})")
-            else:
-                unexplained += 1
-                if unexplained == _UNEXPLAINED_LIMIT:
-                    raise self._boot_fails("now and then, with the same fixes")
+            if innate:
+                self._excused_units |= innate.units
+                self._warn_of_units(innate.units, "with no fix too")
+
+            fruitless += 1
+            if fruitless >= _FRUITLESS_LIMIT:
+                self._give_up_on(innate or failure)
+
+    def _give_up_on(self, failure: Failure) -> None:
+        if not failure.units:
+            raise self._boot_fails("now and then, with the same fixes")
+        # Some units, such as those of core dumps, have another name each time.
+        self._heeds_units = False
+        self._warn_of_units(failure.units, "and no bisection found a cause; failed units no longer count")
 
     def _reboot_and_scan(self) -> Failure | None:
         self._checkpoints.diverge(events.Diverging("the closing reboot"))
         self._scan_seconds = None
-        failure = self._health.failure_after_reboot(self._excused_units) or self._scan_profile()
+        failure = self._unhealthy(reboot=True) or self._scan_profile()
         if failure:
             self._log.note(events.Warned("closing_check_failed", f"after the reboot {failure}"))
         return failure
@@ -94,20 +104,18 @@ class ClosingCheck:
 
         # The scan takes minutes, in which a service that started well may have died.
         self._scan_seconds = time.monotonic() - began
-        failure = self._health.failure(self._excused_units)
+        failure = self._unhealthy(reboot=False)
         if failure is None:
             self._log.add(scanned)
         return failure
 
     def _probe(self, fixes: int, watched: Collection[str]) -> Failure | None:
         rules = sorted(self._must_pass(fixes).intersection(watched))
-        failure = self._health.failure_after_reboot(self._excused_units) or self._scan_state.failure_among(
-            rules
-        )
+        failure = self._unhealthy(reboot=True) or self._scan_state.failure_among(rules)
         if failure or self._scan_seconds is None:
             return failure
         signals.pause(self._scan_seconds)
-        return self._health.failure(self._excused_units)
+        return self._unhealthy(reboot=False)
 
     def _must_pass(self, fixes: int) -> set[str]:
         """The rules that the first `fixes` fixes are for, and those that passed before the run."""
@@ -117,10 +125,17 @@ class ClosingCheck:
             rules |= {rule for rule, result in state.before.results.items() if result.passing}
         return rules - self._excused_rules
 
-    def _excuse_units(self, units: frozenset[str]) -> None:
-        self._excused_units |= units
-        message = f"{listed(sorted(units))} failed after a reboot, and no fix is to blame"
-        self._log.add(events.Warned("unit_failed", message))
+    def _unhealthy(self, *, reboot: bool) -> Failure | None:
+        if reboot:
+            failure = self._health.failure_after_reboot(self._excused_units)
+        else:
+            failure = self._health.failure(self._excused_units)
+        if failure and failure.units and not self._heeds_units:
+            return None
+        return failure
+
+    def _warn_of_units(self, units: frozenset[str], how: str) -> None:
+        self._log.add(events.Warned("unit_failed", f"{listed(sorted(units))} failed after a reboot, {how}"))
 
     def _boot_fails(self, how: str) -> BootFails:
         return BootFails(

@@ -92,13 +92,13 @@ class EventLog:
         self._commit(store)
         return stored
 
-    def withdraw(self, accepted: Accepted, reason: str) -> None:
+    def withdraw(self, accepted: Accepted, reason: str, *, harmless: bool = False) -> None:
         attempt = self.attempt(accepted)
 
         def store(history: History) -> list[Event]:
             if attempt.accepted:  # A repeated `evaluate --attempt-id` may have withdrawn it already.
                 history.withdraw(attempt, Withdrawal(now(), reason))
-            return [events.Withdrawn(accepted.attempt, accepted.rule, reason)]
+            return [events.Withdrawn(accepted.attempt, accepted.rule, reason, harmless)]
 
         self._commit(store)
 

@@ -3,16 +3,18 @@
 from functools import partial
 
 from harness.core import events
+from harness.core.attempt import Attempt
 from harness.core.events import Phase
 from harness.core.names import short_name
 from harness.core.run import Accepted
 from harness.errors import TargetFailed
 from harness.loop.checkpoints import Checkpoints
-from harness.loop.failure import Failure
+from harness.loop.failure import Failure, Symptom
 from harness.loop.health import NOT_BACK, HealthMonitor, failure_of
 from harness.loop.log import EventLog
-from harness.loop.reverts import Reverts
+from harness.loop.reverts import LONGEST_WATCH, Reverts, spaced_out
 from harness.loop.scan_state import ScanState
+from harness.process import Completed
 from harness.target.host import Host
 
 _FAILURES_TO_WITHDRAW = 3
@@ -46,28 +48,27 @@ class Reapplier:
                 return
             accepted = state.accepted[state.good.fixes]
             trial = partial(self._apply_and_check, accepted)
-            failure = self._reverts.repeated_failure(trial, _FAILURES_TO_WITHDRAW, watch=True)
-            if failure:
-                self._log.withdraw(accepted, f"Each time that it was applied again, {failure}.")
-            else:
+            failure = self._reverts.repeated_failure(trial, _FAILURES_TO_WITHDRAW, _well_apart)
+            if failure is None:
                 self._checkpoints.save(state.good.fixes + 1)
+                continue
+            # It may only have needed a fix that is gone, or a server that is down.
+            is_harmless = failure.symptom is Symptom.RULES_LOST
+            self._log.withdraw(
+                accepted, f"Each time that it was applied again, {failure}.", harmless=is_harmless
+            )
 
-    def apply(self, accepted: Accepted) -> Failure | None:
-        """As in its attempt, with the reboot if it had one."""
+    def apply_in_passing(self, accepted: Accepted) -> Failure | None:
+        """For a bisection, which has no time to scan every fix. Raises TargetFailed if one did not take."""
         attempt = self._log.attempt(accepted)
-        name = short_name(attempt.rule)
-        self._log.working(Phase.APPLY, f"{name} again")
-        completed = self._host.apply(attempt.fix.script or "", self._fix_timeout)
-        has_vanished = (
-            completed.code is None and not completed.timed_out and attempt.fix.exit_code is not None
+        completed = self._apply(attempt)
+        failure = self._reboot_if_it_did(attempt)
+        ended_as_before = completed.code in (0, attempt.fix.exit_code)
+        if failure or ended_as_before or not self._scan_state.failure_among([attempt.rule], strict=True):
+            return failure
+        raise TargetFailed(
+            f"the fix for {short_name(attempt.rule)} did not take again: it {completed.complaint}"
         )
-        if completed.cut_off or has_vanished:
-            raise TargetFailed(f"the fix for {name} was not applied again: it {completed.complaint}")
-        if attempt.fix.rebooted:
-            self._log.working(Phase.REBOOT)
-            if not self._host.reboot():
-                return failure_of([NOT_BACK])
-        return None
 
     def check(self, accepted: Accepted) -> Failure | None:
         """Whether the fix holds on the host as it is."""
@@ -76,4 +77,28 @@ class Reapplier:
 
     def _apply_and_check(self, accepted: Accepted) -> Failure | None:
         self._checkpoints.diverge(events.Diverging(f"applying the fix for {short_name(accepted.rule)} again"))
-        return self.apply(accepted) or self.check(accepted)
+        attempt = self._log.attempt(accepted)
+        self._apply(attempt)
+        return self._reboot_if_it_did(attempt) or self.check(accepted)
+
+    def _apply(self, attempt: Attempt) -> Completed:
+        name = short_name(attempt.rule)
+        self._log.working(Phase.APPLY, f"{name} again")
+        completed = self._host.apply(attempt.fix.script or "", self._fix_timeout)
+        if completed.cut_off:
+            raise TargetFailed(f"the fix for {name} was not applied again: it {completed.complaint}")
+        return completed
+
+    def _reboot_if_it_did(self, attempt: Attempt) -> Failure | None:
+        if not attempt.fix.rebooted:
+            return None
+        self._log.working(Phase.REBOOT)
+        if self._host.reboot():
+            return None
+        return failure_of([NOT_BACK])
+
+
+def _well_apart(failure: Failure, seconds: float, may_be_last: bool) -> float:
+    if may_be_last:
+        return spaced_out(failure, seconds, may_be_last)
+    return LONGEST_WATCH / 2

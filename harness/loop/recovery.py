@@ -75,6 +75,10 @@ class Recovery:
         if failure:
             self._log.note(events.Diverging(f"found not healthy ({failure.detail})"))
             self._reverts.revert()
+        elif state.base and state.base != state.good and self._checkpoints.is_at(state.base):
+            # Such a revert was killed while it tried the base, before it had written anything.
+            self._log.note(events.Diverging("found without its fixes"))
+            self._reverts.revert()
 
     def settle(self) -> None:
         """Revert what has no verdict, and check again an ACCEPT whose checkpoint was not yet saved.

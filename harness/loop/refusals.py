@@ -35,9 +35,10 @@ class Refusals:
     def _harmful(self) -> dict[str, Attempt]:
         """By digest, the scripts that harmed the target before this run and have not been accepted since."""
         target = self._log.target
+        harmless = self._log.read(lambda history: history.runs.harmless_withdrawals(target))
         harmful = {}
         for attempt in self._log.read(lambda history: history.attempts(target)):
-            if not attempt.fix.script:
+            if not attempt.fix.script or (attempt.attempt and attempt.attempt.id in harmless):
                 continue
             if attempt.harmed_host and attempt.run != self._log.id:
                 harmful[shell.text_digest(attempt.fix.script)] = attempt

@@ -6,8 +6,9 @@ the fix too, that is an outage, to be waited out. A fix is blamed only when its 
 """
 
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import NoReturn
 
 from harness import signals
@@ -28,6 +29,29 @@ _MOST_FALL_BACKS = 3
 
 Trial = Callable[[], Failure | None]
 """Changes the host, and says what went wrong."""
+Spacing = Callable[[Failure, float, bool], float]
+"""How long to watch the reverted host, by the failure, its trial's time, and whether it may be the last."""
+
+
+def back_to_back(_failure: Failure, _seconds: float, _may_be_last: bool) -> float:
+    return 0.0
+
+
+def spaced_out(failure: Failure, seconds: float, may_be_last: bool) -> float:
+    if failure.symptom is not Symptom.UNHEALTHY:
+        return 0.0
+    if may_be_last:
+        # A restore winds back the host's timers, so what fails by itself may do so at the same point of
+        # every trial. The control has to last as long to show that.
+        return seconds
+    return seconds * _TRIALS_APART  # So that one spell of trouble does not fail both.
+
+
+class Control(Enum):
+    """How the host was without the change."""
+
+    HEALTHY = auto()
+    OUTAGE = auto()
 
 
 class CheckpointLost(TargetFailed):
@@ -36,10 +60,6 @@ class CheckpointLost(TargetFailed):
 
 class CheckpointSpoilt(CheckpointLost):
     """It can be restored, but the host is not healthy in it. One of its fixes may be to blame."""
-
-
-class OutageGoesOn(RevertFailed):
-    """The host is not healthy in any checkpoint."""
 
 
 class Reverts:
@@ -52,38 +72,28 @@ class Reverts:
         self.outage_patience = outage
         self._fall_backs = 0
 
-    def repeated_failure(self, trial: Trial, times: int, *, watch: bool = False) -> Failure | None:
+    def repeated_failure(self, trial: Trial, times: int, spacing: Spacing = back_to_back) -> Failure | None:
         """Run a trial until it goes well, or has failed `times` times in one way. Each failure is reverted.
 
         A failure with an outage after it is weaker proof, so then it takes one more. It is some proof, since
         the host was healthy before each trial, and a fix may do harm that outlasts its revert for a while.
-
-        With `watch`, the host is left alone for a while after each revert. Between two trials, that keeps
-        one spell of trouble from failing both. After the last it is as long as the trial was: a restore winds
-        back the host's timers, so what fails by itself may do so at the same point of every trial.
         """
-        seen = Counter[Symptom]()
-        without_outage = Counter[Symptom]()
+        controls = defaultdict[Symptom, list[Control]](list)
         while True:
             began = time.monotonic()
             failure = trial()
             if failure is None:
                 return None
-            symptom = failure.symptom
-            seen[symptom] += 1
-            seconds = 0.0
-            if watch and symptom is Symptom.UNHEALTHY:
-                seconds = time.monotonic() - began
-            if seen[symptom] < times:
-                seconds *= _TRIALS_APART
-            if self.revert(watch_seconds=min(seconds, LONGEST_WATCH)):
-                without_outage[symptom] += 1
-            if without_outage[symptom] == times or seen[symptom] > times:
+            so_far = controls[failure.symptom]
+            may_be_last = len(so_far) + 1 >= times
+            seconds = spacing(failure, time.monotonic() - began, may_be_last)
+            so_far.append(self.revert(watch_seconds=min(seconds, LONGEST_WATCH)))
+            if so_far.count(Control.HEALTHY) == times or len(so_far) > times:
                 return failure
             self._log.show(events.Warned("trying_again", f"{failure}; reverted, to see whether that repeats"))
 
-    def revert(self, to: Checkpoint | None = None, *, watch_seconds: float = 0.0) -> bool:
-        """Go back to the good checkpoint, or to another. False if there was an outage to wait out.
+    def revert(self, to: Checkpoint | None = None, *, watch_seconds: float = 0.0) -> Control:
+        """Go back to the good checkpoint, or to another.
 
         Raises CheckpointLost or RevertFailed if the host cannot be had healthy there.
         """
@@ -93,9 +103,9 @@ class Reverts:
         failure = self._health.failure_after_restore()
         if failure:
             self._outlast(failure, to, watch_seconds)
-            return False
+            return Control.OUTAGE
         self._log.add(events.Reverted(to.name, to.fixes))
-        return True
+        return Control.HEALTHY
 
     def go_to(self, checkpoint: Checkpoint, purpose: str) -> None:
         """Leave the good checkpoint for another."""
@@ -119,7 +129,7 @@ class Reverts:
         patience = self.outage_patience
         if not failure.units:
             message = f"after a revert too {failure}; waiting for up to {patience.seconds:g} s"
-            self._log.add(events.Warned("outage", message))
+            self._log.note(events.Warned("outage", message))
         self._log.working(Phase.WAIT, failure.detail)
         if self._health.lasting_failure(patience) is None:
             # Saved anew, in case the outage was caught in the checkpoint and would come back with it.
@@ -135,7 +145,7 @@ class Reverts:
         # Even if it is not healthy, so that the next run does not revert what a person mends meanwhile.
         self._log.add(events.Reverted(to.name, to.fixes))
         if lasting:
-            raise OutageGoesOn(
+            raise RevertFailed(
                 f"{self._log.target} is still not healthy after a revert ({lasting.detail}). No snapshot of "
                 "this run cures that, so no fix is blamed; mend the cause and run again"
             )
@@ -144,9 +154,10 @@ class Reverts:
         """Whether the host is now healthy at the base."""
         base = self._log.state.base
         assert base
-        if base == in_place_of or self._checkpoints.restore(base, ONCE_MORE):
+        if base == in_place_of:
             return False
-        return self._health.lasting_failure() is None
+        fault = self._checkpoints.restore(base, ONCE_MORE)
+        return fault is None and self._health.lasting_failure() is None
 
     def _fall_back_to_base(self, failed: Checkpoint, fault: str, lost: type[CheckpointLost]) -> NoReturn:
         base = self._log.state.base

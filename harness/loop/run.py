@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -75,9 +76,8 @@ def run_target(config: Config, settings: TargetSettings, options: RunOptions, li
                     last_run.go(rules, options.deadline)
                     return
                 last_run.tidy_up()
-            Run(config, target, backend, ladder, log, retry_harmful=options.retry_harmful).go(
-                rules, options.deadline
-            )
+            run = Run(config, target, backend, ladder, log, retry_harmful=options.retry_harmful)
+            run.go(rules, options.deadline)
 
 
 class Run:
@@ -227,19 +227,24 @@ class Run:
             return
         try:
             if not isinstance(error, RevertFailed):  # That has tried all there is, and said how it ended.
-                self._settle()
+                with suppress(CheckpointLost):  # The host is healthy, at the base.
+                    self._recovery.settle()
             self._recovery.close_undecided()
             if self._log.state.good is None:
                 self._checkpoints.release_host()
                 self._finish(f"The run ended before any fix: {error}")
         finally:
+            self._warn_of_missing_fixes()
             self._add_stopped(error)
 
-    def _settle(self) -> None:
-        try:
-            self._recovery.settle()
-        except CheckpointLost as lost:
-            self._log.note(events.Warned("fixes_off", f"{lost}; run again to put the accepted fixes back"))
+    def _warn_of_missing_fixes(self) -> None:
+        state = self._log.state
+        if state.good is None or state.unsaved or state.good.fixes == len(state.accepted):
+            return
+        message = (
+            f"the host has {state.good.fixes} of the {len(state.accepted)} accepted fixes; run again for all"
+        )
+        self._log.note(events.Warned("fixes_missing", message))
 
     def _add_stopped(self, error: BaseException) -> None:
         code = error.code if isinstance(error, HarnessError) else "interrupted"

@@ -37,7 +37,7 @@ class Scheduler:
         self._settings = settings
         self._rules = rules
         self._deadline = deadline
-        self._done = {rule for rule, ended in log.state.ended.items() if ended.outcome in _FINAL}
+        self._done = {rule for rule in log.state.ended if self._is_final(rule)}
         self._paused: set[str] = set()
         self._had_second_turn: set[str] = set()
         self._fixes_at_last_applicability_scan = len(log.state.accepted)
@@ -132,7 +132,12 @@ class Scheduler:
 
     def _is_open(self, rule: str) -> bool:
         is_wanted = not self._rules or rule in self._rules
-        return is_wanted and rule not in self._done
+        # A fix from before a resume may be withdrawn after it.
+        return is_wanted and rule not in self._done and not self._is_final(rule)
+
+    def _is_final(self, rule: str) -> bool:
+        ended = self._log.state.ended.get(rule)
+        return ended is not None and ended.outcome in _FINAL
 
     def _lateness(self, rule: str) -> int:
         """0 for most rules, and otherwise the rule's place in `run.last`."""

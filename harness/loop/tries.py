@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import msgspec
@@ -16,7 +16,7 @@ from harness.core.events import AttemptBegun, Phase
 from harness.core.evidence import Entry, Result
 from harness.core.policy import Policy
 from harness.core.text import counted
-from harness.errors import HarnessError, TargetFailed
+from harness.errors import HarnessError, ScanCutOff, TargetFailed
 from harness.evaluator.collect import MarkedStart, collect
 from harness.evaluator.evidence import Evidence
 from harness.loop.failure import Failure, Symptom
@@ -122,7 +122,14 @@ class FixRunner:
         )
         if evidence.results:
             self._scan_state.warn_of_fallback()
-        return evidence
+        if not isinstance(evidence.scan_error, ScanCutOff | TargetFailed):
+            return evidence
+        # The fix may have been slow to take the network down. If not, the check has to be made again.
+        host = self._target.host
+        again = Evidence(checks=host.check_health(self._health.baseline))
+        if again.health_failed:
+            return replace(again, diagnostics=host.diagnostics())
+        raise TargetFailed(evidence.scan_error.message)
 
 
 def _fix_of(script: str, completed: Completed) -> Fix:

@@ -23,7 +23,7 @@ from harness.queries.attempts import (
     made_by,
     of_rule,
 )
-from harness.queries.rules import RuleReport, from_attempts, result_after, standing_of
+from harness.queries.rules import RuleReport, from_attempts, result_after, standing_of, suggestion_for
 from harness.queries.target_report import ModeTime, Progress, TargetReport, attempts_in_run
 from harness.queries.waivers import Waivers
 from harness.store.history import History
@@ -70,13 +70,17 @@ def _report_of_run(
     state = runs.fold_log(log)
     assert state.started  # The history lists a run by its Started event.
     titles = _titles(log)
+    harmless = history.runs.harmless_withdrawals(target)
 
     found = []
     for name in state.results:
         # An old run is reported as it was, whatever has been tried since.
         attempts = made_by(ended, of_rule(history, by_rule, name))
         rule = _rule_in_run(name, attempts, run, state)
-        found.append(replace(rule, title=titles.get(name, rule.title), waiver=waivers.of(target, name)))
+        rule = replace(rule, title=titles.get(name, rule.title), waiver=waivers.of(target, name))
+        if rule.after and rule.after.failing and not rule.is_waived:
+            rule = replace(rule, suggestion=suggestion_for(attempts, harmless))
+        found.append(rule)
     rules = _with_standings(_with_shared_doubts(found))
 
     progress, summary = _progress(log[-1].event, state)
@@ -165,12 +169,7 @@ def _with_shared_doubts(rules: list[RuleReport]) -> list[RuleReport]:
 
 def _with_standings(rules: list[RuleReport]) -> tuple[RuleReport, ...]:
     """The last step, since a standing depends on all the rest."""
-    placed = []
-    for rule in rules:
-        if rule.is_waived:
-            rule = replace(rule, suggestion=None)
-        placed.append(replace(rule, standing=standing_of(rule)))
-    return tuple(placed)
+    return tuple(replace(rule, standing=standing_of(rule)) for rule in rules)
 
 
 def _titles(log: list[Logged]) -> dict[str, str]:

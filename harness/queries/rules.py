@@ -1,6 +1,7 @@
 """One rule in a target's report."""
 
 import shlex
+from collections.abc import Collection
 from enum import StrEnum
 
 from msgspec import Struct
@@ -79,7 +80,6 @@ def from_attempts(rule: str, attempts: Attempts, after: Result | None, run: str 
         title=title,
         after=after,
         explanation=_explanation(shown),
-        suggestion=_suggestion(attempts),
         gap=gap,
         attempts=shown,
     )
@@ -149,11 +149,13 @@ def _explanation(attempts: Attempts) -> str | None:
     return explanation.text
 
 
-def _suggestion(attempts: Attempts) -> str | None:
+def suggestion_for(attempts: Attempts, harmless: Collection[str]) -> str | None:
+    """`harmless` are the ids of attempts that were withdrawn for no harm."""
     for attempt in reversed(attempts):
         if attempt.accepted:
             return None
-        if attempt.harmed_host and attempt.fix.script:
+        is_harmless = attempt.attempt is not None and attempt.attempt.id in harmless
+        if attempt.harmed_host and attempt.fix.script and not is_harmless:
             waive = shlex.join(
                 ["harness", "waive", "--rule", short_name(attempt.rule), "--target", attempt.target]
             )

@@ -4,7 +4,7 @@ import msgspec
 from sqlalchemy import Connection, func, insert, select
 
 from harness.core.document import to_json
-from harness.core.events import Event, Logged
+from harness.core.events import Event, Logged, Withdrawn
 from harness.store.schema import events
 
 
@@ -32,6 +32,12 @@ class Runs:
         if target is not None:
             query = query.where(events.c.target == target)
         return list(self._connection.scalars(query))
+
+    def harmless_withdrawals(self, target: str) -> set[str]:
+        """The ids of their attempts."""
+        query = select(events.c.event).where(events.c.kind == "withdrawn", events.c.target == target)
+        withdrawals = [msgspec.json.decode(row, type=Withdrawn) for row in self._connection.scalars(query)]
+        return {withdrawn.attempt for withdrawn in withdrawals if withdrawn.harmless}
 
     def named(self, name: str, target: str | None) -> list[str]:
         """The ids that `--run` may mean, oldest first. `name` is `last`, an id or the start of one."""

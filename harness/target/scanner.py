@@ -10,7 +10,15 @@ from functools import cached_property
 
 from harness.config.target import ScanSettings
 from harness.core.text import counted
-from harness.errors import HarnessError, RuleNotFound, ScanCutShort, ScanError, ScanFailed, TargetFailed
+from harness.errors import (
+    HarnessError,
+    RuleNotFound,
+    ScanCutOff,
+    ScanCutShort,
+    ScanError,
+    ScanFailed,
+    TargetFailed,
+)
 from harness.process import Completed
 from harness.scap.results import Results, read_results
 from harness.scap.slicing import DataStream, ScanInput
@@ -131,7 +139,8 @@ class Scanner:
         where = f"the scan of {self._connection.name}"
         if completed.code is None:
             self._end_scan(folder)  # Even a kill at its timeout runs no trap.
-            raise ScanCutShort(f"{where} {completed.complaint}")
+            error = ScanCutOff if completed.cut_off else ScanCutShort
+            raise error(f"{where} {completed.complaint}")
         if not completed.ok or not completed.stdout or completed.truncated:
             raise ScanFailed(f"{where} gave no results: oscap {_complaint(completed)}")
         return completed

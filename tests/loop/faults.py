@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from enum import Enum, auto
 
 from harness.core.evidence import Check
-from harness.errors import CheckpointFailed, HistoryUnavailable, ScanCutShort, ScanFailed, TargetFailed
+from harness.errors import CheckpointFailed, HistoryUnavailable, ScanCutOff, ScanFailed, TargetFailed
 from harness.process import Completed
 from harness.store.database import Database
 
@@ -18,6 +18,8 @@ class Fault(Enum):
     """The application is down for a minute, whatever is restored."""
     CRASH = auto()
     """A service stops, until a restore or a reboot."""
+    BLACKOUT = auto()
+    """For a minute, every call of the host and the hypervisor is dropped."""
     TIMER = auto()
     """From now on a unit fails by itself, whatever is restored, until a reboot."""
 
@@ -27,7 +29,7 @@ _HOW_EACH_CALL_FAILS = {
     "check_health": [Check("login", ok=False, detail="could not log in")],
     "reboot": False,
     "reconnect": False,
-    "scan": ScanCutShort("lost the connection"),
+    "scan": ScanCutOff("lost the connection"),
     **dict.fromkeys(("changed_files", "journal_since", "journal_mark", "mark_files", "diagnostics")),
     **dict.fromkeys(("baseline", "failed_units"), TargetFailed("lost the connection")),
     **dict.fromkeys(("write_token", "read_token", "remove_token"), TargetFailed("lost the connection")),
@@ -43,6 +45,7 @@ class Faulty:
         self.faults = dict(faults)
         self.calls = []
         self.has_unseen_crash = False
+        self._blackout_until = 0.0
         self._timer_fails = False
 
     def __getattr__(self, name):
@@ -91,6 +94,10 @@ class Faulty:
         if fault is Fault.CRASH and is_under_way:
             vm.disk.crashed = True
             self.has_unseen_crash = True
+        if fault is Fault.BLACKOUT and is_under_way:
+            self._blackout_until = vm.clock + 60
+        if vm.clock < self._blackout_until and name in _HOW_EACH_CALL_FAILS:
+            return Fault.DROPPED
         self.has_unseen_crash &= name != "check_health"
         self._timer_fails |= fault is Fault.TIMER
         if self._timer_fails:

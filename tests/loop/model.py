@@ -44,7 +44,8 @@ class Vm:
 
     A fix is given as the names that it makes, with `-` before those that it removes. With /ill the host is
     not healthy, with /late it is not after a while, and with /no-boot it does not come back from a reboot.
-    After one, it cannot be scanned with /no-scan, and rule R fails with /undo-R or is unknown with /blur-R.
+    After one, it cannot be scanned with /no-scan, a unit fails with /no-unit, and rule R fails with /undo-R
+    or is unknown with /blur-R.
     """
 
     fallback = None
@@ -87,6 +88,8 @@ class Vm:
         return Completed(0)
 
     def check_health(self, baseline):
+        if "no-unit" in self.disk.booted_with:
+            self.disk.failed_units.add("app.service")
         checks = [Check("login", ok=not self.is_broken), Check("site", ok=self.clock >= self.outage_until)]
         if baseline:
             checks.append(Check("failed_units", ok=self.disk.failed_units <= set(baseline.failed_units)))

@@ -18,7 +18,7 @@ from tests.loop.faults import Fault, Faulty
 from tests.loop.model import Vm, night
 
 RULES = "abcd"
-CULPRITS = ("no-boot", "no-scan", "undo-")
+CULPRITS = ("no-boot", "no-scan", "no-unit", "undo-")
 MOST_CALLS = 400
 # Each example is a whole night, and shrinking one would take many minutes.
 some_nights = settings(max_examples=60, phases=[Phase.explicit, Phase.generate])
@@ -35,7 +35,7 @@ def nights(draw):
     fixes = {}
     for rule in rules:
         other = draw(st.sampled_from(RULES.replace(rule, "")))
-        harms = ("ill", f"-{other}", other, "no-boot", "no-scan", f"undo-{rule}")
+        harms = ("ill", f"-{other}", other, "no-boot", "no-scan", "no-unit", f"undo-{rule}")
         kinds = [rule, "nothing", *(f"{rule} {harm}" for harm in harms)]
         scripts = draw(st.lists(st.just(rule) | st.sampled_from(kinds), max_size=3))
         fixes[rule] = [f"{names} {rule}{number}" for number, names in enumerate(scripts)]

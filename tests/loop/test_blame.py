@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.errors import CheckpointFailed, HarnessError, HistoryUnavailable
+from harness.errors import CheckpointFailed, HarnessError, HistoryUnavailable, ScanCutOff
 from harness.loop import tries
 from harness.process import Completed
 from harness.store.database import Database
@@ -195,9 +195,107 @@ def test_a_script_that_only_made_another_rule_fail_is_tried_again_by_a_later_run
 def test_a_resumed_run_at_its_limit_keeps_the_outcomes_of_earlier_turns():
     vm = Vm(a=["x"], b=["b"], c=["c"])
 
-    def interrupt():
-        raise KeyboardInterrupt
-
     with pytest.raises(KeyboardInterrupt):
         night(vm, at("rule_ended", "b", interrupt))
     assert night(vm, more="run.attempts = 2").outcomes == {"a": "unfixed", "b": "fixed", "c": "not_reached"}
+
+
+@pytest.mark.parametrize("failing", range(1, 7))
+def test_a_reboot_that_fails_by_chance_saves_no_guilty_fix(failing):
+    vm = Vm(a=["a"], b=["b no-unit"], c=["c"])
+    vm.failing_reboots = {failing}
+    assert night(vm).outcomes == {"a": "fixed", "b": "withdrawn", "c": "fixed"}
+
+
+def test_a_unit_that_fails_under_a_new_name_at_each_boot_ends_no_run(cli):
+    class Dumping(Vm):
+        def reboot(self):
+            is_back = super().reboot()
+            self.disk.failed_units.add(f"coredump@{self.reboots}.service")
+            return is_back
+
+    assert night(Dumping(a=["a"])).outcomes == {"a": "fixed"}
+    assert "unit_failed" in warnings(cli)
+
+
+def test_a_failure_that_no_revert_could_test_is_not_held_against_the_script(cli):
+    class Stuck(Vm):
+        def restore(self, name):
+            if self.clock < self.outage_until:
+                raise CheckpointFailed("no route to the hypervisor")
+            super().restore(name)
+
+    vm = Stuck(a=["a"], b=["b"])
+    with pytest.raises(HarnessError, match="may be broken"):
+        night(vm, at("attempt_begun", "b", outage(vm, 1000)))
+    vm.outage_until = 0
+    assert night(vm).outcomes == {"a": "fixed", "b": "fixed"}
+    assert modes(cli, "b") == ["interrupted", "passed"]
+
+
+def test_scans_that_are_cut_off_spend_no_attempt():
+    class Dropping(Vm):
+        drops = 3
+
+        def scan(self, rules=None):
+            if self.disk.files and self.drops:
+                self.drops -= 1
+                raise ScanCutOff("lost the connection")
+            return super().scan(rules)
+
+    assert night(Dropping(a=["a"]), more="run.rule_attempts = 1").outcomes == {"a": "fixed"}
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def test_a_fix_from_before_a_resume_stays_withdrawn():
+    vm = Vm(a=["a late"], b=["b"], c=["c"])
+    with pytest.raises(KeyboardInterrupt):
+        night(vm, at("rule_ended", "a", interrupt))
+    state = night(vm, at("judged", "b", lambda: vm.pause(60)))
+    assert (state.outcomes["a"], vm.disk.files) == ("withdrawn", {"b", "c"})
+
+
+class WithMirror(Vm):
+    """The fix for rule a needs a server, which is down for a while from the first reboot on."""
+
+    seconds_down = 0
+    mirror_back_at = 0
+
+    def reboot(self):
+        if not self.reboots:
+            self.mirror_back_at = self.clock + self.seconds_down
+        return super().reboot()
+
+    def apply(self, script, timeout):
+        if script == "touch /a" and self.clock < self.mirror_back_at:
+            return Completed(100)
+        return super().apply(script, timeout)
+
+
+def test_a_fix_that_fails_for_a_while_when_applied_again_is_not_lost():
+    vm = WithMirror(a=["a"], b=["b no-boot"], c=["c"])
+    vm.seconds_down = 45
+    assert night(vm).outcomes == {"a": "fixed", "b": "withdrawn", "c": "fixed"}
+    assert vm.disk.files == {"a", "c"}
+
+
+def test_one_that_keeps_failing_is_withdrawn_but_not_taken_for_harmful(cli):
+    vm = WithMirror(b=["b no-boot"], a=["a"])
+    vm.seconds_down = 1000
+    assert night(vm).outcomes == {"b": "withdrawn", "a": "withdrawn"}
+    assert cli("report", "run").out.count("harness waive") == 1
+    vm.pause(1000)
+    assert night(vm, anew=True).outcomes == {"b": "unfixed", "a": "fixed"}
+
+
+def test_a_stop_in_a_bisection_says_that_fixes_are_missing(cli):
+    def stop_in_bisection(event):
+        if getattr(event, "phase", None) == "blame":
+            interrupt()
+
+    with pytest.raises(KeyboardInterrupt):
+        night(Vm(a=["a"], b=["b no-boot"]), stop_in_bisection)
+    assert "fixes_missing" in warnings(cli)
