@@ -21,23 +21,28 @@ def _kind(hints: str, pattern: str) -> SecretKind:
 _QUOTED = r"""(?:\\"(?:(?!\\").){1,500}\\"|"(?:[^"\\\n]|\\.){1,500}"|'[^'\n]{1,500}')"""
 # What names a secret without being one: a switch, a file, a hash that keeps its scheme, a pattern.
 _NO_SECRET = (
-    r"""(?!\\?["']?(?:(?i:yes|no|true|false|null|none|required|stdin)(?![\w@#!.])|\[masked\]|\{\w+\}|\{\{"""
+    r"""(?!\\?["']?(?:(?i:yes|no|true|false|null|none|required|stdin|always|on_create)(?![\w@#!.-])"""
+    r"""|\[masked\]|\{\w+\}|\{\{"""
     r"""|\\*\$\w{1,9}\\*\$|grub\\?\.pbkdf2|/(?:etc|usr|var|run|root|home|tmp|dev)/|\d{1,2}\\?["']))"""
 )
 _VALUE = rf"""{_NO_SECRET}(?:{_QUOTED}|[^\s`'"(\[\\][^\s`]{{3,}})"""
 _ARGUMENT = rf"""{_NO_SECRET}(?:{_QUOTED}|[^\s`'"<>|;&(\[\\-](?:[^\s`;|&)]|\)(?=\w))*)"""
 # Between two words of a command, in a shell or in another language's list.
-_GAP = r"""(?:["']?,[ ]?|[ \t]{1,8})"""
-_SAME_COMMAND = r"[^\n|;&]{0,200}?"
+_GAP = r"""(?:["']?,[ ]?|[ \t]{1,8}(?:\\\n[ \t]{0,40})?)"""
+_SAME_COMMAND = r"(?:[^\n|;&]|(?<=\\)\n){0,200}?"
 
 # The word must end the key: `PasswordAuthentication` and `PASS_MAX_DAYS` name no secret.
 _SURE_KEY = (
     r"(?:pass_?word|pass_?phrase|secret|(?<![a-z])psk|token|authtok|credentials?"
-    r"|(?:private|preshared|api|access|secret|activation|license|encryption|auth)[_-]?key)"
+    r"|(?:private|preshared|api|access|secret|activation|license|encryption|auth|luks|master|signing)"
+    r"[_-]?key)"
     r"(?:_?\d|_(?:new|old|prod|value|base|hash|plain))?"
 )
-_SHORT_KEY = r"(?<!no)passwd|(?<!by)(?<!com)(?<!first_)pass|(?<=\w)(?<!old)pwd|(?<!grant)(?<!target)pw"
+_SHORT_KEY = r"(?<!no)passwd|(?<!by)(?<!com)(?<!first_)pass(?!=\d+\s)|"
+_SHORT_KEY += r"(?<=\w)(?<!old)pwd|(?<!grant)(?<!target)pw"
 _KEY = rf"(?:{_SURE_KEY}|{_SHORT_KEY})"
+_ABOUT_SECRETS = "MIN|MAX|LEN|FILE|PATH|DIR|AUTH|HASHING|POLICY|TYPE|URL|NAME|REGEX|PATTERN|LINE|CONF"
+_NAME_SERVICES = "(?:files|compat|sss|systemd|ldap|nis|winbind)"
 _KEY_HINTS = "pass secret psk token authtok credential key pw"
 
 _PASSWORD_TOOL = (
@@ -81,27 +86,37 @@ BY_FORM = (
 BY_KEY = (
     # A variable or a setting.
     _kind(_KEY_HINTS, rf"""(?i)((?<!/){_KEY}\\?["']?\]?[ \t]{{0,8}}=>?[ \t]{{0,8}}(?![=~]))\$?{_VALUE}"""),
+    _kind(_KEY_HINTS, rf"""(?i)(\$\{{\w{{0,40}}{_KEY}:?[=-])(?!\[masked\])[^}}\n]{{1,200}}"""),
+    # In capitals it is a variable, whose name may go on to say whose password it is.
+    _kind(
+        "password_ secret_ token_",
+        rf"((?:PASSWORD|SECRET|TOKEN)_(?!{_ABOUT_SECRETS})[A-Z0-9_]{{1,30}}=)(?!\d+\s){_VALUE}",
+    ),
+    _kind("</", rf"(?i)(<[\w-]{{0,30}}{_SURE_KEY}>)(?!\[masked\])[^<\n]{{1,200}}(?=</)"),
+    _kind(": | >", rf"(?i)({_SURE_KEY}: [|>]-?\n ++)(?!\[masked\]).+"),
+    _kind("password_hash", rf"()({_QUOTED})(?= ?\| ?password_hash)"),
     # JSON, and YAML or a header. In a sentence, `password:` may be followed by anything.
     _kind(_KEY_HINTS, rf"""(?i)((?<!/){_KEY}\\?["'][ \t]{{0,8}}:[ \t]{{0,8}}){_NO_SECRET}{_QUOTED}"""),
     _kind(
         _KEY_HINTS,
         rf"""(?im)((?:^[ \t-]{{0,40}}|["']|\\n[ ]{{0,40}})[\w.-]{{0,40}}"""
-        rf"""(?:{_SURE_KEY}|_pass|_passwd):[ \t]{{1,8}})"""
+        rf"""(?:{_SURE_KEY}|_pass|passwd(?!:[ \t]+{_NAME_SERVICES})):[ \t]{{0,8}}+)"""
         rf"""{_NO_SECRET}(?:{_QUOTED}|[^\s`'"(\[\\][^\s`'"]{{3,}}(?=[ \t]*(?:$|["'#])))""",
     ),
     _kind(
         "authorization bearer",
-        r"""(?i)(\b(?:authorization["']?: ?["']?(?:basic|token|digest)|bearer) )[\w.~+/=$-]{6,}""",
+        r"""(?i)(\b(?:authorization["']?: ?["']?(?:[a-z]{1,20} )?+|bearer ))[\w.~+/=$-]{6,}""",
     ),
     _kind("cookie:", r"""(?i)(\bcookie: )(?!\[masked\])[^\n"']{6,}"""),
     _kind(
         "pw pass community",
-        rf"(\b(?:bindpw|rootpw|requirepass|auth_pass|r[ow]community6?)[ \t]{{1,8}})"
-        rf"(?!public\b){_ARGUMENT}",
+        rf"((?<![\w!])(?:bindpw|rootpw|requirepass|auth_pass|r[ow]community6?)[ \t]{{1,8}})"
+        rf"(?!public\b|!){_ARGUMENT}",
     ),
     _kind(
         "identified password",
-        rf"(?i)(\b(?:identified (?:with \w+ )?by|(?:with|encrypted|login) password) ){_NO_SECRET}{_QUOTED}",
+        rf"(?i)(\b(?:identified (?:with \w+ )?by"
+        rf"|(?:with|encrypted|login|(?:user|role) \S{{1,64}}) password) ){_NO_SECRET}{_QUOTED}",
     ),
 )
 
@@ -113,7 +128,7 @@ BY_PROGRAM = (
     _kind(
         "sshpass usermod useradd group login",
         rf"(\b(?:sshpass|user(?:mod|add)|group(?:mod|add)|(?:docker|podman) login)\b{_SAME_COMMAND}"
-        rf"(?<![\w-])-p{_GAP}?){_ARGUMENT}",
+        rf"(?<![\w-])-p{_GAP}?)(?![rwxa]{{1,4}}\b){_ARGUMENT}",
     ),
     _kind("mysql mariadb", rf"(\b(?:mysql\w*|mariadb[\w-]*)\b{_SAME_COMMAND} -p){_ARGUMENT}"),
     _kind(
@@ -125,6 +140,10 @@ BY_PROGRAM = (
         "curl smbclient",
         rf"""(\b(?:curl|smbclient)\b{_SAME_COMMAND} (?:-[a-z]*[uU]|--user|--proxy-user)"""
         r"""[ =]?["']?[^\s:%]{1,64}[:%])(?!\[masked\])[^\s"']+""",
+    ),
+    _kind(
+        "mysqladmin ssh-keygen",
+        rf"(\b(?:mysqladmin\b{_SAME_COMMAND} password|ssh-keygen\b{_SAME_COMMAND} -[NP]){_GAP}){_ARGUMENT}",
     ),
     _kind("pass:", r"""( -(?:pass(?:in|out)?|password) ["']?pass:)(?!\[masked\])[^\s"']+"""),
     _kind(
@@ -139,8 +158,9 @@ BY_PROGRAM = (
     # What a script feeds to a password tool: by pipe, here-string or here-document, or as Python's `input`.
     _kind(
         _TOOL_HINTS,
-        rf"(\b(?:echo|printf|yes)(?: -\w{{1,3}})?+ ++[\"']?+{_USER})(?:(?![;&] *echo ).){{1,200}}?"
-        rf"(?=[\"']?[\s\\);}}]{{0,20}}\|\s{{0,20}}+(?!\w?grep )[\w /-]{{0,40}}{_PASSWORD_TOOL})",
+        rf"(\b(?:echo|printf|yes)(?: -\w{{1,3}})?+ ++[\"']?+{_USER})"
+        r"(?:(?![;&] *echo ).|\n(?=[\w.-]{1,32}:)){1,200}?"
+        rf"(?=[\"']?[\s\\);}}]{{0,20}}\|\s{{0,20}}+(?!\w?grep )[\w /=.-]{{0,60}}{_PASSWORD_TOOL})",
     ),
     _kind(
         _TOOL_HINTS,

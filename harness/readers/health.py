@@ -15,23 +15,28 @@ _QUOTE_LIMIT = 100
 # A whole word, and neither a question nor the key of an assignment.
 _FIRST_WORD = re.compile(r"(HEALTHY|UNHEALTHY)(?=[:.,;!]?(?:\s|$))(?![\s:]*=)")
 _FLAGS = re.IGNORECASE | re.MULTILINE | re.VERBOSE
-# In `HEALTHY: no errors` and `HEALTHY: 0.2 s`, the word after the key only starts a remark.
-_ALONE = r"(?= [ \t]{0,20} (?: $ | [^\w\s] ) ) (?! [.,]\d )"
+_END_OF_VALUE = r"""(?= [ \t]{0,20} (?: $ | [,;(){}"'!] | \.(?!\d) | -\s | \w+= ) )"""
+# After a colon, `no` and `0` may only start a remark, as in `HEALTHY: no errors` and `HEALTHY: 0% loss`.
 _HEALTHY_NO = re.compile(
     rf"""
     (?<!un) healthy ["']? \s{{0,20}} [:=-]? \s{{0,20}} ["']?
-        (?: false\b | (?: no|n|0|off|null|down|fail|failed|failing ) {_ALONE} )
+        (?: false\b | (?: no|n|0(?:/\d+)?|off|null|down|fail|failed|failing ) {_END_OF_VALUE} )
+    | (?<!un) healthy [ ]? = [ ]? (?: no|0 ) \b (?! \.\d )
     | \b not [\s_-]{{1,20}} healthy \b
     """,
     _FLAGS,
 )
+# Any `unhealthy` but in a count of none. That count starts a phrase, unlike the 0 of `worker 0 UNHEALTHY`.
 _UNHEALTHY = re.compile(
     rf"""
     (?P<none>
-        (?<![\w.]) (?: 0|no|none ) [ ] unhealthy \b (?! [ ]?: )
-        | \b unhealthy ["']? [ ]? [:=] [ ]? ["']? (?: (?: false|no|none|null|0 ) {_ALONE} | \[\s*\] )
+        (?: ^ | [,:;("] | healthy ) [ \t]{{0,20}} (?: 0|no|none ) [ ] (?: [a-z]{{1,20}}s [ ] )?
+            unhealthy (?! [ ]?: )
+        | unhealthy (?: [ _-]? [a-z]{{1,20}} )? ["']? [ ]? [:=] [ \t]{{0,20}} ["']?
+            (?: (?: false|no|none|null|0 ) {_END_OF_VALUE} | \[\s*\] | \{{\s*\}} )
+        | unhealthy [ _-]? threshold
     )
-    | \b unhealthy \b
+    | unhealthy
     """,
     _FLAGS,
 )

@@ -1,6 +1,6 @@
 """Make results well-formed where oscap has copied a host's text into them as it was.
 
-oscap escapes `<` and `&` in a script's output or a file's name, and nothing else. So one oddly named file
+oscap escapes the markup in a script's output or a file's name, and nothing else. So one oddly named file
 would cost the results of every rule. Only text changes here, and never to a valid result: markup that is
 damaged or cut short is still the parser's to refuse.
 """

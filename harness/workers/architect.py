@@ -52,20 +52,30 @@ def _run_command(command: Sequence[str], body: bytes, timeout: float) -> str:
 
 def read_reply(text: str) -> Reply | None:
     """JSON `{"decision", "plan"}`, or a `VERDICT:` line and a `NEW_PLAN:`. Anything else is no reply."""
-    decisions = _VERDICT_LINE.findall(text)
-    if not decisions:
-        return _last_json_reply(text)
+    # A model that thinks aloud may change its mind, so the last one counts.
+    replies = _replies_in_lines(text) | _replies_in_json(text)
+    if not replies:
+        return None
+    return replies[max(replies)]
+
+
+def _replies_in_lines(text: str) -> dict[int, Reply]:
+    """By their place in the text."""
     plan = None
     if match := _PLAN.search(text):
         # The plan runs to the end of the text, unless the verdict comes after it.
         plan = _VERDICT_LINE.split(match[1])[0]
-    return _validated_reply(decisions[-1], plan)  # A model that thinks aloud may change its mind.
+    replies = {}
+    for line in list(_VERDICT_LINE.finditer(text))[-1:]:
+        if reply := _validated_reply(line[1], plan):
+            replies[line.start()] = reply
+    return replies
 
 
-def _last_json_reply(text: str) -> Reply | None:
-    """It may stand in a Markdown fence, or among the lines of a log, which may be JSON too."""
+def _replies_in_json(text: str) -> dict[int, Reply]:
+    """One may stand in a Markdown fence, or among the lines of a log, which may be JSON too."""
     decoder = json.JSONDecoder()
-    reply = None
+    replies = {}
     position = 0
     for _ in range(_MOST_OBJECTS):
         start = _OBJECT_START.search(text, position)
@@ -73,12 +83,13 @@ def _last_json_reply(text: str) -> Reply | None:
             break
         try:
             document, position = decoder.raw_decode(text, start.start())
-        except (ValueError, RecursionError):
-            position = start.end()
+        except (ValueError, RecursionError) as error:
+            # What a broken object holds is no reply of its own.
+            position = max(start.end(), getattr(error, "pos", 0))
             continue
-        if "decision" in document:
-            reply = _validated_reply(document["decision"], document.get("plan"))
-    return reply
+        if reply := _validated_reply(document.get("decision"), document.get("plan")):
+            replies[start.start()] = reply
+    return replies
 
 
 def _validated_reply(decision: object, plan: object) -> Reply | None:

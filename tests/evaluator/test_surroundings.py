@@ -83,6 +83,7 @@ def test_a_pass_after_a_fix_that_was_killed_is_doubted(cli, code):
     [
         'Here you are:\n```json\n{"decision": "pivot",\n "plan": "use {braces}"}\n```\n',
         'INFO loading {model}\n{"level": "info"}\n{"decision": "PIVOT", "plan": "use {braces}"}\n{"took": 3}',
+        'VERDICT: ESCALATE\nOr?\n{"decision": "PIVOT", "plan": "use {braces}"}\n{"decision": "cached"}',
         '{"decision": "CONTINUE"} No, on second thoughts: {"decision": "PIVOT", "plan": "use {braces}"}',
     ],
 )
@@ -92,6 +93,7 @@ def test_an_architects_json_is_found_among_other_text(text):
 
 def test_a_decision_quoted_within_other_json_is_no_reply():
     assert read_reply('{"earlier": {"decision": "ESCALATE"}}') is None
+    assert read_reply('{"earlier": {"decision": "ESCALATE"}, "decision": "PIV') is None
 
 
 @pytest.mark.parametrize(

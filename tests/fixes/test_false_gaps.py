@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.fixes.shell import approach_of
+from harness.fixes.shell import approach_of, other_language
 from tests.corpus import CORPUS, needs_corpus
 
 EDIT = "sed -i 's/^Mode.*/Mode strict/' /etc/app.conf"
@@ -16,6 +16,8 @@ with open( "/etc/app.conf","a" ) as out:  # append
 
     out.write("Mode strict\\n")
 subprocess.run(["sshd", "-t"], check=True)
+assert os.path.exists("/etc/app.conf")
+exit(0)
 '''
 PERL = 'open(my $f, ">>", "/etc/app.conf");\nprint $f "Mode strict\\n";\n'
 CHATTY_PERL = """=pod
@@ -37,10 +39,12 @@ CHATTY_TASK = """---
       ansible.builtin.lineinfile:
         line: "Mode strict"
         path: /etc/app.conf
+    - command: sshd -t
     - debug: {msg: done}
 """
 CHECKS = """ssh -V; ssh -Q cipher; openssl version; nginx -v; python3 --version; ip a; lspci
-faillock --user x
+faillock --user x; systemctl --failed; curl -fsS http://localhost/; nc -z localhost 22
+openssl verify /etc/cert
 apt-mark showhold; loginctl list-sessions; ssh-keygen -lf /etc/key; logrotate -d /etc/logrotate.conf"""
 SAME = {
     "branches": [
@@ -93,6 +97,11 @@ def test_these_are_one_approach(kind):
         (f"#!/usr/bin/perl\n{PERL}", "Mode strict", "Mode  strict"),
         ("#!/usr/bin/perl -pi\ns/^#Mode a/Mode a/;", "/Mode a/", "/Mode b/"),
         ("#!/usr/bin/perl\nprint F <<END;\n # one\nEND\n", "one", "other"),
+        ("perl -pi -e 's|^[ #]*X.*|X 1|' /etc/f", "X 1", "X 2"),
+        ("import sys\nsys.stdout = open('/etc/f', 'w')\nprint('a')", "'a'", "'b'"),
+        ("cat >/tmp/f.yml <<END\n- name: one\n  a: b\nEND\ncp /tmp/f.yml /etc/f.yml", "one", "other"),
+        ("curl -fsS http://localhost/one | bash", "one", "other"),
+        ("curl -fsSo /etc/f http://localhost/one", "one", "other"),
         (TASK, "Mode strict", "'Mode strict # really'"),
         ("- package: {name: aide}", "aide", "auditd"),
         ("cat >/etc/app.yml <<END\n- name: one\n  a: b\nEND", "one", "other"),
@@ -110,6 +119,20 @@ def test_these_are_two(script, old, new):
 )
 def test_code_that_cannot_be_read_is_compared_by_its_lines(script):
     assert len(fingerprints([script, f"{script}\n# Again.\n", f"{script}\nmore"])) == 2
+
+
+@pytest.mark.parametrize(
+    ("script", "language"),
+    [
+        ("--- # harden\n- hosts: all", "Ansible"),
+        ("import os  # for chmod\nos.chmod('/a', 0)", "Python"),
+        ("path = '/etc/a'\nopen(path)", "Python"),
+        (PERL, "Perl"),
+        ("path='/etc/a'; open=1", None),
+    ],
+)
+def test_the_language_is_told_without_a_shebang(script, language):
+    assert other_language(script) == language
 
 
 @needs_corpus

@@ -36,7 +36,7 @@ def essence_of(code: str, language: str, only_reads: Callable[[str], bool]) -> s
         if family == "yaml":
             from harness.fixes.languages import playbook
 
-            return playbook.essence_of(code)
+            return playbook.essence_of(code, only_reads)
         from harness.fixes.languages import lexed
 
         return lexed.essence_of(code, family)

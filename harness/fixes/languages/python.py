@@ -1,16 +1,37 @@
 """Python without its comments, layout, messages, checks, and choice of names and of branch order."""
 
 import ast
+import re
 import shlex
 import warnings
 from collections.abc import Callable
 
 _LOG_LEVELS = ("debug", "info", "warning", "warn", "error", "critical", "exception", "basicConfig")
 _LOGGERS = ("logging", "logger", "log", "LOG", "LOGGER")
+_REDIRECTS_PRINT = re.compile(r"fileinput|redirect_stdout|dup2|sys\.stdout *=")
+_EXITS_WELL = ("sys.exit(0)", "sys.exit()", "exit(0)", "exit()")
 _STREAMS = ("sys.stdout", "sys.stderr")
-_RUNS_COMMAND = ("os.system", "subprocess.run", "subprocess.call", "subprocess.check_call")
+_RUNS_COMMAND = (
+    "os.system",
+    "subprocess.run",
+    "subprocess.call",
+    "subprocess.check_call",
+    "subprocess.check_output",
+)
 # In a message, any other call may be the fix itself, as in `print(path.write_text(line))`.
-_HARMLESS_IN_MESSAGE = ("str", "repr", "len", "format", "join", "strip", "read", "read_text", "open")
+_HARMLESS_IN_MESSAGE = (
+    "str",
+    "repr",
+    "len",
+    "format",
+    "join",
+    "strip",
+    "read",
+    "read_text",
+    "open",
+    "exists",
+    "isfile",
+)
 _POSITIVES: dict[type[ast.cmpop], type[ast.cmpop]] = {ast.NotIn: ast.In, ast.NotEq: ast.Eq, ast.IsNot: ast.Is}
 
 
@@ -19,7 +40,9 @@ def essence_of(code: str, only_reads: Callable[[str], bool]) -> str:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About the fix's own escapes, such as "\s".
         tree = ast.parse(code)
-    _Simplifier(only_reads, prints_into_files="fileinput" in code or "redirect_stdout" in code).visit(tree)
+    _Simplifier(only_reads, prints_into_files=_REDIRECTS_PRINT.search(code) is not None).visit(tree)
+    if tree.body and ast.unparse(tree.body[-1]) in _EXITS_WELL:
+        tree.body.pop()
     _number_variables(tree)
     return ast.unparse(tree)
 
@@ -34,6 +57,11 @@ class _Simplifier(ast.NodeTransformer):
         if isinstance(value, ast.Constant):  # A docstring.
             return None
         if isinstance(value, ast.Call) and (self._is_message(value) or self._is_check(value)):
+            return None
+        return node
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST | None:
+        if all(map(_is_harmless, _calls_within(node))):
             return None
         return node
 
@@ -54,9 +82,7 @@ class _Simplifier(ast.NodeTransformer):
         return None
 
     def _is_message(self, call: ast.Call) -> bool:
-        if any(
-            _name(inner).rpartition(".")[2] not in _HARMLESS_IN_MESSAGE for inner in _calls_within(call)[1:]
-        ):
+        if not all(map(_is_harmless, _calls_within(call)[1:])):
             return False
         owner, _, function = _name(call).rpartition(".")
         if owner in _LOGGERS:
@@ -80,6 +106,10 @@ class _Simplifier(ast.NodeTransformer):
         except (ValueError, TypeError):
             return False
         return self._only_reads(command)
+
+
+def _is_harmless(call: ast.Call) -> bool:
+    return _name(call).rpartition(".")[2] in _HARMLESS_IN_MESSAGE
 
 
 def _without_negation(test: ast.expr) -> ast.expr | None:

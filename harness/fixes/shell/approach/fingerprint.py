@@ -24,21 +24,24 @@ def digest_of_steps(steps: list[ScriptStep], scratch: ScratchFiles, essence_of: 
     # in the recipes of unknown values, such as "either" and "file of".
     numbering = _ScratchNumbering(scratch)
     described = []
+    programs = {family_of(step.command.name) for step in steps}
     for step in _merge_appends(steps):
-        step = _with_code_reduced(step, scratch, essence_of)
+        step = _with_code_reduced(step, scratch, programs, essence_of)
         words = [*step.command.words(), step.stdin.text]
         anonymous = [rewrite_ingredients(word, numbering.anonymize) for word in words]
         described.append([anonymous, sorted(step.stdin.programs)])
     return digest(json.dumps(described))
 
 
-def _with_code_reduced(step: ScriptStep, scratch: ScratchFiles, essence_of: EssenceOf) -> ScriptStep:
+def _with_code_reduced(
+    step: ScriptStep, scratch: ScratchFiles, programs: set[str], essence_of: EssenceOf
+) -> ScriptStep:
     """For code in another language that the script gives to an interpreter, or puts in a file for one."""
     command = step.command
     language = family_of(command.name)
     if command.is_redirection and scratch.arbitrary_prefix(command.first_operand):
         language = _LANGUAGE_BY_SUFFIX.get(splitext(command.first_operand)[1], "")
-    if language not in _LANGUAGE_BY_SUFFIX.values():
+    if language not in _LANGUAGE_BY_SUFFIX.values() or language not in programs:
         return step
 
     option = _CODE_OPTION.get(language, "")

@@ -22,6 +22,7 @@ _VERSION_BY_SMALL_V = (
     "sshd",
     "nft",
 )
+_CURL_WRITES = ("o", "O", "X", "d", "F", "T", "K", "remote", "request", "json", "form", "upload")
 _LOG_CLEARING_OPTIONS = ("vacuum", "rotate", "flush", "C")
 # What is sourced from these sets variables and defines functions, as /etc/os-release does.
 _SYSTEM_FOLDERS = ("/etc/", "/lib/", "/usr/lib/", "/usr/share/")
@@ -47,16 +48,30 @@ def only_reads(command: SimpleCommand) -> bool:
             return not any(option.startswith(_LOG_CLEARING_OPTIONS) for option, _ in command.options)
         case "sysctl":
             return _sysctl_only_reads(command)
-        case "faillock" | "faillog" | "pam_tally2":
-            return not command.has("reset", "r", "m", "l")
-        case "ip" | "nmcli" if len(command.operands) == 1:
-            return True  # An object with no verb is listed.
         case "mount" | "hostname" | "hostnamectl" | "timedatectl" if not command.operands:
             # Bare, they print the present state. `mount -a` and `hostname -F` act on what a file says.
             return not command.has("a", "F")
         case "." | "source":
             return command.first_operand.startswith(_SYSTEM_FOLDERS)
-    return _has_reading_verb(command)
+    return _only_asks(command) or _has_reading_verb(command)
+
+
+def _only_asks(command: SimpleCommand) -> bool:
+    """For the programs with which a script checks on its own work."""
+    match command.name:
+        case "faillock" | "faillog" | "pam_tally2":
+            return not command.has("reset", "r", "m", "l")
+        case "curl":
+            return not any(option.startswith(_CURL_WRITES) for option, _ in command.options)
+        case "nc" | "ncat":
+            return command.has("z")
+        case "openssl":
+            return command.first_operand in ("verify", "ciphers", "s_client")
+        case "systemctl" if not command.operands:
+            return True
+        case "ip" | "nmcli" if len(command.operands) == 1:
+            return True  # An object with no verb is listed.
+    return False
 
 
 def _asks_for_version(command: SimpleCommand) -> bool:

@@ -7,14 +7,14 @@ from harness.fixes.shell.commands.programs import SHELLS
 
 # How the first line of code looks in each language. The first that matches wins.
 _OPENINGS = {
-    "Ansible": re.compile(r"---[ \t]*\n|- +[a-z_][\w.]*:\s"),
+    "Ansible": re.compile(r"%YAML |---[ \t]*[\n#]|- +[a-z_][\w.]*:\s"),
     "Python": re.compile(
-        r"import [\w.]+(, *[\w.]+)*( as \w+)?[ \t]*[;\n]|from [\w.]+ import |def \w+\(.*:\n"
-        r'|(with )?open\(["\']|"""[^"]{1,900}"""\s+(import|from) '
+        r"import [\w.]+(, *[\w.]+)*( as \w+)?[ \t]*[;\n#]|from [\w.]+ import |def \w+\(.*:\n"
+        r'|\w+ = [\w"\'\[{]|(with )?open\(["\']|"""[^"]{1,900}"""\s+(import|from) '
     ),
     "Puppet": re.compile(r"include \w+\s+class |class [\w:]+ \{|\w+ \{ *['\"][^\n]*['\"]:\s"),
     "Kubernetes": re.compile(r"apiVersion: "),
-    "Perl": re.compile(r"use (strict|warnings);|my [$@%]\w+ ?="),
+    "Perl": re.compile(r"use (strict|warnings);|my [$@%]\w+ ?=|open ?\(? ?(my \$|[A-Z]+,)"),
 }
 _LEADING_COMMENTS = re.compile(r"(?:\s++|#[^\n]*+)*+")
 _MAX_OPENING_LENGTH = 1000
