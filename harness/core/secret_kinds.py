@@ -38,8 +38,10 @@ _SURE_KEY = (
     r"[_-]?key)"
     r"(?:_?\d|_(?:new|old|prod|value|base|hash|plain))?"
 )
-_SHORT_KEY = r"(?<!no)passwd|(?<!by)(?<!com)(?<!first_)pass(?!=\d+\s)|"
-_SHORT_KEY += r"(?<=\w)(?<!old)pwd|(?<!grant)(?<!target)pw"
+# These also end other words: NOPASSWD, bypass, use_first_pass, OLDPWD, targetpw. And `pass=12` is a count.
+_SHORT_KEY = (
+    r"(?<!no)passwd|(?<!by)(?<!com)(?<!first_)pass(?!=\d+\s)|(?<=\w)(?<!old)pwd|(?<!grant)(?<!target)pw"
+)
 _KEY = rf"(?:{_SURE_KEY}|{_SHORT_KEY})"
 _ABOUT_SECRETS = "MIN|MAX|LEN|FILE|PATH|DIR|AUTH|HASHING|POLICY|TYPE|URL|NAME|REGEX|PATTERN|LINE|CONF"
 _NAME_SERVICES = "(?:files|compat|sss|systemd|ldap|nis|winbind)"

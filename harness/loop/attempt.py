@@ -13,7 +13,7 @@ from harness.errors import RevertFailed, TargetFailed
 from harness.evaluator.evaluate import judge_attempt
 from harness.evaluator.evidence import Evidence
 from harness.loop.checkpoints import Checkpoints
-from harness.loop.failure import Failure, Symptom
+from harness.loop.failure import Failure, FailureKind
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
 from harness.loop.refusals import Refusals
@@ -106,7 +106,7 @@ class AttemptRunner:
             tries.append(self._fixes.run(begun))
             failure = tries[-1].failure
             # A script that always ends its own runner may still do its job.
-            if failure and failure.symptom is Symptom.NO_EXIT_CODE and failure in earlier_failures:
+            if failure and failure.kind is FailureKind.NO_EXIT_CODE and failure in earlier_failures:
                 return None
             return failure
 

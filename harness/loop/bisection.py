@@ -18,7 +18,7 @@ Probe = Callable[[int], Failure | None]
 _PURPOSE = "looking for the fix to blame"
 
 
-class _Cause(Struct, frozen=True):
+class _Onset(Struct, frozen=True):
     fixes: int
     """The fewest of the accepted fixes with which the failure comes."""
     failure: Failure
@@ -48,14 +48,14 @@ class Bisection:
         at_first = self._log.state.good
         assert at_first
         with self._checkpoints.keeping(at_first):
-            cause = self._find_cause(probe)
-            if cause and cause.fixes > 0:
-                to_blame = self._log.state.accepted[cause.fixes - 1]
-                self._log.withdraw(to_blame, f"With this fix, {when} {cause.failure}.")
+            onset = self._find_onset(probe)
+            if onset and onset.fixes > 0:
+                to_blame = self._log.state.accepted[onset.fixes - 1]
+                self._log.withdraw(to_blame, f"With this fix, {when} {onset.failure}.")
                 inquiry = Inquiry(withdrew_a_fix=True)
             else:
                 self._reverts.go_to(at_first, "putting the accepted fixes back")
-                inquiry = Inquiry(failure_with_no_fix=cause.failure if cause else None)
+                inquiry = Inquiry(failure_with_no_fix=onset.failure if onset else None)
         self._checkpoints.drop_spare()
         self._reapplier.reapply_missing_fixes()
         return inquiry
@@ -78,8 +78,8 @@ class Bisection:
             self._checkpoints.save(fixes)  # So that the next step applies only the fixes after these.
         return failure
 
-    def _find_cause(self, probe: Probe) -> _Cause | None:
-        """Where there is a cause, the host is left just before its last fix."""
+    def _find_onset(self, probe: Probe) -> _Onset | None:
+        """Where there is an onset, the host is left just before its last fix."""
         state = self._log.state
         assert state.base
         self._reverts.go_to(state.base, _PURPOSE)
@@ -108,6 +108,6 @@ class Bisection:
             if failure_without:
                 return None
         again = self.try_with(bad, probe)
-        if again is None or again.symptom is not failure_at_bad.symptom:
+        if again is None or again.kind is not failure_at_bad.kind:
             return None
-        return _Cause(bad, again)
+        return _Onset(bad, again)

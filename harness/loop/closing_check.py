@@ -10,7 +10,7 @@ from harness.core.text import listed
 from harness.errors import CodedError, HarnessError
 from harness.loop.bisection import Bisection
 from harness.loop.checkpoints import Checkpoints
-from harness.loop.failure import Failure, Symptom
+from harness.loop.failure import Failure, FailureKind
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
 from harness.loop.reverts import Reverts
@@ -96,11 +96,11 @@ class ClosingCheck:
         try:
             scanned = self._scan_state.as_event(self._scan_state.scan_profile(), final=True)
         except HarnessError as error:
-            return Failure(Symptom.NO_SCAN, error.message)
+            return Failure(FailureKind.NO_SCAN, error.message)
         failing = {rule for rule, result in scanned.results.items() if result.failing}
         lost = failing & self._must_pass(len(self._log.state.accepted))
         if lost:
-            return Failure(Symptom.RULES_LOST, rules=frozenset(lost))
+            return Failure(FailureKind.RULES_LOST, rules=frozenset(lost))
 
         # The scan takes minutes, in which a service that started well may have died.
         self._scan_seconds = time.monotonic() - began

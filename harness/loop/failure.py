@@ -8,8 +8,8 @@ from harness.core.names import short_name
 from harness.core.text import listed
 
 
-class Symptom(Enum):
-    """Two failures are taken to have one cause if they have one symptom."""
+class FailureKind(Enum):
+    """Two failures are taken to have one cause if they are of one kind."""
 
     UNHEALTHY = auto()
     NO_SCAN = auto()
@@ -18,7 +18,7 @@ class Symptom(Enum):
 
 
 class Failure(Struct, frozen=True):
-    symptom: Symptom
+    kind: FailureKind
     detail: str = ""
     units: frozenset[str] = frozenset()
     """The newly failed units, if nothing else is wrong."""
@@ -26,12 +26,12 @@ class Failure(Struct, frozen=True):
     """The rules that should have passed."""
 
     def __str__(self) -> str:
-        match self.symptom:
-            case Symptom.UNHEALTHY:
+        match self.kind:
+            case FailureKind.UNHEALTHY:
                 return f"the host was not healthy ({self.detail})"
-            case Symptom.NO_SCAN:
+            case FailureKind.NO_SCAN:
                 return f"the host could not be scanned ({self.detail})"
-            case Symptom.RULES_LOST:
+            case FailureKind.RULES_LOST:
                 return f"{listed(sorted(map(short_name, self.rules)))} no longer passed"
-            case Symptom.NO_EXIT_CODE:
+            case FailureKind.NO_EXIT_CODE:
                 return "the fix ended with no exit code"

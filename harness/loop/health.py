@@ -9,7 +9,7 @@ from harness.core.events import Phase
 from harness.core.evidence import Check, Health
 from harness.core.text import listed
 from harness.errors import HarnessError
-from harness.loop.failure import Failure, Symptom
+from harness.loop.failure import Failure, FailureKind
 from harness.loop.log import EventLog
 from harness.retry import ONCE_MORE, Patience
 from harness.target.host import UNITS_CHECK, Baseline, Host
@@ -88,7 +88,7 @@ def failure_of(checks: Sequence[Check]) -> Failure | None:
     summaries = [check.summary for check in Health.of(checks).failures]
     if not summaries:
         return None
-    return Failure(Symptom.UNHEALTHY, listed(summaries, most=3))
+    return Failure(FailureKind.UNHEALTHY, listed(summaries, most=3))
 
 
 def _is_healthy(failure: Failure | None) -> bool:

@@ -9,7 +9,7 @@ from harness.core.names import short_name
 from harness.core.run import Accepted
 from harness.errors import TargetFailed
 from harness.loop.checkpoints import Checkpoints
-from harness.loop.failure import Failure, Symptom
+from harness.loop.failure import Failure, FailureKind
 from harness.loop.health import NOT_BACK, HealthMonitor, failure_of
 from harness.loop.log import EventLog
 from harness.loop.reverts import LONGEST_WATCH, Reverts, spaced_out
@@ -53,7 +53,7 @@ class Reapplier:
                 self._checkpoints.save(state.good.fixes + 1)
                 continue
             # It may only have needed a fix that is gone, or a server that is down.
-            is_harmless = failure.symptom is Symptom.RULES_LOST
+            is_harmless = failure.kind is FailureKind.RULES_LOST
             self._log.withdraw(
                 accepted, f"Each time that it was applied again, {failure}.", harmless=is_harmless
             )

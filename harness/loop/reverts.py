@@ -17,7 +17,7 @@ from harness.core.events import Phase
 from harness.core.run import Checkpoint
 from harness.errors import RevertFailed, TargetFailed
 from harness.loop.checkpoints import Checkpoints
-from harness.loop.failure import Failure, Symptom
+from harness.loop.failure import Failure, FailureKind
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
 from harness.retry import ONCE_MORE, Patience
@@ -38,7 +38,7 @@ def back_to_back(_failure: Failure, _seconds: float, _may_be_last: bool) -> floa
 
 
 def spaced_out(failure: Failure, seconds: float, may_be_last: bool) -> float:
-    if failure.symptom is not Symptom.UNHEALTHY:
+    if failure.kind is not FailureKind.UNHEALTHY:
         return 0.0
     if may_be_last:
         # A restore winds back the host's timers, so what fails by itself may do so at the same point of
@@ -78,13 +78,13 @@ class Reverts:
         A failure with an outage after it is weaker proof, so then it takes one more. It is some proof, since
         the host was healthy before each trial, and a fix may do harm that outlasts its revert for a while.
         """
-        controls = defaultdict[Symptom, list[Control]](list)
+        controls = defaultdict[FailureKind, list[Control]](list)
         while True:
             began = time.monotonic()
             failure = trial()
             if failure is None:
                 return None
-            so_far = controls[failure.symptom]
+            so_far = controls[failure.kind]
             may_be_last = len(so_far) + 1 >= times
             seconds = spacing(failure, time.monotonic() - began, may_be_last)
             so_far.append(self.revert(watch_seconds=min(seconds, LONGEST_WATCH)))

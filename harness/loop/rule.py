@@ -76,14 +76,15 @@ class RuleRunner:
 
         # A resumed run has spent some of the rule's time, and may not have got to the architect.
         so_far = situation_of(rule, results, self._log, self._settings).this_run
-        seconds_left = self._settings.rule_seconds - sum(attempt.duration or 0 for attempt in so_far)
+        seconds_spent = sum(attempt.duration or 0 for attempt in so_far)
+        deadline = time.monotonic() + self._settings.rule_seconds - seconds_spent
         decided = None
         if so_far:
             decided = self._consult_architect(so_far[-1])
 
         while True:
             asked_at = time.monotonic()
-            situation = self._situation(rule, results, seconds_left)
+            situation = self._situation(rule, results, seconds_left=deadline - asked_at)
             if decided and decided.decision is Decision.ESCALATE:
                 reason = decided.plan or f"the {decided.by} handed it to a person"
                 return _left_failing(situation, Outcome.ESCALATED, reason)
@@ -102,7 +103,8 @@ class RuleRunner:
             attempt = self._attempts.run(rule, offer, worker_seconds=time.monotonic() - asked_at)
             if attempt.accepted:
                 return RuleEnded(rule, Outcome.FIXED)
-            seconds_left -= attempt.duration or 0  # Not the clock's time, which includes outages.
+            # Reverts, outages and earlier tries do not count against the rule.
+            deadline += time.monotonic() - asked_at - (attempt.duration or 0)
             decided = self._consult_architect(attempt)
 
     def _scan(self, rule: str) -> Results:

@@ -11,7 +11,7 @@ from harness.core.names import short_name
 from harness.core.text import counted
 from harness.errors import HarnessError, ScanCutShort, ScanFailed, TargetFailed
 from harness.fixes import shell
-from harness.loop.failure import Failure, Symptom
+from harness.loop.failure import Failure, FailureKind
 from harness.loop.log import EventLog
 from harness.oval.footprint import FILE_ACTIONS, Footprint, footprint_of
 from harness.retry import ONCE_MORE, Patience
@@ -70,14 +70,14 @@ class ScanState:
         try:
             results = self.scan(rules or any_rule).by_rule
         except HarnessError as error:
-            return Failure(Symptom.NO_SCAN, error.message)
+            return Failure(FailureKind.NO_SCAN, error.message)
         lost = set()
         for rule in rules:
             result = results.get(rule, Result.NOT_SELECTED)
             if result.failing or (strict and not result.passing):
                 lost.add(rule)
         if lost:
-            return Failure(Symptom.RULES_LOST, rules=frozenset(lost))
+            return Failure(FailureKind.RULES_LOST, rules=frozenset(lost))
         return None
 
     def learn(self, results: Results) -> None:

@@ -19,7 +19,7 @@ from harness.core.text import counted
 from harness.errors import HarnessError, ScanCutOff, TargetFailed
 from harness.evaluator.collect import MarkedStart, collect
 from harness.evaluator.evidence import Evidence
-from harness.loop.failure import Failure, Symptom
+from harness.loop.failure import Failure, FailureKind
 from harness.loop.health import NOT_BACK, HealthMonitor, failure_of
 from harness.loop.log import EventLog
 from harness.loop.scan_state import ScanState
@@ -44,9 +44,9 @@ class Try:
         if self.evidence.health_failed:
             return failure_of(self.evidence.checks)
         if self.evidence.scan_error:
-            return Failure(Symptom.NO_SCAN, self.evidence.scan_error.message)
+            return Failure(FailureKind.NO_SCAN, self.evidence.scan_error.message)
         if self.fix.exit_code is None:
-            return Failure(Symptom.NO_EXIT_CODE)
+            return Failure(FailureKind.NO_EXIT_CODE)
         return None
 
 

@@ -110,7 +110,7 @@ def test_a_fault_in_the_config_is_named_with_its_remedy(examine, old, new, check
     ("program", "check", "said"), [("ssh", "login", "`ssh stand-in true`"), ("sudo", "sudo", "NOPASSWD")]
 )
 def test_it_goes_on_after_a_failure(examine, program, check, said):
-    stand_in(program, "echo refused >&2; exit 255")
+    stand_in(program, f"echo refused: Permission denied >&2; exit {255 if program == 'ssh' else 1}")
     edit("harness.toml", '"strict"', '"lax"')
     code, found = examine()
     assert (code, list(found)) == (1, ["profile", check, "host"])

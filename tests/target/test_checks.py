@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import signals
 from harness.config.target import CheckSettings, TargetSettings
 from harness.target.checks import run_checks
 from harness.target.connections.ssh import Ssh
@@ -56,7 +57,8 @@ def test_a_url_is_healthy_unless_its_status_is_an_error(site):
 
 
 @pytest.mark.skipif(not shutil.which("ssh"), reason="apt-get install openssh-client")
-def test_only_local_checks_work_when_the_target_is_out_of_reach():
+def test_only_local_checks_work_when_the_target_is_out_of_reach(monkeypatch):
+    monkeypatch.setattr(signals, "pause", lambda _: None)
     Path("ssh_config").write_text("ProxyCommand false\n")
     with Ssh(TargetSettings(host="unreachable", ssh_config=Path("ssh_config"))) as ssh:
         assert check(ssh, command="true", on="local").ok

@@ -58,7 +58,7 @@ class _Fate(Enum):
     LOST = auto()
 
 
-class _Call(NamedTuple):
+class _SshCall(NamedTuple):
     completed: Completed
     fate: _Fate
 
@@ -90,7 +90,7 @@ class Ssh(Connection):
         once: bool = False,
         cap: int = OUTPUT_CAP,
     ) -> Completed:
-        def call() -> _Call:
+        def call() -> _SshCall:
             mark = secrets.token_hex(8)
             remote = ["sh", "-c", _FRAME, "harness", mark, f"{timeout:.3f}", *argv]
             if root and self._settings.sudo:
@@ -114,7 +114,7 @@ class Ssh(Connection):
         self._is_out_of_reach = not called.is_answered()
         return called.completed
 
-    def _drop_if_unsound(self, called: _Call, *, timed_out: bool) -> None:
+    def _drop_if_unsound(self, called: _SshCall, *, timed_out: bool) -> None:
         """A shared connection that has stalled would stall the next command too. A new one costs a login."""
         has_failed = not called.is_answered()
         is_gone = not self._shared_socket().exists()
@@ -122,17 +122,17 @@ class Ssh(Connection):
             self.disconnect()
         self._shared_has_failed = has_failed
 
-    def _call_patiently(self, call: Callable[[], _Call]) -> _Call:
+    def _call_patiently(self, call: Callable[[], _SshCall]) -> _SshCall:
         if (
             self._is_out_of_reach
         ):  # Patience has run out, so each command gets one try until one gets through.
             return call()
-        called = _BLIP.until(_Call.is_answered, call)
+        called = _BLIP.until(_SshCall.is_answered, call)
         if called.fate is not _Fate.NO_LOGIN or not self._pace.has_logged_in:
             return called
         # A limit on new logins looks like a lock-out, but yields to silence.
         self._pace.keep_silent()
-        called = ONCE_MORE.until(_Call.is_answered, call)
+        called = ONCE_MORE.until(_SshCall.is_answered, call)
         if called.fate is not _Fate.NO_LOGIN:
             self._pace.slow_down()
         return called
@@ -202,11 +202,11 @@ class Ssh(Connection):
         return shlex.join([*self._login(), self.name, *argv])
 
 
-def _unframed(raw: Completed, mark: bytes, timeout: float, cap: int) -> _Call:
+def _unframed(raw: Completed, mark: bytes, timeout: float, cap: int) -> _SshCall:
     """What the command itself printed, and how it ended."""
     if mark + b"<" not in raw.stdout:
         fault, fate = _why_not_begun(raw)
-        return _Call(replace(raw, code=None, cut_off=True, fault=fault), fate)
+        return _SshCall(replace(raw, code=None, cut_off=True, fault=fault), fate)
     stdout = _between_marks(raw.stdout, mark)
     stderr = _between_marks(raw.stderr, mark)
     truncated = max(len(stdout), len(stderr)) > cap
@@ -218,8 +218,8 @@ def _unframed(raw: Completed, mark: bytes, timeout: float, cap: int) -> _Call:
     if exit_code:
         own = replace(own, code=int(exit_code[1]), timed_out=False, fault=None)
     elif not raw.timed_out and (raw.code == _SSH_ERROR or not truncated):
-        return _Call(replace(own, code=None, cut_off=True, fault="lost the connection"), _Fate.LOST)
-    return _Call(with_expiry(own, timeout), _Fate.ANSWERED)
+        return _SshCall(replace(own, code=None, cut_off=True, fault="lost the connection"), _Fate.LOST)
+    return _SshCall(with_expiry(own, timeout), _Fate.ANSWERED)
 
 
 def _between_marks(stream: bytes, mark: bytes) -> bytes:
