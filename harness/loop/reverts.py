@@ -131,9 +131,14 @@ class Reverts:
             message = f"after a revert too {failure}; waiting for up to {patience.seconds:g} s"
             self._log.note(events.Warned("outage", message))
         self._log.working(Phase.WAIT, failure.detail)
-        if self._health.lasting_failure(patience) is None:
+        is_base = to == self._log.state.base
+        remaining = self._health.lasting_failure(patience)
+        if remaining and is_base and patience is not ONCE_MORE:
+            # Nothing lies before the base to make it anew from, but a reboot starts what had crashed in it.
+            remaining = self._health.failure_after_reboot()
+        if remaining is None:
             # Saved anew, in case the outage was caught in the checkpoint and would come back with it.
-            self._checkpoints.save(to.fixes, as_base=to == self._log.state.base)
+            self._checkpoints.save(to.fixes, as_base=is_base)
             return
 
         # The checkpoint is at fault only if the host is healthy without it, and then unhealthy with it again.

@@ -87,7 +87,7 @@ class Faulty:
         fault = self.faults.get(len(self.calls))
         self.calls.append(name)
         vm.pause(0.1)
-        # Without a snapshot from before it, nothing could undo a crash. And no run starts on a sick host.
+        # No run starts on a host that is sick or out of reach.
         is_under_way = bool(vm.snapshots) and vm.disk.token is not None
         if fault is Fault.OUTAGE and is_under_way:
             vm.outage_until = vm.clock + 60

@@ -66,6 +66,16 @@ def test_a_crash_that_a_snapshot_caught_costs_no_fix():
     assert (vm.disk.files, vm.is_broken) == (set("abc"), False)
 
 
+def test_nor_does_one_that_the_first_snapshot_caught():
+    vm = Vm(a=["a"], b=["b no-boot"])
+
+    def crash_before_the_first_save(event):
+        vm.disk.crashed |= event.kind == "started"
+
+    assert night(vm, crash_before_the_first_save).outcomes == {"a": "fixed", "b": "withdrawn"}
+    assert not vm.is_broken
+
+
 def test_a_fix_whose_harm_shows_later_is_found_behind_an_innocent_one():
     vm = Vm(a=["a"], b=["b late"], c=["c"], d=["d"])
     state = night(vm, at("judged", "c", lambda: vm.pause(60)))
