@@ -17,7 +17,7 @@ from harness import process
 from harness.config.target import TargetSettings
 from harness.errors import HarnessError
 from harness.process import OUTPUT_CAP, Completed
-from harness.retry import ONCE_MORE, Patience
+from harness.retry import Patience
 from harness.target.connections import boot
 from harness.target.connections.base import Connection, with_expiry
 from harness.target.connections.pace import LoginPace
@@ -123,16 +123,20 @@ class Ssh(Connection):
         self._shared_has_failed = has_failed
 
     def _call_patiently(self, call: Callable[[], _SshCall]) -> _SshCall:
-        if (
-            self._is_out_of_reach
-        ):  # Patience has run out, so each command gets one try until one gets through.
+        if self._is_out_of_reach:
+            # Patience has run out, so each command gets one try until one gets through.
             return call()
         called = _BLIP.until(_SshCall.is_answered, call)
         if called.fate is not _Fate.NO_LOGIN or not self._pace.has_logged_in:
             return called
         # A limit on new logins looks like a lock-out, but yields to silence.
         self._pace.keep_silent()
-        called = ONCE_MORE.until(_SshCall.is_answered, call)
+        called = call()
+        if called.completed.seconds >= self._settings.connect_timeout and not called.is_answered():
+            # A gateway, such as QEMU's, may go on knocking for a login that we have given up.
+            self._pace.keep_silent()
+        if not called.is_answered():
+            called = call()  # Also in case the first failed by chance.
         if called.fate is not _Fate.NO_LOGIN:
             self._pace.slow_down()
         return called
