@@ -248,7 +248,7 @@ def doubts_of(warnings: Sequence[Notice], fix: Fix) -> tuple[str, ...]:
 def signals_of(health: Health, scan: Scan, fix: Fix, journal: Journal) -> Signals:
     return Signals(
         health_failed=health.failed,
-        result=scan.result,
+        result=scan.result_for_verdict,
         fix_failed=bool(fix.exit_code),
         journal_noisy=journal.status is JournalStatus.NOISY,
     )

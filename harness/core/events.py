@@ -7,7 +7,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from harness.core.attempt import Authorship, Decision
-from harness.core.evidence import Result
+from harness.core.evidence import AfterBoot, Result
 from harness.core.verdict import Mode, Verdict
 
 
@@ -53,6 +53,8 @@ class Outcome(StrEnum):
     NOT_REACHED = "not_reached"
     WITHDRAWN = "withdrawn"
     """Its fix was accepted, proved wrong later, and was taken out."""
+    AFTER_BOOT = "after_boot"
+    """It is about running state, which a root folder does not have."""
 
 
 class Started(_Event, frozen=True):
@@ -74,7 +76,9 @@ class Scanned(_Event, frozen=True):
     results: Mapping[str, Result]
     titles: Mapping[str, str]
     final: bool = False
-    """It followed the closing reboot."""
+    """It is the closing check's."""
+    after_boot: Mapping[str, AfterBoot] | None = None
+    """In a root folder, the rules about running state."""
 
 
 class Working(_Event, frozen=True):
@@ -132,6 +136,7 @@ class Judged(_Event, frozen=True):
     reason: str
     scanner_gap_detected: bool
     seconds: float | None
+    after_boot: AfterBoot | None = None
 
 
 class Decided(_Event, frozen=True):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from harness.core import events, outcomes
 from harness.core.events import Event, Logged, Outcome
-from harness.core.evidence import Result
+from harness.core.evidence import AfterBoot, Result
 from harness.core.verdict import Mode, Verdict
 
 
@@ -59,6 +59,8 @@ class RunState(Struct, frozen=True):
     """How each rule's latest turn ended. For its outcome, which may have changed since, see `ending_of`."""
     results: Mapping[str, Result | None] = {}
     """Each rule's last known result: that of the latest full scan, or what the run has seen since."""
+    after_boot: Mapping[str, AfterBoot] = {}
+    """As of the latest full scan of a root folder, and the ACCEPTs since."""
 
     def result_before(self, rule: str) -> Result | None:
         if self.before is None:
@@ -67,6 +69,8 @@ class RunState(Struct, frozen=True):
 
     def ending_of(self, rule: str) -> events.RuleEnded | None:
         """A rule's outcome so far, with its reason."""
+        if rule in self.after_boot and self.results.get(rule) is Result.NOT_CHECKED:
+            return outcomes.left_for_boot(rule, self.after_boot[rule])
         return outcomes.in_run(rule, self.result_before(rule), self.results.get(rule), self.ended.get(rule))
 
     @property
@@ -181,13 +185,13 @@ def _update_attempts(state: RunState, event: Event) -> RunState:
 def _update_rules(state: RunState, event: Event) -> RunState:
     match event:
         case events.Scanned(results):
-            return replace(state, results={**state.results, **results})
+            return replace(state, results={**state.results, **results}, after_boot=event.after_boot or {})
         case events.RuleBegun(rule):
             return _mark_failing(state, rule)
         case events.Judged(rule=rule, verdict=Verdict.ACCEPT):
             # The verdict itself ends the turn, since a crash may come before the RuleEnded that follows it.
             state = _set_result(state, rule, Result.PASS)
-            return _end_turn(state, events.RuleEnded(rule, Outcome.FIXED))
+            return _end_turn(state, outcomes.of_accept(rule, event.after_boot))
         case events.Withdrawn(rule=rule, reason=reason):
             return _end_turn(state, events.RuleEnded(rule, Outcome.WITHDRAWN, reason))
         case events.RuleEnded():
@@ -199,6 +203,10 @@ def _end_turn(state: RunState, ended: events.RuleEnded) -> RunState:
     state = replace(state, ended={**state.ended, ended.rule: ended})
     if ended.outcome is Outcome.FIXED:
         return state
+    if ended.outcome is Outcome.AFTER_BOOT:
+        # Its turn came because it was wrong on disk, and that has been mended.
+        after_boot = {**state.after_boot, ended.rule: AfterBoot.RIGHT_ON_DISK}
+        return _set_result(replace(state, after_boot=after_boot), ended.rule, Result.NOT_CHECKED)
     if ended.outcome is Outcome.CURED:
         # The rule no longer fails, but the event does not say what its result is.
         return _set_result(state, ended.rule, None)

@@ -46,9 +46,9 @@ def examine(path: str | None, db: str | None, target_names: Sequence[str]) -> It
 
 
 def _hosts(targets: Sequence[TargetSettings]) -> Checkup:
-    lacking = [target.name or DEFAULT_TARGET for target in targets if target.host is None]
+    lacking = [target.name or DEFAULT_TARGET for target in targets if not (target.host or target.root)]
     if lacking:
-        mend = "set `host` in [target]; `harness init` writes a first config"
+        mend = "set `host` or `root` in [target]; `harness init` writes a first config"
         return failed("config", f"no host is set for target {listed(lacking)}", mend)
     return ok("config", counted(len(targets), "target"))
 
@@ -68,8 +68,12 @@ def _examine_target(config: Config, target: TargetSettings, database: Database |
     if unfinished:
         yield warning("run", f"run {unfinished.id} did not finish", "run `harness run`, which resumes it")
 
-    yield local.snapshots(target.snapshots)
-    if target.host is None:
+    way_back = local.root_folder(target) if target.root else local.snapshots(target)
+    yield way_back
+    if target.root and way_back.status is CheckupStatus.FAILED:
+        yield skipped("host", "health, programs and oscap need a folder that can be used")
+        return
+    if not (target.host or target.root):
         yield skipped("host", "there is none to log in to")
         return
     unfinished_id = unfinished.id if unfinished else None

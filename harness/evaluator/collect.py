@@ -78,6 +78,8 @@ def collect(
             return evidence  # The revert must not wait for a journal that is out of reach.
     else:
         evidence = _with_scan(evidence, target.scanner, rule, before())
+    if not target.host.boots:
+        return evidence
     return _with_journal(evidence, target.host, start, policy)
 
 

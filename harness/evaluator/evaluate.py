@@ -10,7 +10,7 @@ from harness import explain
 from harness.clock import now
 from harness.core import judge, regressions
 from harness.core.attempt import Attempt, Authorship, Fix
-from harness.core.evidence import Check, Health, HealthStatus, Notice, Result, Scan
+from harness.core.evidence import AfterBoot, Check, Health, HealthStatus, Notice, Result, Scan
 from harness.core.fix import Approach, Basis, Change
 from harness.core.masking import masked_but_for_script
 from harness.core.policy import Policy
@@ -101,6 +101,7 @@ def scan_of(results: Results, rule_result: RuleResult) -> Scan:
         scanner=results.scanner,
         time=results.time,
         digest=results.digest,
+        after_boot=rule_result.after_boot,
     )
 
 
@@ -112,6 +113,10 @@ def _explained(attempt: Attempt, results: Results, rule_result: RuleResult) -> A
         attempt = replace(attempt, approach=explain.scan_approach(results, rule_result))
     changes = shell.changes_of(fix.script) if fix.script else ()
 
+    if rule_result.after_boot:
+        attempt = judge.warned(attempt, Notice("check_after_boot", rule_result.after_boot.in_words))
+    if rule_result.after_boot in (AfterBoot.RIGHT_ON_DISK, AfterBoot.UNSEEN):
+        return attempt
     if rule_result.result.passing:
         if attempt.health.failed:
             return attempt

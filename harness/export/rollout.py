@@ -166,5 +166,10 @@ def _fixed_twice(fixes: Sequence[Attempt]) -> Iterator[Notice]:
 def _unconfirmed(history: History, fixes: Sequence[Attempt]) -> Iterator[Notice]:
     """A closing check vouches for all that is on the host, so only the last run's matters."""
     run = fixes[-1].run
-    if run and runs.state_of(history, run).after is None:
+    if not run:
+        return
+    closing_scan = runs.state_of(history, run).after
+    if closing_scan is None:
         yield Notice("run_unconfirmed", f"run {run} has not passed its closing reboot and scan")
+    elif closing_scan.after_boot is not None:
+        yield Notice("run_unconfirmed", f"run {run} was on a root folder, so no boot has tried its fixes")

@@ -20,7 +20,6 @@ from harness.loop.log import EventLog
 from harness.retry import ONCE_MORE, Patience
 from harness.target.checkpoints import CheckpointBackend
 from harness.target.host import Host
-from harness.target.token import TOKEN_PATH
 
 
 def token_prefix(run_id: str) -> str:
@@ -99,7 +98,7 @@ class Checkpoints:
             raise TargetBusy(
                 f"{self._log.target} is in the middle of a run that this history does not have open. Let "
                 "that run finish, or resume it with its own --db; if you have checked the host yourself, "
-                f"delete {TOKEN_PATH} on it"
+                f"delete {self._host.token_place}"
             )
 
     def release_host(self) -> None:

@@ -157,4 +157,5 @@ def _judged(attempt: Attempt, attempt_id: str) -> events.Judged:
         reason=attempt.reason,
         scanner_gap_detected=attempt.scanner_gap_detected,
         seconds=attempt.duration,
+        after_boot=attempt.scan.after_boot,
     )

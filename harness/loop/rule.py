@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from harness import explain
 from harness.config import RunSettings
 from harness.config.workers import ArchitectSettings
-from harness.core import escalation, events, noise, streak
+from harness.core import escalation, events, noise, outcomes, streak
 from harness.core.attempt import Attempt, Decision
 from harness.core.brief import Situation, spent_in
 from harness.core.events import Decided, Outcome, Phase, RuleEnded
@@ -71,6 +71,8 @@ class RuleRunner:
         # Every attempt but the last is reverted, so this scan holds for them all.
         results = self._scan(rule)
         result = self._scan_state.results[rule]
+        if not result.failing and rule in self._scan_state.after_boot:
+            return outcomes.left_for_boot(rule, self._scan_state.after_boot[rule])
         if not result.failing:
             return RuleEnded(rule, Outcome.CURED, f"an earlier fix turned its result to {result}")
 
@@ -102,7 +104,7 @@ class RuleRunner:
 
             attempt = self._attempts.run(rule, offer, worker_seconds=time.monotonic() - asked_at)
             if attempt.accepted:
-                return RuleEnded(rule, Outcome.FIXED)
+                return outcomes.of_accept(rule, attempt.scan.after_boot)
             # Reverts, outages and earlier tries do not count against the rule.
             deadline += time.monotonic() - asked_at - (attempt.duration or 0)
             decided = self._consult_architect(attempt)

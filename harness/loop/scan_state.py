@@ -5,7 +5,7 @@ from functools import partial
 
 from harness.core import events
 from harness.core.events import Phase
-from harness.core.evidence import Result
+from harness.core.evidence import AfterBoot, Result
 from harness.core.fix import Action
 from harness.core.names import short_name
 from harness.core.text import counted
@@ -26,7 +26,9 @@ class ScanState:
         self.results: dict[str, Result] = {}
         """The rules of the profile, in its order."""
         self.aliases: dict[str, tuple[str, ...]] = {}
+        self.after_boot: dict[str, AfterBoot] = {}
         self._footprints: dict[str, Footprint] = {}
+        """Of the rules that a fix must not break."""
         self._scanner = scanner
         self._log = log
         self._patience = patience
@@ -36,9 +38,12 @@ class ScanState:
         self._log.working(Phase.SCAN, "the whole profile")
         results = self._scan_patiently(None)
         self.results.clear()
+        self.after_boot.clear()
+        self._footprints.clear()
         self.learn(results)
         # oscap exits 0 for content of another system, with every rule notapplicable.
-        if not any(result.passing or result.failing for result in self.results.values()):
+        any_applies = any(result.passing or result.failing for result in self.results.values())
+        if not (any_applies or self.after_boot):
             raise HarnessError(
                 "content_mismatch",
                 f"none of the profile's {counted(len(self.results), 'rule')} applies to {self._log.target}: "
@@ -81,11 +86,17 @@ class ScanState:
         return None
 
     def learn(self, results: Results) -> None:
-        for rule, rule_result in results.rules.items():
-            if rule_result.result is not Result.NOT_SELECTED:
-                self.results[rule] = rule_result.result
-                self.aliases[rule] = rule_result.aliases
-            if rule_result.result.passing:
+        for rule, result in results.by_rule.items():
+            if result is Result.NOT_SELECTED:
+                continue
+            rule_result = results.rules[rule]
+            self.results[rule] = rule_result.result
+            self.aliases[rule] = rule_result.aliases
+            self.after_boot.pop(rule, None)
+            if rule_result.after_boot:
+                self.after_boot[rule] = rule_result.after_boot
+            self._footprints.pop(rule, None)
+            if result.passing:
                 self._footprints[rule] = footprint_of(results, rule_result)
 
     def warn_of_fallback(self) -> None:
@@ -96,7 +107,8 @@ class ScanState:
 
     def as_event(self, results: Results, *, final: bool = False) -> events.Scanned:
         titles = {rule: results.rules[rule].title for rule in self.results if rule in results.rules}
-        return events.Scanned(dict(self.results), titles, final)
+        after_boot = None if results.boots else dict(self.after_boot)
+        return events.Scanned(dict(self.results), titles, final, after_boot)
 
     def disturbed_by(self, script: str, changed: list[str] | None, *, rebooted: bool) -> dict[str, Result]:
         """The passing rules that read a file that changed, or running state that the script may have.
@@ -105,9 +117,9 @@ class ScanState:
         """
         running_state_changed = rebooted or not _only_touches_files(script)
         disturbed = {}
-        for rule, result in self.results.items():
-            if result.passing and self._is_disturbed(self._footprints[rule], changed, running_state_changed):
-                disturbed[rule] = result
+        for rule, footprint in self._footprints.items():
+            if self._is_disturbed(footprint, changed, running_state_changed):
+                disturbed[rule] = Result.PASS
         return disturbed
 
     def _scan_patiently(self, rules: Sequence[str] | None) -> Results:

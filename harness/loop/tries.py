@@ -95,7 +95,8 @@ class FixRunner:
         # On an unhealthy host, it may have been the fix that cut the connection.
         if completed.cut_off and not evidence.health_failed:
             raise TargetFailed(f"the command that runs the fix {completed.complaint}")
-        if self._settings.reboot and self._health.survives_reboot and _needs_reboot(evidence):
+        may_reboot = self._settings.reboot and host.boots and self._health.survives_reboot
+        if may_reboot and _needs_reboot(evidence):
             self._log.working(Phase.REBOOT)
             fix = msgspec.structs.replace(fix, rebooted=True)
             if host.reboot():

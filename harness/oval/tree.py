@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from harness.core.evidence import AfterBoot
+from harness.oval.assumptions import assuming, running_state_goes
 from harness.oval.variables import objects_behind, variables_behind
 from harness.scap.oval import Node, Object, State, Test
 from harness.scap.oval_report import OvalReport
@@ -30,6 +32,11 @@ def trees_of(results: Results, rule: RuleResult) -> list[ResultTree]:
         for definition in _definitions(results, check):
             if tree := _tree(results, check, definition):
                 trees.append(tree)
+    if rule.after_boot is AfterBoot.WRONG_ON_DISK:
+        # Or the fix would be blamed for the running state of the machine that scans.
+        return [
+            ResultTree(assuming(running_state_goes(True), tree.root, tree.want), tree.want) for tree in trees
+        ]
     return trees
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from harness.core import events, outcomes
 from harness.core.attempt import Attempt, Attempts
 from harness.core.events import Logged, Outcome
-from harness.core.evidence import Notice
+from harness.core.evidence import AfterBoot, Notice
 from harness.core.names import short_name
 from harness.core.run import RunState, count_results, seconds_worked, tally
 from harness.core.text import counted, listed
@@ -132,7 +132,9 @@ def _report_without_run(target: str, by_rule: AttemptsByRule, waivers: Waivers) 
 def _rule_in_run(name: str, attempts: Attempts, run: str, state: RunState) -> RuleReport:
     rule = from_attempts(name, attempts, state.results[name], run)
     decisions = tuple(decided for decided in state.decisions if decided.rule == name)
-    rule = replace(rule, before=state.result_before(name), decisions=decisions)
+    rule = replace(
+        rule, before=state.result_before(name), decisions=decisions, after_boot=state.after_boot.get(name)
+    )
     ending = state.ending_of(name)
     if ending is None:
         return rule
@@ -141,6 +143,8 @@ def _rule_in_run(name: str, attempts: Attempts, run: str, state: RunState) -> Ru
 
 def _rule_without_run(name: str, attempts: Attempts) -> RuleReport:
     rule = from_attempts(name, attempts, result_after(attempts), run=None)
+    if attempts[-1].accepted or attempts[-1].scan.after_boot is not AfterBoot.RIGHT_ON_DISK:
+        rule = replace(rule, after_boot=attempts[-1].scan.after_boot)
     ending = outcomes.outside_run(attempts[-1])
     if ending is None:
         return replace(rule, reason=attempts[-1].reason)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from harness.core import outcomes, streak
 from harness.core.attempt import Attempt, Attempts
 from harness.core.events import Decided, Outcome
-from harness.core.evidence import Result
+from harness.core.evidence import AfterBoot, Result
 from harness.core.gaps import Gap, GapStatus, gaps_of
 from harness.core.masking import masked_attempt
 from harness.core.names import short_name
@@ -24,6 +24,7 @@ class Standing(StrEnum):
     LOST = "lost"
     DOUBTED = "doubted"
     OPEN = "open"
+    AFTER_BOOT = "after_boot"
     WAIVED = "waived"
     FIXED = "fixed"
     """Nothing: its outcome is fixed or cured."""
@@ -43,6 +44,7 @@ class RuleReport(Struct, frozen=True, kw_only=True):
     before: Result | None = None
     after: Result | None = None
     """None if nothing has scanned the rule on the host as it was left."""
+    after_boot: AfterBoot | None = None
     outcome: Outcome | None = None
     reason: str = ""
     explanation: str | None = None
@@ -104,6 +106,8 @@ def standing_of(rule: RuleReport) -> Standing:
         return Standing.DOUBTED
     if rule.outcome in (Outcome.FIXED, Outcome.CURED):
         return Standing.FIXED
+    if rule.outcome is Outcome.AFTER_BOOT:
+        return Standing.AFTER_BOOT
     if not _is_open(rule):
         return Standing.OTHER
     if rule.gap:

@@ -19,8 +19,10 @@ def line(event: Event) -> str | None:
     match event:
         case events.Resumed():
             return "resuming the last run, which did not finish"
-        case events.Scanned(final=True):
+        case events.Scanned(final=True, after_boot=None):
             return f"after the closing reboot: {counts(tally(event))}"
+        case events.Scanned(final=True):
+            return f"closing scan: {counts(tally(event))}"
         case events.Scanned():
             return f"scanned: {counts(tally(event))}"
         case events.Warned(code, message):
@@ -60,6 +62,8 @@ def summary(finished: events.Finished) -> str:
 def _rules_with(outcome: Outcome, rules: list[str]) -> str:
     if outcome is Outcome.FIXED:  # They are many, and need nothing of the reader.
         return str(len(rules))
+    if outcome is Outcome.AFTER_BOOT:
+        return f"{len(rules)} to check after boot: {listed(rules, _MOST_RULES_NAMED)}"
     return f"{len(rules)}: {listed(rules, _MOST_RULES_NAMED)}"
 
 
@@ -68,6 +72,8 @@ def _judged(event: events.Judged) -> str:
     if event.seconds:
         about += f", {event.seconds:.0f} s"
     text = f"{short_name(event.rule)} ({about})"
+    if event.verdict is Verdict.ACCEPT and event.after_boot:
+        text += ": right on disk, to check after boot"
     if event.verdict is not Verdict.ACCEPT:
         text += f": {event.mode}. {event.reason}"
         if event.scanner_gap_detected:
@@ -77,7 +83,7 @@ def _judged(event: events.Judged) -> str:
 
 def _rule_ended(event: events.RuleEnded) -> str | None:
     # A fix has had its ACCEPT line, and the rules that were not reached would come all at once.
-    if event.outcome in (Outcome.FIXED, Outcome.NOT_REACHED):
+    if event.outcome in (Outcome.FIXED, Outcome.AFTER_BOOT, Outcome.NOT_REACHED):
         return None
     text = _led_by(event.outcome, f"{short_name(event.rule)}: {event.reason}")
     if event.outcome is Outcome.ESCALATED and event.explanation:

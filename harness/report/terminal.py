@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from textwrap import indent
 
 from harness.core.attempt import Attempt
-from harness.core.evidence import Result
+from harness.core.evidence import AfterBoot, Result
 from harness.core.names import short_name
 from harness.core.text import clip, counted, one_line
 from harness.queries.rules import RuleReport, Standing
@@ -112,8 +112,12 @@ def _notes(rule: RuleReport) -> str:
     accepts = [attempt for attempt in rule.attempts if attempt.accepted]
     if accepts and rule.standing is Standing.FIXED:
         notes.append(f"{accepts[-1].worker or 'fix'}, attempt {accepts[-1].number}")
+    elif rule.standing is Standing.AFTER_BOOT:
+        notes.append(rule.reason)
     elif not rule.is_waived:  # The waiver's own sentence follows.
         notes.append(_outcome(rule))
+    if rule.after_boot is AfterBoot.WRONG_ON_DISK:
+        notes.append(rule.after_boot.in_words)
     if rule.gap:
         notes.append("in a scanner gap")
     notes += rule.doubts

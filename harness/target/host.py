@@ -19,6 +19,10 @@ _IS_NOEXEC = (
 
 
 class Host:
+    """A running machine. `FolderHost` is the other kind."""
+
+    boots = True
+
     def __init__(
         self, connection: Connection, health_settings: HealthSettings, oscap: str, *, uses_sudo: bool
     ) -> None:
@@ -43,7 +47,7 @@ class Host:
     def failed_units(self) -> tuple[str, ...]:
         return health.failed_units(self.connection)
 
-    def diagnostics(self) -> str:
+    def diagnostics(self) -> str | None:
         return health.diagnostics(self.connection)
 
     def journal_mark(self) -> str:
@@ -103,3 +107,8 @@ class Host:
 
     def remove_token(self) -> None:
         token.remove(self.connection)
+
+    @property
+    def token_place(self) -> str:
+        """What a person deletes to end a run's claim on the host."""
+        return f"{token.TOKEN_PATH} on it"

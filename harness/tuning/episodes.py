@@ -25,7 +25,8 @@ class Episode(Struct, frozen=True):
 
     @property
     def fixed(self) -> bool:
-        return self.outcome is Outcome.FIXED
+        """As far as a worker could: in a root folder, some rules get no further than right on disk."""
+        return self.outcome is Outcome.FIXED or (self.outcome is Outcome.AFTER_BOOT and self.last.accepted)
 
 
 def read_episodes(history: History, selection: Selection) -> Iterator[Episode]:

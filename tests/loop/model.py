@@ -49,6 +49,8 @@ class Vm:
     """
 
     fallback = None
+    boots = True
+    token_place = "its token"
 
     def __init__(self, **fixes):
         self.rules = list(fixes)

@@ -20,7 +20,7 @@ def test_a_fix_that_breaks_only_the_next_boot_is_found_taken_out_and_withdrawn(l
         "systemctl is-active nginx; cd /etc; grep -lx 'enabled yes' *.conf; ls nginx/conf.d", 60
     )
     assert left.text.split() == ["active", "second.conf"]
-    assert open_checkpoints(lab.target.snapshots).names() == ["pristine"]
+    assert open_checkpoints(lab.target).names() == ["pristine"]
 
 
 def test_two_vms_in_one_run_beside_a_target_that_is_down(lab, tmp_path):

@@ -49,7 +49,7 @@ RULES = (
 
 @pytest.fixture(scope="module")
 def night(booted_lab, tmp_path_factory):
-    snapshots = open_checkpoints(booted_lab.target.snapshots)
+    snapshots = open_checkpoints(booted_lab.target)
     snapshots.restore("pristine")
     before = snapshots.names()
     with pytest.MonkeyPatch.context() as patch:

@@ -88,7 +88,7 @@ def test_a_run_killed_in_each_phase_is_resumed(lab, host, target):
     (finished,) = [event for event in events if event["event"] == "finished"]
     assert (finished["before"], finished["after"]) == ({"fail": 4}, {"pass": 4})
     assert not exists(host, "/etc/half-done") and not exists(host, "/etc/unchecked")
-    assert open_checkpoints(lab.target.snapshots).names() == ["pristine"]
+    assert open_checkpoints(lab.target).names() == ["pristine"]
 
 
 def test_ctrl_c_reverts_at_once_and_an_unsaved_accept_on_a_sick_host_is_applied_again(host, target):
@@ -146,4 +146,4 @@ def test_a_run_does_not_start_on_the_wrong_content_or_a_sick_host_and_a_dry_run_
     host.apply("systemctl stop nginx", 60)
     assert nights.run(code=2)[-1]["error"]["code"] == "target_unhealthy"
     assert not Path(".harness").exists()
-    assert (host.read_token(), open_checkpoints(lab.target.snapshots).names()) == (None, ["pristine"])
+    assert (host.read_token(), open_checkpoints(lab.target).names()) == (None, ["pristine"])

@@ -40,7 +40,7 @@ def by_playbook(lab, names=("lab",), **options):
 
 def restore(lab, host):
     host.disconnect()
-    open_checkpoints(lab.target.snapshots).restore(PRISTINE)
+    open_checkpoints(lab.target).restore(PRISTINE)
     assert host.reconnect()
 
 

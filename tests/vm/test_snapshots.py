@@ -133,7 +133,7 @@ def machine(request, booted_lab):
         )
         target = replace(booted_lab.target, ssh_config=ssh_config, snapshots=settings)
         pause = lambda: virsh(uri, "suspend", "lab")  # noqa: E731
-    snapshots = open_checkpoints(target.snapshots)
+    snapshots = open_checkpoints(target)
     others = set(snapshots.names())
     with open_target(target, HealthSettings(), booted_lab.scan) as opened:
         host = opened.host
@@ -182,7 +182,7 @@ def test_a_missing_or_badly_named_snapshot_harms_nothing(machine):
 
 
 def test_a_harness_killed_in_mid_operation_does_not_wedge_qemu(lab, host):
-    machine = Machine(open_checkpoints(lab.target.snapshots), host, None)
+    machine = Machine(open_checkpoints(lab.target), host, None)
     save(machine, "good", "1")
     for command in (b"savevm half", b"loadvm good", b"loadvm missing"):
         machine.snapshots.restore("good")

@@ -71,7 +71,8 @@ class Contribution(Struct, frozen=True):
 
 def rule_passed(attempt: Attempt) -> bool:
     """Whether the scanner was satisfied, even if health was not."""
-    return attempt.scan.result is not None and attempt.scan.result.passing
+    result = attempt.scan.result_for_verdict
+    return result is not None and result.passing
 
 
 def contributions(

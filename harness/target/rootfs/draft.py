@@ -1,0 +1,51 @@
+"""What the upper layer of an overlay changes in the folder beneath it."""
+
+import os
+import stat
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness.target.rootfs import entries
+from harness.target.rootfs.entries import OVERLAY_ATTRIBUTES, Entries, TreeEntry
+
+_OPAQUE = f"{OVERLAY_ATTRIBUTES}opaque"
+
+
+def changes(layer: Path, folder: Path) -> Entries:
+    """The entries to write, so that the folder alone is what the overlay shows."""
+    changed: Entries = {}
+    data_by_inode: dict[int, str] = {}
+    for name in [".", *entries.below(layer)]:
+        entry = entries.read(layer, name)
+        assert entry
+        if _hides_contents(layer / name, entry):
+            # What the layer has there comes later in the walk, and takes its place again.
+            changed |= dict.fromkeys(entries.below(folder, name))
+        if entry.is_file:
+            inode = (layer / name).stat().st_ino
+            entry = replace(entry, data=data_by_inode.setdefault(inode, entry.data))
+        changed[name] = None if _is_whiteout(entry) else entry
+    return changed
+
+
+def changed_paths(layer: Path, folder: Path) -> list[str]:
+    """As the sandbox spells them. A folder counts only if more than its time has changed."""
+    paths = []
+    for name, entry in changes(layer, folder).items():
+        old = entries.read(folder, name)
+        is_same_folder = entry and old and entry.is_folder and replace(entry, times=old.times) == old
+        if not is_same_folder:
+            paths.append(os.fsencode(Path("/", name)).decode(errors="replace"))
+    return sorted(paths)
+
+
+def _hides_contents(path: Path, entry: TreeEntry) -> bool:
+    """A folder that was deleted and made again is marked as opaque."""
+    if not entry.is_folder:
+        return True
+    return _OPAQUE in os.listxattr(path) and os.getxattr(path, _OPAQUE) == b"y"
+
+
+def _is_whiteout(entry: TreeEntry) -> bool:
+    return stat.S_ISCHR(entry.mode) and entry.device == 0
