@@ -41,7 +41,7 @@ def check_prerequisites() -> None:
 
 def ensure_image(release: str, offered: Sequence[str], announce: Callable[[str], None]) -> Path:
     """The folder of the image, which is built unless the cache has it. Its repository has `offered`."""
-    cache = _cache_folder()
+    cache = cache_folder()
     # Labs' disks rest on the image, so it must never change. Another recipe gets another folder.
     digest = hashlib.sha256(_RECIPE.read_bytes() + " ".join(offered).encode()).hexdigest()
     image = cache / f"lab-{release}-{digest[:12]}"
@@ -63,7 +63,7 @@ def _missing_packages() -> list[str]:
     return [package for program, package in _PACKAGE_OF.items() if not shutil.which(program, path=path)]
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(caches, "remediation-harness").absolute()
 
@@ -73,10 +73,10 @@ def _build(folder: Path, release: str, offered: Sequence[str]) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(mode=0o700)  # It will hold a private key.
     apt_config = folder / "apt.conf"
-    apt_config.write_text(_apt_access())
+    apt_config.write_text(apt_access())
 
     argv = [*as_root, "sh", str(_RECIPE), release, str(apt_config), " ".join(offered)]
-    if mirror := _debian_mirror():  # Without one, mmdebstrap takes its default.
+    if mirror := debian_mirror():  # Without one, mmdebstrap takes its default.
         argv.append(mirror)
     build = process.run(argv, timeout=_BUILD_TIMEOUT, cwd=folder)
 
@@ -108,13 +108,13 @@ def _root_prefix() -> list[str]:
     )
 
 
-def _apt_access() -> str:
+def apt_access() -> str:
     """How this machine's apt reaches its mirrors: proxies and the like."""
     lines = process.run(["apt-config", "dump"], timeout=_QUERY_TIMEOUT).text.splitlines()
     return "".join(f"{line}\n" for line in lines if _APT_ACCESS.fullmatch(line))
 
 
-def _debian_mirror() -> str | None:
+def debian_mirror() -> str | None:
     """This machine's own Debian mirror, if it has one."""
     query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Component: main"]
     mirrors = process.run(query, timeout=_QUERY_TIMEOUT).text.split()

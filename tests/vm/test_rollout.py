@@ -4,14 +4,14 @@ import shlex
 from pathlib import Path
 
 import pytest
+from tests.vm.conftest import PRISTINE
 
 from harness.config.target import CheckSettings, HealthSettings, ScanSettings
 from harness.target.checkpoints import open_checkpoints
 from harness.target.target import open_target
+from tests import nights
 from tests.export.fixes import accept, play
 from tests.samples import ROOT
-from tests.vm import nights
-from tests.vm.conftest import PRISTINE
 
 pytestmark = pytest.mark.vm
 
