@@ -45,7 +45,7 @@ def test_a_file_outside_is_out_of_reach(inside, tmp_path):
         "/proc/1/cwd/../ours",
     ]
     for way in ways:
-        assert not inside(f"cat {way} || echo touched >{way}").ok
+        assert inside(f"cat {way}; echo touched >{way}").text == ""
     assert ours.read_text() == "untouched"
     open_files = inside("readlink /proc/[0-9]*/fd/*").text.split("\n")
     assert [name for name in open_files if name.startswith("/") and not name.startswith("/dev/")] == []
