@@ -19,7 +19,6 @@ from harness.core.names import short_name
 from harness.lab import content, folder
 from harness.scap.results import read_results
 from harness.scap.slicing import DataStream
-from harness.target.checkpoints import open_checkpoints
 from harness.target.target import open_target
 
 FOLDER_CONFIG = """
@@ -70,11 +69,22 @@ def remediate(file):
         host = target.host
         before = plain_scan(target, file.with_name("before.xml"))
         stream = DataStream(settings.scan.content).whole.content
-        oscap = ["oscap", "xccdf", "eval", "--remediate", "--progress", "--profile", settings.scan.profile, CONTENT]
+        oscap = [
+            "oscap",
+            "xccdf",
+            "eval",
+            "--remediate",
+            "--progress",
+            "--profile",
+            settings.scan.profile,
+            CONTENT,
+        ]
         script = f"cat >{CONTENT}; DEBIAN_FRONTEND=noninteractive {shlex.join(oscap)}; rm {CONTENT}"
         began = time.monotonic()
         if host.boots:
-            done = host.connection.run(["sh", "-c", script], stdin=stream, timeout=HOURS, root=True, once=True)
+            done = host.connection.run(
+                ["sh", "-c", script], stdin=stream, timeout=HOURS, root=True, once=True
+            )
         else:
             done = host.connection.change(["sh", "-c", script], stdin=stream, timeout=HOURS)
         file.with_name("remediate.log").write_text(done.output)
@@ -89,7 +99,16 @@ def remediate(file):
 def run(file):
     began = time.monotonic()
     with file.with_name("run.log").open("w") as log:
-        command = [sys.executable, "-m", "harness", "run", "--config", file, "--db", file.with_name("history.db")]
+        command = [
+            sys.executable,
+            "-m",
+            "harness",
+            "run",
+            "--config",
+            file,
+            "--db",
+            file.with_name("history.db"),
+        ]
         subprocess.run(command, stdout=log, stderr=log, check=True)
     seconds = time.monotonic() - began
     with opened(file) as (_, target):

@@ -87,22 +87,33 @@ def test_a_run_killed_in_a_fix_and_in_a_save_is_resumed(root):
     assert (root / "etc/issue").read_text() == "ours\n"
 
 
-def test_the_closing_check_takes_out_a_fix_that_undid_another_even_if_it_is_killed_on_the_way_back(root):
+def one_fix_undoes_another(root):
     # A run does not see that one rule reads the other's file through a link.
     (root / "etc/first.conf").symlink_to("hidden")
-    before = roots.describe(root)
     undoes = enable("second") + "echo no >/etc/hidden; echo ours >/etc/issue"
     nights.content(switch("first"), switch("second", fix=undoes), switch("third"))
     nights.configure(nights.folder_target(root))
+    return roots.describe(root)
+
+
+def test_the_closing_check_takes_out_a_fix_that_undid_another(root):
+    before = one_fix_undoes_another(root)
+    assert nights.outcomes(nights.run()) == {"first": "fixed", "second": "withdrawn", "third": "fixed"}
+    assert changed(root, before) == {"etc/hidden", "etc/third.conf"}
+
+
+def test_a_run_killed_in_a_restore_is_resumed(root):
+    before = one_fix_undoes_another(root)
     with faulty_run() as process:
         nights.wait_for(process, event="attempt_begun", rule=nights.full("third"))
         Path("die-at-issue").touch()
         assert process.wait() == -signal.SIGKILL
     assert (root / "etc/issue").read_text() == ""
 
-    outcomes = nights.outcomes(nights.run())
-    assert (outcomes["first"], outcomes["second"], outcomes["third"]) == ("fixed", "withdrawn", "fixed")
-    assert changed(root, before) == {"etc/hidden", "etc/third.conf"}
+    # Its first scan finds the rule that was undone, and that is simply fixed again.
+    assert set(nights.outcomes(nights.run()).values()) == {"fixed"}
+    assert changed(root, before) == {"etc/hidden", "etc/second.conf", "etc/third.conf", "etc/issue"}
+    assert [(root / "etc" / name).read_text() for name in ("hidden", "issue")] == ["enabled yes\n", "ours\n"]
 
 
 def test_ctrl_c_ends_the_fix_and_reverts_at_once(root):

@@ -97,7 +97,12 @@ def test_a_night_with_a_program_and_a_model(root):
     assert first["tools"] == ["read_file", "read_journal", "check_health", "judge_line"]
     assert (second["claimed_success"], second["why"]) == (True, "command has no fix")
     after_tools, after_refusal = (body["messages"][0]["content"] for _, body in received[4:6])
-    for result in ("Include /etc/ssh/sshd_config.d", "the journal cannot be read", '"name": "app"', "several spaces"):
+    for result in (
+        "Include /etc/ssh/sshd_config.d",
+        "the journal cannot be read",
+        '"name": "app"',
+        "several spaces",
+    ):
         assert result in after_tools
     assert "its syntax is bad" in after_refusal
 
