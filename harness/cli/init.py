@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from pathlib import Path
 
 import click
 
@@ -38,6 +39,8 @@ def init(
 
     if root and (host or user or snapshots):
         raise click.UsageError("--root takes the place of --host, --user and --snapshots")
+    if root and expand(root).resolve() == Path("/"):
+        raise click.UsageError("--root is this machine's own /, and fixes are never run there")
     file = expand(config or os.environ.get("HARNESS_CONFIG") or "harness.toml")
     flags = starter.InitFlags(
         host=host, root=root, user=user, content=content, profile=profile, snapshots=snapshots, db=db

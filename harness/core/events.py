@@ -112,6 +112,7 @@ class RuleEnded(_Event, frozen=True):
     outcome: Outcome
     reason: str = ""
     explanation: str | None = None
+    after_boot: AfterBoot | None = None
 
 
 class AttemptBegun(_Event, frozen=True):

@@ -46,7 +46,7 @@ def of_accept(rule: str, after_boot: AfterBoot | None) -> RuleEnded:
 
 
 def left_for_boot(rule: str, after_boot: AfterBoot) -> RuleEnded:
-    return RuleEnded(rule, Outcome.AFTER_BOOT, after_boot.in_words)
+    return RuleEnded(rule, Outcome.AFTER_BOOT, after_boot.in_words, after_boot=after_boot)
 
 
 def outside_run(last: Attempt) -> RuleEnded | None:

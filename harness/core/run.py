@@ -204,8 +204,7 @@ def _end_turn(state: RunState, ended: events.RuleEnded) -> RunState:
     if ended.outcome is Outcome.FIXED:
         return state
     if ended.outcome is Outcome.AFTER_BOOT:
-        # Its turn came because it was wrong on disk, and that has been mended.
-        after_boot = {**state.after_boot, ended.rule: AfterBoot.RIGHT_ON_DISK}
+        after_boot = {**state.after_boot, ended.rule: ended.after_boot or AfterBoot.UNSEEN}
         return _set_result(replace(state, after_boot=after_boot), ended.rule, Result.NOT_CHECKED)
     if ended.outcome is Outcome.CURED:
         # The rule no longer fails, but the event does not say what its result is.

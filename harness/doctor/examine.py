@@ -55,6 +55,12 @@ def _hosts(targets: Sequence[TargetSettings]) -> Checkup:
 
 def _examine_target(config: Config, target: TargetSettings, database: Database | None) -> Iterator[Checkup]:
     outline = yield from local.content(target.scan or config.scan)
+    if target.root:
+        root_folder = local.root_folder(target)
+        yield root_folder
+        if root_folder.status is CheckupStatus.FAILED:
+            yield skipped("host", "health, programs and oscap need a folder that can be used")
+            return
     unfinished = None
     try:
         if database:
@@ -68,11 +74,8 @@ def _examine_target(config: Config, target: TargetSettings, database: Database |
     if unfinished:
         yield warning("run", f"run {unfinished.id} did not finish", "run `harness run`, which resumes it")
 
-    way_back = local.root_folder(target) if target.root else local.snapshots(target)
-    yield way_back
-    if target.root and way_back.status is CheckupStatus.FAILED:
-        yield skipped("host", "health, programs and oscap need a folder that can be used")
-        return
+    if not target.root:
+        yield local.snapshots(target)
     if not (target.host or target.root):
         yield skipped("host", "there is none to log in to")
         return

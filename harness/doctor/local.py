@@ -137,7 +137,7 @@ def _profile_advice(outline: Outline) -> str:
 def root_folder(target: TargetSettings) -> Checkup:
     workspace = Workspace(target)
     try:
-        fitness.require(workspace)
+        fitness.require(workspace, to_change=True)
     except HarnessError as error:
         return failed("root", error.message)
     return ok("root", f"{workspace.folder}, with its workspace in {workspace.path.parent}")

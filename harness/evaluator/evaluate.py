@@ -115,9 +115,9 @@ def _explained(attempt: Attempt, results: Results, rule_result: RuleResult) -> A
 
     if rule_result.after_boot:
         attempt = judge.warned(attempt, Notice("check_after_boot", rule_result.after_boot.in_words))
-    if rule_result.after_boot in (AfterBoot.RIGHT_ON_DISK, AfterBoot.UNSEEN):
+    if rule_result.after_boot is AfterBoot.UNSEEN:
         return attempt
-    if rule_result.result.passing:
+    if rule_result.result.passing or rule_result.after_boot is AfterBoot.RIGHT_ON_DISK:
         if attempt.health.failed:
             return attempt
         return judge.warned(attempt, *_doubts(results, rule_result, fix, changes))

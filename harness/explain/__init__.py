@@ -11,7 +11,7 @@ answer is the one that claims least for the fix.
 import logging
 from collections.abc import Sequence
 
-from harness.core.evidence import Result
+from harness.core.evidence import AfterBoot, Result
 from harness.core.explanation import Explanation
 from harness.core.fix import Approach, Change
 from harness.explain import approach, hollow_passes, render
@@ -36,7 +36,8 @@ def explain(results: Results, rule: RuleResult, changes: Sequence[Change] = ()) 
 
 def hollow_pass(results: Results, rule: RuleResult, changes: Sequence[Change] = ()) -> str | None:
     """A warning if the rule passes only because a package, file or mount is absent, or if that is unknown."""
-    if rule.result is not Result.PASS:  # The evidence next to `fixed` is from before the fix.
+    # The evidence next to `fixed` is from before the fix.
+    if rule.result is not Result.PASS and rule.after_boot is not AfterBoot.RIGHT_ON_DISK:
         return None
     try:
         return hollow_passes.on_absences(results, rule, changes)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from harness.core import events
+from harness.core.changed import Changed
 from harness.core.events import Phase
 from harness.core.evidence import AfterBoot, Result
 from harness.core.fix import Action
@@ -107,13 +108,13 @@ class ScanState:
 
     def as_event(self, results: Results, *, final: bool = False) -> events.Scanned:
         titles = {rule: results.rules[rule].title for rule in self.results if rule in results.rules}
-        after_boot = None if results.boots else dict(self.after_boot)
+        after_boot = None if results.units_on_disk is None else dict(self.after_boot)
         return events.Scanned(dict(self.results), titles, final, after_boot)
 
-    def disturbed_by(self, script: str, changed: list[str] | None, *, rebooted: bool) -> dict[str, Result]:
-        """The passing rules that read a file that changed, or running state that the script may have.
+    def disturbed_by(self, script: str, changed: Changed | None, *, rebooted: bool) -> dict[str, Result]:
+        """The passing rules that read something that changed, or running state that the script may have.
 
-        `changed` is None if the files could not be listed.
+        `changed` is None if the host could not be listed.
         """
         running_state_changed = rebooted or not _only_touches_files(script)
         disturbed = {}
@@ -130,7 +131,7 @@ class ScanState:
         return self._patience.despite((ScanCutShort, TargetFailed), scan)
 
     def _is_disturbed(
-        self, footprint: Footprint, changed: list[str] | None, running_state_changed: bool
+        self, footprint: Footprint, changed: Changed | None, running_state_changed: bool
     ) -> bool:
         # A walk of the whole disk reads whatever changed, and can take minutes. The closing check does it.
         if footprint.sweeps and not self._rescan_sweeps:
@@ -139,7 +140,7 @@ class ScanState:
             return True
         if running_state_changed and footprint.running:
             return True
-        return any(footprint.reads(path) for path in changed)
+        return footprint.meets(changed)
 
 
 def _only_touches_files(script: str) -> bool:

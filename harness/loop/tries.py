@@ -12,6 +12,7 @@ from harness import explain
 from harness.config import RunSettings
 from harness.core import noise
 from harness.core.attempt import TIMED_OUT, Fix
+from harness.core.changed import Changed
 from harness.core.events import AttemptBegun, Phase
 from harness.core.evidence import Entry, Result
 from harness.core.policy import Policy
@@ -83,15 +84,15 @@ class FixRunner:
         began = time.monotonic()
         host = self._target.host
         start = MarkedStart(host.journal_mark(), self.old_noise)
-        host.mark_files()
+        host.mark()
         self._log.working(Phase.APPLY, begun.worker)
         completed = host.apply(begun.script, self._settings.fix_timeout)
         fix = _fix_of(begun.script, completed)
         # Listed once, and so before any reboot, whose own churn is not the fix's doing.
-        changed_files = cache(host.changed_files)
+        changed = cache(host.changed)
 
         self._log.working(Phase.CHECK)
-        evidence = self._collect(begun, start, changed_files, rebooted=False)
+        evidence = self._collect(begun, start, changed, rebooted=False)
         # On an unhealthy host, it may have been the fix that cut the connection.
         if completed.cut_off and not evidence.health_failed:
             raise TargetFailed(f"the command that runs the fix {completed.complaint}")
@@ -100,7 +101,7 @@ class FixRunner:
             self._log.working(Phase.REBOOT)
             fix = msgspec.structs.replace(fix, rebooted=True)
             if host.reboot():
-                evidence = self._collect(begun, start, changed_files, rebooted=True)
+                evidence = self._collect(begun, start, changed, rebooted=True)
             else:
                 evidence = Evidence(checks=[NOT_BACK], diagnostics=host.diagnostics())
         return Try(fix, evidence, time.monotonic() - began)
@@ -109,12 +110,12 @@ class FixRunner:
         self,
         begun: AttemptBegun,
         start: MarkedStart,
-        changed_files: Callable[[], list[str] | None],
+        changed: Callable[[], Changed | None],
         *,
         rebooted: bool,
     ) -> Evidence:
         def disturbed_rules() -> dict[str, Result]:
-            others = self._scan_state.disturbed_by(begun.script, changed_files(), rebooted=rebooted)
+            others = self._scan_state.disturbed_by(begun.script, changed(), rebooted=rebooted)
             self._log.working(Phase.SCAN, _rule_and(len(others)))
             return others
 

@@ -5,11 +5,13 @@ running state is noise, so those tests are assumed to go one way or the other.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
 from harness.oval import ssg_conventions
 from harness.oval.paths import KERNEL_FOLDERS, Files
+from harness.oval.units_at_boot import is_foreseeable
 from harness.oval.variables import objects_behind, queries_of
 from harness.scap.oval import Node, Object, OvalResult, Test
 
@@ -39,20 +41,20 @@ def reads_running_state(test: Test) -> bool:
     return any(_is_running_state(object_) for object_ in objects)
 
 
+def at_best_after_boot(*, disk: bool | None = None) -> Assumption:
+    """Running state goes well, but for units, of which the disk tells."""
+    return lambda test: True if reads_running_state(test) and not is_foreseeable(test) else disk
+
+
 def running_state_goes(well: bool, *, disk: bool | None = None) -> Assumption:
     return lambda test: well if reads_running_state(test) else disk
 
 
 def assuming(assumption: Assumption, root: Node, want: bool) -> Node:
     """The tree with new results, where `want` is the one that the root should have."""
-    rebuilt: dict[tuple[Node, bool], Node] = {}
 
+    @cache  # Definitions are shared.
     def rebuild(node: Node, wanted: bool) -> Node:
-        if (node, wanted) not in rebuilt:  # Definitions are shared.
-            rebuilt[node, wanted] = build(node, wanted)
-        return rebuilt[node, wanted]
-
-    def build(node: Node, wanted: bool) -> Node:
         # In ONE and XOR no test has a way of its own to go, so they go well or badly as a whole.
         if node.test or node.operator not in _STRONGEST_FIRST:
             assumed = {assumption(test) for test in node.tests()} - {None}
@@ -67,16 +69,44 @@ def assuming(assumption: Assumption, root: Node, want: bool) -> Node:
     return rebuild(root, want)
 
 
+def with_tests(other: Callable[[Test], Test], root: Node) -> Node:
+    """The tree with another test in the place of each, and with the results that follow."""
+    other = cache(other)
+
+    @cache  # Definitions are shared.
+    def rebuild(node: Node) -> Node:
+        if node.test:
+            test = other(node.test)
+            if test is node.test:
+                return node
+            return replace(node, test=test, result=test.result.negated() if node.negate else test.result)
+        children = tuple(map(rebuild, node.children))
+        if children == node.children:
+            return node
+        return replace(node, children=children, result=_combined(node, children))
+
+    return rebuild(root)
+
+
 def _combined(node: Node, children: Sequence[Node]) -> OvalResult:
-    result = min((child.result for child in children), key=_STRONGEST_FIRST[node.operator].index)
+    results = [child.result for child in children]
+    if node.operator in _STRONGEST_FIRST:
+        result = min(results, key=_STRONGEST_FIRST[node.operator].index)
+    elif set(results).intersection(_UNDECIDED):
+        result = OvalResult.UNKNOWN
+    else:
+        true = results.count(OvalResult.TRUE)
+        result = OvalResult.of(true == 1 if node.operator == "ONE" else true % 2 == 1)
     return result.negated() if node.negate else result
 
 
 def _is_running_state(object_: Object) -> bool:
     if object_.kind in _RUNNING:
         return True
-    for path in Files.of(object_).globs():
-        is_the_kernels = f"{path}/".startswith((*KERNEL_FOLDERS, "/dev/"))
-        if is_the_kernels and not ssg_conventions.tells_architecture(path):
-            return True
-    return False
+    # A list of mounts or of home folders may have such a path among others, and is still about the disk.
+    paths = Files.of(object_).globs()
+    return bool(paths) and all(map(_is_the_kernels, paths))
+
+
+def _is_the_kernels(path: str) -> bool:
+    return f"{path}/".startswith((*KERNEL_FOLDERS, "/dev/")) and not ssg_conventions.tells_architecture(path)

@@ -2,15 +2,23 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
 from harness.core.evidence import AfterBoot, Result
+from harness.core.units import UnitFile
 from harness.oval import applicability
-from harness.oval.assumptions import Assumption, assuming, reads_running_state, running_state_goes
+from harness.oval.assumptions import (
+    Assumption,
+    assuming,
+    at_best_after_boot,
+    reads_running_state,
+    running_state_goes,
+)
 from harness.oval.tree import ResultTree, tests_of, trees_of
+from harness.oval.units_at_boot import is_foreseeable
 from harness.scap.oval import Node, OvalResult
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
@@ -23,10 +31,11 @@ _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 _CHECKED = (Result.PASS, Result.FAIL, Result.ERROR, Result.UNKNOWN)
 
 
-def without_running_state(results: Results) -> Results:
+def without_running_state(results: Results, units: Mapping[str, UnitFile]) -> Results:
     """A rule that the disk does not decide becomes `notchecked`, whatever the scanner said."""
+    results = dataclasses.replace(results, units_on_disk=units)
     rules = {id_: _as_on_disk(results, rule) for id_, rule in results.rules.items()}
-    return dataclasses.replace(results, rules=rules, boots=False)
+    return dataclasses.replace(results, rules=rules)
 
 
 def _as_on_disk(results: Results, rule: RuleResult) -> RuleResult:
@@ -44,14 +53,16 @@ def _as_on_disk(results: Results, rule: RuleResult) -> RuleResult:
         return rule
     if _passes(trees, running_state_goes(False)):  # As when the package of a service is absent.
         return replace(rule, result=Result.PASS)
-    if not _passes(trees, running_state_goes(True)):
+    if not _passes(trees, at_best_after_boot()):
         return _wrong_on_disk(rule, trees)
-    if _passes(trees, running_state_goes(True, disk=False)):
+    if _passes(trees, at_best_after_boot(disk=False)):
         return unseen
     return replace(unseen, after_boot=AfterBoot.RIGHT_ON_DISK)
 
 
 def _wrong_on_disk(rule: RuleResult, trees: Sequence[ResultTree]) -> RuleResult:
+    if any(map(is_foreseeable, tests_of(trees))):  # Without a systemd to ask, the scanner only guessed.
+        rule = replace(rule, result=Result.FAIL)
     if _passes(trees, running_state_goes(False, disk=True)):
         return rule  # Running state is only on a side branch, so a fix can pass without it.
     return replace(rule, after_boot=AfterBoot.WRONG_ON_DISK)

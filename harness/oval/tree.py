@@ -1,11 +1,12 @@
 """The OVAL result trees behind a rule's result."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from msgspec import Struct
 
-from harness.core.evidence import AfterBoot
-from harness.oval.assumptions import assuming, running_state_goes
+from harness.oval.assumptions import assuming, at_best_after_boot, with_tests
+from harness.oval.units_at_boot import foreseen
 from harness.oval.variables import objects_behind, variables_behind
 from harness.scap.oval import Node, Object, State, Test
 from harness.scap.oval_report import OvalReport
@@ -32,12 +33,14 @@ def trees_of(results: Results, rule: RuleResult) -> list[ResultTree]:
         for definition in _definitions(results, check):
             if tree := _tree(results, check, definition):
                 trees.append(tree)
-    if rule.after_boot is AfterBoot.WRONG_ON_DISK:
-        # Or the fix would be blamed for the running state of the machine that scans.
-        return [
-            ResultTree(assuming(running_state_goes(True), tree.root, tree.want), tree.want) for tree in trees
-        ]
-    return trees
+    if results.units_on_disk is None:
+        return trees
+    as_at_boot = partial(foreseen, units=results.units_on_disk)
+    trees = [ResultTree(with_tests(as_at_boot, tree.root), tree.want) for tree in trees]
+    if rule.after_boot is None:
+        return trees
+    # Or the fix would be blamed for the running state of the machine that scans.
+    return [ResultTree(assuming(at_best_after_boot(), tree.root, tree.want), tree.want) for tree in trees]
 
 
 def tests_of(trees: Sequence[ResultTree]) -> list[Test]:

@@ -143,8 +143,10 @@ def _rule_in_run(name: str, attempts: Attempts, run: str, state: RunState) -> Ru
 
 def _rule_without_run(name: str, attempts: Attempts) -> RuleReport:
     rule = from_attempts(name, attempts, result_after(attempts), run=None)
-    if attempts[-1].accepted or attempts[-1].scan.after_boot is not AfterBoot.RIGHT_ON_DISK:
-        rule = replace(rule, after_boot=attempts[-1].scan.after_boot)
+    after_boot = attempts[-1].scan.after_boot
+    right_but_reverted = after_boot is AfterBoot.RIGHT_ON_DISK and not attempts[-1].accepted
+    if not right_but_reverted:
+        rule = replace(rule, after_boot=after_boot)
     ending = outcomes.outside_run(attempts[-1])
     if ending is None:
         return replace(rule, reason=attempts[-1].reason)

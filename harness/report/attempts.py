@@ -71,6 +71,8 @@ def _note(attempt: Attempt) -> str | None:
         return "withdrawn"
     if attempt.scanner_gap_detected:
         return "gap"
+    if attempt.accepted and attempt.scan.after_boot:
+        return "check after boot"
     return None
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from harness.core import names
 from harness.core.evidence import AfterBoot, Result
+from harness.core.units import UnitFile
 from harness.errors import HarnessError
 from harness.readers.source import Source, name_of
 from harness.scap import xml
@@ -53,8 +54,8 @@ class Results:
     is_arf: bool
     check_scripts: Mapping[str, str]
     """By the `href` of a check."""
-    boots: bool = True
-    """False once they have been read as those of a root folder."""
+    units_on_disk: Mapping[str, UnitFile] | None = None
+    """Only once they have been read as those of a root folder."""
 
     def find(self, name: str) -> RuleResult:
         """The result of the rule that `name` stands for, which the scan must have selected."""

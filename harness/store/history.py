@@ -12,7 +12,7 @@ from harness.core.document import to_json
 from harness.core.names import key_of
 from harness.core.verdict import Verdict
 from harness.store.annotations import Annotations
-from harness.store.documents import is_doubted, read_attempt
+from harness.store.documents import is_unproven, read_attempt
 from harness.store.outbox import Outbox
 from harness.store.rules import KnownRule, Rules
 from harness.store.runs import Runs
@@ -106,11 +106,11 @@ class History:
         return [attempt for attempt in proven if attempt.fix.script not in withdrawn]
 
     def targets_fixed(self, rule: KnownRule) -> list[str]:
-        """Where an ACCEPT stands that is neither hollow nor overridden."""
+        """Where an ACCEPT stands that is not doubted, and needs no boot to prove it."""
         # A fleet has too many to load whole.
         documents = select(attempts.c.target, attempts.c.evaluation).outerjoin(withdrawals)
         rows = self._connection.execute(documents.where(_of(None, rule), _STANDING))
-        return [target for target, document in rows if not is_doubted(document)]
+        return [target for target, document in rows if not is_unproven(document)]
 
     def attempts(self, target: str | None = None, rule: KnownRule | None = None) -> list[Attempt]:
         """Oldest first."""

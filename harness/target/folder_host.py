@@ -9,6 +9,7 @@ from harness.core.evidence import Check
 from harness.errors import TargetFailed
 from harness.process import Completed
 from harness.target import health, scripts
+from harness.target.changes import Listing
 from harness.target.checks import run_checks
 from harness.target.connections import RootFolder
 from harness.target.host import Baseline, Host
@@ -64,10 +65,8 @@ class FolderHost(Host):
     def journal_since(self, mark: str | None) -> bytes | None:
         return None
 
-    def mark_files(self) -> None:
+    def _changed_paths(self, before: Listing, after: Listing) -> list[str] | None:
         """The draft holds just what has changed since the last checkpoint."""
-
-    def changed_files(self) -> list[str] | None:
         try:
             return draft.changed_paths(self._workspace.draft, self._workspace.folder)
         except OSError as error:

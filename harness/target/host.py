@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from harness.config.target import HealthSettings
+from harness.core.changed import Changed
 from harness.core.evidence import Check
 from harness.core.login import Login
 from harness.process import Completed
@@ -30,7 +31,7 @@ class Host:
         self._health_settings = health_settings
         self._oscap = oscap
         self._uses_sudo = uses_sudo
-        self._marked_files: changes.Listing | None = None
+        self._marked: changes.Listing | None = None
 
     def apply(self, script: str, timeout: float) -> Completed:
         """Run a fix as root. One that fails, hangs or is cut off raises nothing."""
@@ -58,17 +59,21 @@ class Host:
         """JSON lines since a mark, or of this boot. None if the journal cannot be read."""
         return journal.since(self.connection, mark)
 
-    def mark_files(self) -> None:
-        self._marked_files = changes.list_files(self.connection)
+    def mark(self) -> None:
+        self._marked = changes.list_host(self.connection)
 
-    def changed_files(self) -> list[str] | None:
-        """The paths on disk that were created, changed or deleted since `mark_files`. None if unknown."""
-        if self._marked_files is None:
+    def changed(self) -> Changed | None:
+        """Since `mark`. None if unknown."""
+        listing = self._marked and changes.list_host(self.connection)
+        if self._marked is None or listing is None:
             return None
-        listing = changes.list_files(self.connection)
-        if listing is None:
+        paths = self._changed_paths(self._marked, listing)
+        if paths is None:
             return None
-        return changes.changed_paths(self._marked_files, listing)
+        return changes.between(self._marked, listing, paths)
+
+    def _changed_paths(self, before: changes.Listing, after: changes.Listing) -> list[str] | None:
+        return changes.changed_paths(before, after)
 
     def read_file(self, path: str) -> files.FileContents:
         """Raises for anything but a folder or a text file of modest size."""

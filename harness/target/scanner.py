@@ -23,6 +23,7 @@ from harness.oval import before_boot
 from harness.process import Completed
 from harness.scap.results import Results, read_results
 from harness.scap.slicing import DataStream, ScanInput
+from harness.target import units
 from harness.target.connections import Connection
 
 logger = logging.getLogger(__name__)
@@ -106,7 +107,7 @@ class Scanner:
             raise ScanError(error.code, error.message) from None
         if self._connection.boots:
             return results
-        return before_boot.without_running_state(results)
+        return before_boot.without_running_state(results, units.on_disk(self._connection))
 
     def _rule_options(self, rules: Sequence[str]) -> list[str]:
         if len(rules) > 1 and self._version < _TAKES_SEVERAL_RULES:

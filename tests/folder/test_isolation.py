@@ -11,6 +11,7 @@ import pytest
 from harness.config.target import CheckSettings, HealthSettings, ScanSettings, TargetSettings
 from harness.core.evidence import Health
 from harness.target.target import open_target
+from tests import roots
 from tests.command import configure
 
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID, NET_BIND_SERVICE and SETFCAP.
@@ -65,9 +66,9 @@ def test_the_kernels_settings_are_read_only_and_the_capabilities_dropped(inside)
 
     mounts = [line.split() for line in inside("cat /proc/self/mounts").text.splitlines()]
     writable = {point for _, point, _, options, *_ in mounts if "ro" not in options.split(",")}
-    assert writable == {"/", "/dev", "/dev/pts"}
+    assert writable == {"/", "/dev", "/dev/pts", "/run"}
     assert "nodev" in mounts[0][3]
-    assert inside("find /proc/sys /sys -writable ! -path /sys; find /dev -type b").text == ""
+    assert inside("find /proc/sys /sys -writable; find /dev -type b").text == ""
 
     for kind in ("mnt", "pid", "net", "ipc", "uts"):
         assert inside(f"readlink /proc/self/ns/{kind}").text.strip() != str(
@@ -112,13 +113,21 @@ def test_each_kind_of_check_sees_the_fix_and_leaves_no_trace(root):
     )
     with opened(root, *checks) as host:
         baseline = host.baseline()
-        assert (Health.of(host.check_health(baseline)).status, host.changed_files()) == ("ok", [])
+        host.mark()
+        assert (Health.of(host.check_health(baseline)).status, host.changed().paths) == ("ok", [])
         host.apply(
             "echo 'nonsense;' >/etc/nginx/conf.d/bad.conf; systemctl mask --now nginx; echo >>/usr/bin/oscap",
             60,
         )
         failed = [check.name for check in Health.of(host.check_health(baseline)).failures]
     assert failed == ["inside", "local", "unit", "scanner"]
+
+
+def test_what_a_boot_would_hide_never_reaches_the_image(root):
+    with opened(root) as host:
+        host.mark()
+        assert host.apply("mkdir /run/modprobe.d && touch /run/modprobe.d/a.conf && ! touch /sys/a", 60).ok
+        assert host.changed().paths == []
 
 
 def test_a_url_cannot_vouch_for_a_folder(root):
@@ -154,6 +163,22 @@ def test_a_folder_with_a_mount_or_the_workspace_inside_is_refused(cli, root):
     assert f"mounted on {root}/mnt/a b" in cli("run").err
 
 
+@pytest.mark.parametrize("command", ["run", "doctor"])
+def test_a_folder_that_could_take_no_fix_is_refused_before_the_first(cli, root, tmp_path, command):
+    def said(workspace):
+        configure(f"[target]\nroot = 'image'\nworkspace = '{workspace}'")
+        ran = cli(command)
+        assert ran.code != 0
+        return " ".join((ran.out + ran.err).split())
+
+    Path("file").touch()
+    assert "set `workspace`" in said("file")
+    with roots.overlay("bookworm", tmp_path / "overlay"):
+        assert "set `workspace`" in said("overlay/tmp")
+    subprocess.run(["mount", "-o", "remount,bind,ro", root], check=True)
+    assert "it is read-only" in said("fine")
+
+
 @pytest.mark.parametrize("table", ["root = 'image'\nhost = 'web'", "host = 'web'\nnetwork = true"])
 def test_the_settings_of_a_folder_and_a_vm_do_not_mix(cli, table):
     configure(f"[target]\n{table}")
@@ -167,3 +192,4 @@ def test_init_writes_a_config_for_a_folder(cli, root):
     statuses = {finding["check"]: finding["status"] for finding in cli("doctor", "--json").json["findings"]}
     assert (statuses["root"], statuses["shell"]) == ("ok", "ok")
     assert cli("init", root="image", host="web", config="other.toml").code == 2
+    assert cli("init", root="/", config="other.toml").code == 2

@@ -1,5 +1,6 @@
 """The run breaks off, or its checkpoints let it down."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -66,7 +67,7 @@ def test_a_run_killed_in_a_fix_and_in_a_save_is_resumed(root):
         assert "another run" in spawn("run").err
         assert "another run" in spawn("run", db="other.db").err
     wait_until(lambda: not sleepers())
-    assert changed(root, before) == {"."}, "a fix with no verdict must not reach the folder"
+    assert changed(root, before) == set(), "a fix with no verdict must not reach the folder"
     assert "lowerdir=mountpoints" not in Path("/proc/self/mountinfo").read_text()
     assert "middle of a run" in spawn("run", db="other.db").err
     assert "did not finish" in spawn("doctor").out
@@ -140,21 +141,21 @@ def test_an_unsaved_accept_on_a_sick_host_is_applied_again(root):
     assert ((root / "etc/first.conf").read_text(), (root / "etc/broken").exists()) == ("enabled yes\n", False)
 
 
-def test_what_a_killed_run_left_is_not_laid_over_a_new_image_at_the_same_path(tmp_path):
+def test_what_a_killed_run_left_is_not_laid_over_a_new_image_in_the_same_folder(root):
     nights.content(
         switch("first", fix=enable("first") + "echo ours >/etc/issue"), switch("second", fix=HANGS)
     )
-    nights.configure(nights.folder_target(tmp_path / "image"))
-    with roots.overlay("bookworm", tmp_path / "image"), nights.running():
+    nights.configure(nights.folder_target(root))
+    with nights.running():
         wait_until(lambda: drafted("half-done"))
-    (tmp_path / "image").rmdir()
+    shutil.rmtree(root / "etc")
+    subprocess.run(["cp", "-a", roots.built("bookworm") / "etc", root], check=True)
 
     nights.content(switch("first"))
-    with roots.overlay("trixie", tmp_path / "image") as root:
-        before = roots.describe(root)
-        summaries = [event["summary"] for event in nights.run() if event["event"] == "finished"]
-        assert ["given up" in summary for summary in summaries] == [True, False]
-        assert changed(root, before) == {"etc/first.conf"}
+    before = roots.describe(root)
+    summaries = [event["summary"] for event in nights.run() if event["event"] == "finished"]
+    assert ["given up" in summary for summary in summaries] == [True, False]
+    assert changed(root, before) == {"etc/first.conf"}
 
 
 def test_a_revert_that_fails_stops_the_run(root):

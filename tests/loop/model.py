@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from harness import config
+from harness.core.changed import Changed
 from harness.core.evidence import Check
 from harness.errors import CheckpointFailed, ScanFailed
 from harness.loop.log import EventLog
@@ -124,13 +125,13 @@ class Vm:
             return "unknown"
         return "pass"
 
-    def mark_files(self):
+    def mark(self):
         self._marked = set(self.disk.files)
 
-    def changed_files(self):
+    def changed(self):
         if self._marked is None:
             return None
-        return sorted(f"/{name}" for name in self._marked ^ self.disk.files)
+        return Changed(sorted(f"/{name}" for name in self._marked ^ self.disk.files))
 
     def write_token(self, token):
         self.disk.token = token

@@ -91,7 +91,7 @@ def test_a_fix_that_hangs_is_ended_on_the_host(host):
 
 
 def test_changed_files_are_those_of_the_fix_and_none_of_ours(host, scanner):
-    host.mark_files()
+    host.mark()
     host.write_token("t")
     scanner.scan([PASSWD])
     sh(
@@ -99,8 +99,26 @@ def test_changed_files_are_those_of_the_fix_and_none_of_ours(host, scanner):
         "touch '/etc/a b'; rm /etc/issue; chmod 700 /etc/skel; chown bin /etc/shells\n"
         "cp -p /etc/host.conf /dev/shm/h; echo x >/etc/host.conf; touch -r /dev/shm/h /etc/host.conf",
     )
-    changed = [path for path in host.changed_files() if not path.startswith("/var/log/")]
+    changed = [path for path in host.changed().paths if not path.startswith("/var/log/")]
     assert changed == ["/etc/a b", "/etc/host.conf", "/etc/issue", "/etc/shells", "/etc/skel"]
+
+
+def test_changed_packages_and_units_are_named(host):
+    host.mark()
+    sh(
+        host,
+        """cd /var/tmp; mkdir -p gate/DEBIAN /etc/systemd/system/{a.service.d,multi-user.target.wants}
+        printf '%s: %s\\n' Package gate Version 1 Architecture all >gate/DEBIAN/control
+        dpkg-deb --build gate && dpkg --install gate.deb
+        cd /etc/systemd/system; touch a.service.d/1.conf; ln -s ../b.service multi-user.target.wants/""",
+    )
+    if host.boots:
+        sh(host, "systemctl stop rsyslog.service syslog.socket; systemctl mask --runtime --no-reload c.timer")
+    changed = host.changed()
+    assert changed.packages == {"gate"}
+    assert {"a.service", "b.service"} <= changed.units
+    assert not {"multi-user.target", "cron.service"} & changed.units
+    assert ({"rsyslog.service", "syslog.service", "c.timer"} <= changed.units) is host.boots
 
 
 def test_a_tailored_profile_is_scanned_whole_or_sliced(settings, scan):

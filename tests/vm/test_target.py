@@ -111,9 +111,9 @@ def test_everything_works_on_a_hardened_and_noisy_host(host, scanner):
     echoed = host.connection.run(["cat"], timeout=30, stdin=everything, root=True)
     assert (echoed.stdout, echoed.stderr) == (everything, b"")
     mark = host.journal_mark()
-    host.mark_files()
+    host.mark()
     assert sh(host, "sleep 2; logger ours; touch /etc/new; stat -c %a /etc/new") == "644\n"
-    assert "/etc/new" in host.changed_files()
+    assert "/etc/new" in host.changed().paths
     assert "ours" in messages(host.journal_since(mark))
     assert failures(host, baseline) == {}
     assert verdicts(scanner.scan([ROOT_LOGIN])) == {ROOT_LOGIN: Result.FAIL}

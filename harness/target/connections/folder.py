@@ -14,7 +14,7 @@ from harness import process
 from harness.config.target import TargetSettings
 from harness.process import OUTPUT_CAP, Completed
 from harness.target.connections.base import Connection
-from harness.target.rootfs import fitness, isolation, lent_scanner
+from harness.target.rootfs import draft, fitness, isolation, lent_scanner
 from harness.target.rootfs.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -22,13 +22,12 @@ logger = logging.getLogger(__name__)
 # All mounts are made in a namespace that ends with the command, so that not even a kill leaves one behind.
 # Layers go by their links in the stage, since an overlay's options cannot spell every path. `mountpoints`
 # lies over the folder, which may lack them or have links in their place.
-_OVERLAY = "mount -n -t overlay -o userxattr,index=off,xino=on"
-_VIEW_TO_CHANGE = f"{_OVERLAY},lowerdir=mountpoints:folder,upperdir=draft,workdir=work /dev/root view"
+_VIEW_TO_CHANGE = f"{draft.MOUNT},lowerdir=mountpoints:folder,upperdir=draft,workdir=work /dev/root view"
 _VIEW_TO_READ = f"""
 mount -n -t tmpfs tmpfs scratch; mkdir scratch/upper scratch/work
 layers=folder; [ ! -e draft ] || layers=draft:folder
 chown --reference="${{layers%:*}}" scratch/upper; chmod --reference="${{layers%:*}}" scratch/upper
-{_OVERLAY},lowerdir=mountpoints:$layers,upperdir=scratch/upper,workdir=scratch/work /dev/root view"""
+{draft.MOUNT},lowerdir=mountpoints:$layers,upperdir=scratch/upper,workdir=scratch/work /dev/root view"""
 # bubblewrap hands on this machine's own /dev/null and the like, whose mode root could change.
 _ISOLATED = 'mount -n --rbind -o ro /dev /dev; exec "$@" 9<filter'
 _ON_THIS_MACHINE = 'mount -n --bind view folder; cd "$OLDPWD"; exec "$@"'
@@ -46,7 +45,7 @@ class RootFolder(Connection):
     def __init__(self, settings: TargetSettings, *, in_run: bool) -> None:
         """Outside a run, it shows the folder without any draft that a killed run has left."""
         self.workspace = Workspace(settings)
-        fitness.require(self.workspace)
+        fitness.require(self.workspace, to_change=in_run)
         self.name = str(self.workspace.folder)
         self._in_run = in_run
         hostname = re.sub(r"[^A-Za-z0-9.-]", "-", settings.name or self.workspace.folder.name)
@@ -133,8 +132,9 @@ class RootFolder(Connection):
         return [*private, "sh", "-c", script, "harness", str(self._stage), *argv]
 
     def _set_stage(self) -> Path:
-        stage = Path(tempfile.mkdtemp(prefix="harness-"))
-        for name in ("view", "scratch", "mountpoints/proc", "mountpoints/dev", "mountpoints/sys"):
+        # In the workspace, what a kill leaves goes when the run ends.
+        stage = Path(tempfile.mkdtemp(prefix="harness-", dir=self.workspace.path if self._in_run else None))
+        for name in ("view", "scratch", *(f"mountpoints/{name}" for name in ("proc", "dev", "sys", "run"))):
             (stage / name).mkdir(parents=True)
         (stage / "folder").symlink_to(self.workspace.folder)
         if self._in_run:

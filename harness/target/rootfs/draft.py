@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from harness.target.rootfs import entries
 from harness.target.rootfs.entries import OVERLAY_ATTRIBUTES, Entries, TreeEntry
 
+MOUNT = "mount -n -t overlay -o userxattr,index=off,xino=on"
+"""The options for its layers follow, after a comma."""
 _OPAQUE = f"{OVERLAY_ATTRIBUTES}opaque"
 
 

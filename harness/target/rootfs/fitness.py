@@ -4,17 +4,24 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
+from harness import process
 from harness.errors import HarnessError
+from harness.target.rootfs import draft
 from harness.target.rootfs.workspace import Workspace
 
 PACKAGE_OF = {"bwrap": "bubblewrap", "unshare": "util-linux", "setpriv": "util-linux", "mount": "mount"}
+# An upper layer that will not do may also give a mount that is read-only.
+_TRY_OVERLAY = f"mkdir l u w v && {draft.MOUNT},lowerdir=l,upperdir=u,workdir=w overlay v && touch v/file"
 
 
-def require(workspace: Workspace) -> None:
+def require(workspace: Workspace, *, to_change: bool) -> None:
     try:
         fault = _fault_of_folder(workspace) or _fault_of_machine()
+        if to_change and not fault:
+            fault = _fault_of_changing(workspace)
     except OSError as error:
         fault = str(error.strerror)
     if fault:
@@ -29,7 +36,7 @@ def _fault_of_folder(workspace: Workspace) -> str | None:
     folder = workspace.folder
     if folder.samefile("/"):  # Under any name: a link, or a bind mount.
         return "it is this machine's own /, and fixes are never run there"
-    if not os.path.lexists(folder / "bin") or not (folder / "etc").is_dir():
+    if not os.path.lexists(folder / "bin") or not (folder / "etc").is_dir() or (folder / "etc").is_symlink():
         return "it has no bin and etc; `root` must name the top of an image's files"
     if workspace.path.is_relative_to(folder):
         return f"the workspace {workspace.path.parent} is inside it; set `workspace` in [target]"
@@ -45,6 +52,27 @@ def _fault_of_mounts(folder: Path) -> str | None:
         mount_point = Path(os.fsdecode(unescaped))
         if folder in mount_point.parents:
             return f"something is mounted on {mount_point}; unmount it"
+    return None
+
+
+def _fault_of_changing(workspace: Workspace) -> str | None:
+    if not os.access(workspace.folder, os.W_OK):
+        return "it is read-only"
+    # The workspace may not be there yet, and `doctor` is to leave nothing behind.
+    nearest = next(path for path in workspace.path.parents if path.exists())
+    try:
+        with tempfile.TemporaryDirectory(dir=nearest) as trial:
+            mounted = process.run(
+                ["unshare", "--mount", "sh", "-c", _TRY_OVERLAY], timeout=60, cwd=Path(trial)
+            )
+        fault = None if mounted.ok else " ".join(mounted.error_text.split())
+    except OSError as error:
+        fault = error.strerror
+    if fault:
+        return (
+            f"{nearest} cannot hold the upper layer of an overlay; set `workspace` in [target] to a folder "
+            f"on a disk, such as one with ext4 or XFS ({fault})"
+        )
     return None
 
 

@@ -66,8 +66,10 @@ def command(hostname: str, *, network: bool) -> list[str]:
         argv.append("--unshare-net")
     # As its first process ends, so do all the others, and only then does bubblewrap return.
     argv += ["--as-pid-1", "--die-with-parent", "--new-session"]
-    # Root may write to the kernel's settings without any capability. /sys stays empty.
+    # Root may write to the kernel's settings without any capability.
     argv += ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev", "--chdir", "/"]
+    # A boot mounts over both, so a file that a fix left there would pass a check and count for nothing.
+    argv += ["--tmpfs", "/sys", "--remount-ro", "/sys", "--tmpfs", "/run", "--dir", "/run/lock"]
     argv += ["--cap-drop", "ALL"]
     for capability in CAPABILITIES:
         argv += ["--cap-add", f"CAP_{capability}"]

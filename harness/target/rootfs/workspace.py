@@ -26,12 +26,13 @@ class Workspace:
         self.checkpoints = self.path / "checkpoints"
         self.token = self.path / "token"
         self._id = self.path / "id"
+        self._bearer = self.folder / "etc"  # Not the top, which stays when the folder is filled anew.
 
     def exists(self) -> bool:
         """An attribute ties it to the folder, so that it is never laid over a new image at the same path."""
-        if not self._id.exists() or OWN_ATTRIBUTE not in os.listxattr(self.folder):
+        if not self._id.exists() or OWN_ATTRIBUTE not in os.listxattr(self._bearer):
             return False
-        return os.getxattr(self.folder, OWN_ATTRIBUTE) == self._id.read_bytes()
+        return os.getxattr(self._bearer, OWN_ATTRIBUTE) == self._id.read_bytes()
 
     def prepare(self) -> None:
         """Take up the workspace that a run left, or make one."""
@@ -42,7 +43,7 @@ class Workspace:
             self.checkpoints.mkdir()
             id_ = secrets.token_hex(8).encode()
             self._id.write_bytes(id_)
-            os.setxattr(self.folder, OWN_ATTRIBUTE, id_)
+            os.setxattr(self._bearer, OWN_ATTRIBUTE, id_)
         if not self.draft.exists():
             self._begin_draft()
 
@@ -56,7 +57,7 @@ class Workspace:
 
     def remove_if_unused(self) -> None:
         if self.exists() and not self.checkpoint_names():
-            os.removexattr(self.folder, OWN_ATTRIBUTE)
+            os.removexattr(self._bearer, OWN_ATTRIBUTE)
             self.discard(self.path)
 
     def discard(self, path: Path) -> None:
