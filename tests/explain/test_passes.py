@@ -118,7 +118,6 @@ def test_the_footprint_of_running_state(content):
 
 
 def test_a_rule_about_a_service_is_disturbed_only_by_its_own_package_and_units(content):
-    wanted = content.state("systemdunitdependency", field("dependency", "gate.timer"))
     tests = [
         content.test("dpkginfo", content.object("dpkginfo", field("name", "gate"))),
         content.test(
@@ -132,7 +131,7 @@ def test_a_rule_about_a_service_is_disturbed_only_by_its_own_package_and_units(c
         content.test(
             "systemdunitdependency",
             content.object("systemdunitdependency", field("unit", "multi-user.target")),
-            wanted,
+            field("dependency", "gate.timer"),
         ),
     ]
     scan = content.scan(all_of(*tests), {}, "--thin-results")
