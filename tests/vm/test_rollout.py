@@ -4,13 +4,13 @@ import shlex
 from pathlib import Path
 
 import pytest
-from tests.vm.conftest import PRISTINE
 
 from harness.config.target import CheckSettings, HealthSettings, ScanSettings
 from harness.target.checkpoints import open_checkpoints
 from harness.target.target import open_target
 from tests import nights
 from tests.export.fixes import accept, play
+from tests.labs import PRISTINE
 from tests.samples import ROOT
 
 pytestmark = pytest.mark.vm
