@@ -203,6 +203,12 @@ class Attempt(Struct, frozen=True, kw_only=True):
         return self.verdict is Verdict.ACCEPT and self.withdrawn is None
 
     @property
+    def rule_passed(self) -> bool:
+        """Whether the scanner was satisfied, even if health was not."""
+        result = self.scan.result_for_verdict
+        return result is not None and result.passing
+
+    @property
     def reusable(self) -> bool:
         """Whether the fix has proved itself, and not merely removed or waived what is checked."""
         return self.accepted and self.fix.script is not None and not self.doubts

@@ -26,6 +26,8 @@ class Situation(Struct, frozen=True, kw_only=True):
     judge_line: Callable[[JudgeLine], Sequence[Ruling]] | None = None
     """What the same scan would make of a line."""
     vendor_fix: str | None = None
+    vendor_fixes_of: Callable[[Sequence[str]], list[str | None]] | None = None
+    """The content's scripts for other rules."""
     earlier: tuple[Attempt, ...] = ()
     """The rule's attempts since its last ACCEPT, those of earlier runs included."""
     old_noise: tuple[Entry, ...] = ()

@@ -1,7 +1,7 @@
 """One rule, from its first attempt in a run to its last."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -122,7 +122,17 @@ class RuleRunner:
 
     def _situation(self, rule: str, results: Results, seconds_left: float) -> Situation:
         situation = situation_of(rule, results, self._log, self._settings)
-        return replace(situation, seconds_left=seconds_left, old_noise=noise.sample(self._attempts.old_noise))
+        return replace(
+            situation,
+            seconds_left=seconds_left,
+            old_noise=noise.sample(self._attempts.old_noise),
+            vendor_fixes_of=self._vendor_fixes_of,
+        )
+
+    def _vendor_fixes_of(self, rules: Sequence[str]) -> list[str | None]:
+        """Only a scan tells the values that a script is to be filled in with."""
+        results = self._scan_state.scan(rules)
+        return [results.fix_script(rule) for rule in rules]
 
     def _consult_architect(self, attempt: Attempt) -> Decided | None:
         """The host is reverted by now, so even a health failure can wait for the architect."""

@@ -63,8 +63,8 @@ def test_they_are_never_fixed_and_never_a_gap_whatever_this_machine_runs(root):
 
 
 def test_a_setting_that_is_right_on_disk_is_guarded_like_a_pass(root):
-    undoes = nights.enable("later") + "rm /etc/first.conf"
-    nights.content(sysctl("first", "Other"), nights.switch("later", fix=undoes))
+    nights.content(sysctl("first", "Other"), nights.switch("later", fix=None))
+    nights.scripts("later", nights.enable("later") + "rm /etc/first.conf")
     nights.configure(nights.folder_target(root))
     assert nights.outcomes(nights.run()) == {"first": "after_boot", "later": "unfixed"}
     assert nights.attempts("later")[0]["regressions"]["broken"] == [nights.full("first")]

@@ -165,3 +165,15 @@ def test_reports_and_exports_tell_what_is_left_for_the_boot():
     checklist = etree.fromstring(spawn("export", "checklist").out.encode())
     statuses = checklist.xpath("//VULN[.//ATTRIBUTE_DATA='swappiness']/STATUS/text()")
     assert statuses == ["Not_Reviewed"]
+
+
+def test_a_vendors_script_that_breaks_a_rule_in_passing_is_followed_by_the_script_of_that(root):
+    in_passing = enable("second") + "rm /etc/first.conf; exit"
+    rival = enable("rival") + "rm /etc/third.conf"
+    third = switch("third", fix=enable("third") + "rm -f /etc/rival.conf")
+    nights.content(switch("first"), switch("second", fix=in_passing), third, switch("rival", fix=rival))
+    nights.configure(nights.folder_target(root))
+    fixed = dict.fromkeys(("first", "second", "third"), "fixed")
+    assert nights.outcomes(nights.run()) == {**fixed, "rival": "unfixed"}
+    assert nights.modes("second") == ["health_failure", "passed"]
+    assert nights.modes("rival") == ["health_failure", "scanner_rejected"]
