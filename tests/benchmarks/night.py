@@ -25,7 +25,7 @@ FOLDER_CONFIG = """
 target.root = "image"
 scan = {{content = {content}, profile = "{profile}"}}
 worker = [{{kind = "vendor"}}]
-health.check = [{{command = "nginx -t"}}, {{unit = "nginx"}}, {{command = "mkdir -p /run/sshd && sshd -t"}}]
+health.check = [{{command = "nginx -t"}}, {{unit = "nginx"}}, {{command = "sshd -t"}}]
 """
 CONTENT = "/var/tmp/content.xml"
 HOURS = 4 * 3600

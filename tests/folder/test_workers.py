@@ -62,7 +62,6 @@ def briefs(name):
 
 @pytest.mark.parametrize("root", ["trixie"], indirect=True)
 def test_a_night_with_a_program_and_a_model(root):
-    (root / "run/sshd").mkdir()
     switches = [nights.switch(name, fix=None) for name in ("curious", "babbling", "unserved")]
     nights.content(sshd("heedful", "PermitRootLogin"), sshd("deaf", "PermitEmptyPasswords"), *switches)
     with model() as (url, received):

@@ -70,6 +70,7 @@ def command(hostname: str, *, network: bool) -> list[str]:
     argv += ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev", "--chdir", "/"]
     # A boot mounts over both, so a file that a fix left there would pass a check and count for nothing.
     argv += ["--tmpfs", "/sys", "--remount-ro", "/sys", "--tmpfs", "/run", "--dir", "/run/lock"]
+    argv += ["--dir", "/run/sshd"]  # Its unit would make that, and `sshd -t` fails without it.
     argv += ["--cap-drop", "ALL"]
     for capability in CAPABILITIES:
         argv += ["--cap-add", f"CAP_{capability}"]
