@@ -40,7 +40,7 @@ def test_debian_13_has_todays_scanner_and_installs_from_its_own_repository(boote
     try:
         assert cli("lab", "up", **choices).code == 0
         lab = folder.Lab(choices["dir"])
-        assert lab.content.read_bytes() == Path("content.xml").read_bytes()
+        assert lab.content.read_bytes() == Path("content.xml").read_bytes().partition(b"?>")[2]
         assert "not made with --release bookworm" in cli("lab", "up", dir=lab.folder, release="bookworm").err
         assert cli("doctor", config=lab.config).code == 0
         with open_target(lab.target, HealthSettings(), lab.scan) as target:
