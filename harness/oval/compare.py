@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from harness.oval.patterns.matching import matches
 from harness.oval.patterns.samples import samples
 from harness.oval.variables import profile_variables, values_of
-from harness.scap.oval import Entity, Fields, OvalItem, OvalResult, State, Test
+from harness.scap.oval import Entity, Fields, Object, OvalItem, OvalResult, State, Test
 
 _ON_NUMBERS: dict[str, Callable[[int, int], bool]] = {
     "equals": operator.eq,
@@ -125,6 +125,10 @@ def result_with(test: Test, found: Sequence[Fields]) -> Test:
     if met and found and test.states:
         met = _combine(test.check, answers)
     return replace(test, items=items, result=_as_result(met))
+
+
+def passes_filters(object_: Object, fields: Fields) -> bool:
+    return all(ExpectedStates((each.state,)).met_by(fields) is each.include for each in object_.filters)
 
 
 def _as_result(answer: bool | None) -> OvalResult:

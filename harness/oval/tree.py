@@ -26,13 +26,19 @@ class ResultTree(Struct, frozen=True):
     want: bool
 
 
-def trees_of(results: Results, rule: RuleResult) -> list[ResultTree]:
+def recorded_trees_of(results: Results, rule: RuleResult) -> list[ResultTree]:
     """Empty if the results hold no OVAL evidence for the rule."""
     trees = []
     for check in rule.checks:
         for definition in _definitions(results, check):
             if tree := _tree(results, check, definition):
                 trees.append(tree)
+    return trees
+
+
+def trees_of(results: Results, rule: RuleResult) -> list[ResultTree]:
+    """As recorded, but in a root folder with what the disk tells in place of running state."""
+    trees = recorded_trees_of(results, rule)
     if results.units_on_disk is None:
         return trees
     as_at_boot = partial(foreseen, units=results.units_on_disk)

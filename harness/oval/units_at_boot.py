@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from harness.core.units import UnitFile
-from harness.oval.compare import ExpectedStates, result_with
+from harness.oval.compare import passes_filters, result_with
 from harness.oval.paths import names_in
 from harness.oval.resources import property_of
 from harness.scap.oval import Fields, Object, OvalItem, Test
@@ -22,10 +22,16 @@ def is_foreseeable(test: Test) -> bool:
     return test.object.kind == "systemdunitproperty" and property_of(test.object) in _PROPERTIES
 
 
-def foreseen(test: Test, units: Mapping[str, UnitFile]) -> Test:
+def items_at_boot(test: Test, units: Mapping[str, UnitFile]) -> list[Fields] | None:
     if not is_foreseeable(test):
+        return None
+    return [fields for fields in _collected(test.object, units) if passes_filters(test.object, fields)]
+
+
+def foreseen(test: Test, units: Mapping[str, UnitFile]) -> Test:
+    found = items_at_boot(test, units)
+    if found is None:
         return test
-    found = [fields for fields in _collected(test.object, units) if _passes_filters(test.object, fields)]
     test = result_with(test, found)
     items = tuple(OvalItem(fields) for fields in found)
     flag = "complete" if items else "does not exist"
@@ -52,7 +58,3 @@ def _value(property_: str, state: UnitFile) -> str:
     if property_ == "LoadState" and state is not UnitFile.MASKED:
         return "loaded"
     return state.value
-
-
-def _passes_filters(object_: Object, fields: Fields) -> bool:
-    return all(ExpectedStates((each.state,)).met_by(fields) is each.include for each in object_.filters)
