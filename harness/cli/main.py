@@ -19,9 +19,9 @@ from harness.errors import HarnessError
 logger = logging.getLogger(__name__)
 
 COMMANDS = {
-    "Check and harden": ("evaluate", "explain", "run", "report"),
+    "Check and harden": ("evaluate", "mark", "explain", "run", "report"),
     "Set up": ("init", "doctor", "lab"),
-    "After a run": ("history", "waive", "export"),
+    "After a run": ("history", "waive", "withdraw", "undo", "export"),
     "Write a worker or an architect": ("payload", "schema"),
     "Tune a model": ("advise", "label", "replay"),
 }

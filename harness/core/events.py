@@ -7,6 +7,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from harness.core.attempt import Authorship, Decision
+from harness.core.effective import Effective
 from harness.core.evidence import AfterBoot, Result
 from harness.core.verdict import Mode, Verdict
 
@@ -79,6 +80,8 @@ class Scanned(_Event, frozen=True):
     """It is the closing check's."""
     after_boot: Mapping[str, AfterBoot] | None = None
     """In a root folder, the rules about running state."""
+    effective: Mapping[str, Effective] | None = None
+    """In the closing check, what is in force for each rule of which a program could tell."""
 
 
 class Working(_Event, frozen=True):
@@ -150,6 +153,14 @@ class Decided(_Event, frozen=True):
     """That of the attempt which it followed."""
 
 
+class Declined(_Event, frozen=True):
+    """A worker has no fix for the rule, and said why."""
+
+    rule: str
+    worker: str
+    reason: str
+
+
 class Withdrawn(_Event, frozen=True):
     attempt: str
     rule: str
@@ -218,6 +229,7 @@ Event = (
     | AttemptBegun
     | Judged
     | Decided
+    | Declined
     | Withdrawn
     | Diverging
     | Saving

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.core import events, outcomes
+from harness.core.effective import Effective
 from harness.core.events import Event, Logged, Outcome
 from harness.core.evidence import AfterBoot, Result
 from harness.core.verdict import Mode, Verdict
@@ -53,6 +54,7 @@ class RunState(Struct, frozen=True):
     attempts: int = 0
     """How many it has spent. One that was interrupted is not among them."""
     decisions: tuple[events.Decided, ...] = ()
+    declines: tuple[events.Declined, ...] = ()
 
     # The rules.
     ended: Mapping[str, events.RuleEnded] = {}
@@ -66,6 +68,10 @@ class RunState(Struct, frozen=True):
         if self.before is None:
             return None
         return self.before.results.get(rule)
+
+    def in_force(self, rule: str) -> Effective | None:
+        """As of the closing check."""
+        return ((self.after and self.after.effective) or {}).get(rule)
 
     def ending_of(self, rule: str) -> events.RuleEnded | None:
         """A rule's outcome so far, with its reason."""
@@ -177,6 +183,8 @@ def _update_attempts(state: RunState, event: Event) -> RunState:
         case events.Withdrawn(attempt):
             remaining = tuple(fix for fix in state.accepted if fix.attempt != attempt)
             return replace(state, accepted=remaining, unsaved=None)
+        case events.Declined() if event not in state.declines:
+            return replace(state, declines=(*state.declines, event))
         case events.Decided():
             return replace(state, decisions=(*state.decisions, event))
     return state

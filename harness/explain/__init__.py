@@ -15,10 +15,11 @@ from harness.core.evidence import AfterBoot, Result
 from harness.core.explanation import Explanation
 from harness.core.fix import Approach, Change
 from harness.explain import approach, hollow_passes, render
+from harness.explain.in_force import not_in_force
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 
-__all__ = ["doubtful_pass", "explain", "hollow_pass", "scan_approach"]
+__all__ = ["doubtful_pass", "explain", "hollow_pass", "not_in_force", "scan_approach"]
 
 logger = logging.getLogger(__name__)
 

@@ -32,7 +32,7 @@ def dry_run(
 ) -> None:
     HealthMonitor(target.host, log).require_healthy()
     patience = Patience(settings.retry_timeout, log.show_retry)
-    scan_state = ScanState(target.scanner, log, patience, rescan_sweeps=settings.rescan_sweeps)
+    scan_state = ScanState(target, log, patience, rescan_sweeps=settings.rescan_sweeps)
     results = scan_state.scan_profile()
     scan_state.require_selected(rules)
     scanned = scan_state.as_event(results)

@@ -30,6 +30,7 @@ from harness.loop.scheduler import Scheduler
 from harness.loop.tries import FixRunner
 from harness.retry import ONCE_MORE, Patience
 from harness.store.database import Database
+from harness.target.changes import marks
 from harness.target.checkpoints import CheckpointBackend, open_checkpoints
 from harness.target.target import Target, open_target
 from harness.workers.ladder import Ladder
@@ -66,6 +67,7 @@ def run_target(config: Config, settings: TargetSettings, options: RunOptions, li
                 log.show(events.Warned("run_unfinished", message))
             dry_run(target, ladder, log, config.run, rules, retry_harmful=options.retry_harmful)
             return
+        marks.forget(settings)
         if last_log:
             last_run = Run(config, target, backend, ladder, last_log, retry_harmful=options.retry_harmful)
             if last_run.is_resumable():
@@ -94,7 +96,7 @@ class Run:
         patience = Patience(settings.retry_timeout, log.show_retry)
         log.patience = patience
         health = HealthMonitor(target.host, log)
-        scan_state = ScanState(target.scanner, log, patience, rescan_sweeps=settings.rescan_sweeps)
+        scan_state = ScanState(target, log, patience, rescan_sweeps=settings.rescan_sweeps)
         checkpoints = Checkpoints(target.host, backend, log, patience)
         reverts = Reverts(checkpoints, health, log, Patience(settings.outage_timeout))
         reapplier = Reapplier(
@@ -178,7 +180,7 @@ class Run:
         baseline = self._patience.despite(TargetFailed, self._host.baseline)
         results = self._scan_state.scan_profile()
         self._scan_state.require_selected(rules)
-        self._fixes.learn_old_noise()
+        self._fixes.learn_old_faults()
         scanned = self._scan_state.as_event(results)
         if self._log.state.started:
             self._log.add(scanned)

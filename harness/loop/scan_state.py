@@ -1,13 +1,16 @@
 """What is known of each rule on the host as it is, and which rules a fix may have disturbed."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from harness.core import events
-from harness.core.changed import Changed
+from harness.core.delta import Changed
+from harness.core.effective import Effective, InForce
 from harness.core.events import Phase
 from harness.core.evidence import AfterBoot, Result
 from harness.core.fix import Action
+from harness.core.login import HostFacts
+from harness.core.masking import masked
 from harness.core.names import short_name
 from harness.core.text import counted
 from harness.errors import HarnessError, ScanCutShort, ScanFailed, TargetFailed
@@ -17,20 +20,21 @@ from harness.loop.log import EventLog
 from harness.oval.footprint import FILE_ACTIONS, Footprint, footprint_of
 from harness.retry import ONCE_MORE, Patience
 from harness.scap.results import Results
-from harness.target.scanner import Scanner
+from harness.target.target import Target
 
 _ON_FILES = {*FILE_ACTIONS, Action.CREATE}
 
 
 class ScanState:
-    def __init__(self, scanner: Scanner, log: EventLog, patience: Patience, *, rescan_sweeps: bool) -> None:
+    def __init__(self, target: Target, log: EventLog, patience: Patience, *, rescan_sweeps: bool) -> None:
         self.results: dict[str, Result] = {}
         """The rules of the profile, in its order."""
         self.aliases: dict[str, tuple[str, ...]] = {}
         self.after_boot: dict[str, AfterBoot] = {}
         self._footprints: dict[str, Footprint] = {}
         """Of the rules that a fix must not break."""
-        self._scanner = scanner
+        self._host = target.host
+        self._scanner = target.scanner
         self._log = log
         self._patience = patience
         self._rescan_sweeps = rescan_sweeps
@@ -109,7 +113,19 @@ class ScanState:
     def as_event(self, results: Results, *, final: bool = False) -> events.Scanned:
         titles = {rule: results.rules[rule].title for rule in self.results if rule in results.rules}
         after_boot = None if results.units_on_disk is None else dict(self.after_boot)
-        return events.Scanned(dict(self.results), titles, final, after_boot)
+        effective = self.in_force(results, list(self.results)) if final else None
+        return events.Scanned(dict(self.results), titles, final, after_boot, effective)
+
+    def in_force(self, results: Results, rules: Sequence[str]) -> dict[str, Effective]:
+        """For those of the rules that pass or fail, and of which a program can tell."""
+        by_rule = results.by_rule
+        decided = [results.rules[rule] for rule in rules if by_rule[rule].passing or by_rule[rule].failing]
+        found = self._host.effective(results, decided)
+        return {rule: masked(each) for rule, each in found.items() if each.status is not InForce.UNKNOWN}
+
+    @cached_property
+    def host_facts(self) -> HostFacts | None:
+        return self._host.facts()
 
     def disturbed_by(self, script: str, changed: Changed | None, *, rebooted: bool) -> dict[str, Result]:
         """The passing rules that read something that changed, or running state that the script may have.

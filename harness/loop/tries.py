@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -12,7 +12,7 @@ from harness import explain
 from harness.config import RunSettings
 from harness.core import noise
 from harness.core.attempt import TIMED_OUT, Fix
-from harness.core.changed import Changed
+from harness.core.delta import Delta
 from harness.core.events import AttemptBegun, Phase
 from harness.core.evidence import Entry, Result
 from harness.core.policy import Policy
@@ -20,6 +20,7 @@ from harness.core.text import counted
 from harness.errors import HarnessError, ScanCutOff, TargetFailed
 from harness.evaluator.collect import MarkedStart, collect
 from harness.evaluator.evidence import Evidence
+from harness.evaluator.watch import Watch
 from harness.loop.failure import Failure, FailureKind
 from harness.loop.health import NOT_BACK, HealthMonitor, failure_of
 from harness.loop.log import EventLog
@@ -68,10 +69,12 @@ class FixRunner:
         self._settings = settings
         self._policy = policy
         self.old_noise: list[Entry] = []
-        """Journal noise that no later fix is to be blamed for."""
+        self.old_complaints: dict[str, Sequence[str]] = {}
+        """No later fix is to be blamed for either."""
 
-    def learn_old_noise(self) -> None:
+    def learn_old_faults(self) -> None:
         """Call before the first fix."""
+        self.old_complaints = dict(self._target.host.complaints(None))
         try:
             entries = read_entries(self._target.host.journal_since(None) or b"")
         except HarnessError as error:
@@ -103,24 +106,32 @@ class FixRunner:
             if host.reboot():
                 evidence = self._collect(begun, start, changed, rebooted=True)
             else:
-                evidence = Evidence(checks=[NOT_BACK], diagnostics=host.diagnostics())
+                evidence = Evidence(checks=[NOT_BACK], delta=changed(), diagnostics=host.diagnostics())
         return Try(fix, evidence, time.monotonic() - began)
 
     def _collect(
         self,
         begun: AttemptBegun,
         start: MarkedStart,
-        changed: Callable[[], Changed | None],
+        changed: Callable[[], Delta | None],
         *,
         rebooted: bool,
     ) -> Evidence:
-        def disturbed_rules() -> dict[str, Result]:
-            others = self._scan_state.disturbed_by(begun.script, changed(), rebooted=rebooted)
+        def disturbed_rules(delta: Delta | None) -> dict[str, Result]:
+            others = self._scan_state.disturbed_by(
+                begun.script, delta.touched if delta else None, rebooted=rebooted
+            )
             self._log.working(Phase.SCAN, _rule_and(len(others)))
             return others
 
         evidence = collect(
-            self._target, begun.rule, start, disturbed_rules, self._policy, self._health.baseline
+            self._target,
+            begun.rule,
+            start,
+            disturbed_rules,
+            self._policy,
+            Watch(changed, self.old_complaints),
+            self._health.baseline,
         )
         if evidence.results:
             self._scan_state.warn_of_fallback()
@@ -130,7 +141,7 @@ class FixRunner:
         host = self._target.host
         again = Evidence(checks=host.check_health(self._health.baseline))
         if again.health_failed:
-            return replace(again, diagnostics=host.diagnostics())
+            return replace(again, delta=evidence.delta, diagnostics=host.diagnostics())
         raise TargetFailed(evidence.scan_error.message)
 
 

@@ -8,7 +8,7 @@ from posixpath import basename, normpath
 
 from msgspec import Struct
 
-from harness.core.changed import Changed
+from harness.core.delta import Changed
 from harness.core.explanation import Subject
 from harness.core.fix import CONTENT_ACTIONS, Action
 from harness.oval.compare import ExpectedStates

@@ -56,11 +56,15 @@ class _Probed(Struct, frozen=True):
 
 def judge(trees: Sequence[ResultTree], ask: AskProgram, *, boots: bool) -> Effective:
     siblings = tests_of(trees)
-    probed = []
+    all_placed: list[_Placed] = []
     for tree in trees:
-        for placed in _placed(tree.root, tree.want, tree.root.definition, is_own=True):
-            if found := _probe(placed, siblings, ask):
-                probed.append(found)
+        all_placed += _placed(tree.root, tree.want, tree.root.definition, is_own=True)
+    wants = {(placed.test, placed.want) for placed in all_placed}
+    probed = []
+    for placed in all_placed:
+        is_a_fork = (placed.test, not placed.want) in wants  # It only picks which other tests count.
+        if not is_a_fork and (found := _probe(placed, siblings, ask)):
+            probed.append(found)
     probed = _without_placement(probed)
 
     def passes(goes_well: dict[Test, bool]) -> bool:

@@ -20,9 +20,9 @@ def line(event: Event) -> str | None:
         case events.Resumed():
             return "resuming the last run, which did not finish"
         case events.Scanned(final=True, after_boot=None):
-            return f"after the closing reboot: {counts(tally(event))}"
+            return f"after the closing reboot: {counts(tally(event))}{_not_in_force(event)}"
         case events.Scanned(final=True):
-            return f"closing scan: {counts(tally(event))}"
+            return f"closing scan: {counts(tally(event))}{_not_in_force(event)}"
         case events.Scanned():
             return f"scanned: {counts(tally(event))}"
         case events.Warned(code, message):
@@ -33,11 +33,23 @@ def line(event: Event) -> str | None:
             return _judged(event)
         case events.Decided(rule, decision, plan, by):
             return one_line(f"{decision} {short_name(rule)} ({by}): {plan or 'no plan'}")
+        case events.Declined(rule, worker, reason):
+            return one_line(f"declined  {short_name(rule)} ({worker}): {reason}")
         case events.Withdrawn(rule=rule, reason=reason):
             return one_line(f"WITHDRAWN {short_name(rule)}: {reason}")
         case events.RuleEnded():
             return _rule_ended(event)
     return None
+
+
+def _not_in_force(scanned: events.Scanned) -> str:
+    rules = []
+    for rule, effective in (scanned.effective or {}).items():
+        if effective.doubt and not scanned.results[rule].failing:
+            rules.append(short_name(rule))
+    if not rules:
+        return ""
+    return one_line(f"; not in force, though the scanner is satisfied: {listed(rules)}")
 
 
 def summary(finished: events.Finished) -> str:

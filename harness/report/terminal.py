@@ -120,7 +120,7 @@ def _notes(rule: RuleReport) -> str:
         notes.append(rule.after_boot.in_words)
     if rule.gap:
         notes.append("in a scanner gap")
-    notes += rule.doubts
+    notes += [*rule.doubts, *_what_is_known(rule)]
     if rule.waiver:
         notes.append(waivers.sentence(rule.waiver))
     return _join("; ", *notes)
@@ -134,7 +134,7 @@ def _rule_in_full(rule: RuleReport) -> str:
     facts = [_outcome(rule)]
     if rule.waiver:
         facts.append(waivers.sentence(rule.waiver))
-    facts += rule.doubts
+    facts += [*rule.doubts, *_what_is_known(rule)]
     facts += [_attempt(attempt) for attempt in rule.attempts]
     facts.append(rule.suggestion or "")
 
@@ -145,6 +145,16 @@ def _rule_in_full(rule: RuleReport) -> str:
     if rule.explanation:  # It has a layout of its own, which one_line would flatten.
         lines.append(indent(rule.explanation, "  "))
     return "\n".join(lines)
+
+
+def _what_is_known(rule: RuleReport) -> list[str]:
+    """Of a rule that is not fixed: what the workers said, and whether only the scanner disagrees."""
+    if rule.after and rule.after.passing and not rule.doubts:
+        return []
+    known = [f"{declined.worker} declined: {declined.reason}" for declined in rule.declines]
+    if blind := rule.unseen_by_scanner:
+        known.append(f"the scanner is blind: {blind.in_words}")
+    return known
 
 
 def _outcome(rule: RuleReport) -> str:

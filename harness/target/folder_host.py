@@ -1,21 +1,20 @@
 """A root folder as a host: it has files and programs, but no login, no journal and nothing running."""
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from harness.config.target import HealthSettings
+from harness.core.delta import Delta, FileDelta
 from harness.core.evidence import Check
 from harness.errors import TargetFailed
 from harness.process import Completed
 from harness.target import health, scripts
-from harness.target.changes import Listing
+from harness.target.changes import comparison, of_draft, picture
+from harness.target.changes.picture import Picture
 from harness.target.checks import run_checks
 from harness.target.connections import RootFolder
 from harness.target.host import Baseline, Host
 from harness.target.rootfs import draft
-
-logger = logging.getLogger(__name__)
 
 # As on a VM, the script is a file that its own commands cannot eat from stdin.
 _APPLY = """
@@ -65,13 +64,24 @@ class FolderHost(Host):
     def journal_since(self, mark: str | None) -> bytes | None:
         return None
 
-    def _changed_paths(self, before: Listing, after: Listing) -> list[str] | None:
-        """The draft holds just what has changed since the last checkpoint."""
-        try:
-            return draft.changed_paths(self._workspace.draft, self._workspace.folder)
-        except OSError as error:
-            logger.warning("the changes to %s could not be listed: %s", self._folder.name, error)
-            return None
+    # In a run, the draft holds what has changed since the last checkpoint, and the folder what was there.
+
+    def _picture_for_changes(self) -> Picture:
+        if not self._folder.in_run:
+            return self.picture()
+        return picture.take(self._folder, None, with_files=False)
+
+    def _compare(self, before: Picture, after: Picture) -> Delta:
+        if not self._folder.in_run:
+            return super()._compare(before, after)
+        sides = draft.sides(self._workspace.draft, self._workspace.folder)
+
+        def read(paths: Sequence[str]) -> list[FileDelta]:
+            return [
+                FileDelta(path, *(of_draft.record_of(path, entry) for entry in sides[path])) for path in paths
+            ]
+
+        return comparison.between(self._folder, before, after, sorted(sides), read)
 
     # The token is kept beside the draft, so that the image never holds a file of ours.
 

@@ -10,6 +10,7 @@ from harness.process import Completed
 from harness.target.checks import check_of, run_checks
 from harness.target.connections import Connection
 
+ACCESS_CHECKS = ("login", "sudo", "shell")
 UNITS_CHECK = "failed_units"
 FAILED_UNITS = (
     "[ ! -d /run/systemd/system ] || systemctl list-units --state=failed --plain --no-legend --full"

@@ -1,6 +1,8 @@
 """The packages of a host, from dpkg or rpm."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+from harness.target.connections import Connection
 
 LIST = r"""
 if [ -s /var/lib/dpkg/status ]; then
@@ -9,6 +11,18 @@ elif command -v rpm >/dev/null; then
     rpm --query --all --queryformat '%{NAME} %{EVR} installed\n'
 fi
 """
+
+
+_FILES = 'if [ -s /var/lib/dpkg/status ]; then dpkg-query --listfiles -- "$@"; else rpm -ql -- "$@"; fi; true'
+
+
+def files_of(connection: Connection, names: Sequence[str]) -> set[str]:
+    """Each also under /usr, into which most systems link /bin and /lib."""
+    if not names:
+        return set()
+    listed = connection.require(connection.shell(_FILES, *names, cap=64 << 20), "list a package's files")
+    paths = listed.text.splitlines()
+    return {*paths, *(f"/usr{path}" for path in paths)}
 
 
 def versions(listing: str) -> Mapping[str, str]:

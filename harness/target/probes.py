@@ -55,7 +55,7 @@ def complaints(connection: Connection, paths: Collection[str] | None = None) -> 
     host = Asker(connection)
     found = {}
     for program in PROGRAMS:
-        if paths is not None and not any(map(program.reads, paths)):
+        if not program.checks_loading or (paths is not None and not any(map(program.reads, paths))):
             continue
         try:
             found[program.name] = program.complaints(host)
@@ -68,11 +68,11 @@ def complaints(connection: Connection, paths: Collection[str] | None = None) -> 
     return found
 
 
-def load_checks(before: Complaints, after: Complaints) -> list[Check]:
-    """A check for each program that was asked both times. Only what is new counts against a fix."""
+def load_checks(before: Complaints | None, after: Complaints) -> list[Check]:
+    """A failed check for each program with a new complaint. With None, every complaint is new."""
     checks = []
-    for program in sorted(after.keys() & before.keys()):
-        known = {_LINE_NUMBER.sub("", line) for line in before[program]}
+    for program in sorted(after if before is None else after.keys() & before.keys()):
+        known = {_LINE_NUMBER.sub("", line) for line in (before or {}).get(program, ())}
         new = [line for line in after[program] if _LINE_NUMBER.sub("", line) not in known]
         if new:
             checks.append(Check(f"{program} loads", ok=False, detail=new[0], output="\n".join(new)))

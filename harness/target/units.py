@@ -37,6 +37,11 @@ def states(listing: str) -> Mapping[str, str]:
     return found
 
 
+def activity(state: str | None) -> str:
+    """Of a value of `states`, only how the unit runs."""
+    return (state or "").partition(" ")[0] or "inactive"
+
+
 def named_by(paths: Iterable[str]) -> set[str]:
     """The units whose files, links or drop-ins these are."""
     names = set()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.core.changed import Changed
+from harness.core.delta import Changed
 from harness.explain import doubtful_pass, hollow_pass, scan_approach
 from harness.fixes.shell import changes_of
 from harness.oval.footprint import footprint_of

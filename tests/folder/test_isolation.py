@@ -114,7 +114,7 @@ def test_each_kind_of_check_sees_the_fix_and_leaves_no_trace(root):
     with opened(root, *checks) as host:
         baseline = host.baseline()
         host.mark()
-        assert (Health.of(host.check_health(baseline)).status, host.changed().paths) == ("ok", [])
+        assert (Health.of(host.check_health(baseline)).status, host.changed().touched.paths) == ("ok", [])
         host.apply(
             "echo 'nonsense;' >/etc/nginx/conf.d/bad.conf; systemctl mask --now nginx; echo >>/usr/bin/oscap",
             60,
@@ -127,7 +127,7 @@ def test_what_a_boot_would_hide_never_reaches_the_image(root):
     with opened(root) as host:
         host.mark()
         assert host.apply("mkdir /run/modprobe.d && touch /run/modprobe.d/a.conf && ! touch /sys/a", 60).ok
-        assert host.changed().paths == []
+        assert host.changed().touched.paths == []
 
 
 def test_a_url_cannot_vouch_for_a_folder(root):

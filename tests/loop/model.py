@@ -9,7 +9,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from harness import config
-from harness.core.changed import Changed
+from harness.core.delta import Changed, Delta
+from harness.core.effective import Effective, InForce
 from harness.core.evidence import Check
 from harness.errors import CheckpointFailed, ScanFailed
 from harness.loop.log import EventLog
@@ -131,7 +132,16 @@ class Vm:
     def changed(self):
         if self._marked is None:
             return None
-        return Changed(sorted(f"/{name}" for name in self._marked ^ self.disk.files))
+        return Delta(Changed(sorted(f"/{name}" for name in self._marked ^ self.disk.files)))
+
+    def complaints(self, paths):
+        return {}
+
+    def effective(self, results, rules):
+        return {rule.rule: Effective(InForce.UNKNOWN) for rule in rules}
+
+    def facts(self):
+        return None
 
     def write_token(self, token):
         self.disk.token = token

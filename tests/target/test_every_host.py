@@ -99,7 +99,7 @@ def test_changed_files_are_those_of_the_fix_and_none_of_ours(host, scanner):
         "touch '/etc/a b'; rm /etc/issue; chmod 700 /etc/skel; chown bin /etc/shells\n"
         "cp -p /etc/host.conf /dev/shm/h; echo x >/etc/host.conf; touch -r /dev/shm/h /etc/host.conf",
     )
-    changed = [path for path in host.changed().paths if not path.startswith("/var/log/")]
+    changed = [path for path in host.changed().touched.paths if not path.startswith("/var/log/")]
     assert changed == ["/etc/a b", "/etc/host.conf", "/etc/issue", "/etc/shells", "/etc/skel"]
 
 
@@ -114,7 +114,7 @@ def test_changed_packages_and_units_are_named(host):
     )
     if host.boots:
         sh(host, "systemctl stop rsyslog.service syslog.socket; systemctl mask --runtime --no-reload c.timer")
-    changed = host.changed()
+    changed = host.changed().touched
     assert changed.packages == {"gate"}
     assert {"a.service", "b.service"} <= changed.units
     assert not {"multi-user.target", "cron.service"} & changed.units

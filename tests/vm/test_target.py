@@ -113,7 +113,7 @@ def test_everything_works_on_a_hardened_and_noisy_host(host, scanner):
     mark = host.journal_mark()
     host.mark()
     assert sh(host, "sleep 2; logger ours; touch /etc/new; stat -c %a /etc/new") == "644\n"
-    assert "/etc/new" in host.changed().paths
+    assert "/etc/new" in host.changed().touched.paths
     assert "ours" in messages(host.journal_since(mark))
     assert failures(host, baseline) == {}
     assert verdicts(scanner.scan([ROOT_LOGIN])) == {ROOT_LOGIN: Result.FAIL}

@@ -47,7 +47,7 @@ class RootFolder(Connection):
         self.workspace = Workspace(settings)
         fitness.require(self.workspace, to_change=in_run)
         self.name = str(self.workspace.folder)
-        self._in_run = in_run
+        self.in_run = in_run
         hostname = re.sub(r"[^A-Za-z0-9.-]", "-", settings.name or self.workspace.folder.name)
         self._isolation = isolation.command(hostname[:_LONGEST_HOSTNAME], network=settings.network)
         self._scanner_mounts: Sequence[str] = ()
@@ -68,12 +68,12 @@ class RootFolder(Connection):
         return self._isolated(_VIEW_TO_READ, self._scanner_mounts, argv, timeout, stdin, cap)
 
     def change(self, argv: Sequence[str], *, timeout: float, stdin: bytes) -> Completed:
-        assert self._in_run
+        assert self.in_run
         return self._isolated(_VIEW_TO_CHANGE, (), argv, timeout, stdin, OUTPUT_CAP)
 
     def run_locally(self, argv: Sequence[str], *, timeout: float) -> Completed:
         """It finds the draft in the folder's place, or it would check the image without the fix."""
-        if not self._in_run:
+        if not self.in_run:
             return super().run_locally(argv, timeout=timeout)
         return process.run(self._with_mounts(_VIEW_TO_READ, _ON_THIS_MACHINE, argv), timeout=timeout)
 
@@ -103,7 +103,7 @@ class RootFolder(Connection):
         try:
             if self._stage:
                 shutil.rmtree(self._stage)
-            if self._in_run:
+            if self.in_run:
                 self.workspace.remove_if_unused()
         except OSError as error:
             logger.warning("could not tidy up after %s: %s", self.name, error)
@@ -122,7 +122,7 @@ class RootFolder(Connection):
 
     def _with_mounts(self, view: str, then: str, argv: Sequence[str]) -> list[str]:
         try:
-            if self._in_run:
+            if self.in_run:
                 self.workspace.prepare()
             self._stage = self._stage or self._set_stage()
         except (OSError, RuntimeError) as error:
@@ -133,11 +133,11 @@ class RootFolder(Connection):
 
     def _set_stage(self) -> Path:
         # In the workspace, what a kill leaves goes when the run ends.
-        stage = Path(tempfile.mkdtemp(prefix="harness-", dir=self.workspace.path if self._in_run else None))
+        stage = Path(tempfile.mkdtemp(prefix="harness-", dir=self.workspace.path if self.in_run else None))
         for name in ("view", "scratch", *(f"mountpoints/{name}" for name in ("proc", "dev", "sys", "run"))):
             (stage / name).mkdir(parents=True)
         (stage / "folder").symlink_to(self.workspace.folder)
-        if self._in_run:
+        if self.in_run:
             (stage / "draft").symlink_to(self.workspace.draft)
             (stage / "work").symlink_to(self.workspace.overlay_work)
         isolation.write_filter(stage / "filter")

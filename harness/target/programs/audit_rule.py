@@ -1,11 +1,13 @@
 """One audit rule, without its spelling. `auditctl -l` prints a rule otherwise than it was written."""
 
 import re
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 _LISTS = {"exit", "task", "user", "exclude", "filesystem", "io_uring"}
 _ACTIONS = {"always", "never"}
+_OPTIONS = {"-a", "-A", "-w", "-p", "-S", "-F", "-C", "-k"}
 _CONTROLS = {
     *("-b", "-c", "-D", "-d", "-e", "-f", "-i", "-q", "-r", "-t", "-W"),
     *("--backlog_wait_time", "--loginuid-immutable", "--reset-lost"),
@@ -63,30 +65,18 @@ def parse(line: str) -> AuditRule | None:
         return None
     if len(words) % 2:
         raise BadAuditRule("an option has no value")
-    parts: set[str] = set()
-    calls: set[str] = set()
-    fields: dict[str, str] = {}
-    filters = set()
-    for option, value in zip(words[::2], words[1::2], strict=True):
-        if option in ("-a", "-A"):
-            parts = set(value.split(","))
-        elif option == "-w":
-            parts = {"always", "exit"}
-            fields |= {"path": value, "perm": fields.get("perm", _ALL_PERMISSIONS)}
-        elif option == "-p":
-            fields["perm"] = value
-        elif option == "-S":
-            calls.update(value.split(","))
-        elif option in ("-F", "-C"):
-            name, operator, operand = _field(value)
-            if operator == "=" and name in ("arch", "path", "dir", "perm"):
-                fields["path" if name == "dir" else name] = operand
-            elif option == "-C":  # Either side may come first.
-                filters.add(operator.join(sorted((name, operand))))
-            elif name != "key":
-                filters.add(name + operator + operand)
-        elif option != "-k":
-            raise BadAuditRule(f"unknown option {option}")
+    options = list(zip(words[::2], words[1::2], strict=True))
+    if unknown := {option for option, _ in options} - _OPTIONS:
+        raise BadAuditRule(f"unknown option {min(unknown)}")
+    last = dict(options)
+    parts = set((last.get("-a") or last.get("-A") or "").split(","))
+    calls = {call for option, value in options if option == "-S" for call in value.split(",")}
+    fields, filters = _fields(options)
+    if "-w" in last:
+        parts = {"always", "exit"}
+        fields |= {"path": last["-w"], "perm": _ALL_PERMISSIONS}
+    if "-p" in last:
+        fields["perm"] = last["-p"]
 
     if len(parts & _LISTS) != 1 or len(parts & _ACTIONS) != 1:
         raise BadAuditRule("bad list or action")
@@ -102,6 +92,23 @@ def parse(line: str) -> AuditRule | None:
         frozenset(fields.get("perm", "")),
         frozenset(filters),
     )
+
+
+def _fields(options: Sequence[tuple[str, str]]) -> tuple[dict[str, str], set[str]]:
+    """Those that say what is watched, and the other filters."""
+    fields = {}
+    filters = set()
+    for option, value in options:
+        if option not in ("-F", "-C"):
+            continue
+        name, operator, operand = _field(value)
+        if operator == "=" and name in ("arch", "path", "dir", "perm"):
+            fields["path" if name == "dir" else name] = operand
+        elif option == "-C":  # Either side may come first.
+            filters.add(operator.join(sorted((name, operand))))
+        elif name != "key":
+            filters.add(name + operator + operand)
+    return fields, filters
 
 
 def _field(text: str) -> tuple[str, str, str]:

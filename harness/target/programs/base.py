@@ -77,12 +77,15 @@ class Program:
     load_script: str | None = None
     """Prints what would keep the program from loading its files, and nothing if they are sound."""
 
+    @property
+    def checks_loading(self) -> bool:
+        return self.load_script is not None or type(self).complaints is not Program.complaints
+
     def reads(self, path: str) -> bool:
         return any(fnmatchcase(path, glob) for glob in self.files)
 
     def complaints(self, host: Asker) -> list[str]:
-        if self.load_script is None:
-            return []
+        assert self.load_script
         return host.lines(self.load_script)
 
     def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:

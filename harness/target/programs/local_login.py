@@ -10,7 +10,8 @@ _IN_A_COPY = r"""
 need su; need setpriv; need useradd; need chpasswd
 booted || exec sh -c "$1"
 exec unshare --mount sh -ec '
-    mount -n -t tmpfs tmpfs /run; mount -n -t tmpfs tmpfs /var/log; mkdir /run/upper /run/work; chmod 755 /run/upper
+    mount -n -t tmpfs tmpfs /run; mount -n -t tmpfs tmpfs /var/log
+    mkdir /run/upper /run/work; chmod 755 /run/upper
     mount -n -t overlay -o lowerdir=/etc,upperdir=/run/upper,workdir=/run/work overlay /etc
     exec sh -c "$0"' "$1"
 """
@@ -24,7 +25,8 @@ useradd --no-log-init --no-create-home --home-dir / --shell /bin/sh --groups "$g
 try() { echo "$1" | timeout 20 setpriv --ruid "$user" --rgid "$user" --init-groups su "$user" -c true 2>&1; }
 for service in su login; do
     [ -f /etc/pam.d/$service ] || continue
-    [ $service = su ] || grep -vE 'pam_(loginuid|selinux|motd|lastlog|mail|keyinit)' /etc/pam.d/login >/etc/pam.d/su
+    [ $service = su ] ||
+        grep -vE 'pam_(loginuid|selinux|motd|lastlog|mail|keyinit)' /etc/pam.d/login >/etc/pam.d/su
     said=$(try "$password") || echo "$service refuses a right password:" ${said#Password:}
 done
 sed -i -E '/pam_faildelay/d; s/(auth.*pam_unix\.so)/\1 nodelay/' /etc/pam.d/*

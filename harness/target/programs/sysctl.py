@@ -8,11 +8,16 @@ from harness.target.programs.base import AFTER_BOOT, NOW, Asker, Program, on_fai
 from harness.target.programs.systemd_config import catted
 
 _AT_BOOT = "need systemd-sysctl; systemd-sysctl --cat-config"
+_CONF = "/etc/sysctl.conf"
+# systemd reads that file only through a link, which Debian 13 no longer has. sysctl(8) reads it last.
+_RUNS_PROCPS = """
+grep -sE '^ExecStart=.*\\bsysctl .*(--system|--load|-p)' /etc/systemd/system/*.wants/*.service || true
+"""
 
 
 class Sysctl(Program):
     name = "sysctl"
-    files = ("/etc/sysctl.conf", "*/sysctl.d/*")
+    files = (_CONF, "*/sysctl.d/*")
     # With a prefix that no key has, it reads every file and sets nothing.
     load_script = "need systemd-sysctl\n" + on_failure("systemd-sysctl --prefix=/none")
 
@@ -25,7 +30,10 @@ class Sysctl(Program):
             return Reading(value, source, when, query.respelt(wanted, value))
 
         value, source = _at_boot(key, host)
-        readings = [reading(value, source, AFTER_BOOT)]
+        when = AFTER_BOOT
+        if value is None and key in host.files(_CONF).get(_CONF, ""):
+            when += f", which does not read {_CONF}"
+        readings = [reading(value, source, when)]
         if not host.boots:
             said = f"{key} = {value}" if value else ""
             return ProgramAnswer(self.name, key, wanted, readings, "systemd-sysctl --cat-config", said)
@@ -47,7 +55,10 @@ def _at_boot(key: str, host: Asker) -> tuple[str | None, str | None]:
 
 def _assignments(host: Asker) -> Iterator[tuple[str, str | None, str]]:
     """A name with no value only keeps globs off that key."""
-    for path, line in catted(host.output(_AT_BOOT)):
+    lines = list(catted(host.output(_AT_BOOT)))
+    if host.lines(_RUNS_PROCPS):
+        lines += [(_CONF, line.strip()) for line in host.files(_CONF).get(_CONF, "").splitlines()]
+    for path, line in lines:
         if path.startswith("/run/") or line.startswith(("#", ";")):  # A boot empties /run.
             continue
         name, equals, value = line.removeprefix("-").partition("=")

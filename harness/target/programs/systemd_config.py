@@ -49,7 +49,7 @@ def catted(output: str) -> Iterator[tuple[str, str]]:
             path = heading[1]
         elif line:
             yield path, line
-        may_be_heading = not line
+        may_be_heading = not line or line.startswith("# Main configuration file")
 
 
 def _in_force(key: str, wanted_section: str, output: str) -> tuple[str | None, str | None]:

@@ -31,15 +31,15 @@ def changes(layer: Path, folder: Path) -> Entries:
     return changed
 
 
-def changed_paths(layer: Path, folder: Path) -> list[str]:
-    """As the sandbox spells them. A folder counts only if more than its time has changed."""
-    paths = []
+def sides(layer: Path, folder: Path) -> dict[str, tuple[TreeEntry | None, TreeEntry | None]]:
+    """The old entry and the new, by its path in the sandbox. A folder's time is no change."""
+    found = {}
     for name, entry in changes(layer, folder).items():
         old = entries.read(folder, name)
         is_same_folder = entry and old and entry.is_folder and replace(entry, times=old.times) == old
-        if not is_same_folder:
-            paths.append(os.fsencode(Path("/", name)).decode(errors="replace"))
-    return sorted(paths)
+        if (old or entry) and not is_same_folder:
+            found[os.fsencode(Path("/", name)).decode(errors="replace")] = (old, entry)
+    return found
 
 
 def _hides_contents(path: Path, entry: TreeEntry) -> bool:
