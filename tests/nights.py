@@ -7,9 +7,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.sax.saxutils import escape
 
+from harness.store.database import Database
 from tests.command import HARNESS, spawn
 
 OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
+
+
+INSTALL_GATE = """
+cd /run; mkdir -p gate/DEBIAN gate/usr/share/gate; touch gate/usr/share/gate/data
+printf '%s: %s\\n' Package gate Version 1 Architecture all Maintainer - Description - >gate/DEBIAN/control
+dpkg-deb --build gate && dpkg --install gate.deb
+"""
 
 
 def full(name):
@@ -190,6 +198,11 @@ def run_up_to_closing():
 
 def attempts(name=None):
     return spawn("history", "--json", *(["--rule", name] if name else [])).json["attempts"]
+
+
+def delta(name):
+    with Database(".harness/history.db") as database, database.read() as history:
+        return history.delta_of(history.accepts(None, history.rules.lookup(name))[-1])
 
 
 def modes(name):

@@ -16,7 +16,7 @@ def without(before: bytes, after: bytes, current: bytes) -> bytes:
     if current == after:
         return before
     old, new, now = (_lines(text) for text in (before, after, current))
-    place_now = {}
+    place_now: dict[int, int] = {}
     for start, start_now, size in SequenceMatcher(None, new, now, autojunk=False).get_matching_blocks():
         place_now |= {start + offset: start_now + offset for offset in range(size)}
 

@@ -77,8 +77,8 @@ def _gap(attempts: Attempts) -> Gap:
         resolved_by=resolved_by,
         approaches=tuple(rejected),
         explanation=streak.latest_explanation([attempt for attempt in attempts if attempt.mode.counts]),
-        effective=probed and probed.effective,
-        gap_kind=probed and probed.gap_kind,
+        effective=probed.effective if probed else None,
+        gap_kind=probed.gap_kind if probed else None,
     )
 
 

@@ -99,8 +99,8 @@ def build(
         attempts=tuple(map(summary_of, reverts[-_MOST_ATTEMPTS:])),
         explanation=masked(streak.latest_explanation(reverts)),
         vendor_fix=streak.latest_vendor_fix(reverts),
-        effective=probed and masked(probed.effective),
-        gap_kind=probed and probed.gap_kind,
+        effective=masked(probed.effective) if probed else None,
+        gap_kind=probed.gap_kind if probed else None,
         recommendation=recommendation,
         intervention=adviser(reverts, policy.advise),
     )

@@ -125,7 +125,7 @@ class _GapNote:
         if attempt.gap_kind is GapKind.SCANNER_BLIND:
             yield "## Evidence of a false positive"
             yield f"{finding} That is what the rule wants."
-            yield "That attempt was reverted, so its changes must be made again before a waiver rests on them."
+            yield "That attempt was reverted, so make its changes again before a waiver rests on them."
         else:
             yield "## The program agrees with the scanner"
             yield f"{finding} So nothing here shows a false positive."

@@ -128,7 +128,10 @@ def result_with(test: Test, found: Sequence[Fields]) -> Test:
 
 
 def passes_filters(object_: Object, fields: Fields) -> bool:
-    return all(ExpectedStates((each.state,)).met_by(fields) is each.include for each in object_.filters)
+    """One that cannot be told leaves the item in."""
+    return all(
+        ExpectedStates((each.state,)).met_by(fields) in (each.include, None) for each in object_.filters
+    )
 
 
 def _as_result(answer: bool | None) -> OvalResult:

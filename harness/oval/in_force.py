@@ -15,15 +15,16 @@ from harness.core.effective import Effective, InForce
 from harness.oval import ssg_conventions
 from harness.oval.assumptions import Assumption, assuming, at_best_after_boot
 from harness.oval.compare import ExpectedStates, passes_filters, result_with
-from harness.oval.failing_tests import FailingTest, as_test_of_lines
+from harness.oval.failing_tests import as_test_of_lines
+from harness.oval.items import line_of
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.paths import Files, globs_in
-from harness.oval.patterns.samples import samples
+from harness.oval.patterns.samples import STAND_IN, samples
 from harness.oval.readings import AskProgram, ProgramAnswer, Reading, SettingQuery
 from harness.oval.resources import type_of
 from harness.oval.tree import ResultTree, tests_of
 from harness.oval.variables import queries_of, values_of
-from harness.scap.oval import Definition, Fields, Node, OvalResult, Test
+from harness.scap.oval import Definition, Fields, Node, Object, OvalResult, Test
 
 _MOST_SAMPLES = 40
 _BOUNDS = {
@@ -137,8 +138,8 @@ def _names(test: Test) -> tuple[str, ...]:
 def _line_for(matcher: LineMatcher) -> str:
     """One that the test accepts, at best of those on the host. Else any that tells which setting it reads."""
     for item in matcher.failing.items:
-        if matcher.accepts(item.get("text")):
-            return item.get("text")
+        if matcher.accepts(line_of(item).text):
+            return line_of(item).text
     if example := matcher.example():
         return example.text
     for sample in islice(samples(matcher.pattern), _MOST_SAMPLES):
@@ -149,12 +150,12 @@ def _line_for(matcher: LineMatcher) -> str:
 
 def _results_with(reading: Reading, test: Test, matcher: LineMatcher | None) -> set[OvalResult]:
     if matcher is None:
-        found = [fields for fields in reading.items or () if passes_filters(test.object, fields)]
+        found = [fields for fields in reading.items or () if _is_collected(test.object, fields)]
         return {result_with(test, found).result}
     failing = matcher.failing
     results = set()
     for item in filter(None, map(matcher.read, reading.lines)):
-        is_collected = _is_collected(failing, item.fields)
+        is_collected = _is_collected(failing.object, item.fields)
         results.add(result_with(test, [failing.compared(item)] if is_collected else []).result)
     if results:
         return results
@@ -163,9 +164,8 @@ def _results_with(reading: Reading, test: Test, matcher: LineMatcher | None) -> 
     return {result_with(test, []).result}
 
 
-def _is_collected(failing: FailingTest, fields: Fields) -> bool:
-    objects = {failing.object, *queries_of(failing.object)}
-    return all(passes_filters(object_, fields) for object_ in objects)
+def _is_collected(object_: Object, fields: Fields) -> bool:
+    return all(passes_filters(each, fields) for each in {object_, *queries_of(object_)})
 
 
 def _without_placement(probed: Sequence[_Probed]) -> list[_Probed]:
@@ -204,6 +204,8 @@ def _wanted(probed: _Probed) -> str | None:
         for entity in state.entities:
             if entity.operation in _BOUNDS and entity.name != "instance" and values_of(entity):
                 bounds.append(f"{_BOUNDS[entity.operation]} {values_of(entity)[0]}")
-    if probed.forbids:
+    if probed.forbids and probed.answer.wanted:
         return f"anything but {probed.answer.wanted}"
+    if STAND_IN in (probed.answer.wanted or ""):
+        return "it set"
     return " and ".join(bounds) or probed.answer.wanted

@@ -27,6 +27,8 @@ _CSV_COLUMNS = (
     "waiver",
     "open_on",
     "accepted_on",
+    "gap_kind",
+    "effective",
 )
 
 
@@ -136,7 +138,7 @@ def _alike(gaps: Sequence[ListedGap]) -> list[list[ListedGap]]:
     """Group the gaps that would read the same, so that a fleet's common gap is described once."""
     groups: dict[object, list[ListedGap]] = {}
     for gap in gaps:
-        shown = (gap.rule, gap.status, gap.approaches, _explanation(gap))
+        shown = (gap.rule, gap.status, gap.approaches, _explanation(gap), gap.effective)
         groups.setdefault(shown, []).append(gap)
     return list(groups.values())
 

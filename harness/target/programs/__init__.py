@@ -6,6 +6,7 @@ One file each. A program is chosen by the file that a fix touched or that a chec
 from harness.target.programs.accounts import AccountFiles
 from harness.target.programs.audit import Audit
 from harness.target.programs.base import Program
+from harness.target.programs.file_modes import FileModes
 from harness.target.programs.grub import Grub
 from harness.target.programs.limits import Limits
 from harness.target.programs.local_login import LocalLogin
@@ -42,4 +43,5 @@ PROGRAMS: tuple[Program, ...] = (
     Sysctl(),
     SystemdConfig(),
     SystemdUnits(),
+    FileModes(),  # Last, since any file has a mode, and another program may know more of it.
 )

@@ -7,7 +7,7 @@ from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.target.programs.base import Asker, Program
 
 _PARSED = "need cvtsudoers; cvtsudoers --output-format=sudoers --suppress=aliases,privileges /etc/sudoers"
-_FILES_READ = "need visudo; visudo --check 2>&1 | sed -n 's/: parsed OK$//p'"
+_FILES_READ = "need visudo; visudo --check --file=/etc/sudoers 2>&1 | sed -n 's/: parsed OK$//p'"
 _DEFAULTS = re.compile(r"\s*Defaults([:@>!]\S+)?\s+(.*)")
 _OPTION = re.compile(r'(!?)\s*([a-z_]+)(?:\s*([+-]?=)\s*("[^"]*"|(?:\\.|[^,\s])*))?')
 # How `sudo -V` tells of a flag that is on without being set.
@@ -17,7 +17,12 @@ _BUILT_IN = {"use_pty": "Always run commands in a pseudo-tty"}
 class Sudo(Program):
     name = "sudo"
     files = ("/etc/sudoers", "/etc/sudoers.d/*")
-    load_script = "need visudo; visudo --check 2>&1 | grep -v ': parsed OK$' || true"
+    # Without --file, visudo also wants the mode 0440, which sudo does not. Only sudo tells what it skips.
+    load_script = """
+need visudo
+visudo --check --file=/etc/sudoers 2>&1 | grep -v ': parsed OK$'
+sudo --non-interactive --validate 2>&1 | grep -E 'writable|is owned by' || true
+"""
 
     def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:
         asked = _asked(query)
