@@ -44,7 +44,7 @@ def test_undoing_every_fix_last_first_gives_the_original_folder(root):
     fixes = {
         "files": 'sed -i s/Debian/Ours/ /etc/issue; rm -r /etc/skel /etc/os-release; echo >>"/etc/odd name\'s"',
         "modes": "chmod 2750 /srv; chown -R bin:adm /etc/default; chmod u-s /usr/bin/su",
-        "kinds": "mkdir -p /etc/a/b; echo x >/etc/a/b/c; ln -sf issue /etc/issue.net; rm /etc/motd; mkdir /etc/motd",
+        "kinds": "cd /etc; mkdir -p a/b; echo x >a/b/c; ln -sf issue issue.net; rm motd; mkdir motd",
         "accounts": "chage -M 90 bin; usermod --lock bin; groupadd ours",
     }
     night(root, *(switch(name, fix=enable(name) + fix) for name, fix in fixes.items()))
