@@ -42,7 +42,7 @@ def test_undoing_every_fix_last_first_gives_the_original_folder(root):
     (root / "etc/odd name's").write_bytes(b"caf\xe9")
     before = roots.describe(root)
     fixes = {
-        "files": 'sed -i s/Debian/Ours/ /etc/issue; rm -r /etc/skel /etc/os-release; echo >>"/etc/odd name\'s"',
+        "files": "cd /etc; sed -i s/Debian/Ours/ issue; rm -r skel os-release; echo | tee -a odd*",
         "modes": "chmod 2750 /srv; chown -R bin:adm /etc/default; chmod u-s /usr/bin/su",
         "kinds": "cd /etc; mkdir -p a/b; echo x >a/b/c; ln -sf issue issue.net; rm motd; mkdir motd",
         "accounts": "chage -M 90 bin; usermod --lock bin; groupadd ours",
