@@ -19,8 +19,8 @@ from harness.errors import HarnessError
 logger = logging.getLogger(__name__)
 
 COMMANDS = {
-    "Check and harden": ("evaluate", "mark", "explain", "run", "report"),
-    "Set up": ("init", "doctor", "lab"),
+    "Check and harden": ("evaluate", "explain", "run", "report"),
+    "Set up": ("init", "doctor", "lab", "mark"),
     "After a run": ("history", "waive", "withdraw", "undo", "export"),
     "Write a worker or an architect": ("payload", "schema"),
     "Tune a model": ("advise", "label", "replay"),
