@@ -84,6 +84,7 @@ def test_what_would_not_load_is_told_in_the_programs_words(after, before, progra
         "echo 'UUID=0000-0000 /home ext4 nodev 0 2' >>fstab",
         "cd systemd/system; mkdir {cron,gone}.service.d; echo '[Service]' | tee {cron,gone}.service.d/a.conf",
         "echo '-a always,exit -F arch=b32 -S stime -F auid!=-1 -C uid!=euid -k a' >audit/rules.d/a.rules",
+        "sed -i '/^USERGROUPS_ENAB/s/yes/no/' login.defs",
         "useradd --no-create-home --shell /absent app",
     ],
 )

@@ -20,7 +20,8 @@ exec unshare --mount sh -ec '
 _TRY = r"""
 user=harness-probe password=$(head -c 18 /dev/urandom | base64)
 groups=$(cut -d : -f 1 /etc/group | grep -v nopasswd | sort -u | paste -sd ,)
-useradd --no-log-init --no-create-home --home-dir / --shell /bin/sh --groups "$groups" "$user" >&2 &&
+useradd --no-log-init --user-group --no-create-home --home-dir / \
+    --shell /bin/sh --groups "$groups" "$user" >&2 &&
     echo "$user:$password" | chpasswd --crypt-method SHA512 >&2 || exit
 try() { echo "$1" | timeout 20 setpriv --ruid "$user" --rgid "$user" --init-groups su "$user" -c true 2>&1; }
 for service in su login; do
