@@ -169,10 +169,15 @@ def _is_collected(object_: Object, fields: Fields) -> bool:
 
 
 def _without_placement(probed: Sequence[_Probed]) -> list[_Probed]:
-    """To forbid a setting that another test wants only says where it is to stand, or how often."""
-    wanted = {each.setting for each in probed if not each.forbids}
+    """To forbid a setting that has the value which another test wants only says where it is to stand."""
+    wanting = [each for each in probed if not each.forbids]
+    by_value = {each.setting for each in wanting if each.placed.test.states}
+    right = set()
+    for each in wanting:
+        if not each.against and (each.placed.test.states or each.setting not in by_value):
+            right.add(each.setting)
     return [
-        replace(each, against=None) if each.forbids and each.setting in wanted else each for each in probed
+        replace(each, against=None) if each.forbids and each.setting in right else each for each in probed
     ]
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.readers.journal import read_entries
 from harness.target import probes
 from tests import nights
 from tests.command import spawn
@@ -54,7 +55,8 @@ def test_a_broken_console_login_is_found_though_ssh_works_and_the_check_leaves_n
     before = host.complaints(None)
     assert (before["local login"], any(before.values())) == ([], False)
     assert list(host.changed().files) == []
-    assert b"harness-probe" not in host.journal_since(journal).replace(b"user=harness-probe password", b"")
+    sources = {entry.source for entry in read_entries(host.journal_since(journal))}
+    assert not sources & {"su", "useradd", "chpasswd"}
 
     sh(host, "sed -i '1i auth requisite pam_deny.so' /etc/pam.d/common-auth")
     sh(host, "echo 'tmpfs /tmp tmpfs nosuidd 0 0' >>/etc/fstab")
