@@ -2,7 +2,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from harness.cli.main import run
+from tests import roots
 from tests.command import Ran, flags
+
+pytest_plugins = ["tests.labs"]
 
 settings.register_profile(
     "seeded",
@@ -33,6 +36,13 @@ def cli(capsys):
         return Ran(code, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def root(request, tmp_path):
+    """A Debian 12 root folder, or one of the release that the test is given indirectly."""
+    with roots.overlay(getattr(request, "param", "bookworm"), tmp_path / "image") as folder:
+        yield folder
 
 
 def pytest_collection_modifyitems(items):

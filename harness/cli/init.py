@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from pathlib import Path
 
 import click
 
@@ -13,6 +14,7 @@ from harness.readers.source import expand
 
 @click.command()
 @click.option("--host", metavar="HOST", help="The VM to harden, as you would give it to ssh.")
+@click.option("--root", type=FILE, metavar="DIR", help="An image's root folder to harden, in place of a VM.")
 @click.option("--user", metavar="USER", help="Who logs in. [default: your SSH config's]")
 @click.option("--content", type=FILE, metavar="FILE", help="A data stream on this machine.")
 @click.option("--profile", metavar="PROFILE", help="The profile's id, or the end of it.")
@@ -23,6 +25,7 @@ from harness.readers.source import expand
 @json_option
 def init(
     host: str | None,
+    root: str | None,
     user: str | None,
     content: str | None,
     profile: str | None,
@@ -34,9 +37,13 @@ def init(
     """Write a short, commented harness.toml. An existing one is never overwritten."""
     from harness.cli import starter
 
+    if root and (host or user or snapshots):
+        raise click.UsageError("--root takes the place of --host, --user and --snapshots")
+    if root and expand(root).resolve() == Path("/"):
+        raise click.UsageError("--root is this machine's own /, and fixes are never run there")
     file = expand(config or os.environ.get("HARNESS_CONFIG") or "harness.toml")
     flags = starter.InitFlags(
-        host=host, user=user, content=content, profile=profile, snapshots=snapshots, db=db
+        host=host, root=root, user=user, content=content, profile=profile, snapshots=snapshots, db=db
     )
     starter.write(file, flags)
 

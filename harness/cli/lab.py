@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from harness.cli import output
-from harness.cli.options import config_options, json_option
+from harness.cli.options import FILE, config_options, json_option
 from harness.readers.source import expand
 
 dir_option = click.option(
@@ -28,13 +28,31 @@ def lab() -> None:
 # Every command takes --config and --db, so that a script can always pass them. These two use neither.
 @lab.command()
 @dir_option
+@click.option(
+    "--release",
+    type=click.Choice(["bookworm", "trixie"]),
+    help="The guest: Debian 12 or Debian 13. [default: bookworm]",
+)
+@click.option("--content", type=FILE, metavar="FILE", help="A data stream written for the guest.")
+@click.option("--profile", metavar="PROFILE", help="The profile to harden to. [default: cis_level1_server]")
 @config_options
 @json_option
-def up(directory: Path, as_json: bool, **_unused: str | None) -> None:
+def up(
+    directory: Path,
+    release: str | None,
+    content: str | None,
+    profile: str | None,
+    as_json: bool,
+    **_unused: str | None,
+) -> None:
     """Build and boot the VM, and write a harness.toml and an ssh_config for it."""
     from harness.lab import folder
 
-    booted = folder.up(expand(directory), output.note)
+    if content:
+        content = str(expand(content).resolve())
+    flags = {"release": release, "content": content, "profile": profile}
+    choices = {name: value for name, value in flags.items() if value}
+    booted = folder.up(expand(directory), output.note, **choices)
     config = str(booted.config)
     ssh_config = str(booted.ssh_config)
     if as_json:

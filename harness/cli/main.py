@@ -20,8 +20,8 @@ logger = logging.getLogger(__name__)
 
 COMMANDS = {
     "Check and harden": ("evaluate", "explain", "run", "report"),
-    "Set up": ("init", "doctor", "lab"),
-    "After a run": ("history", "waive", "export"),
+    "Set up": ("init", "doctor", "lab", "mark"),
+    "After a run": ("history", "waive", "withdraw", "undo", "export"),
     "Write a worker or an architect": ("payload", "schema"),
     "Tune a model": ("advise", "label", "replay"),
 }

@@ -14,25 +14,14 @@ _TEMPLATE = """\
 # The config of remediation-harness. `harness doctor` checks it.
 # Relative paths start from this file's folder. Times are in seconds.
 
-[target]
-# `ssh HOST sudo -n true` must work without a question. The name is what the history calls the host.
-{host}
-{name}
-{user}
-
-# Each fix is tried under a snapshot of the whole VM. The kind is "libvirt", "qmp" or "command".
-{snapshots}
+{target}
 
 [scan]
 # A data stream on this machine, written for the target's system. `harness doctor` lists its profiles.
 {content}
 {profile}
 
-# A fix that fails a check is reverted. Login, sudo and newly failed units are always checked.
-# Add what shows that your application works: a `unit`, a `url` or a `command` for each.
-# [[health.check]]
-# url = "http://127.0.0.1/healthz"
-# retries = 2
+{health}
 
 # Who proposes fixes, in this order: those accepted earlier, the content's own, then yours.
 [[worker]]
@@ -53,6 +42,32 @@ hold = []
 # A path, or postgresql://USER@HOST/DATABASE to share it with a team.
 {db}
 """
+_VM = """\
+[target]
+# `ssh HOST sudo -n true` must work without a question. The name is what the history calls the host.
+{host}
+{name}
+{user}
+
+# Each fix is tried under a snapshot of the whole VM. The kind is "libvirt", "qmp" or "command".
+{snapshots}"""
+_VM_HEALTH = """\
+# A fix that fails a check is reverted. Login, sudo and newly failed units are always checked.
+# Add what shows that your application works: a `unit`, a `url` or a `command` for each.
+# [[health.check]]
+# url = "http://127.0.0.1/healthz"
+# retries = 2"""
+_FOLDER = """\
+[target]
+# Fixes run in a sandbox on this folder, for which the harness needs root. The name is the history's for it.
+{root}
+{name}
+# Fixes that download packages need this machine's network, with all that it reaches.
+# network = true"""
+_FOLDER_HEALTH = """\
+# A fix that fails a check is reverted. Nothing runs in a folder, so ask your programs if they would start.
+# [[health.check]]
+# command = "nginx -t\""""
 _SNAPSHOT_EXAMPLES: dict[str, dict[str, object]] = {
     "libvirt": {"domain": "web01", "uri": "qemu:///system"},
     "qmp": {"socket": "qmp.sock"},
@@ -71,6 +86,7 @@ class InitFlags(Struct, frozen=True, kw_only=True):
     """What the user has given. The rest is written as commented examples."""
 
     host: str | None
+    root: str | None
     user: str | None
     content: str | None
     profile: str | None
@@ -80,10 +96,14 @@ class InitFlags(Struct, frozen=True, kw_only=True):
 
 def to_fill_in(flags: InitFlags) -> list[str]:
     """The keys that the user must still set."""
-    needed = {"target.host": flags.host, "scan.content": flags.content, "scan.profile": flags.profile}
-    missing = [key for key, value in needed.items() if not value]
-    # No flag gives the whole of these two.
-    return [*missing, "target.snapshots", "health.check"]
+    needed = {
+        "target.host": flags.host or flags.root,
+        "scan.content": flags.content,
+        "scan.profile": flags.profile,
+        "target.snapshots": flags.root,  # For a VM, no flag gives the whole of it.
+        "health.check": None,
+    }
+    return [key for key, value in needed.items() if not value]
 
 
 def write(file: Path, flags: InitFlags) -> None:
@@ -116,16 +136,28 @@ def _create(file: Path, flags: InitFlags) -> None:
 
 def _text(flags: InitFlags, folder: Path) -> str:
     db = _history_location(flags.db, folder)
-    user, _, host = (flags.host or "").rpartition("@")  # As ssh takes it: `[USER@]HOST`.
     content = _seen_from(folder, flags.content)
     return _TEMPLATE.format(
+        target=_target(flags, folder),
+        health=_FOLDER_HEALTH if flags.root else _VM_HEALTH,
+        content=_setting("content", content, example="/usr/share/xml/scap/ssg/content/ssg-rhel9-ds.xml"),
+        profile=_setting("profile", flags.profile, example="cis_server_l1"),
+        db=_setting("db", db, example=".harness/history.db"),
+    )
+
+
+def _target(flags: InitFlags, folder: Path) -> str:
+    if flags.root:
+        return _FOLDER.format(
+            root=_setting("root", _seen_from(folder, flags.root), example="image"),
+            name=_setting("name", expand(flags.root).resolve().name, example="image"),
+        )
+    user, _, host = (flags.host or "").rpartition("@")  # As ssh takes it: `[USER@]HOST`.
+    return _VM.format(
         host=_setting("host", host, example="web01.example.com"),
         name=_setting("name", host, example="web01"),
         user=_setting("user", flags.user or user, example="admin"),
         snapshots=_snapshots(flags.snapshots, host),
-        content=_setting("content", content, example="/usr/share/xml/scap/ssg/content/ssg-rhel9-ds.xml"),
-        profile=_setting("profile", flags.profile, example="cis_server_l1"),
-        db=_setting("db", db, example=".harness/history.db"),
     )
 
 

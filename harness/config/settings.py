@@ -58,6 +58,7 @@ class PolicySettings(Section, frozen=True):
     """`[policy]`"""
 
     on_regression: Literal["revert", "warn"] = "revert"
+    on_ineffective: Literal["revert", "warn"] = "warn"
 
 
 class RunSettings(Section, frozen=True):
@@ -150,6 +151,7 @@ class Config(Settings, frozen=True, kw_only=True):
             journal_priority=self.journal.level,
             journal_ignore=self.journal.ignore,
             on_regression=self.policy.on_regression,
+            on_ineffective=self.policy.on_ineffective,
             health_required=self.health.required,
             advise=self.advise,
         )

@@ -101,8 +101,15 @@ class TargetSettings(Section, frozen=True):
     snapshots: SnapshotSettings | None = None
     scan: ScanSettings | None = None
     health: HealthSettings | None = None
+    root: Path | None = None
+    network: bool = False
+    workspace: Path | None = None
 
     def __post_init__(self) -> None:
+        if self.root and any((self.host, self.user, self.port, self.ssh_config, self.snapshots)):
+            raise ValueError("`root` takes the place of `host`, `snapshots` and the settings for SSH")
+        if not self.root and (self.network or self.workspace):
+            raise ValueError("`network` and `workspace` are for a target with a `root`")
         _check_ssh_argument("host", self.host)
         _check_ssh_argument("user", self.user)
 

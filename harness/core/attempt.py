@@ -10,9 +10,12 @@ from enum import StrEnum
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from harness.core.effective import CHECK as EFFECTIVE_CHECK
+from harness.core.effective import INEFFECTIVE_PASS, Effective, GapKind, InForce
 from harness.core.evidence import Health, Journal, JournalStatus, Notice, Scan
 from harness.core.explanation import Explanation
 from harness.core.fix import Approach
+from harness.core.host_change import HostChange
 from harness.core.intervention import Intervention
 from harness.core.policy import Policy
 from harness.core.regressions import CHECK as REGRESSIONS_CHECK
@@ -22,8 +25,8 @@ from harness.core.verdict import Mode, Signals, Verdict
 SCHEMA = 1
 """The version of every JSON document that we print or send. Keys are only ever added."""
 
-DOUBTS = ("hollow_pass", "overridden", "fix_timed_out")
-"""The warnings that mark an ACCEPT which only removed or waived what is checked, or did not finish."""
+DOUBTS = ("hollow_pass", "overridden", "fix_timed_out", INEFFECTIVE_PASS)
+"""The warnings that mark an ACCEPT as doubted."""
 
 TIMED_OUT = 124
 KILLED = (TIMED_OUT, 137)
@@ -123,6 +126,8 @@ class AttemptSummary(Struct, frozen=True):
     approach: Approach | None
     script: str | None
     noise: tuple[str, ...]
+    effective: Effective | None = None
+    gap_kind: GapKind | None = None
 
 
 class Reengagement(Struct, frozen=True, kw_only=True):
@@ -140,6 +145,9 @@ class Reengagement(Struct, frozen=True, kw_only=True):
     attempts: tuple[AttemptSummary, ...]
     explanation: Explanation | None
     vendor_fix: str | None = None
+    effective: Effective | None = None
+    gap_kind: GapKind | None = None
+    """Of the latest attempt that the scanner was blind to, or else of the latest that was probed."""
     decisions: tuple[Decision, ...] = tuple(Decision)
     recommendation: Decision
     intervention: Intervention | None = None
@@ -179,6 +187,11 @@ class Attempt(Struct, frozen=True, kw_only=True):
     explanation: Explanation | None = None
     vendor_fix: str | None = None
     """The content's own script for the rule, with its variables filled in."""
+    changes: tuple[HostChange, ...] | None = None
+    """What the fix really did. Null if that was not gathered, as are the next two."""
+    effective: Effective | None = None
+    gap_kind: GapKind | None = None
+    changes_omitted: int = 0
     warnings: tuple[Notice, ...] = ()
 
     schema: int = SCHEMA
@@ -203,6 +216,12 @@ class Attempt(Struct, frozen=True, kw_only=True):
         return self.verdict is Verdict.ACCEPT and self.withdrawn is None
 
     @property
+    def rule_passed(self) -> bool:
+        """Whether the scanner was satisfied, even if health was not."""
+        result = self.scan.result_for_verdict
+        return result is not None and result.passing
+
+    @property
     def reusable(self) -> bool:
         """Whether the fix has proved itself, and not merely removed or waived what is checked."""
         return self.accepted and self.fix.script is not None and not self.doubts
@@ -212,13 +231,24 @@ class Attempt(Struct, frozen=True, kw_only=True):
         return doubts_of(self.warnings, self.fix)
 
     @property
+    def is_ineffective(self) -> bool:
+        return any(warning.code == INEFFECTIVE_PASS for warning in self.warnings)
+
+    def doubts_given(self, later: Effective | None) -> tuple[str, ...]:
+        """What a later look at the host found in force has the last word on that."""
+        if later is None or later.status is InForce.UNKNOWN:
+            return self.doubts
+        others = [warning for warning in self.warnings if warning.code != INEFFECTIVE_PASS]
+        return (*doubts_of(others, self.fix), *filter(None, [later.doubt]))
+
+    @property
     def harmed_host(self) -> bool:
-        """Whether it broke health, or had to be withdrawn. To make another rule fail is no harm."""
+        """Whether it broke health or was withdrawn. A regression is no harm, nor is a false pass."""
         if self.withdrawn:
             return True
         if self.mode is not Mode.HEALTH_FAILURE:
             return False
-        return any(check.name != REGRESSIONS_CHECK for check in self.health.failures)
+        return any(check.name not in (REGRESSIONS_CHECK, EFFECTIVE_CHECK) for check in self.health.failures)
 
     @property
     def exit_code(self) -> int:
@@ -248,7 +278,7 @@ def doubts_of(warnings: Sequence[Notice], fix: Fix) -> tuple[str, ...]:
 def signals_of(health: Health, scan: Scan, fix: Fix, journal: Journal) -> Signals:
     return Signals(
         health_failed=health.failed,
-        result=scan.result,
+        result=scan.result_for_verdict,
         fix_failed=bool(fix.exit_code),
         journal_noisy=journal.status is JournalStatus.NOISY,
     )

@@ -6,8 +6,10 @@ from typing import Literal
 from msgspec import Struct
 
 from harness.core.attempt import SCHEMA, Attempt, Attempts, AttemptSummary, Authorship
+from harness.core.effective import Effective
 from harness.core.evidence import Entry, Scan
 from harness.core.explanation import Explanation
+from harness.core.login import HostFacts
 from harness.core.tools import JudgeLine, Page, Request, Ruling
 from harness.core.verdict import Mode
 
@@ -25,7 +27,11 @@ class Situation(Struct, frozen=True, kw_only=True):
     """Of the host as it is now. Each attempt has the one of the host as that fix left it."""
     judge_line: Callable[[JudgeLine], Sequence[Ruling]] | None = None
     """What the same scan would make of a line."""
+    effective: Effective | None = None
+    host: HostFacts | None = None
     vendor_fix: str | None = None
+    vendor_fixes_of: Callable[[Sequence[str]], list[str | None]] | None = None
+    """The content's scripts for other rules."""
     earlier: tuple[Attempt, ...] = ()
     """The rule's attempts since its last ACCEPT, those of earlier runs included."""
     old_noise: tuple[Entry, ...] = ()
@@ -75,14 +81,22 @@ class Proposal(Struct, frozen=True):
     """Why there is no script to try, though the worker has spent an attempt."""
 
 
+class Decline(Struct, frozen=True):
+    """A worker has no fix, and says why."""
+
+    reason: str
+
+
 # The structs below are published as JSON Schemas, with their names and docstrings.
 
 
-class AttemptDetails(AttemptSummary, frozen=True):
+class AttemptDetails(AttemptSummary, frozen=True, kw_only=True):
     """An earlier attempt. `explanation` is of the host as that fix left it, before the revert."""
 
     hypothesis: str | None
     output: str | None
+    changes: str | None = None
+    """What it really did, with diffs."""
     explanation: Explanation | None
 
 
@@ -112,7 +126,10 @@ class Brief(Struct, frozen=True, kw_only=True):
     rule: str
     title: str
     description: str
+    host: HostFacts | None = None
     explanation: Explanation | None
+    effective: Effective | None = None
+    advice: str | None = None
     vendor_fix: str | None
     attempts: tuple[AttemptDetails, ...]
     attempts_total: int
@@ -129,7 +146,7 @@ class Brief(Struct, frozen=True, kw_only=True):
 
 
 class Answer(Struct, frozen=True, forbid_unknown_fields=True):
-    """A worker's reply: a `tool` to use first, or a `script`, or neither if it has no fix."""
+    """A worker's reply: a `tool` to use first, or a `script`, or else why it has no fix, as `hypothesis`."""
 
     hypothesis: str | None = None
     tool: Request | None = None

@@ -7,7 +7,8 @@ from enum import StrEnum
 from msgspec import Struct
 
 from harness.core.attempt import Authorship, Decision
-from harness.core.evidence import Result
+from harness.core.effective import Effective
+from harness.core.evidence import AfterBoot, Result
 from harness.core.verdict import Mode, Verdict
 
 
@@ -53,6 +54,8 @@ class Outcome(StrEnum):
     NOT_REACHED = "not_reached"
     WITHDRAWN = "withdrawn"
     """Its fix was accepted, proved wrong later, and was taken out."""
+    AFTER_BOOT = "after_boot"
+    """It is about running state, which a root folder does not have."""
 
 
 class Started(_Event, frozen=True):
@@ -74,7 +77,11 @@ class Scanned(_Event, frozen=True):
     results: Mapping[str, Result]
     titles: Mapping[str, str]
     final: bool = False
-    """It followed the closing reboot."""
+    """It is the closing check's."""
+    after_boot: Mapping[str, AfterBoot] | None = None
+    """In a root folder, the rules about running state."""
+    effective: Mapping[str, Effective] | None = None
+    """In the closing check, what is in force for each rule of which a program could tell."""
 
 
 class Working(_Event, frozen=True):
@@ -108,6 +115,7 @@ class RuleEnded(_Event, frozen=True):
     outcome: Outcome
     reason: str = ""
     explanation: str | None = None
+    after_boot: AfterBoot | None = None
 
 
 class AttemptBegun(_Event, frozen=True):
@@ -132,6 +140,7 @@ class Judged(_Event, frozen=True):
     reason: str
     scanner_gap_detected: bool
     seconds: float | None
+    after_boot: AfterBoot | None = None
 
 
 class Decided(_Event, frozen=True):
@@ -142,6 +151,14 @@ class Decided(_Event, frozen=True):
     in_gap: bool
     number: int
     """That of the attempt which it followed."""
+
+
+class Declined(_Event, frozen=True):
+    """A worker has no fix for the rule, and said why."""
+
+    rule: str
+    worker: str
+    reason: str
 
 
 class Withdrawn(_Event, frozen=True):
@@ -212,6 +229,7 @@ Event = (
     | AttemptBegun
     | Judged
     | Decided
+    | Declined
     | Withdrawn
     | Diverging
     | Saving

@@ -29,6 +29,24 @@ class Result(StrEnum):
         return self in (Result.FAIL, Result.ERROR)
 
 
+class AfterBoot(StrEnum):
+    """How a rule about running state stands in a root folder. Only a scan after boot can pass it."""
+
+    RIGHT_ON_DISK = "right_on_disk"
+    WRONG_ON_DISK = "wrong_on_disk"
+    UNSEEN = "unseen"
+    """Its check reads nothing on disk that could settle it."""
+
+    @property
+    def in_words(self) -> str:
+        match self:
+            case AfterBoot.RIGHT_ON_DISK:
+                return "what its check reads on disk is right, and its running state is to check after boot"
+            case AfterBoot.WRONG_ON_DISK:
+                return "what its check reads on disk is wrong, and its running state is to check after boot"
+        return "it depends on running state, and so is to check after boot"
+
+
 class Notice(Struct, frozen=True):
     """A warning: a stable code for programs and a sentence for people."""
 
@@ -120,6 +138,16 @@ class Scan(Struct, frozen=True):
     time: str | None = None
     digest: str | None = None
     """The SHA-256 of the results file, unpacked."""
+    after_boot: AfterBoot | None = None
+
+    @property
+    def result_for_verdict(self) -> Result | None:
+        """A folder keeps a fix that is right on disk. One that is not is no sign of a gap."""
+        if self.after_boot is AfterBoot.RIGHT_ON_DISK:
+            return Result.PASS
+        if self.after_boot:
+            return Result.NOT_CHECKED
+        return self.result
 
     @property
     def content(self) -> tuple[str | None, ...]:

@@ -30,6 +30,8 @@ class Cause(StrEnum):
     """The fix wrote `fix_line` to a file that the check reads, but `pattern` does not match it."""
     NO_EFFECT = "no_effect"
     """The fix spells out what is wanted, yet the scan did not see it."""
+    NOT_IN_FORCE = "not_in_force"
+    """The scanner is satisfied, but the program has another value, from `path` if that is given."""
     UNMET_CONDITION = "unmet_condition"
     """The check asks for something that no setting changes, such as another operating system."""
     SCANNER_ERROR = "scanner_error"

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from harness.core import streak
 from harness.core.attempt import Attempts
+from harness.core.effective import Effective, GapKind
 from harness.core.explanation import Explanation
 from harness.core.masking import masked
 
@@ -39,6 +40,8 @@ class Gap(Struct, frozen=True):
     """The number of the attempt that was accepted."""
     approaches: tuple[RejectedApproach, ...]
     explanation: Explanation | None
+    effective: Effective | None
+    gap_kind: GapKind | None
 
 
 def gaps_of(attempts: Attempts) -> Iterator[Gap]:
@@ -61,6 +64,7 @@ def _gap(attempts: Attempts) -> Gap:
     status, resolved_by = GapStatus.OPEN, None
     if last.accepted:
         status, resolved_by = GapStatus.RESOLVED, last.number
+    probed = streak.most_telling_probe(members)
     return Gap(
         target=last.target,
         rule=last.rule,
@@ -73,6 +77,8 @@ def _gap(attempts: Attempts) -> Gap:
         resolved_by=resolved_by,
         approaches=tuple(rejected),
         explanation=streak.latest_explanation([attempt for attempt in attempts if attempt.mode.counts]),
+        effective=probed.effective if probed else None,
+        gap_kind=probed.gap_kind if probed else None,
     )
 
 

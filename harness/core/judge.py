@@ -110,6 +110,8 @@ def _reason(mode: Mode, health: Health, scan: Scan, fix: Fix, journal: Journal) 
         case Mode.HEALTH_FAILURE:
             failures = [clip(one_line(check.summary), _FAILURE_LIMIT) for check in health.failures]
             return f"The host is not healthy ({listed(failures, most=2)})."
+        case _ if scan.after_boot:
+            return f"{healthy}. As for the rule, {scan.after_boot.in_words}."
         case Mode.PASSED if journal.noise_count:
             return f"{healthy} and the rule passes, so the noise in {noise} is only recorded."
         case Mode.PASSED:

@@ -11,3 +11,14 @@ class Login(Struct, frozen=True):
     """What `sudo -l` lists. Empty if that is not known."""
     pam_modules: frozenset[str] = frozenset()
     """Those that the host has. Empty if that is not known."""
+
+
+class HostFacts(Struct, frozen=True):
+    """What a worker must know to do no harm."""
+
+    system: str
+    user: str | None
+    """Who the harness logs in as, and must go on being able to. Null in a root folder."""
+    groups: tuple[str, ...]
+    boots: bool
+    """False in a root folder, where nothing runs and the kernel's settings cannot be changed."""

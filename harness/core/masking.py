@@ -28,6 +28,7 @@ _IDS = (
     "fingerprint",
     "code",
     "test_id",
+    "sha256",
 )
 _AS_THEY_ARE = frozenset([*_IDS, "title", "vendor_fix", "pattern"])
 

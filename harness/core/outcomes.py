@@ -11,12 +11,14 @@ its fix, and a rule may be cured before it has had a turn at all. So the scanner
     failed, and had no turn | cured                    | no outcome
     never failed            | no outcome               | no outcome
 
+In a root folder, a rule that the disk does not decide is to check after boot, however it ended.
+
 Doubts and today's waivers change no outcome. They only decide where a report lists the rule.
 """
 
 from harness.core.attempt import Attempt, Decision
 from harness.core.events import Outcome, RuleEnded
-from harness.core.evidence import Result
+from harness.core.evidence import AfterBoot, Result
 
 
 def in_run(rule: str, before: Result | None, now: Result | None, ended: RuleEnded | None) -> RuleEnded | None:
@@ -37,10 +39,22 @@ def in_run(rule: str, before: Result | None, now: Result | None, ended: RuleEnde
     return None
 
 
+def of_accept(rule: str, after_boot: AfterBoot | None) -> RuleEnded:
+    if after_boot:
+        return left_for_boot(rule, after_boot)
+    return RuleEnded(rule, Outcome.FIXED)
+
+
+def left_for_boot(rule: str, after_boot: AfterBoot) -> RuleEnded:
+    return RuleEnded(rule, Outcome.AFTER_BOOT, after_boot.in_words, after_boot=after_boot)
+
+
 def outside_run(last: Attempt) -> RuleEnded | None:
     """The outcome of attempts that came from `harness evaluate`, given the last of them."""
     if last.accepted:
-        return RuleEnded(last.rule, Outcome.FIXED)
+        return of_accept(last.rule, last.scan.after_boot)
+    if last.scan.after_boot is AfterBoot.UNSEEN:
+        return left_for_boot(last.rule, last.scan.after_boot)
     if last.withdrawn:
         return RuleEnded(last.rule, Outcome.WITHDRAWN, last.withdrawn.reason)
     payload = last.reengagement
@@ -80,6 +94,10 @@ def _cured(rule: str, now: Result, ended: RuleEnded | None) -> RuleEnded:
 def _still_open(ended: RuleEnded | None, now: Result) -> RuleEnded | None:
     if ended and ended.outcome is Outcome.FIXED:
         return RuleEnded(ended.rule, Outcome.UNFIXED, f"its fix was accepted, but its result is now {now}")
+    if ended and ended.outcome is Outcome.AFTER_BOOT and now is not Result.NOT_CHECKED:
+        return RuleEnded(
+            ended.rule, Outcome.UNFIXED, f"it was left for the boot, but its result is now {now}"
+        )
     if ended and ended.outcome is Outcome.CURED:
         return RuleEnded(
             ended.rule, Outcome.UNFIXED, f"it needed no fix in its turn, but its result is now {now}"

@@ -87,6 +87,7 @@ def build(
         recommendation = _recommend_in_gap(measured, policy)
     else:
         recommendation = _recommend_outside_gap(reverts, trigger)
+    probed = streak.most_telling_probe(reverts)
     return Reengagement(
         id=payload_id,
         target=attempts[-1].target,
@@ -98,6 +99,8 @@ def build(
         attempts=tuple(map(summary_of, reverts[-_MOST_ATTEMPTS:])),
         explanation=masked(streak.latest_explanation(reverts)),
         vendor_fix=streak.latest_vendor_fix(reverts),
+        effective=masked(probed.effective) if probed else None,
+        gap_kind=probed.gap_kind if probed else None,
         recommendation=recommendation,
         intervention=adviser(reverts, policy.advise),
     )
@@ -164,4 +167,6 @@ def summary_of(attempt: Attempt) -> AttemptSummary:
         approach=attempt.approach,
         script=script,
         noise=tuple(clip(entry.message, _NOISE_LIMIT) for entry in noise),
+        effective=attempt.effective,
+        gap_kind=attempt.gap_kind,
     )

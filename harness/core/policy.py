@@ -14,5 +14,6 @@ class Policy(Struct, frozen=True):
     journal_priority: int = 4
     journal_ignore: tuple[str, ...] = ()
     on_regression: Literal["revert", "warn"] = "revert"
+    on_ineffective: Literal["revert", "warn"] = "warn"
     health_required: bool = False
     advise: Thresholds = field(default_factory=Thresholds)

@@ -9,8 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.core import events, outcomes
+from harness.core.effective import Effective
 from harness.core.events import Event, Logged, Outcome
-from harness.core.evidence import Result
+from harness.core.evidence import AfterBoot, Result
 from harness.core.verdict import Mode, Verdict
 
 
@@ -53,20 +54,29 @@ class RunState(Struct, frozen=True):
     attempts: int = 0
     """How many it has spent. One that was interrupted is not among them."""
     decisions: tuple[events.Decided, ...] = ()
+    declines: tuple[events.Declined, ...] = ()
 
     # The rules.
     ended: Mapping[str, events.RuleEnded] = {}
     """How each rule's latest turn ended. For its outcome, which may have changed since, see `ending_of`."""
     results: Mapping[str, Result | None] = {}
     """Each rule's last known result: that of the latest full scan, or what the run has seen since."""
+    after_boot: Mapping[str, AfterBoot] = {}
+    """As of the latest full scan of a root folder, and the ACCEPTs since."""
 
     def result_before(self, rule: str) -> Result | None:
         if self.before is None:
             return None
         return self.before.results.get(rule)
 
+    def in_force(self, rule: str) -> Effective | None:
+        """As of the closing check."""
+        return ((self.after and self.after.effective) or {}).get(rule)
+
     def ending_of(self, rule: str) -> events.RuleEnded | None:
         """A rule's outcome so far, with its reason."""
+        if rule in self.after_boot and self.results.get(rule) is Result.NOT_CHECKED:
+            return outcomes.left_for_boot(rule, self.after_boot[rule])
         return outcomes.in_run(rule, self.result_before(rule), self.results.get(rule), self.ended.get(rule))
 
     @property
@@ -173,6 +183,8 @@ def _update_attempts(state: RunState, event: Event) -> RunState:
         case events.Withdrawn(attempt):
             remaining = tuple(fix for fix in state.accepted if fix.attempt != attempt)
             return replace(state, accepted=remaining, unsaved=None)
+        case events.Declined() if event not in state.declines:
+            return replace(state, declines=(*state.declines, event))
         case events.Decided():
             return replace(state, decisions=(*state.decisions, event))
     return state
@@ -181,13 +193,13 @@ def _update_attempts(state: RunState, event: Event) -> RunState:
 def _update_rules(state: RunState, event: Event) -> RunState:
     match event:
         case events.Scanned(results):
-            return replace(state, results={**state.results, **results})
+            return replace(state, results={**state.results, **results}, after_boot=event.after_boot or {})
         case events.RuleBegun(rule):
             return _mark_failing(state, rule)
         case events.Judged(rule=rule, verdict=Verdict.ACCEPT):
             # The verdict itself ends the turn, since a crash may come before the RuleEnded that follows it.
             state = _set_result(state, rule, Result.PASS)
-            return _end_turn(state, events.RuleEnded(rule, Outcome.FIXED))
+            return _end_turn(state, outcomes.of_accept(rule, event.after_boot))
         case events.Withdrawn(rule=rule, reason=reason):
             return _end_turn(state, events.RuleEnded(rule, Outcome.WITHDRAWN, reason))
         case events.RuleEnded():
@@ -199,6 +211,9 @@ def _end_turn(state: RunState, ended: events.RuleEnded) -> RunState:
     state = replace(state, ended={**state.ended, ended.rule: ended})
     if ended.outcome is Outcome.FIXED:
         return state
+    if ended.outcome is Outcome.AFTER_BOOT:
+        after_boot = {**state.after_boot, ended.rule: ended.after_boot or AfterBoot.UNSEEN}
+        return _set_result(replace(state, after_boot=after_boot), ended.rule, Result.NOT_CHECKED)
     if ended.outcome is Outcome.CURED:
         # The rule no longer fails, but the event does not say what its result is.
         return _set_result(state, ended.rule, None)

@@ -4,6 +4,7 @@ Every function here takes the attempts of one rule on one target, oldest first.
 """
 
 from harness.core.attempt import Attempt, Attempts, Streak
+from harness.core.effective import GapKind
 from harness.core.explanation import Explanation
 from harness.core.verdict import Verdict
 
@@ -80,3 +81,13 @@ def latest_title(attempts: Attempts) -> str:
         if attempt.title:
             return attempt.title
     return ""
+
+
+def most_telling_probe(attempts: Attempts) -> Attempt | None:
+    """One right fix that was rejected shows a blind scanner, however many wrong ones follow it."""
+    probed = [attempt for attempt in reversed(attempts) if attempt.gap_kind]
+    for kind in (GapKind.SCANNER_BLIND, GapKind.FIX_WRONG, GapKind.UNKNOWN):
+        for attempt in probed:
+            if attempt.gap_kind is kind:
+                return attempt
+    return None

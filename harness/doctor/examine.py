@@ -46,15 +46,21 @@ def examine(path: str | None, db: str | None, target_names: Sequence[str]) -> It
 
 
 def _hosts(targets: Sequence[TargetSettings]) -> Checkup:
-    lacking = [target.name or DEFAULT_TARGET for target in targets if target.host is None]
+    lacking = [target.name or DEFAULT_TARGET for target in targets if not (target.host or target.root)]
     if lacking:
-        mend = "set `host` in [target]; `harness init` writes a first config"
+        mend = "set `host` or `root` in [target]; `harness init` writes a first config"
         return failed("config", f"no host is set for target {listed(lacking)}", mend)
     return ok("config", counted(len(targets), "target"))
 
 
 def _examine_target(config: Config, target: TargetSettings, database: Database | None) -> Iterator[Checkup]:
     outline = yield from local.content(target.scan or config.scan)
+    if target.root:
+        root_folder = local.root_folder(target)
+        yield root_folder
+        if root_folder.status is CheckupStatus.FAILED:
+            yield skipped("host", "health, programs and oscap need a folder that can be used")
+            return
     unfinished = None
     try:
         if database:
@@ -68,8 +74,9 @@ def _examine_target(config: Config, target: TargetSettings, database: Database |
     if unfinished:
         yield warning("run", f"run {unfinished.id} did not finish", "run `harness run`, which resumes it")
 
-    yield local.snapshots(target.snapshots)
-    if target.host is None:
+    if not target.root:
+        yield local.snapshots(target)
+    if not (target.host or target.root):
         yield skipped("host", "there is none to log in to")
         return
     unfinished_id = unfinished.id if unfinished else None

@@ -12,7 +12,6 @@ from harness.config.target import (
     LibvirtSettings,
     QmpSettings,
     ScanSettings,
-    SnapshotSettings,
     TargetSettings,
 )
 from harness.config.workers import ArchitectSettings, ScriptsSettings, WorkerSettings
@@ -28,6 +27,8 @@ from harness.scap.outline import Outline, read_outline
 from harness.scap.slicing import DataStream
 from harness.store.database import Database
 from harness.target.checkpoints import open_checkpoints
+from harness.target.rootfs import fitness
+from harness.target.rootfs.workspace import Workspace
 
 _SNAPSHOT_ADVICE = {
     QmpSettings: "start the VM with `-qmp unix:PATH,server=on,wait=off`, and give that PATH as `socket`",
@@ -37,8 +38,12 @@ _SNAPSHOT_ADVICE = {
 
 
 def tools(targets: Sequence[TargetSettings], health: HealthSettings) -> Iterator[Checkup]:
-    packages = {"ssh": "openssh-client"}
+    packages = {}
+    if not (targets and all(target.root for target in targets)):
+        packages["ssh"] = "openssh-client"
     for target in targets:
+        if target.root:
+            packages |= fitness.PACKAGE_OF
         if isinstance(target.snapshots, LibvirtSettings):
             packages["virsh"] = "libvirt-clients"
         checks = (target.health or health).check
@@ -123,14 +128,24 @@ def content(scan: ScanSettings) -> Generator[Checkup, None, Outline | None]:
 
 
 def _profile_advice(outline: Outline) -> str:
-    names = listed([id_.rpartition("_profile_")[2] for id_ in outline.profiles], most=30)
+    names = listed(outline.profile_names, most=30)
     if not names:
         return "remove `profile` from [scan]"
     return f"set `profile` in [scan] to one of: {names}"
 
 
-def snapshots(settings: SnapshotSettings | None) -> Checkup:
+def root_folder(target: TargetSettings) -> Checkup:
+    workspace = Workspace(target)
+    try:
+        fitness.require(workspace, to_change=True)
+    except HarnessError as error:
+        return failed("root", error.message)
+    return ok("root", f"{workspace.folder}, with its workspace in {workspace.path.parent}")
+
+
+def snapshots(target: TargetSettings) -> Checkup:
     """They are only listed. It is the run that proves a revert, before its first fix."""
+    settings = target.snapshots
     if settings is None:
         return failed(
             "snapshots", "none are configured, so nothing could be reverted", "add [target.snapshots]"
@@ -140,7 +155,7 @@ def snapshots(settings: SnapshotSettings | None) -> Checkup:
             if not isinstance(command, str) and not shutil.which(command[0]):
                 return failed("snapshots", f"there is no program {command[0]}", "correct [target.snapshots]")
     try:
-        names = open_checkpoints(settings).names()
+        names = open_checkpoints(target).names()
     except CheckpointFailed as error:
         return failed("snapshots", error.message, _SNAPSHOT_ADVICE[type(settings)])
     if names is None:

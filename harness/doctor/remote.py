@@ -16,7 +16,6 @@ from harness.target.connections import Connection
 from harness.target.host import Host
 from harness.target.scanner import Scanner
 from harness.target.target import open_target
-from harness.target.token import TOKEN_PATH
 
 _PROGRAMS = ("bash", "tar", "find", "sha256sum", "dd", "mktemp")
 _SAMPLE_RULES = 3
@@ -35,15 +34,14 @@ def examine(
     scan = settings.scan or scan
     scan = replace(scan, timeout=min(scan.timeout, _SAMPLE_SECONDS))
     with open_target(replace(settings, scan=scan), health, scan) as target:
-        # `login` and `sudo` come first, and no check follows one of them that failed.
         checks = target.host.check_health(None)
-        yield _login(checks[0], target.host.connection)
-        if checks[0].ok:
-            yield _sudo(checks[1], uses_sudo=settings.sudo)
-        if not (checks[0].ok and checks[1].ok):
-            yield skipped("host", "health, programs and oscap need login and sudo")
+        # The checks of access come first, and no check follows one of them that failed.
+        access = _access(checks, target.host, uses_sudo=settings.sudo)
+        yield from access
+        if any(checkup.status is CheckupStatus.FAILED for checkup in access):
+            yield skipped("host", "health, programs and oscap need to run commands as root")
             return
-        yield from _health(checks[2:])
+        yield from _health(checks[len(access) :])
         yield _programs(target.host)
         yield from _other_runs(target.host, unfinished_run)
         oscap = _oscap(target.scanner, scan.oscap)
@@ -52,11 +50,27 @@ def examine(
             yield _sample_scan(target.scanner, outline.unconditional[:_SAMPLE_RULES])
         else:
             yield skipped("scan", "it needs oscap, and content with a rule that applies to any such host")
-        if outline and oscap.status is CheckupStatus.OK:
+        if outline and oscap.status is CheckupStatus.OK and target.host.boots:
             rules = outline.selected_by(scan.profile)
             yield from profile.script_checks(target.host, outline.content, rules)
             wanted = [rule for rule in rules if not is_left_alone(rule)]
             yield from profile.lockout_rules(target, outline.content, wanted)
+
+
+def _access(checks: Sequence[Check], host: Host, *, uses_sudo: bool) -> list[Checkup]:
+    if not host.boots:
+        return [_shell(checks[0])]
+    login = _login(checks[0], host.connection)
+    if not checks[0].ok:
+        return [login]
+    return [login, _sudo(checks[1], uses_sudo=uses_sudo)]
+
+
+def _shell(check: Check) -> Checkup:
+    if check.ok:
+        return ok("shell", "commands run in the folder, isolated")
+    mend = "the folder needs bash and coreutils, and this machine the right to mount an overlay"
+    return failed("shell", check.detail, mend)
 
 
 def _login(check: Check, connection: Connection) -> Checkup:
@@ -95,7 +109,7 @@ def _programs(host: Host) -> Checkup:
     needed = [program for program in _PROGRAMS if program in missing]
     if needed:
         return failed("programs", f"the host lacks {', '.join(needed)}", "install them there")
-    if missing:
+    if missing and host.boots:
         return warning("programs", "the host has no journalctl", "expect no journal in any verdict")
     return ok("programs", "the host has all that a run uses")
 
@@ -110,7 +124,7 @@ def _other_runs(host: Host, unfinished_run: str | None) -> Iterator[Checkup]:
         return
     if unfinished_run and token.startswith(token_prefix(unfinished_run)):
         return
-    mend = f"resume that run with its own --db, or check the host yourself and delete {TOKEN_PATH} on it"
+    mend = f"resume that run with its own --db, or check the host yourself and delete {host.token_place}"
     yield failed("run", "the host is in the middle of a run that this history does not have open", mend)
 
 
@@ -119,7 +133,8 @@ def _oscap(scanner: Scanner, oscap: str) -> Checkup:
     if not version.ok:
         mend = "install openscap-scanner on the host, or give its path as `oscap` in [scan]"
         return failed("oscap", f"{oscap} {version.complaint}", mend)
-    return ok("oscap", version.text.partition("\n")[0])
+    whose = ", lent by this machine" if scanner.is_borrowed else ""
+    return ok("oscap", version.text.partition("\n")[0] + whose)
 
 
 def _sample_scan(scanner: Scanner, rules: Sequence[str]) -> Checkup:

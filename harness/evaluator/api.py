@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -11,6 +11,7 @@ from harness.config import DEFAULT_TARGET, Config, Location
 from harness.config.target import TargetSettings
 from harness.core import judge
 from harness.core.attempt import Attempt, Fix
+from harness.core.delta import Delta
 from harness.core.evidence import HealthStatus, Notice
 from harness.core.text import inert
 from harness.errors import HarnessError
@@ -89,7 +90,9 @@ def evaluate(
         if results is not None:
             errors.add(HarnessError("usage", "give --scan or --results, not both"))
         fix_began = called_at - (seconds or _ASSUMED_FIX_SECONDS)
-        evidence = _with_collected(evidence, rule, fix_began, settings, target_settings, errors)
+        evidence = _with_collected(
+            evidence, rule, described_fix.script, fix_began, settings, target_settings, errors
+        )
     else:
         evidence = _with_results(evidence, rule, results, host, errors)
     if journal is not None:
@@ -108,9 +111,11 @@ def evaluate(
     )
     attempt = errors.settle(attempt)
     _require_health_evidence(attempt)
-    aliases = evidence.aliases
+    aliases, delta = evidence.aliases, evidence.delta
+    if scan and attempt.accepted and not dry_run:
+        _mark_for_next_fix(settings, target_settings)
     del evidence  # Free the scan, which is large, before a new history has Alembic loaded.
-    return _record_and_deliver(attempt, settings, aliases, arguments.text(attempt_id), dry_run=dry_run)
+    return _record_and_deliver(attempt, settings, aliases, delta, arguments.text(attempt_id), dry_run=dry_run)
 
 
 class _InputErrors:
@@ -188,25 +193,38 @@ def _with_results(
 def _with_collected(
     evidence: Evidence,
     rule: str,
+    script: str | None,
     fix_began: float,
     settings: Config,
     target_settings: TargetSettings,
     errors: _InputErrors,
 ) -> Evidence:
     # Loaded here, since most calls are given files and must start fast.
+    from harness.evaluator import watch
     from harness.evaluator.collect import TimedStart, collect
     from harness.target.target import open_target
 
     if evidence.health_failed:
         return evidence
     with errors.held(), open_target(target_settings, settings.health, settings.scan) as target:
+        watching = watch.of_another(target.host, target_settings, script, time.monotonic() - fix_began)
         start = TimedStart(fix_began)
-        collected = collect(target, rule, start, lambda: evidence.before, settings.decision_policy)
+        collected = collect(
+            target, rule, start, lambda _: evidence.before, settings.decision_policy, watching
+        )
         if collected.scan_error:
             errors.add(collected.scan_error)
         checks = [*evidence.checks, *collected.checks]
         return replace(collected, checks=checks, before_host=evidence.before_host)
     return evidence
+
+
+def _mark_for_next_fix(settings: Config, target_settings: TargetSettings) -> None:
+    from harness.evaluator import watch
+    from harness.target.target import open_target
+
+    with suppress(HarnessError), open_target(target_settings, settings.health, settings.scan) as target:
+        watch.mark_for_next_fix(target.host, target_settings)
 
 
 def _require_health_evidence(attempt: Attempt) -> None:
@@ -219,7 +237,13 @@ def _require_health_evidence(attempt: Attempt) -> None:
 
 
 def _record_and_deliver(
-    attempt: Attempt, settings: Config, aliases: Sequence[str], attempt_id: str | None, *, dry_run: bool
+    attempt: Attempt,
+    settings: Config,
+    aliases: Sequence[str],
+    delta: Delta | None,
+    attempt_id: str | None,
+    *,
+    dry_run: bool,
 ) -> Attempt:
     # The caller reverts only once we return, so a broken host waits little for the history and not at all
     # for the architect. Its payload stays in the outbox for the next call.
@@ -227,7 +251,9 @@ def _record_and_deliver(
     if attempt.health.failed:
         timeout = min(timeout, _REVERT_PATIENCE_SECONDS)
     with Database(settings.db, timeout) as database:
-        attempt = record(database, attempt, aliases=aliases, attempt_id=attempt_id, dry_run=dry_run)
+        attempt = record(
+            database, attempt, aliases=aliases, delta=delta, attempt_id=attempt_id, dry_run=dry_run
+        )
         may_send = attempt.recorded and not dry_run and not attempt.health.failed
         if may_send and settings.architect.configured:
             attempt = deliver(database, settings.architect, attempt)

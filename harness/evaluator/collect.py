@@ -11,22 +11,22 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from harness.core import names, noise
+from harness.core.delta import Delta
 from harness.core.evidence import Entry, Notice, Result
 from harness.core.policy import Policy
 from harness.errors import HarnessError
 from harness.evaluator.evidence import Evidence
+from harness.evaluator.watch import Watch
 from harness.readers.journal import JournalFile
+from harness.target import probes
+from harness.target.health import ACCESS_CHECKS
 from harness.target.host import Baseline, Host
-from harness.target.scanner import Scanner
 from harness.target.target import Target
 
 logger = logging.getLogger(__name__)
 
-Before = Callable[[], Mapping[str, Result] | None]
-"""Gives the results from before the fix. Those that passed are scanned again.
-
-It is called only once the host has proved healthy, since a run has to ask the host which files changed.
-"""
+Before = Callable[[Delta | None], Mapping[str, Result] | None]
+"""Gives the results from before the fix, knowing what it changed. Those that passed are scanned again."""
 
 
 @dataclass(frozen=True)
@@ -67,23 +67,40 @@ def collect(
     start: FixStart,
     before: Before,
     policy: Policy,
+    watch: Watch,
     baseline: Baseline | None = None,
 ) -> Evidence:
     """Whatever the host will give. A scan that fails is noted in `scan_error`, and raises nothing."""
-    evidence = Evidence(checks=target.host.check_health(baseline))
-    if evidence.health_failed:
-        evidence = replace(evidence, diagnostics=target.host.diagnostics())
-        login = evidence.checks[0]
-        if not login.ok:
-            return evidence  # The revert must not wait for a journal that is out of reach.
+    host = target.host
+    evidence = Evidence(checks=host.check_health(baseline))
+    if not all(check.ok for check in evidence.checks if check.name in ACCESS_CHECKS):
+        # The revert must not wait for anything else that is out of reach.
+        evidence = replace(evidence, diagnostics=host.diagnostics())
+        if not evidence.checks[0].ok:
+            return evidence
     else:
-        evidence = _with_scan(evidence, target.scanner, rule, before())
+        evidence = _with_load_checks(replace(evidence, delta=watch.changed()), host, watch)
+        if evidence.health_failed:
+            evidence = replace(evidence, diagnostics=host.diagnostics())
+        else:
+            evidence = _with_scan(evidence, target, rule, before(evidence.delta))
+    if not target.host.boots:
+        return evidence
     return _with_journal(evidence, target.host, start, policy)
 
 
+def _with_load_checks(evidence: Evidence, host: Host, watch: Watch) -> Evidence:
+    if evidence.health_failed:
+        return evidence
+    complaints = host.complaints(evidence.delta.touched.paths if evidence.delta else watch.suspects())
+    checks = [*evidence.checks, *probes.load_checks(watch.complaints, complaints)]
+    return replace(evidence, checks=checks, complaints=complaints)
+
+
 def _with_scan(
-    evidence: Evidence, scanner: Scanner, rule: str, before: Mapping[str, Result] | None
+    evidence: Evidence, target: Target, rule: str, before: Mapping[str, Result] | None
 ) -> Evidence:
+    scanner = target.scanner
     try:
         rule = names.resolve(rule, scanner.rule_ids, "the content")
         rules = [rule]
@@ -91,10 +108,12 @@ def _with_scan(
             if result.passing and other != rule and other in scanner.rule_ids:
                 rules.append(other)
         results = scanner.scan(rules)
-        return replace(evidence, results=results, rule_result=results.find(rule), before=before)
+        rule_result = results.find(rule)
     except HarnessError as error:
         logger.warning("no results for %s: %s", rule, error)
         return replace(evidence, scan_error=error)
+    effective = target.host.effective(results, [rule_result])[rule_result.rule]
+    return replace(evidence, results=results, rule_result=rule_result, before=before, effective=effective)
 
 
 def _with_journal(evidence: Evidence, host: Host, start: FixStart, policy: Policy) -> Evidence:

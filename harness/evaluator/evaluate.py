@@ -7,10 +7,14 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from harness import explain
+from harness.changes import shown
+from harness.changes.steps import steps_of
 from harness.clock import now
 from harness.core import judge, regressions
 from harness.core.attempt import Attempt, Authorship, Fix
-from harness.core.evidence import Check, Health, HealthStatus, Notice, Result, Scan
+from harness.core.delta import Delta
+from harness.core.effective import gap_kind_of
+from harness.core.evidence import AfterBoot, Check, Health, HealthStatus, Notice, Result, Scan
 from harness.core.fix import Approach, Basis, Change
 from harness.core.masking import masked_but_for_script
 from harness.core.policy import Policy
@@ -50,9 +54,14 @@ def judge_attempt(
         if fix.exit_code is None:
             fix = replace(fix, exit_code=rule_result.fix_exit)  # `oscap --remediate` records it.
 
-    # A regression enters the verdict as a health check.
+    # A regression enters the verdict as a health check, the last. So may a pass that is not in force.
     checks = list(evidence.checks)
     warnings = [*evidence.warnings, *fix.warnings]
+    result = scan.result_for_verdict
+    if evidence.effective and result and result.passing:
+        failed, doubts = evidence.effective.against_pass(reverts=policy.on_ineffective == "revert")
+        checks += failed
+        warnings += doubts
     changed = None
     if results and evidence.before is not None:
         changed = regressions.compare(evidence.before, results.by_rule, rule)
@@ -79,15 +88,21 @@ def judge_attempt(
         regressions=changed,
         fix=replace(fix, output=fix.output and _storable(fix.output)),
         approach=_declared_approach(fix),
+        effective=evidence.effective,
+        gap_kind=gap_kind_of(result, evidence.effective),
         warnings=tuple(warnings),
         verdict=mode.verdict,
         mode=mode,
         reason=reason,
         policy=policy,
     )
+    # Only now, so that nothing in the explaining can bear on the verdict.
+    steps: Sequence[Change] = ()
+    if evidence.delta:
+        attempt, steps = _with_changes(attempt, evidence.delta)
     if results and rule_result:
-        # Only now, so that nothing in the explaining can bear on the verdict.
-        attempt = _explained(attempt, results, rule_result)
+        # A script that changed nothing may still have meant well, which its text tells.
+        attempt = _explained(attempt, results, rule_result, steps or shell.changes_of(fix.script or ""))
     return masked_but_for_script(attempt)
 
 
@@ -101,21 +116,44 @@ def scan_of(results: Results, rule_result: RuleResult) -> Scan:
         scanner=results.scanner,
         time=results.time,
         digest=results.digest,
+        after_boot=rule_result.after_boot,
     )
 
 
-def _explained(attempt: Attempt, results: Results, rule_result: RuleResult) -> Attempt:
+def _with_changes(attempt: Attempt, delta: Delta) -> tuple[Attempt, Sequence[Change]]:
+    try:
+        changes, omitted = shown.changes_of(delta)
+        steps = steps_of(delta)
+    except Exception:
+        logger.warning(
+            "the changes of the fix for %s could not be put into words", attempt.rule, exc_info=True
+        )
+        return attempt, ()
+    approach = attempt.approach
+    if approach and not attempt.fix.label:
+        approach = replace(approach, summary=shell.summary_of(steps) or "changes nothing")
+    return replace(attempt, changes=tuple(changes), changes_omitted=omitted, approach=approach), steps
+
+
+def _explained(
+    attempt: Attempt, results: Results, rule_result: RuleResult, changes: Sequence[Change]
+) -> Attempt:
     """Add why the rule does not pass, or what is doubtful about its pass."""
     fix = attempt.fix
     attempt = replace(attempt, title=rule_result.title)
     if not fix.declared:
         attempt = replace(attempt, approach=explain.scan_approach(results, rule_result))
-    changes = shell.changes_of(fix.script) if fix.script else ()
 
-    if rule_result.result.passing:
+    if rule_result.after_boot:
+        attempt = judge.warned(attempt, Notice("check_after_boot", rule_result.after_boot.in_words))
+    if rule_result.after_boot is AfterBoot.UNSEEN:
+        return attempt
+    if rule_result.result.passing or rule_result.after_boot is AfterBoot.RIGHT_ON_DISK:
+        attempt = replace(attempt, explanation=explain.not_in_force(attempt.effective))
         if attempt.health.failed:
             return attempt
-        return judge.warned(attempt, *_doubts(results, rule_result, fix, changes))
+        is_known = fix.script is not None or attempt.changes is not None
+        return judge.warned(attempt, *_doubts(results, rule_result, changes, is_known=is_known))
 
     if rule_result.result is Result.FAIL and attempt.approach is None:
         attempt = judge.warned(attempt, _no_approach_warning(fix))
@@ -151,12 +189,14 @@ def _no_approach_warning(fix: Fix) -> Notice:
     )
 
 
-def _doubts(results: Results, rule_result: RuleResult, fix: Fix, changes: Sequence[Change]) -> list[Notice]:
+def _doubts(
+    results: Results, rule_result: RuleResult, changes: Sequence[Change], *, is_known: bool
+) -> list[Notice]:
     if rule_result.override:
         message = f"this pass is a waiver and not the scanner's finding: {rule_result.override}"
         return [Notice("overridden", message)]
     hollow = explain.hollow_pass(results, rule_result, changes)
-    if not hollow and fix.script is None:
+    if not (hollow or is_known):
         hollow = explain.doubtful_pass(results, rule_result)
     if hollow:
         return [Notice("hollow_pass", hollow)]

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from harness.core.delta import Delta
+from harness.core.effective import Effective
 from harness.core.evidence import Check, Health, Journal, Notice, Result
 from harness.errors import HarnessError
 from harness.scap.results import Results
@@ -13,6 +15,11 @@ from harness.scap.rule_results import RuleResult
 class Evidence:
     checks: Sequence[Check] = ()
     diagnostics: str | None = None
+
+    delta: Delta | None = None
+    complaints: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Of the programs that were asked whether they load."""
+    effective: Effective | None = None
 
     results: Results | None = None
     rule_result: RuleResult | None = None

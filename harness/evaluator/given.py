@@ -31,8 +31,8 @@ def given_checks(
 
 
 def configured_checks(settings: HealthSettings, target: TargetSettings) -> list[Check]:
-    """With no host configured, they all run on this machine."""
-    if not target.host:
+    """With no host or folder configured, they all run on this machine."""
+    if not (target.host or target.root):
         return run_checks(settings.check, timeout=settings.timeout)
     with open_connection(target) as connection:
         return run_checks(settings.check, timeout=settings.timeout, connection=connection)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from harness.core import judge
 from harness.core.attempt import Attempt, AttemptId, Withdrawal, overruled
+from harness.core.delta import Delta
 from harness.core.evidence import Notice
 from harness.core.judge import Difference
 from harness.core.names import short_name
@@ -26,6 +27,7 @@ def record(
     attempt: Attempt,
     *,
     aliases: Sequence[str] = (),
+    delta: Delta | None = None,
     attempt_id: str | None = None,
     dry_run: bool = False,
 ) -> Attempt:
@@ -33,7 +35,9 @@ def record(
     transaction = database.read if dry_run else database.write
     try:
         with transaction() as history:
-            return record_in(history, attempt, aliases=aliases, attempt_id=attempt_id, dry_run=dry_run)
+            return record_in(
+                history, attempt, aliases=aliases, delta=delta, attempt_id=attempt_id, dry_run=dry_run
+            )
     except AttemptConflict:
         raise
     except HarnessError as error:
@@ -46,6 +50,7 @@ def record_in(
     attempt: Attempt,
     *,
     aliases: Sequence[str] = (),
+    delta: Delta | None = None,
     attempt_id: str | None = None,
     dry_run: bool = False,
 ) -> Attempt:
@@ -72,7 +77,7 @@ def record_in(
     if dry_run:
         return replace(attempt, attempt=None)
     attempt = replace(attempt, recorded=True)
-    history.append(attempt)
+    history.append(attempt, delta)
     logger.info("recorded attempt %d of %s: %s", attempt.number, attempt.rule, attempt.mode)
     return attempt
 

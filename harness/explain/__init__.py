@@ -11,14 +11,15 @@ answer is the one that claims least for the fix.
 import logging
 from collections.abc import Sequence
 
-from harness.core.evidence import Result
+from harness.core.evidence import AfterBoot, Result
 from harness.core.explanation import Explanation
 from harness.core.fix import Approach, Change
 from harness.explain import approach, hollow_passes, render
+from harness.explain.in_force import not_in_force
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 
-__all__ = ["doubtful_pass", "explain", "hollow_pass", "scan_approach"]
+__all__ = ["doubtful_pass", "explain", "hollow_pass", "not_in_force", "scan_approach"]
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +37,8 @@ def explain(results: Results, rule: RuleResult, changes: Sequence[Change] = ()) 
 
 def hollow_pass(results: Results, rule: RuleResult, changes: Sequence[Change] = ()) -> str | None:
     """A warning if the rule passes only because a package, file or mount is absent, or if that is unknown."""
-    if rule.result is not Result.PASS:  # The evidence next to `fixed` is from before the fix.
+    # The evidence next to `fixed` is from before the fix.
+    if rule.result is not Result.PASS and rule.after_boot is not AfterBoot.RIGHT_ON_DISK:
         return None
     try:
         return hollow_passes.on_absences(results, rule, changes)

@@ -5,9 +5,11 @@ from importlib.metadata import version
 
 from harness.core import streak
 from harness.core.attempt import Attempt, Attempts
+from harness.core.effective import Effective, GapKind
 from harness.core.evidence import HealthStatus
 from harness.core.explanation import Explanation, Finding
 from harness.core.gaps import Gap, gaps_of
+from harness.core.host_change import in_text
 from harness.core.masking import masked_attempt
 from harness.core.names import short_name
 from harness.core.secrets import mask
@@ -68,6 +70,9 @@ class _GapNote:
             yield self._text(waivers.sentence(waiver))
         yield self._versions().as_markdown()
 
+        probed = streak.most_telling_probe(self._attempts)
+        if probed and probed.effective and probed.gap_kind is not GapKind.UNKNOWN:
+            yield from self._in_force(probed, probed.effective)
         if explanation := self._explanation():
             yield "## What the scanner wanted, and what it found"
             yield from self._wanted(explanation)
@@ -112,6 +117,22 @@ class _GapNote:
         }
         rows = [(name, self._identifier(value)) for name, value in facts.items() if value]
         return Table(("Item", "Value"), rows)
+
+    def _in_force(self, attempt: Attempt, effective: Effective) -> Iterator[str]:
+        finding = (
+            f"After attempt {attempt.number} the scanner said fail, and {self._text(effective.in_words)}."
+        )
+        if attempt.gap_kind is GapKind.SCANNER_BLIND:
+            yield "## Evidence of a false positive"
+            yield f"{finding} That is what the rule wants."
+            yield "That attempt was reverted, so make its changes again before a waiver rests on them."
+        else:
+            yield "## The program agrees with the scanner"
+            yield f"{finding} So nothing here shows a false positive."
+        if effective.command and effective.output:
+            yield self._block(f"$ {effective.command}\n{effective.output}")
+        if attempt.changes:
+            yield f"What that attempt changed:\n\n{self._block(in_text(attempt.changes), 'diff')}"
 
     def _explanation(self) -> Explanation | None:
         if self._gap:

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 
 from msgspec import Struct
 
 from harness.config import Config
 from harness.config.target import HealthSettings, TargetSettings
 from harness.core.attempt import Attempt
+from harness.core.effective import Effective
 from harness.core.evidence import Notice
 from harness.core.names import short_name
 from harness.core.secrets import secrets_in
@@ -42,10 +44,12 @@ def plan(
     accepts = _accepts_of_one_target(history, _target_meant(config, target, run), run)
     name = accepts[0].target
 
+    state_of = cache(partial(runs.state_of, history))
     fixes = []
     warnings = []
     for accept in accepts:
-        if objection := _objection(accept, doubted=doubted):
+        in_force = state_of(accept.run).in_force(accept.rule) if accept.run else None
+        if objection := _objection(accept, in_force, doubted=doubted):
             warnings.append(Notice("left_out", f"{label(accept)}: {objection}"))
         else:
             fixes.append(accept)
@@ -122,16 +126,17 @@ def _settings_of(config: Config, name: str) -> TargetSettings:
         return TargetSettings()
 
 
-def _objection(accept: Attempt, *, doubted: bool) -> str | None:
+def _objection(accept: Attempt, in_force: Effective | None, *, doubted: bool) -> str | None:
     """Why a fix is left out, if it is."""
     if accept.fix.script is None:
         return "it was recorded without its script"
     language = shell.other_language(accept.fix.script)
     if language and not accept.fix.script.startswith("#!"):
         return f"it is {language} code with no shebang to name its interpreter, and bash cannot run it"
-    if accept.reusable or doubted:
+    doubts = accept.doubts_given(in_force)
+    if doubted or not doubts:
         return None
-    return f"{' '.join(accept.doubts).rstrip('.')} (--include-doubted exports it)"
+    return f"{' '.join(doubts).rstrip('.')} (--include-doubted exports it)"
 
 
 def _waived(waivers: Waivers, fixes: Sequence[Attempt]) -> Iterator[Notice]:
@@ -166,5 +171,10 @@ def _fixed_twice(fixes: Sequence[Attempt]) -> Iterator[Notice]:
 def _unconfirmed(history: History, fixes: Sequence[Attempt]) -> Iterator[Notice]:
     """A closing check vouches for all that is on the host, so only the last run's matters."""
     run = fixes[-1].run
-    if run and runs.state_of(history, run).after is None:
+    if not run:
+        return
+    closing_scan = runs.state_of(history, run).after
+    if closing_scan is None:
         yield Notice("run_unconfirmed", f"run {run} has not passed its closing reboot and scan")
+    elif closing_scan.after_boot is not None:
+        yield Notice("run_unconfirmed", f"run {run} was on a root folder, so no boot has tried its fixes")

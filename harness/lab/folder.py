@@ -1,25 +1,47 @@
 """A lab is a folder: `harness.toml`, `ssh_config`, and the VM's own files in `vm/`."""
 
 import fcntl
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from string import Template
 
+import msgspec
 from msgspec import Struct
 
 from harness.config.target import QmpSettings, ScanSettings, TargetSettings
 from harness.errors import HarnessError
-from harness.lab import image, qemu, ssh_config
-from harness.scap.slicing import for_any_platform
+from harness.lab import content, image, qemu, ssh_config
+from harness.lab.content import DEFAULT_PROFILE
 from harness.target.connections import open_connection
 
-PROFILE = "cis_level1_server"
+DEFAULT_RELEASE = "bookworm"
 _CONFIG_TEMPLATE = Path(__file__).with_name("harness.toml")
 # The folder may hold other people's files. We write over, or delete, only what starts with this.
 _SIGNATURE = b"# Written by `harness lab up`."
 _BOOT_TIMEOUT = 600  # Seconds. Without KVM the CPU is emulated, and slow.
+_ABOUT_STAND_IN = (
+    "# This is Ubuntu 22.04's content without its platform test, which will do for a lab.\n"
+    "# On a host of your own, use the content that was written for it."
+)
+
+
+class Guest(Struct, frozen=True):
+    """What a lab is made of. The fields are the flags of `harness lab up`."""
+
+    release: str = DEFAULT_RELEASE
+    content: str | None = None
+    profile: str = DEFAULT_PROFILE
+
+    def config_text(self) -> str:
+        about_content = _ABOUT_STAND_IN
+        if self.content:
+            about_content = "# A copy of the data stream that `lab up` was given."
+        template = Template(_CONFIG_TEMPLATE.read_text())
+        return template.substitute(about_content=about_content, profile=json.dumps(self.profile))
 
 
 class Lab(Struct, frozen=True):
@@ -49,6 +71,16 @@ class Lab(Struct, frozen=True):
         return self.vm / "content.xml"
 
     @property
+    def guest_file(self) -> Path:
+        return self.vm / "guest.json"
+
+    @property
+    def guest(self) -> Guest:
+        if not self.guest_file.exists():
+            return Guest()
+        return msgspec.json.decode(self.guest_file.read_bytes(), type=Guest)
+
+    @property
     def target(self) -> TargetSettings:
         """`[target]`, as the config is first written."""
         snapshots = QmpSettings(socket=self.vm / qemu.MONITOR)
@@ -57,21 +89,28 @@ class Lab(Struct, frozen=True):
     @property
     def scan(self) -> ScanSettings:
         """`[scan]`, as the config is first written."""
-        return ScanSettings(content=self.content, profile=PROFILE)
+        return ScanSettings(content=self.content, profile=self.guest.profile)
 
 
-def up(folder: Path, announce: Callable[[str], None] = lambda _: None) -> Lab:
-    """Boot the folder's lab, building whatever is missing, and return once it has started up."""
+def up(folder: Path, announce: Callable[[str], None] = lambda _: None, **choices: str) -> Lab:
+    """Boot the folder's lab, building whatever is missing, and return once it has started up.
+
+    `choices` are fields of `Guest`. A lab that is there already must agree with them.
+    """
     lab = Lab(folder.resolve())
     with _reporting_os_errors(lab):
         _check_usable(lab)
         image.check_prerequisites()
         lab.folder.mkdir(parents=True, exist_ok=True)
         with _locked(lab):
+            if (lab.vm / qemu.DISK).exists():
+                _check_agrees(lab, choices)
+            else:
+                _create_vm(lab, Guest(**choices), announce)
             if not qemu.running_pid(lab.vm):
                 _start(lab, announce)
             if not lab.config.exists():  # One that is there may have been edited.
-                shutil.copyfile(_CONFIG_TEMPLATE, lab.config)
+                lab.config.write_text(lab.guest.config_text())
     target = TargetSettings(host="lab", ssh_config=lab.ssh_config, boot_timeout=_BOOT_TIMEOUT)
     with open_connection(target) as connection:
         if not connection.reconnect():
@@ -97,22 +136,32 @@ def down(folder: Path) -> bool:
 
 
 def _start(lab: Lab, announce: Callable[[str], None]) -> None:
-    if not (lab.vm / qemu.DISK).exists():
-        _create_vm(lab, image.ensure_image(announce))
     port = qemu.free_port()
     ssh_config.write(lab.ssh_config, lab.vm, port)
     announce("Booting the VM")
     qemu.start(lab.vm, port)
 
 
-def _create_vm(lab: Lab, image_folder: Path) -> None:
+def _check_agrees(lab: Lab, choices: dict[str, str]) -> None:
+    for name, wanted in choices.items():
+        if getattr(lab.guest, name) != wanted:
+            raise HarnessError(
+                "lab_folder",
+                f"the lab in {lab.folder} was not made with --{name} {wanted}; remove it with "
+                "`harness lab down`, or choose another folder with --dir",
+            )
+
+
+def _create_vm(lab: Lab, guest: Guest, announce: Callable[[str], None]) -> None:
+    scanned_with = content.read(Path(guest.content) if guest.content else None, guest.profile)
+    image_folder = image.ensure_image(guest.release, scanned_with.packages, announce)
     lab.vm.mkdir(mode=0o700, exist_ok=True)  # It will hold a private key.
     lab.marker.write_bytes(_SIGNATURE + b" `harness lab down` deletes this folder.\n")
     (lab.vm / ".gitignore").write_text("*\n")
-    for name in (qemu.KERNEL, qemu.INITRD, ssh_config.KEY):
-        shutil.copy(image_folder / name, lab.vm)
+    lab.guest_file.write_bytes(msgspec.json.encode(guest))
+    shutil.copy(image_folder / ssh_config.KEY, lab.vm)
     ssh_config.trust(lab.vm, (image_folder / "host_key.pub").read_text())
-    lab.content.write_bytes(for_any_platform(image.CONTENT))
+    lab.content.write_bytes(scanned_with.xml)
     # The disk comes last, and so shows that the rest is there.
     qemu.create_disk(image_folder, lab.vm / qemu.DISK)
 
@@ -120,7 +169,7 @@ def _create_vm(lab: Lab, image_folder: Path) -> None:
 def _delete_own_files(lab: Lab) -> None:
     if _is_signed(lab.ssh_config):
         lab.ssh_config.unlink()
-    if _is_signed(lab.config) and lab.config.read_bytes() == _CONFIG_TEMPLATE.read_bytes():
+    if _is_signed(lab.config) and lab.config.read_bytes() == lab.guest.config_text().encode():
         lab.config.unlink()
     shutil.rmtree(lab.vm)
 

@@ -1,4 +1,4 @@
-"""The lab's disk image: built once for each version of its recipe, and kept in the user's cache."""
+"""The lab's disk image: built once for each recipe, release and set of packages, and then cached."""
 
 import fcntl
 import hashlib
@@ -7,7 +7,7 @@ import os
 import platform
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from harness import process
@@ -15,7 +15,6 @@ from harness.errors import HarnessError
 
 logger = logging.getLogger(__name__)
 
-CONTENT = Path("/usr/share/xml/scap/ssg/content/ssg-ubuntu2204-ds.xml")
 _RECIPE = Path(__file__).with_name("build.sh")
 _BUILD_TIMEOUT = 3600
 _QUERY_TIMEOUT = 30
@@ -28,7 +27,6 @@ _PACKAGE_OF = {
     "mkfs.ext4": "e2fsprogs",
     "ssh": "openssh-client",
 }
-_CONTENT_PACKAGE = "ssg-debderived"
 _APT_ACCESS = re.compile(r"Acquire::(https?::.+|Check-Valid-Until|Check-Date) .*", re.IGNORECASE)
 
 
@@ -41,20 +39,20 @@ def check_prerequisites() -> None:
         raise HarnessError("lab_unavailable", f"the lab needs packages: apt-get install {' '.join(missing)}")
 
 
-def ensure_image(announce: Callable[[str], None]) -> Path:
-    """The folder of the image, which is built unless the cache has it."""
-    cache = _cache_folder()
+def ensure_image(release: str, offered: Sequence[str], announce: Callable[[str], None]) -> Path:
+    """The folder of the image, which is built unless the cache has it. Its repository has `offered`."""
+    cache = cache_folder()
     # Labs' disks rest on the image, so it must never change. Another recipe gets another folder.
-    digest = hashlib.sha256(_RECIPE.read_bytes()).hexdigest()
-    image = cache / f"lab-{digest[:12]}"
+    digest = hashlib.sha256(_RECIPE.read_bytes() + " ".join(offered).encode()).hexdigest()
+    image = cache / f"lab-{release}-{digest[:12]}"
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lab.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not image.exists():
-            announce("Building the image, which takes a minute or two, once")
+            announce("Building the image, which takes a few minutes, once")
             # Under another name, so that a build that breaks off is never taken for an image.
             unfinished = cache / "lab-unfinished"
-            _build(unfinished)
+            _build(unfinished, release, offered)
             unfinished.rename(image)
     return image
 
@@ -62,26 +60,23 @@ def ensure_image(announce: Callable[[str], None]) -> Path:
 def _missing_packages() -> list[str]:
     # Debian keeps mkfs.ext4 in sbin, which only root has on the PATH. The recipe adds these two as well.
     path = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
-    missing = [package for program, package in _PACKAGE_OF.items() if not shutil.which(program, path=path)]
-    if not CONTENT.exists():
-        missing.append(_CONTENT_PACKAGE)
-    return missing
+    return [package for program, package in _PACKAGE_OF.items() if not shutil.which(program, path=path)]
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(caches, "remediation-harness").absolute()
 
 
-def _build(folder: Path) -> None:
+def _build(folder: Path, release: str, offered: Sequence[str]) -> None:
     as_root = _root_prefix()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(mode=0o700)  # It will hold a private key.
     apt_config = folder / "apt.conf"
-    apt_config.write_text(_apt_access())
+    apt_config.write_text(apt_access())
 
-    argv = [*as_root, "sh", str(_RECIPE), str(apt_config)]
-    if mirror := _debian_mirror():  # Without one, mmdebstrap takes its default.
+    argv = [*as_root, "sh", str(_RECIPE), release, str(apt_config), " ".join(offered)]
+    if mirror := debian_mirror():  # Without one, mmdebstrap takes its default.
         argv.append(mirror)
     build = process.run(argv, timeout=_BUILD_TIMEOUT, cwd=folder)
 
@@ -113,13 +108,13 @@ def _root_prefix() -> list[str]:
     )
 
 
-def _apt_access() -> str:
+def apt_access() -> str:
     """How this machine's apt reaches its mirrors: proxies and the like."""
     lines = process.run(["apt-config", "dump"], timeout=_QUERY_TIMEOUT).text.splitlines()
     return "".join(f"{line}\n" for line in lines if _APT_ACCESS.fullmatch(line))
 
 
-def _debian_mirror() -> str | None:
+def debian_mirror() -> str | None:
     """This machine's own Debian mirror, if it has one."""
     query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Component: main"]
     mirrors = process.run(query, timeout=_QUERY_TIMEOUT).text.split()

@@ -12,14 +12,13 @@ from pathlib import Path
 from harness import process
 from harness.errors import HarnessError
 
-KERNEL = "kernel"
-INITRD = "initrd"
 DISK = "disk.qcow2"
 MONITOR = "qmp.sock"
 CONSOLE = "console.log"
 PID = "qemu.pid"
 
-KERNEL_OPTIONS = "root=/dev/vda rw console=ttyS0 quiet mitigations=off"
+# A lab made by release 0.1.0 has no GRUB, but a kernel beside its disk.
+_WITHOUT_GRUB = ("-kernel", "kernel", "-initrd", "initrd", "-append", "root=/dev/vda rw console=ttyS0 quiet")
 _MEMORY_MIB = 1024
 _COMMAND_TIMEOUT = 60
 _STOP_TIMEOUT = 30
@@ -52,8 +51,9 @@ def start(folder: Path, port: int) -> None:
     argv += ["-accel", "tcg"]
     argv += ["-m", str(_MEMORY_MIB)]
     # Relative paths keep the socket's short, and commas in the folder's name out of QEMU's options.
-    argv += ["-kernel", KERNEL, "-initrd", INITRD, "-append", KERNEL_OPTIONS]
     argv += ["-drive", f"file={DISK},format=qcow2,if=virtio"]
+    if (folder / "kernel").exists():
+        argv += _WITHOUT_GRUB
     # The guest never boots from the network, so its card needs no ROM.
     argv += ["-netdev", network(port), "-device", "virtio-net-pci,netdev=net,romfile="]
     argv += ["-device", "virtio-rng-pci"]

@@ -3,6 +3,8 @@
 import uuid
 from dataclasses import replace
 
+import msgspec
+
 from harness.core import judge
 from harness.core.attempt import Attempt, Fix
 from harness.core.events import AttemptBegun, Diverging
@@ -54,7 +56,9 @@ class AttemptRunner:
     def old_noise(self) -> list[Entry]:
         return self._fixes.old_noise
 
-    def run(self, rule: str, offer: Offer, worker_seconds: float) -> Attempt:
+    def run(
+        self, rule: str, offer: Offer, worker_seconds: float, *, must_take_effect: bool = False
+    ) -> Attempt:
         """Try a fix. When this returns, the host is at a checkpoint again: a new one, or the one before.
 
         Raises TargetFailed if the fix got no fair try, and leaves the attempt for recovery to close.
@@ -69,14 +73,18 @@ class AttemptRunner:
             return add_unjudged(self._log, self._policy, begun, Mode.REFUSED, refusal, worker_seconds)
 
         tries: list[Try] = []
+        policy = self._policy
+        if must_take_effect:
+            policy = msgspec.structs.replace(policy, on_ineffective="revert")
 
         def judged() -> Attempt:
             last = tries[-1]
             evidence = _with_warnings(last.evidence, tries)
-            return _judge(self._log, self._policy, begun, last.fix, evidence, worker_seconds + last.seconds)
+            return _judge(self._log, policy, begun, last.fix, evidence, worker_seconds + last.seconds)
 
         def record(attempt: Attempt) -> Attempt:
-            return self._log.add_attempt(attempt, begun.attempt, tries[-1].evidence.aliases)
+            evidence = tries[-1].evidence
+            return self._log.add_attempt(attempt, begun.attempt, evidence.aliases, evidence.delta)
 
         try:
             is_reverted = self._try_until_clear(begun, tries)
@@ -129,6 +137,7 @@ class AttemptRunner:
         assert evidence.results
         self._scan_state.learn(evidence.results)
         self._fixes.old_noise += attempt.journal.noise
+        self._fixes.old_complaints |= evidence.complaints
         self._checkpoints.save(len(self._log.state.accepted))
         return attempt
 

@@ -20,7 +20,6 @@ from harness.loop.log import EventLog
 from harness.retry import ONCE_MORE, Patience
 from harness.target.checkpoints import CheckpointBackend
 from harness.target.host import Host
-from harness.target.token import TOKEN_PATH
 
 
 def token_prefix(run_id: str) -> str:
@@ -97,9 +96,9 @@ class Checkpoints:
         """Raises TargetBusy if the host bears another run's token, and TargetFailed if it cannot be asked."""
         if self._is_claimed_by_another(patience or self._patience):
             raise TargetBusy(
-                f"{self._log.target} is in the middle of a run that this history does not have open. Let "
-                "that run finish, or resume it with its own --db; if you have checked the host yourself, "
-                f"delete {TOKEN_PATH} on it"
+                f"{self._log.target} is in the middle of a run that this history does not have open, or of "
+                "an undo. Let that finish, or resume the run with its own --db, or repeat `harness undo`; "
+                f"if you have checked the host yourself, delete {self._host.token_place}"
             )
 
     def release_host(self) -> None:

@@ -1,4 +1,7 @@
-"""The end of a run: a reboot, health and a full scan, and taking out any fix that fails them."""
+"""The end of a run: a reboot, health and a full scan, and taking out any fix that fails them.
+
+A root folder has the same check without the reboot.
+"""
 
 import time
 from collections.abc import Collection
@@ -6,6 +9,7 @@ from functools import partial
 
 from harness import signals
 from harness.core import events
+from harness.core.evidence import AfterBoot
 from harness.core.text import listed
 from harness.errors import CodedError, HarnessError
 from harness.loop.bisection import Bisection
@@ -39,7 +43,11 @@ class ClosingCheck:
         log: EventLog,
         *,
         guard_passing_rules: bool,
+        boots: bool,
     ) -> None:
+        self._boots = boots
+        self._name = "the closing reboot" if boots else "the closing check"
+        self._when = "after a reboot" if boots else "in the closing check"
         self._checkpoints = checkpoints
         self._reverts = reverts
         self._bisection = bisection
@@ -59,7 +67,7 @@ class ClosingCheck:
         """Return once the host has come back from a reboot healthy, with no rule lost through a fix."""
         fruitless = 0
         while failure := self._reverts.repeated_failure(self._reboot_and_scan, _FAILURES_TO_BISECT):
-            inquiry = self._bisection.inquire(partial(self._probe, watched=failure.rules), "after a reboot")
+            inquiry = self._bisection.inquire(partial(self._probe, watched=failure.rules), self._when)
             if inquiry.withdrew_a_fix:
                 continue
             innate = inquiry.failure_with_no_fix
@@ -84,11 +92,11 @@ class ClosingCheck:
         self._warn_of_units(failure.units, "and no bisection found a cause; failed units no longer count")
 
     def _reboot_and_scan(self) -> Failure | None:
-        self._checkpoints.diverge(events.Diverging("the closing reboot"))
+        self._checkpoints.diverge(events.Diverging(self._name))
         self._scan_seconds = None
         failure = self._unhealthy(reboot=True) or self._scan_profile()
         if failure:
-            self._log.note(events.Warned("closing_check_failed", f"after the reboot {failure}"))
+            self._log.note(events.Warned("closing_check_failed", f"{self._when} {failure}"))
         return failure
 
     def _scan_profile(self) -> Failure | None:
@@ -123,6 +131,8 @@ class ClosingCheck:
         rules = {accepted.rule for accepted in state.accepted[:fixes]}
         if self._guard_passing_rules and state.before:
             rules |= {rule for rule, result in state.before.results.items() if result.passing}
+            after_boot = state.before.after_boot or {}
+            rules |= {rule for rule in after_boot if after_boot[rule] is AfterBoot.RIGHT_ON_DISK}
         return rules - self._excused_rules
 
     def _unhealthy(self, *, reboot: bool) -> Failure | None:
@@ -138,6 +148,8 @@ class ClosingCheck:
         self._log.add(events.Warned("unit_failed", f"{listed(sorted(units))} failed after a reboot, {how}"))
 
     def _boot_fails(self, how: str) -> BootFails:
+        if not self._boots:
+            return BootFails(f"{self._log.target} fails the closing check {how}. It has the accepted fixes")
         return BootFails(
             f"{self._log.target} fails a reboot {how}. It was put back as it ran before, healthy and with "
             "the accepted fixes, which no reboot has confirmed"

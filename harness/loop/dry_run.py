@@ -32,7 +32,7 @@ def dry_run(
 ) -> None:
     HealthMonitor(target.host, log).require_healthy()
     patience = Patience(settings.retry_timeout, log.show_retry)
-    scan_state = ScanState(target.scanner, log, patience, rescan_sweeps=settings.rescan_sweeps)
+    scan_state = ScanState(target, log, patience, rescan_sweeps=settings.rescan_sweeps)
     results = scan_state.scan_profile()
     scan_state.require_selected(rules)
     scanned = scan_state.as_event(results)
@@ -40,7 +40,7 @@ def dry_run(
 
     scheduler = Scheduler(scan_state, log, settings, rules)
     refusals = Refusals(log, retry_harmful=retry_harmful)
-    login = patience.despite(TargetFailed, target.host.login)
+    login = patience.despite(TargetFailed, target.host.login) if target.host.boots else None
     pending = scheduler.pending()
     ready = 0
     for rule in pending:
@@ -50,12 +50,16 @@ def dry_run(
         else:
             situation = situation_of(rule, results, log, settings)
             planned = _plan(situation, ladder, refusals)
-            if how := lockouts.lockout(planned.script, situation.explanation, login):
+            if login and (how := lockouts.lockout(planned.script, situation.explanation, login)):
                 message = f"{short_name(rule)} would lock us out: it {how}; {lockouts.ADVICE}"
                 log.show(events.Warned("lockout", message))
         log.show(planned)
         if planned.script is not None:
             ready += 1
+
+    for rule, after_boot in scan_state.after_boot.items():
+        if rule not in pending and (not rules or rule in rules):
+            log.show(events.Planned(rule, after_boot.in_words))
 
     failing = counted(len(pending), "failing rule")
     summary = f"Dry run: a fix is ready for {ready} of {failing}. Nothing was changed."

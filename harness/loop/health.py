@@ -47,9 +47,11 @@ class HealthMonitor:
         return ONCE_MORE.until(_is_healthy, self.failure)
 
     def failure_after_reboot(self, excused_units: Collection[str] | None = None) -> Failure | None:
-        self._log.working(Phase.REBOOT)
-        if not self._host.reboot():
-            return failure_of([NOT_BACK])
+        """A root folder is checked as it is."""
+        if self._host.boots:
+            self._log.working(Phase.REBOOT)
+            if not self._host.reboot():
+                return failure_of([NOT_BACK])
         return self.failure(excused_units)
 
     def lasting_failure(self, patience: Patience = ONCE_MORE) -> Failure | None:

@@ -4,13 +4,14 @@ import fcntl
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from harness.config.target import TargetSettings
 from harness.errors import HarnessError, TargetBusy
 from harness.folders import state_folder
 from harness.store.database import Database
+from harness.target.rootfs import fitness
 
 
 @contextmanager
@@ -23,7 +24,7 @@ def exclusive(name: str, target: TargetSettings, history: str) -> Iterator[None]
     history_identity = history if "://" in history else Path(history).resolve()
     with (
         _local_lock(name, f"{history_identity} {name}"),
-        _local_lock(name, _machine_identity(target)),
+        _machine_lock(name, target),
         Database(history) as database,
         database.claim(name) as claimed,
     ):
@@ -32,9 +33,26 @@ def exclusive(name: str, target: TargetSettings, history: str) -> Iterator[None]
         yield
 
 
-def _machine_identity(target: TargetSettings) -> str:
+def _machine_lock(name: str, target: TargetSettings) -> AbstractContextManager[None]:
+    if target.root:
+        return _folder_lock(name, target.root)
     # Two labs have the same host name, and differ only in how their snapshots are taken.
-    return f"{target.host} {target.port} {target.snapshots!r}"
+    return _local_lock(name, f"{target.host} {target.port} {target.snapshots!r}")
+
+
+@contextmanager
+def _folder_lock(name: str, root: Path) -> Iterator[None]:
+    """On the folder itself, and so for every user and under any of its names."""
+    with ExitStack() as stack:
+        try:
+            descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise TargetBusy(f"another run is working on {name}; wait for it to end") from None
+        except OSError as error:
+            raise fitness.unusable(root, str(error.strerror)) from None
+        yield
 
 
 @contextmanager

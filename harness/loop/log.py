@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 from harness.clock import now
 from harness.core import events, run
 from harness.core.attempt import Attempt, Withdrawal
+from harness.core.delta import Delta
 from harness.core.events import Event, Logged, Phase
 from harness.core.run import Accepted, RunState
 from harness.errors import HistoryUnavailable
@@ -80,13 +81,15 @@ class EventLog:
         """Commit events, all or none."""
         self._commit(lambda _: happened)
 
-    def add_attempt(self, attempt: Attempt, attempt_id: str, aliases: Sequence[str] = ()) -> Attempt:
+    def add_attempt(
+        self, attempt: Attempt, attempt_id: str, aliases: Sequence[str] = (), delta: Delta | None = None
+    ) -> Attempt:
         """Store an attempt and its event together, so that no crash can leave one without the other."""
         stored = attempt
 
         def store(history: History) -> list[Event]:
             nonlocal stored
-            stored = record_in(history, attempt, aliases=aliases, attempt_id=attempt_id)
+            stored = record_in(history, attempt, aliases=aliases, delta=delta, attempt_id=attempt_id)
             return [_judged(stored, attempt_id)]
 
         self._commit(store)
@@ -112,6 +115,10 @@ class EventLog:
     def recent_attempts(self, rule: str) -> list[Attempt]:
         """A rule's attempts on this target from its last ACCEPT on, those of earlier runs included."""
         return self.read(lambda history: history.recent(self.target, history.rules.lookup(rule)))
+
+    def attempts_in_run(self, rule: str) -> list[Attempt]:
+        attempts = self.read(lambda history: history.attempts(self.target, history.rules.lookup(rule)))
+        return [attempt for attempt in attempts if attempt.run == self.id]
 
     def _commit(self, store: Callable[[History], Sequence[Event]]) -> None:
         """`store` writes what goes with the events, and returns them."""
@@ -157,4 +164,5 @@ def _judged(attempt: Attempt, attempt_id: str) -> events.Judged:
         reason=attempt.reason,
         scanner_gap_detected=attempt.scanner_gap_detected,
         seconds=attempt.duration,
+        after_boot=attempt.scan.after_boot,
     )

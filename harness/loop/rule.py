@@ -1,7 +1,7 @@
 """One rule, from its first attempt in a run to its last."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from harness import explain
 from harness.config import RunSettings
 from harness.config.workers import ArchitectSettings
-from harness.core import escalation, events, noise, streak
-from harness.core.attempt import Attempt, Decision
+from harness.core import escalation, events, noise, outcomes, streak
+from harness.core.attempt import Attempt, Attempts, Decision
 from harness.core.brief import Situation, spent_in
 from harness.core.events import Decided, Outcome, Phase, RuleEnded
 from harness.core.text import counted
@@ -71,20 +71,49 @@ class RuleRunner:
         # Every attempt but the last is reverted, so this scan holds for them all.
         results = self._scan(rule)
         result = self._scan_state.results[rule]
+        if not result.failing and rule in self._scan_state.after_boot:
+            return outcomes.left_for_boot(rule, self._scan_state.after_boot[rule])
         if not result.failing:
             return RuleEnded(rule, Outcome.CURED, f"an earlier fix turned its result to {result}")
 
+        ended = self._try_fixes(rule, results, run_limit_reached, leading_up=())
+        if ended.outcome in (Outcome.FIXED, Outcome.AFTER_BOOT):
+            kept = self._log.recent_attempts(rule)[0]
+            if kept.is_ineffective:
+                # The rule is fixed as far as the scanner goes, whatever comes of this.
+                self._try_fixes(rule, self._scan(rule), run_limit_reached, self._log.attempts_in_run(rule))
+        return ended
+
+    def _try_fixes(
+        self, rule: str, results: Results, run_limit_reached: Callable[[], str | None], leading_up: Attempts
+    ) -> RuleEnded:
+        """`leading_up` ends with a pass that is not in force. Only a fix that is will then be kept."""
+        effective = None
+        if self._ladder.adaptive:
+            effective = self._scan_state.in_force(results, [rule]).get(rule)
+
+        def situation_with(seconds_left: float) -> Situation:
+            situation = situation_of(rule, results, self._log, self._settings, leading_up)
+            return replace(
+                situation,
+                effective=effective,
+                host=self._scan_state.host_facts if self._ladder.adaptive else None,
+                seconds_left=seconds_left,
+                old_noise=noise.sample(self._attempts.old_noise),
+                vendor_fixes_of=self._vendor_fixes_of,
+            )
+
         # A resumed run has spent some of the rule's time, and may not have got to the architect.
-        so_far = situation_of(rule, results, self._log, self._settings).this_run
+        so_far = situation_with(0).this_run
         seconds_spent = sum(attempt.duration or 0 for attempt in so_far)
         deadline = time.monotonic() + self._settings.rule_seconds - seconds_spent
         decided = None
-        if so_far:
+        if so_far and not leading_up:
             decided = self._consult_architect(so_far[-1])
 
         while True:
             asked_at = time.monotonic()
-            situation = self._situation(rule, results, seconds_left=deadline - asked_at)
+            situation = situation_with(seconds_left=deadline - asked_at)
             if decided and decided.decision is Decision.ESCALATE:
                 reason = decided.plan or f"the {decided.by} handed it to a person"
                 return _left_failing(situation, Outcome.ESCALATED, reason)
@@ -94,15 +123,18 @@ class RuleRunner:
 
             self._log.working(Phase.PROPOSE)
             try:
-                offer = self._log.patience.despite(HistoryUnavailable, partial(self._ladder.offer, situation))
+                ask = partial(self._ladder.offer, situation, declined=partial(self._note_declining, rule))
+                offer = self._log.patience.despite(HistoryUnavailable, ask)
             except HarnessError as error:
                 return _left_failing(situation, Outcome.PAUSED, error.message)
             if offer is None:
                 return _out_of_fixes(situation, _decisions_on(rule, self._log))
 
-            attempt = self._attempts.run(rule, offer, worker_seconds=time.monotonic() - asked_at)
+            attempt = self._attempts.run(
+                rule, offer, time.monotonic() - asked_at, must_take_effect=bool(leading_up)
+            )
             if attempt.accepted:
-                return RuleEnded(rule, Outcome.FIXED)
+                return outcomes.of_accept(rule, attempt.scan.after_boot)
             # Reverts, outages and earlier tries do not count against the rule.
             deadline += time.monotonic() - asked_at - (attempt.duration or 0)
             decided = self._consult_architect(attempt)
@@ -118,9 +150,13 @@ class RuleRunner:
                 raise TargetFailed(f"between two rules {failure}") from None
             raise
 
-    def _situation(self, rule: str, results: Results, seconds_left: float) -> Situation:
-        situation = situation_of(rule, results, self._log, self._settings)
-        return replace(situation, seconds_left=seconds_left, old_noise=noise.sample(self._attempts.old_noise))
+    def _note_declining(self, rule: str, worker: str, reason: str) -> None:
+        self._log.note(events.Declined(rule, worker, reason))
+
+    def _vendor_fixes_of(self, rules: Sequence[str]) -> list[str | None]:
+        """Only a scan tells the values that a script is to be filled in with."""
+        results = self._scan_state.scan(rules)
+        return [results.fix_script(rule) for rule in rules]
 
     def _consult_architect(self, attempt: Attempt) -> Decided | None:
         """The host is reverted by now, so even a health failure can wait for the architect."""
@@ -145,10 +181,12 @@ class RuleRunner:
         return delivered
 
 
-def situation_of(rule: str, results: Results, log: EventLog, settings: RunSettings) -> Situation:
+def situation_of(
+    rule: str, results: Results, log: EventLog, settings: RunSettings, leading_up: Attempts = ()
+) -> Situation:
     """What the scan and the history tell of a rule, with all of its time still left."""
     rule_result = results.find(rule)
-    earlier = tuple(streak.since_accept(log.recent_attempts(rule)))
+    earlier = (*leading_up, *streak.since_accept(log.recent_attempts(rule)))
     in_content = results.content.rules.get(rule)
     return Situation(
         target=log.target,
@@ -157,7 +195,7 @@ def situation_of(rule: str, results: Results, log: EventLog, settings: RunSettin
         title=rule_result.title,
         description=in_content.description if in_content else "",
         scan=scan_of(results, rule_result),
-        explanation=explain.explain(results, rule_result),
+        explanation=leading_up[-1].explanation if leading_up else explain.explain(results, rule_result),
         judge_line=partial(judge_line, results, rule_result),
         vendor_fix=results.fix_script(rule),
         earlier=earlier,

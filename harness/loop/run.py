@@ -30,6 +30,7 @@ from harness.loop.scheduler import Scheduler
 from harness.loop.tries import FixRunner
 from harness.retry import ONCE_MORE, Patience
 from harness.store.database import Database
+from harness.target.changes import marks
 from harness.target.checkpoints import CheckpointBackend, open_checkpoints
 from harness.target.target import Target, open_target
 from harness.workers.ladder import Ladder
@@ -50,34 +51,31 @@ def run_target(config: Config, settings: TargetSettings, options: RunOptions, li
     """Harden one target, resuming its last run if that did not finish. Raises if the run cannot go on."""
     name = settings.name or DEFAULT_TARGET
     with (
-        open_target(settings, config.health, config.scan) as target,
+        lock.exclusive(name, settings, config.db),
+        open_target(settings, config.health, config.scan, in_run=not options.dry_run) as target,
         Database(config.db, config.history.timeout) as database,
     ):
-        if settings.snapshots is None:
-            raise HarnessError(
-                "snapshots_missing", "no snapshots, no run: nothing could be reverted; add [target.snapshots]"
-            )
+        backend = open_checkpoints(settings)
         rules = [names.resolve(rule, target.scanner.rule_ids, "the content") for rule in options.rules]
-        backend = open_checkpoints(settings.snapshots)
         ladder = Ladder(config.worker, database, target.host)
         log = EventLog(database, name, listener)
 
-        with lock.exclusive(name, settings, config.db):
-            last_log = EventLog.latest(database, name, listener)
-            if options.dry_run:
-                if last_log and last_log.state.finished is None:
-                    message = "the last run did not finish, and a real run would resume it"
-                    log.show(events.Warned("run_unfinished", message))
-                dry_run(target, ladder, log, config.run, rules, retry_harmful=options.retry_harmful)
+        last_log = EventLog.latest(database, name, listener)
+        if options.dry_run:
+            if last_log and last_log.state.finished is None:
+                message = "the last run did not finish, and a real run would resume it"
+                log.show(events.Warned("run_unfinished", message))
+            dry_run(target, ladder, log, config.run, rules, retry_harmful=options.retry_harmful)
+            return
+        marks.forget(settings)
+        if last_log:
+            last_run = Run(config, target, backend, ladder, last_log, retry_harmful=options.retry_harmful)
+            if last_run.is_resumable():
+                last_run.go(rules, options.deadline)
                 return
-            if last_log:
-                last_run = Run(config, target, backend, ladder, last_log, retry_harmful=options.retry_harmful)
-                if last_run.is_resumable():
-                    last_run.go(rules, options.deadline)
-                    return
-                last_run.tidy_up()
-            run = Run(config, target, backend, ladder, log, retry_harmful=options.retry_harmful)
-            run.go(rules, options.deadline)
+            last_run.tidy_up()
+        run = Run(config, target, backend, ladder, log, retry_harmful=options.retry_harmful)
+        run.go(rules, options.deadline)
 
 
 class Run:
@@ -98,7 +96,7 @@ class Run:
         patience = Patience(settings.retry_timeout, log.show_retry)
         log.patience = patience
         health = HealthMonitor(target.host, log)
-        scan_state = ScanState(target.scanner, log, patience, rescan_sweeps=settings.rescan_sweeps)
+        scan_state = ScanState(target, log, patience, rescan_sweeps=settings.rescan_sweeps)
         checkpoints = Checkpoints(target.host, backend, log, patience)
         reverts = Reverts(checkpoints, health, log, Patience(settings.outage_timeout))
         reapplier = Reapplier(
@@ -131,6 +129,7 @@ class Run:
             scan_state,
             log,
             guard_passing_rules=policy.on_regression == "revert",
+            boots=target.host.boots,
         )
 
     def go(self, rules: Sequence[str], deadline: float | None) -> None:
@@ -155,7 +154,10 @@ class Run:
             self._checkpoints.release_host()
             self._finish(error.message)
             raise
-        self._finish("The host came back healthy from the closing reboot.")
+        if self._host.boots:
+            self._finish("The host came back healthy from the closing reboot.")
+        else:
+            self._finish("The folder is healthy, and holds the accepted fixes. It has not been booted.")
 
     def _prepare_host(self) -> None:
         if self._log.state.started:
@@ -178,7 +180,7 @@ class Run:
         baseline = self._patience.despite(TargetFailed, self._host.baseline)
         results = self._scan_state.scan_profile()
         self._scan_state.require_selected(rules)
-        self._fixes.learn_old_noise()
+        self._fixes.learn_old_faults()
         scanned = self._scan_state.as_event(results)
         if self._log.state.started:
             self._log.add(scanned)

@@ -1,12 +1,16 @@
 """What is known of each rule on the host as it is, and which rules a fix may have disturbed."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from harness.core import events
+from harness.core.delta import Changed
+from harness.core.effective import Effective, InForce
 from harness.core.events import Phase
-from harness.core.evidence import Result
+from harness.core.evidence import AfterBoot, Result
 from harness.core.fix import Action
+from harness.core.login import HostFacts
+from harness.core.masking import masked
 from harness.core.names import short_name
 from harness.core.text import counted
 from harness.errors import HarnessError, ScanCutShort, ScanFailed, TargetFailed
@@ -16,18 +20,21 @@ from harness.loop.log import EventLog
 from harness.oval.footprint import FILE_ACTIONS, Footprint, footprint_of
 from harness.retry import ONCE_MORE, Patience
 from harness.scap.results import Results
-from harness.target.scanner import Scanner
+from harness.target.target import Target
 
 _ON_FILES = {*FILE_ACTIONS, Action.CREATE}
 
 
 class ScanState:
-    def __init__(self, scanner: Scanner, log: EventLog, patience: Patience, *, rescan_sweeps: bool) -> None:
+    def __init__(self, target: Target, log: EventLog, patience: Patience, *, rescan_sweeps: bool) -> None:
         self.results: dict[str, Result] = {}
         """The rules of the profile, in its order."""
         self.aliases: dict[str, tuple[str, ...]] = {}
+        self.after_boot: dict[str, AfterBoot] = {}
         self._footprints: dict[str, Footprint] = {}
-        self._scanner = scanner
+        """Of the rules that a fix must not break."""
+        self._host = target.host
+        self._scanner = target.scanner
         self._log = log
         self._patience = patience
         self._rescan_sweeps = rescan_sweeps
@@ -36,9 +43,12 @@ class ScanState:
         self._log.working(Phase.SCAN, "the whole profile")
         results = self._scan_patiently(None)
         self.results.clear()
+        self.after_boot.clear()
+        self._footprints.clear()
         self.learn(results)
         # oscap exits 0 for content of another system, with every rule notapplicable.
-        if not any(result.passing or result.failing for result in self.results.values()):
+        any_applies = any(result.passing or result.failing for result in self.results.values())
+        if not (any_applies or self.after_boot):
             raise HarnessError(
                 "content_mismatch",
                 f"none of the profile's {counted(len(self.results), 'rule')} applies to {self._log.target}: "
@@ -81,11 +91,17 @@ class ScanState:
         return None
 
     def learn(self, results: Results) -> None:
-        for rule, rule_result in results.rules.items():
-            if rule_result.result is not Result.NOT_SELECTED:
-                self.results[rule] = rule_result.result
-                self.aliases[rule] = rule_result.aliases
-            if rule_result.result.passing:
+        for rule, result in results.by_rule.items():
+            if result is Result.NOT_SELECTED:
+                continue
+            rule_result = results.rules[rule]
+            self.results[rule] = rule_result.result
+            self.aliases[rule] = rule_result.aliases
+            self.after_boot.pop(rule, None)
+            if rule_result.after_boot:
+                self.after_boot[rule] = rule_result.after_boot
+            self._footprints.pop(rule, None)
+            if result.passing:
                 self._footprints[rule] = footprint_of(results, rule_result)
 
     def warn_of_fallback(self) -> None:
@@ -96,18 +112,31 @@ class ScanState:
 
     def as_event(self, results: Results, *, final: bool = False) -> events.Scanned:
         titles = {rule: results.rules[rule].title for rule in self.results if rule in results.rules}
-        return events.Scanned(dict(self.results), titles, final)
+        after_boot = None if results.units_on_disk is None else dict(self.after_boot)
+        effective = self.in_force(results, list(self.results)) if final else None
+        return events.Scanned(dict(self.results), titles, final, after_boot, effective)
 
-    def disturbed_by(self, script: str, changed: list[str] | None, *, rebooted: bool) -> dict[str, Result]:
-        """The passing rules that read a file that changed, or running state that the script may have.
+    def in_force(self, results: Results, rules: Sequence[str]) -> dict[str, Effective]:
+        """For those of the rules that pass or fail, and of which a program can tell."""
+        by_rule = results.by_rule
+        decided = [results.rules[rule] for rule in rules if by_rule[rule].passing or by_rule[rule].failing]
+        found = self._host.effective(results, decided)
+        return {rule: masked(each) for rule, each in found.items() if each.status is not InForce.UNKNOWN}
 
-        `changed` is None if the files could not be listed.
+    @cached_property
+    def host_facts(self) -> HostFacts | None:
+        return self._host.facts()
+
+    def disturbed_by(self, script: str, changed: Changed | None, *, rebooted: bool) -> dict[str, Result]:
+        """The passing rules that read something that changed, or running state that the script may have.
+
+        `changed` is None if the host could not be listed.
         """
         running_state_changed = rebooted or not _only_touches_files(script)
         disturbed = {}
-        for rule, result in self.results.items():
-            if result.passing and self._is_disturbed(self._footprints[rule], changed, running_state_changed):
-                disturbed[rule] = result
+        for rule, footprint in self._footprints.items():
+            if self._is_disturbed(footprint, changed, running_state_changed):
+                disturbed[rule] = Result.PASS
         return disturbed
 
     def _scan_patiently(self, rules: Sequence[str] | None) -> Results:
@@ -118,7 +147,7 @@ class ScanState:
         return self._patience.despite((ScanCutShort, TargetFailed), scan)
 
     def _is_disturbed(
-        self, footprint: Footprint, changed: list[str] | None, running_state_changed: bool
+        self, footprint: Footprint, changed: Changed | None, running_state_changed: bool
     ) -> bool:
         # A walk of the whole disk reads whatever changed, and can take minutes. The closing check does it.
         if footprint.sweeps and not self._rescan_sweeps:
@@ -127,7 +156,7 @@ class ScanState:
             return True
         if running_state_changed and footprint.running:
             return True
-        return any(footprint.reads(path) for path in changed)
+        return footprint.meets(changed)
 
 
 def _only_touches_files(script: str) -> bool:

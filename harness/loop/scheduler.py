@@ -68,7 +68,7 @@ class Scheduler:
             if ended.outcome is Outcome.PAUSED and rule not in self._had_second_turn:
                 self._paused.add(rule)
         for rule in self._rules:
-            if rule not in self._log.state.ended:
+            if rule not in self._log.state.ended and rule not in self._scan_state.after_boot:
                 message = f"{names.short_name(rule)} is {self._scan_state.results[rule]}, so needs no fix"
                 self._log.add(events.Warned("nothing_to_do", message))
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -12,6 +12,7 @@ from harness import explain
 from harness.config import RunSettings
 from harness.core import noise
 from harness.core.attempt import TIMED_OUT, Fix
+from harness.core.delta import Delta
 from harness.core.events import AttemptBegun, Phase
 from harness.core.evidence import Entry, Result
 from harness.core.policy import Policy
@@ -19,6 +20,7 @@ from harness.core.text import counted
 from harness.errors import HarnessError, ScanCutOff, TargetFailed
 from harness.evaluator.collect import MarkedStart, collect
 from harness.evaluator.evidence import Evidence
+from harness.evaluator.watch import Watch
 from harness.loop.failure import Failure, FailureKind
 from harness.loop.health import NOT_BACK, HealthMonitor, failure_of
 from harness.loop.log import EventLog
@@ -67,10 +69,12 @@ class FixRunner:
         self._settings = settings
         self._policy = policy
         self.old_noise: list[Entry] = []
-        """Journal noise that no later fix is to be blamed for."""
+        self.old_complaints: dict[str, Sequence[str]] = {}
+        """No later fix is to be blamed for either."""
 
-    def learn_old_noise(self) -> None:
+    def learn_old_faults(self) -> None:
         """Call before the first fix."""
+        self.old_complaints = dict(self._target.host.complaints(None))
         try:
             entries = read_entries(self._target.host.journal_since(None) or b"")
         except HarnessError as error:
@@ -83,42 +87,51 @@ class FixRunner:
         began = time.monotonic()
         host = self._target.host
         start = MarkedStart(host.journal_mark(), self.old_noise)
-        host.mark_files()
+        host.mark()
         self._log.working(Phase.APPLY, begun.worker)
         completed = host.apply(begun.script, self._settings.fix_timeout)
         fix = _fix_of(begun.script, completed)
         # Listed once, and so before any reboot, whose own churn is not the fix's doing.
-        changed_files = cache(host.changed_files)
+        changed = cache(host.changed)
 
         self._log.working(Phase.CHECK)
-        evidence = self._collect(begun, start, changed_files, rebooted=False)
+        evidence = self._collect(begun, start, changed, rebooted=False)
         # On an unhealthy host, it may have been the fix that cut the connection.
         if completed.cut_off and not evidence.health_failed:
             raise TargetFailed(f"the command that runs the fix {completed.complaint}")
-        if self._settings.reboot and self._health.survives_reboot and _needs_reboot(evidence):
+        may_reboot = self._settings.reboot and host.boots and self._health.survives_reboot
+        if may_reboot and _needs_reboot(evidence):
             self._log.working(Phase.REBOOT)
             fix = msgspec.structs.replace(fix, rebooted=True)
             if host.reboot():
-                evidence = self._collect(begun, start, changed_files, rebooted=True)
+                evidence = self._collect(begun, start, changed, rebooted=True)
             else:
-                evidence = Evidence(checks=[NOT_BACK], diagnostics=host.diagnostics())
+                evidence = Evidence(checks=[NOT_BACK], delta=changed(), diagnostics=host.diagnostics())
         return Try(fix, evidence, time.monotonic() - began)
 
     def _collect(
         self,
         begun: AttemptBegun,
         start: MarkedStart,
-        changed_files: Callable[[], list[str] | None],
+        changed: Callable[[], Delta | None],
         *,
         rebooted: bool,
     ) -> Evidence:
-        def disturbed_rules() -> dict[str, Result]:
-            others = self._scan_state.disturbed_by(begun.script, changed_files(), rebooted=rebooted)
+        def disturbed_rules(delta: Delta | None) -> dict[str, Result]:
+            others = self._scan_state.disturbed_by(
+                begun.script, delta.touched if delta else None, rebooted=rebooted
+            )
             self._log.working(Phase.SCAN, _rule_and(len(others)))
             return others
 
         evidence = collect(
-            self._target, begun.rule, start, disturbed_rules, self._policy, self._health.baseline
+            self._target,
+            begun.rule,
+            start,
+            disturbed_rules,
+            self._policy,
+            Watch(changed, self.old_complaints),
+            self._health.baseline,
         )
         if evidence.results:
             self._scan_state.warn_of_fallback()
@@ -128,7 +141,7 @@ class FixRunner:
         host = self._target.host
         again = Evidence(checks=host.check_health(self._health.baseline))
         if again.health_failed:
-            return replace(again, diagnostics=host.diagnostics())
+            return replace(again, delta=evidence.delta, diagnostics=host.diagnostics())
         raise TargetFailed(evidence.scan_error.message)
 
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 
 from msgspec import Struct
 
-from harness.scap.oval import OvalResult
+from harness.scap.oval import Node, OvalResult
 from harness.scap.platforms import Platform
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
+
+ResultOf = Callable[[Node], OvalResult]
+_AS_SCANNED = attrgetter("result")
 
 
 class PlatformResult(Struct, frozen=True):
@@ -24,13 +28,15 @@ class PlatformResult(Struct, frozen=True):
         return against or self.parts
 
 
-def conditions_of(results: Results, rule: RuleResult) -> list[PlatformResult]:
+def conditions_of(
+    results: Results, rule: RuleResult, result_of: ResultOf = _AS_SCANNED
+) -> list[PlatformResult]:
     """A rule applies if, at its own level and each above it, one of the platforms named there holds."""
     conditions = []
     for references in _levels(results, rule):
         if references:
             platforms = tuple(results.platforms.named(reference) for reference in references)
-            conditions.append(_evaluate(results, Platform("", parts=platforms, needs_all=False)))
+            conditions.append(_evaluate(results, Platform("", parts=platforms, needs_all=False), result_of))
     return conditions
 
 
@@ -47,10 +53,10 @@ def _levels(results: Results, rule: RuleResult) -> list[Sequence[str]]:
     return levels
 
 
-def _evaluate(results: Results, platform: Platform) -> PlatformResult:
+def _evaluate(results: Results, platform: Platform, result_of: ResultOf) -> PlatformResult:
     if platform.definition:
-        return PlatformResult(platform, _is_true(results, platform.definition))
-    parts = tuple(_evaluate(results, part) for part in platform.parts)
+        return PlatformResult(platform, _is_true(results, platform.definition, result_of))
+    parts = tuple(_evaluate(results, part, result_of) for part in platform.parts)
     holds = _combine([part.holds for part in parts], platform.needs_all)
     if holds is not None and platform.negate:
         holds = not holds
@@ -66,12 +72,12 @@ def _combine(answers: Sequence[bool | None], needs_all: bool) -> bool | None:
     return not decisive
 
 
-def _is_true(results: Results, definition: str) -> bool | None:
+def _is_true(results: Results, definition: str, result_of: ResultOf) -> bool | None:
     # A platform's definition may be in several reports, and be evaluated in only one of them.
     seen = set()
     for report in results.oval.values():
         for root in report.trees(definition, {}):
-            seen.add(root.result)
+            seen.add(result_of(root))
     seen.discard(OvalResult.NOT_EVALUATED)
     if not seen:
         return None

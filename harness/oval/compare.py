@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from harness.oval.patterns.matching import matches
 from harness.oval.patterns.samples import samples
 from harness.oval.variables import profile_variables, values_of
-from harness.scap.oval import Entity, Fields, State, Test
+from harness.scap.oval import Entity, Fields, Object, OvalItem, OvalResult, State, Test
 
 _ON_NUMBERS: dict[str, Callable[[int, int], bool]] = {
     "equals": operator.eq,
@@ -114,6 +114,30 @@ class ExpectedStates(Struct, frozen=True):
             if _holds(entity, {entity.name: (value,)}):
                 return value
         return None
+
+
+def result_with(test: Test, found: Sequence[Fields]) -> Test:
+    """The test as it would have gone, had the scanner collected these items."""
+    answers = [ExpectedStates.of(test).met_by(fields) for fields in found]
+    items = tuple(OvalItem(fields, _as_result(answer)) for fields, answer in zip(found, answers, strict=True))
+    right_number = {"any_exist": True, "none_exist": not found, "only_one_exists": len(found) == 1}
+    met: bool | None = right_number.get(test.existence, bool(found))
+    if met and found and test.states:
+        met = _combine(test.check, answers)
+    return replace(test, items=items, result=_as_result(met))
+
+
+def passes_filters(object_: Object, fields: Fields) -> bool:
+    """One that cannot be told leaves the item in."""
+    return all(
+        ExpectedStates((each.state,)).met_by(fields) in (each.include, None) for each in object_.filters
+    )
+
+
+def _as_result(answer: bool | None) -> OvalResult:
+    if answer is None:
+        return OvalResult.UNKNOWN
+    return OvalResult.of(answer)
 
 
 def is_number(text: str) -> bool:

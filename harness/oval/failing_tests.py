@@ -97,6 +97,22 @@ def trace(test: Test, want: bool, siblings: Sequence[Test]) -> FailingTest:
     return failing
 
 
+def as_test_of_lines(test: Test, siblings: Sequence[Test]) -> FailingTest | None:
+    """To try lines against any test, whatever its result. None unless it reads one kind of line."""
+    object_, variable = test.object, None
+    if object_.kind == "variable" and "var_ref" in object_.entities:
+        variable = object_.entities["var_ref"].variable
+        sources = sources_of(variable)
+        if not sources or "count" in functions_of(variable):
+            return None
+        object_ = Object(sources[0].id, sources[0].kind, members=tuple(sources))
+    if any(query.kind != "textfilecontent54" for query in queries_of(object_)):
+        return None
+    expected = ExpectedStates.of(test) if test.states else _expected_of_missing_item(test, siblings)
+    items = [item for member in object_.members for item in member.items] if variable else test.items
+    return FailingTest(Problem.NO_ITEM, test, object_, items[:_JUDGED_AT_ONCE], expected, variable)
+
+
 def _as_recorded(test: Test, want: bool, siblings: Sequence[Test]) -> FailingTest:
     """The problem in terms of the test's own object."""
 

@@ -2,14 +2,16 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from posixpath import basename, normpath
 
 from msgspec import Struct
 
+from harness.core.delta import Changed
 from harness.core.explanation import Subject
 from harness.core.fix import CONTENT_ACTIONS, Action
+from harness.oval.compare import ExpectedStates
 from harness.oval.paths import KERNEL_FOLDERS, Files, Location, Name, globs_in
 from harness.oval.resources import type_of
 from harness.oval.tree import FIXED_FACTS, objects_of, tests_of, trees_of
@@ -26,13 +28,11 @@ _PACKAGE_DATABASES = ("/var/lib/dpkg", "/var/lib/rpm", "/usr/lib/sysimage/rpm")
 _UNIT_FOLDERS = ("/etc/systemd", "/run/systemd", "/lib/systemd", "/usr/lib/systemd", "/etc/init.d")
 _SYSCTL_FOLDERS = ("/etc/sysctl.d", "/run/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d")
 _IMPLIED = {  # The files and folders behind the probes that name none.
-    Subject.PACKAGE: _PACKAGE_DATABASES,
-    Subject.UNIT: _UNIT_FOLDERS,
     Subject.SYSCTL: ("/proc/sys", "/etc/sysctl.conf", *_SYSCTL_FOLDERS),
     Subject.MOUNT: ("/etc/fstab", *_UNIT_FOLDERS),
     Subject.ACCOUNT: ("/etc/passwd", "/etc/shadow", "/etc/nsswitch.conf"),
 }
-_RUNNING = {Subject.UNIT, Subject.SYSCTL, Subject.MOUNT, Subject.OTHER}
+_RUNNING = {Subject.SYSCTL, Subject.MOUNT, Subject.OTHER}
 _FIND = re.compile(r"\bfind\s")
 _LISTS_MOUNTS = re.compile(r"\b(?:findmnt|df)\s|/mounts\b")
 _FROM_THE_ROOT = re.compile(
@@ -48,10 +48,8 @@ class Footprint(Struct, frozen=True):
     files: Files = Files()
     packages: tuple[str, ...] = ()
     units: tuple[str, ...] = ()
-    sysctls: tuple[str, ...] = ()
-    mounts: tuple[str, ...] = ()
     running: bool = False
-    """It reads running state, which a fix can change without touching any of these files."""
+    """It reads running state other than units, which a fix can change without touching these files."""
     unknown: bool = False
     """The results do not tell what it reads, so it may be anything."""
     script_sweeps: bool = False
@@ -71,10 +69,20 @@ class Footprint(Struct, frozen=True):
         """Whether a change to this file, folder or glob may change the result. In doubt, yes."""
         if self.unknown or not path.startswith("/"):
             return True
-        for alias in _aliases(path):
-            if any(_touches(alias, location) for location in self.files.locations):
-                return True
-        return False
+        behind_names: list[Location] = []
+        if self.packages:
+            behind_names += _folders(_PACKAGE_DATABASES)
+        if self.units:
+            behind_names += _folders(_UNIT_FOLDERS)
+        return _touches_any(path, [*self.files.locations, *behind_names])
+
+    def meets(self, changed: Changed) -> bool:
+        """Packages and units go by name, since oscap lists every unit anew for each test of one."""
+        if self.unknown:
+            return bool(changed.paths or changed.units)
+        if _any_matches(changed.packages, self.packages) or _any_matches(changed.units, self.units):
+            return True
+        return any(_touches_any(path, self.files.locations) for path in changed.paths)
 
 
 def footprint_of(results: Results, rule: RuleResult) -> Footprint:
@@ -98,18 +106,17 @@ def footprint_of_tests(tests: Sequence[Test]) -> Footprint:
     locations = list(Files.of(*queries).locations)
     for subject, paths in _IMPLIED.items():
         if subject in subjects:
-            locations += [Location(Name(path), recursive=True) for path in paths]
+            locations += _folders(paths)
     reads_kernel = any(_fixed_start(location).startswith(KERNEL_FOLDERS) for location in locations)
 
     units = _names(queries, Subject.UNIT)
-    if "systemdunitdependency" in kinds:  # Any unit may come to be a dependency, or cease to.
-        units += ("*",)
+    for test in tests:
+        if test.object.kind == "systemdunitdependency":
+            units += _dependencies(test)
     return Footprint(
         files=Files(tuple(locations)),
         packages=_names(queries, Subject.PACKAGE),
         units=units,
-        sysctls=_names(queries, Subject.SYSCTL),
-        mounts=_names(queries, Subject.MOUNT),
         running=reads_kernel or bool(subjects & _RUNNING),
         unknown=not objects or "" in kinds,  # An object whose source is missing has no kind.
     )
@@ -126,8 +133,28 @@ def _names(queries: Sequence[Object], subject: Subject) -> tuple[str, ...]:
     for query in queries:
         object_type = type_of(query)
         if object_type.subject is subject:
-            names += globs_in(query.entities.get(object_type.name_field))
+            names += globs_in(query.entities.get(object_type.name_field)) or ["*"]
     return tuple(dict.fromkeys(names))
+
+
+def _dependencies(test: Test) -> tuple[str, ...]:
+    """Those that the test looks for, and the targets, through any of which one may hang."""
+    names = []
+    for entity in ExpectedStates.of(test).entities:
+        names += globs_in(entity)
+    return (*(names or ["*"]), "*.target")
+
+
+def _any_matches(names: Iterable[str], globs: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, glob) for name in names for glob in globs)
+
+
+def _folders(paths: Sequence[str]) -> list[Location]:
+    return [Location(Name(path), recursive=True) for path in paths]
+
+
+def _touches_any(path: str, locations: Sequence[Location]) -> bool:
+    return any(_touches(alias, location) for alias in _aliases(path) for location in locations)
 
 
 def _aliases(path: str) -> list[str]:

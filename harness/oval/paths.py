@@ -135,12 +135,12 @@ class Files(Struct, frozen=True):
 def globs_in(entity: Entity | None) -> list[str]:
     """What an entity of an object names, literally or as shell globs."""
     found = []
-    for name in _names_in(entity):
+    for name in names_in(entity):
         found += name.globs()
     return found
 
 
-def _names_in(entity: Entity | None) -> list[Name]:
+def names_in(entity: Entity | None) -> list[Name]:
     if entity is None:
         return []
     if "not equal" in entity.operation:  # All but one is as good as all.
@@ -151,12 +151,12 @@ def _names_in(entity: Entity | None) -> list[Name]:
 
 def _locations(query: Object) -> list[Location]:
     if "filepath" in query.entities:
-        return [Location(name) for name in _names_in(query.entities["filepath"])]
+        return [Location(name) for name in names_in(query.entities["filepath"])]
     goes_down = query.behaviors.get("recurse_direction") == "down"
     recursive = goes_down and query.behaviors.get("max_depth") != "0"
-    folders = _names_in(query.entities.get("path"))
+    folders = names_in(query.entities.get("path"))
     # With a nil filename the object is about the folders themselves.
-    filenames: list[Name | None] = list(_names_in(query.entities.get("filename"))) or [None]
+    filenames: list[Name | None] = list(names_in(query.entities.get("filename"))) or [None]
     pairs = islice(product(folders, filenames), _MOST_PAIRS)
     return [Location(folder, filename, recursive) for folder, filename in pairs]
 

@@ -131,3 +131,11 @@ def without_twin_sockets(names: Sequence[str]) -> list[str]:
         if service == name or service not in offered:
             kept.append(name)
     return kept
+
+
+# A platform's test of the architecture reads it from the kernel, which has the same one as any image that
+# it can run.
+
+
+def tells_architecture(path: str) -> bool:
+    return path.startswith("/proc/sys/kernel/") and any(name in path for name in ("osrelease", "arch"))

@@ -1,9 +1,12 @@
 """The OVAL result trees behind a rule's result."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from msgspec import Struct
 
+from harness.oval.assumptions import assuming, at_best_after_boot, with_tests
+from harness.oval.units_at_boot import foreseen
 from harness.oval.variables import objects_behind, variables_behind
 from harness.scap.oval import Node, Object, State, Test
 from harness.scap.oval_report import OvalReport
@@ -23,7 +26,7 @@ class ResultTree(Struct, frozen=True):
     want: bool
 
 
-def trees_of(results: Results, rule: RuleResult) -> list[ResultTree]:
+def recorded_trees_of(results: Results, rule: RuleResult) -> list[ResultTree]:
     """Empty if the results hold no OVAL evidence for the rule."""
     trees = []
     for check in rule.checks:
@@ -31,6 +34,19 @@ def trees_of(results: Results, rule: RuleResult) -> list[ResultTree]:
             if tree := _tree(results, check, definition):
                 trees.append(tree)
     return trees
+
+
+def trees_of(results: Results, rule: RuleResult) -> list[ResultTree]:
+    """As recorded, but in a root folder with what the disk tells in place of running state."""
+    trees = recorded_trees_of(results, rule)
+    if results.units_on_disk is None:
+        return trees
+    as_at_boot = partial(foreseen, units=results.units_on_disk)
+    trees = [ResultTree(with_tests(as_at_boot, tree.root), tree.want) for tree in trees]
+    if rule.after_boot is None:
+        return trees
+    # Or the fix would be blamed for the running state of the machine that scans.
+    return [ResultTree(assuming(at_best_after_boot(), tree.root, tree.want), tree.want) for tree in trees]
 
 
 def tests_of(trees: Sequence[ResultTree]) -> list[Test]:

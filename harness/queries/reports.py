@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from harness.core import events, outcomes
 from harness.core.attempt import Attempt, Attempts
+from harness.core.effective import Effective, InForce
 from harness.core.events import Logged, Outcome
-from harness.core.evidence import Notice
+from harness.core.evidence import AfterBoot, Notice
 from harness.core.names import short_name
 from harness.core.run import RunState, count_results, seconds_worked, tally
 from harness.core.text import counted, listed
@@ -23,7 +24,14 @@ from harness.queries.attempts import (
     made_by,
     of_rule,
 )
-from harness.queries.rules import RuleReport, from_attempts, result_after, standing_of, suggestion_for
+from harness.queries.rules import (
+    RuleReport,
+    doubts_of_pass,
+    from_attempts,
+    result_after,
+    standing_of,
+    suggestion_for,
+)
 from harness.queries.target_report import ModeTime, Progress, TargetReport, attempts_in_run
 from harness.queries.waivers import Waivers
 from harness.store.history import History
@@ -76,7 +84,7 @@ def _report_of_run(
     for name in state.results:
         # An old run is reported as it was, whatever has been tried since.
         attempts = made_by(ended, of_rule(history, by_rule, name))
-        rule = _rule_in_run(name, attempts, run, state)
+        rule = _rule_in_run(name, attempts, run, state, ended)
         rule = replace(rule, title=titles.get(name, rule.title), waiver=waivers.of(target, name))
         if rule.after and rule.after.failing and not rule.is_waived:
             rule = replace(rule, suggestion=suggestion_for(attempts, harmless))
@@ -129,10 +137,16 @@ def _report_without_run(target: str, by_rule: AttemptsByRule, waivers: Waivers) 
     )
 
 
-def _rule_in_run(name: str, attempts: Attempts, run: str, state: RunState) -> RuleReport:
+def _rule_in_run(name: str, attempts: Attempts, run: str, state: RunState, ended: str) -> RuleReport:
     rule = from_attempts(name, attempts, state.results[name], run)
     decisions = tuple(decided for decided in state.decisions if decided.rule == name)
-    rule = replace(rule, before=state.result_before(name), decisions=decisions)
+    rule = replace(
+        rule, before=state.result_before(name), decisions=decisions, after_boot=state.after_boot.get(name)
+    )
+    declines = tuple(declined for declined in state.declines if declined.rule == name)
+    rule = replace(rule, effective=state.in_force(name), declines=declines)
+    if (rule.after and rule.after.passing) or rule.after_boot is AfterBoot.RIGHT_ON_DISK:
+        rule = replace(rule, doubts=doubts_of_pass(attempts, rule.effective, since=ended))
     ending = state.ending_of(name)
     if ending is None:
         return rule
@@ -141,6 +155,10 @@ def _rule_in_run(name: str, attempts: Attempts, run: str, state: RunState) -> Ru
 
 def _rule_without_run(name: str, attempts: Attempts) -> RuleReport:
     rule = from_attempts(name, attempts, result_after(attempts), run=None)
+    after_boot = attempts[-1].scan.after_boot
+    right_but_reverted = after_boot is AfterBoot.RIGHT_ON_DISK and not attempts[-1].accepted
+    if not right_but_reverted:
+        rule = replace(rule, after_boot=after_boot)
     ending = outcomes.outside_run(attempts[-1])
     if ending is None:
         return replace(rule, reason=attempts[-1].reason)
@@ -155,7 +173,9 @@ def _with_ending(rule: RuleReport, ending: events.RuleEnded) -> RuleReport:
 
 def _with_shared_doubts(rules: list[RuleReport]) -> list[RuleReport]:
     """A fix that removes what one rule checks makes its neighbours pass in the same hollow way."""
-    hollow = [short_name(rule.rule) for rule in rules if rule.doubts and rule.outcome is Outcome.FIXED]
+    hollow = [
+        short_name(rule.rule) for rule in rules if rule.outcome is Outcome.FIXED and _may_have_removed(rule)
+    ]
     if not hollow:
         return rules
     doubt = f"it passes with no fix of its own, after a doubtful fix for {listed(hollow)}"
@@ -165,6 +185,12 @@ def _with_shared_doubts(rules: list[RuleReport]) -> list[RuleReport]:
             rule = replace(rule, doubts=(*rule.doubts, doubt))
         doubted.append(rule)
     return doubted
+
+
+def _may_have_removed(rule: RuleReport) -> bool:
+    """A setting that is not in force says nothing of any other."""
+    accepts = [attempt for attempt in rule.attempts if attempt.accepted]
+    return bool(accepts and accepts[-1].doubts_given(Effective(InForce.MET)))
 
 
 def _with_standings(rules: list[RuleReport]) -> tuple[RuleReport, ...]:

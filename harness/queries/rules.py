@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from harness.core import outcomes, streak
 from harness.core.attempt import Attempt, Attempts
-from harness.core.events import Decided, Outcome
-from harness.core.evidence import Result
+from harness.core.effective import Effective, GapKind, gap_kind_of
+from harness.core.events import Decided, Declined, Outcome
+from harness.core.evidence import AfterBoot, Result
 from harness.core.gaps import Gap, GapStatus, gaps_of
 from harness.core.masking import masked_attempt
 from harness.core.names import short_name
@@ -24,6 +25,7 @@ class Standing(StrEnum):
     LOST = "lost"
     DOUBTED = "doubted"
     OPEN = "open"
+    AFTER_BOOT = "after_boot"
     WAIVED = "waived"
     FIXED = "fixed"
     """Nothing: its outcome is fixed or cured."""
@@ -43,11 +45,15 @@ class RuleReport(Struct, frozen=True, kw_only=True):
     before: Result | None = None
     after: Result | None = None
     """None if nothing has scanned the rule on the host as it was left."""
+    after_boot: AfterBoot | None = None
     outcome: Outcome | None = None
     reason: str = ""
     explanation: str | None = None
     doubts: tuple[str, ...] = ()
     """Why its pass may not mean what it says."""
+    effective: Effective | None = None
+    """As of the closing check."""
+    declines: tuple[Declined, ...] = ()
     suggestion: str | None = None
     """What a person might do about a rule whose fix harms the host."""
     gap: Gap | None = None
@@ -61,6 +67,15 @@ class RuleReport(Struct, frozen=True, kw_only=True):
         return self.waiver is not None and self.waiver.in_force
 
     @property
+    def unseen_by_scanner(self) -> Effective | None:
+        """What was in force while the scanner said fail: on the host as it was left, or after some fix."""
+        if gap_kind_of(self.after, self.effective) is GapKind.SCANNER_BLIND:
+            return self.effective
+        if self.gap and self.gap.gap_kind is GapKind.SCANNER_BLIND:
+            return self.gap.effective
+        return None
+
+    @property
     def is_lost(self) -> bool:
         return outcomes.is_lost(self.before, self.after)
 
@@ -71,7 +86,9 @@ def from_attempts(rule: str, attempts: Attempts, after: Result | None, run: str 
     if after and after.passing:
         # However it came to pass, a gap and an explanation from when it failed are out of date.
         shown = _attempts_to_show(attempts, run, gap=None)
-        return RuleReport(rule=rule, title=title, after=after, doubts=_doubts(attempts), attempts=shown)
+        return RuleReport(
+            rule=rule, title=title, after=after, doubts=doubts_of_pass(attempts, None, None), attempts=shown
+        )
 
     gap = _open_gap(attempts)
     shown = _attempts_to_show(attempts, run, gap)
@@ -104,6 +121,8 @@ def standing_of(rule: RuleReport) -> Standing:
         return Standing.DOUBTED
     if rule.outcome in (Outcome.FIXED, Outcome.CURED):
         return Standing.FIXED
+    if rule.outcome is Outcome.AFTER_BOOT:
+        return Standing.AFTER_BOOT
     if not _is_open(rule):
         return Standing.OTHER
     if rule.gap:
@@ -166,9 +185,14 @@ def suggestion_for(attempts: Attempts, harmless: Collection[str]) -> str | None:
     return None
 
 
-def _doubts(attempts: Attempts) -> tuple[str, ...]:
-    """A hollow fix stays on the host, so it casts doubt on the scans of later runs too."""
+def doubts_of_pass(attempts: Attempts, effective: Effective | None, since: str | None) -> tuple[str, ...]:
+    """`effective` is from the scan that passed, which knows nothing of a fix withdrawn `since` that time."""
     for attempt in reversed(attempts):
+        # A hollow fix stays on the host, so it casts doubt on the scans of later runs too.
         if attempt.accepted:
-            return attempt.doubts
+            return attempt.doubts_given(effective)
+        if since and attempt.withdrawn and attempt.withdrawn.time > since:
+            return (f"its fix was withdrawn after this scan: {attempt.withdrawn.reason}",)
+    if effective and effective.doubt:
+        return (effective.doubt,)
     return ()

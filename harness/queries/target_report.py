@@ -45,7 +45,7 @@ class TargetReport(Struct, frozen=True, kw_only=True):
     before: Mapping[Result, int]
     after: Mapping[Result, int]
     confirmed: bool = False
-    """Whether `after` is a full scan that followed the closing reboot."""
+    """Whether `after` is the full scan of the closing check."""
     modes: tuple[ModeTime, ...]
     warnings: tuple[Notice, ...] = ()
     rules: tuple[RuleReport, ...]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from harness.core.attempt import Attempt, Reply, Streak
+from harness.core.effective import InForce
 from harness.core.evidence import Entry
 from harness.core.fix import Approach
 from harness.core.names import short_name
@@ -29,7 +30,7 @@ def details(attempt: Attempt) -> str:
     for label, text in _facts(attempt):
         body.append(f"{label:<10}{one_line(text)}")
     # On a broken host, what the scanner wants is beside the point.
-    if attempt.explanation and not attempt.health.failed:
+    if attempt.explanation and not (attempt.health.failed or attempt.accepted):
         body += ["", attempt.explanation.text]
     return f" {one_line(heading)}\n" + indent("\n".join(body), "  ")
 
@@ -71,6 +72,8 @@ def _note(attempt: Attempt) -> str | None:
         return "withdrawn"
     if attempt.scanner_gap_detected:
         return "gap"
+    if attempt.accepted and attempt.scan.after_boot:
+        return "check after boot"
     return None
 
 
@@ -82,6 +85,8 @@ def _facts(attempt: Attempt) -> Iterator[tuple[str, str]]:
         label = ""
     if attempt.approach:
         yield "approach", _approach(attempt.approach)
+    if attempt.effective and attempt.effective.status is not InForce.UNKNOWN:
+        yield "in force", ": ".join(filter(None, (attempt.gap_kind, attempt.effective.in_words)))
     if attempt.streak and attempt.streak.attempts:
         yield "streak", _streak(attempt.streak, in_gap=attempt.scanner_gap_detected)
     if payload := attempt.reengagement:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from textwrap import indent
 
+from harness.core.effective import InForce
 from harness.core.gaps import RejectedApproach
 from harness.core.names import short_name
 from harness.core.text import listed, one_line
@@ -26,6 +27,8 @@ _CSV_COLUMNS = (
     "waiver",
     "open_on",
     "accepted_on",
+    "gap_kind",
+    "effective",
 )
 
 
@@ -36,6 +39,7 @@ def as_text(gaps: Sequence[ListedGap]) -> str:
     for group in _alike(gaps):
         gap = group[0]
         body = [one_line(waiver) for waiver in _waivers(group)]
+        body += map(one_line, _who_is_wrong(gap))
         body.append("Rejected:")
         for approach in gap.approaches:
             body.append(f"  {one_line(_rejected(approach))}")
@@ -57,6 +61,7 @@ def as_markdown(gaps: Sequence[ListedGap]) -> str:
         blocks.append(f"## {markdown_text(_heading(group))}")
         for waiver in _waivers(group):
             blocks.append(markdown_text(waiver))
+        blocks += map(markdown_text, _who_is_wrong(gap))
         blocks.append("\n".join(f"- {markdown_text(_rejected(approach))}" for approach in gap.approaches))
         if gap.explanation:
             blocks.append(markdown_block(gap.explanation.text))
@@ -97,7 +102,15 @@ def _csv_row(gap: ListedGap) -> list[Cell]:
         waiver,
         "\n".join(gap.open_on),
         "\n".join(gap.accepted_on),
+        gap.gap_kind,
+        "".join(_who_is_wrong(gap)),
     ]
+
+
+def _who_is_wrong(gap: ListedGap) -> list[str]:
+    if gap.effective is None or gap.effective.status is InForce.UNKNOWN:
+        return []
+    return [f"{gap.gap_kind}: {gap.effective.in_words}"]
 
 
 def _tables(gaps: Sequence[ListedGap]) -> list[Table]:
@@ -125,7 +138,7 @@ def _alike(gaps: Sequence[ListedGap]) -> list[list[ListedGap]]:
     """Group the gaps that would read the same, so that a fleet's common gap is described once."""
     groups: dict[object, list[ListedGap]] = {}
     for gap in gaps:
-        shown = (gap.rule, gap.status, gap.approaches, _explanation(gap))
+        shown = (gap.rule, gap.status, gap.approaches, _explanation(gap), gap.effective)
         groups.setdefault(shown, []).append(gap)
     return list(groups.values())
 

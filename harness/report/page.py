@@ -8,6 +8,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from harness.core.host_change import in_text
 from harness.core.names import short_name
 from harness.core.secrets import mask
 from harness.core.text import clip_middle, counted, inert
@@ -54,6 +55,7 @@ def _environment() -> Environment:
         timeline_of=Timeline,
     )
     environment.filters.update(
+        changes_in_text=in_text,
         counted=counted,
         counts=figures.counts,
         day=figures.day,

@@ -19,8 +19,10 @@ def line(event: Event) -> str | None:
     match event:
         case events.Resumed():
             return "resuming the last run, which did not finish"
+        case events.Scanned(final=True, after_boot=None):
+            return f"after the closing reboot: {counts(tally(event))}{_not_in_force(event)}"
         case events.Scanned(final=True):
-            return f"after the closing reboot: {counts(tally(event))}"
+            return f"closing scan: {counts(tally(event))}{_not_in_force(event)}"
         case events.Scanned():
             return f"scanned: {counts(tally(event))}"
         case events.Warned(code, message):
@@ -31,11 +33,23 @@ def line(event: Event) -> str | None:
             return _judged(event)
         case events.Decided(rule, decision, plan, by):
             return one_line(f"{decision} {short_name(rule)} ({by}): {plan or 'no plan'}")
+        case events.Declined(rule, worker, reason):
+            return one_line(f"declined  {short_name(rule)} ({worker}): {reason}")
         case events.Withdrawn(rule=rule, reason=reason):
             return one_line(f"WITHDRAWN {short_name(rule)}: {reason}")
         case events.RuleEnded():
             return _rule_ended(event)
     return None
+
+
+def _not_in_force(scanned: events.Scanned) -> str:
+    rules = []
+    for rule, effective in (scanned.effective or {}).items():
+        if effective.doubt and not scanned.results[rule].failing:
+            rules.append(short_name(rule))
+    if not rules:
+        return ""
+    return one_line(f"; not in force, though the scanner is satisfied: {listed(rules)}")
 
 
 def summary(finished: events.Finished) -> str:
@@ -60,6 +74,8 @@ def summary(finished: events.Finished) -> str:
 def _rules_with(outcome: Outcome, rules: list[str]) -> str:
     if outcome is Outcome.FIXED:  # They are many, and need nothing of the reader.
         return str(len(rules))
+    if outcome is Outcome.AFTER_BOOT:
+        return f"{len(rules)} to check after boot: {listed(rules, _MOST_RULES_NAMED)}"
     return f"{len(rules)}: {listed(rules, _MOST_RULES_NAMED)}"
 
 
@@ -68,6 +84,8 @@ def _judged(event: events.Judged) -> str:
     if event.seconds:
         about += f", {event.seconds:.0f} s"
     text = f"{short_name(event.rule)} ({about})"
+    if event.verdict is Verdict.ACCEPT and event.after_boot:
+        text += ": right on disk, to check after boot"
     if event.verdict is not Verdict.ACCEPT:
         text += f": {event.mode}. {event.reason}"
         if event.scanner_gap_detected:
@@ -77,7 +95,7 @@ def _judged(event: events.Judged) -> str:
 
 def _rule_ended(event: events.RuleEnded) -> str | None:
     # A fix has had its ACCEPT line, and the rules that were not reached would come all at once.
-    if event.outcome in (Outcome.FIXED, Outcome.NOT_REACHED):
+    if event.outcome in (Outcome.FIXED, Outcome.AFTER_BOOT, Outcome.NOT_REACHED):
         return None
     text = _led_by(event.outcome, f"{short_name(event.rule)}: {event.reason}")
     if event.outcome is Outcome.ESCALATED and event.explanation:

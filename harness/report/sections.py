@@ -20,6 +20,7 @@ HEADINGS = {
     "lost": "Passed before, failing now",
     "doubted": "Passes to check",
     "open": "Still open",
+    "after_boot": "To check after boot",
     "waived": "Waived",
     "fixed": "Fixed",
     "cured": "Cured",

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from textwrap import indent
 
 from harness.core.attempt import Attempt
-from harness.core.evidence import Result
+from harness.core.evidence import AfterBoot, Result
 from harness.core.names import short_name
 from harness.core.text import clip, counted, one_line
 from harness.queries.rules import RuleReport, Standing
@@ -112,11 +112,15 @@ def _notes(rule: RuleReport) -> str:
     accepts = [attempt for attempt in rule.attempts if attempt.accepted]
     if accepts and rule.standing is Standing.FIXED:
         notes.append(f"{accepts[-1].worker or 'fix'}, attempt {accepts[-1].number}")
+    elif rule.standing is Standing.AFTER_BOOT:
+        notes.append(rule.reason)
     elif not rule.is_waived:  # The waiver's own sentence follows.
         notes.append(_outcome(rule))
+    if rule.after_boot is AfterBoot.WRONG_ON_DISK:
+        notes.append(rule.after_boot.in_words)
     if rule.gap:
         notes.append("in a scanner gap")
-    notes += rule.doubts
+    notes += [*rule.doubts, *_what_is_known(rule)]
     if rule.waiver:
         notes.append(waivers.sentence(rule.waiver))
     return _join("; ", *notes)
@@ -130,7 +134,7 @@ def _rule_in_full(rule: RuleReport) -> str:
     facts = [_outcome(rule)]
     if rule.waiver:
         facts.append(waivers.sentence(rule.waiver))
-    facts += rule.doubts
+    facts += [*rule.doubts, *_what_is_known(rule)]
     facts += [_attempt(attempt) for attempt in rule.attempts]
     facts.append(rule.suggestion or "")
 
@@ -141,6 +145,16 @@ def _rule_in_full(rule: RuleReport) -> str:
     if rule.explanation:  # It has a layout of its own, which one_line would flatten.
         lines.append(indent(rule.explanation, "  "))
     return "\n".join(lines)
+
+
+def _what_is_known(rule: RuleReport) -> list[str]:
+    """Of a rule that is not fixed: what the workers said, and whether only the scanner disagrees."""
+    if rule.after and rule.after.passing and not rule.doubts:
+        return []
+    known = [f"{declined.worker} declined: {declined.reason}" for declined in rule.declines]
+    if blind := rule.unseen_by_scanner:
+        known.append(f"the scanner is blind: {blind.in_words}")
+    return known
 
 
 def _outcome(rule: RuleReport) -> str:

@@ -25,6 +25,11 @@ class Outline(Struct, frozen=True):
         return tuple(self.definitions)
 
     @property
+    def profile_names(self) -> list[str]:
+        """As people give them."""
+        return [id_.rpartition("_profile_")[2] for id_ in self.definitions]
+
+    @property
     def unconditional(self) -> list[str]:
         """The rules with an OVAL check, and no platform but the benchmark's."""
         return [rule.id for rule in self.content.rules.values() if _is_unconditional(rule, self.content)]

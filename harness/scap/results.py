@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harness.core import names
-from harness.core.evidence import Result
+from harness.core.evidence import AfterBoot, Result
+from harness.core.units import UnitFile
 from harness.errors import HarnessError
 from harness.readers.source import Source, name_of
 from harness.scap import xml
@@ -53,6 +54,8 @@ class Results:
     is_arf: bool
     check_scripts: Mapping[str, str]
     """By the `href` of a check."""
+    units_on_disk: Mapping[str, UnitFile] | None = None
+    """Only once they have been read as those of a root folder."""
 
     def find(self, name: str) -> RuleResult:
         """The result of the rule that `name` stands for, which the scan must have selected."""
@@ -78,7 +81,11 @@ class Results:
 
     @property
     def by_rule(self) -> dict[str, Result]:
-        return {id_: rule.result for id_, rule in self.rules.items()}
+        """To tell what a fix has broken, and so with a pass for a rule that is right on disk."""
+        results = {}
+        for id_, rule in self.rules.items():
+            results[id_] = Result.PASS if rule.after_boot is AfterBoot.RIGHT_ON_DISK else rule.result
+        return results
 
     def fix_script(self, rule: str) -> str | None:
         """The content's own shell fix for a rule, with the values of this scan filled in."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from harness.core.evidence import Result
+from harness.core.evidence import AfterBoot, Result
 from harness.scap.content import Content, aliases_of
 from harness.scap.xml import Element, child_attribute, is_true, tag_prefix, text_of
 
@@ -55,6 +55,7 @@ class RuleResult(Struct, frozen=True):
     """The exit code of the fix that `oscap --remediate` ran. The OVAL evidence predates that fix."""
     fault: str | None = None
     """Why its result could not be read. That is then `unknown`, and the other rules are still of use."""
+    after_boot: AfterBoot | None = None
 
 
 def rule_results(scan: Element, content: Content) -> dict[str, RuleResult]:

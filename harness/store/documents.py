@@ -31,10 +31,11 @@ def read_attempt(document: str, withdrawal: Withdrawal | None, reply_document: s
     return _with_current_fingerprint(attempt)
 
 
-def is_doubted(document: str) -> bool:
-    """Whether the attempt has `doubts`, at a fraction of the cost of reading it."""
+def is_unproven(document: str) -> bool:
+    """Whether the attempt has `doubts` or is to check after boot, at a fraction of the cost of reading it."""
     keys = _decode_warnings(document)
-    return bool(doubts_of(keys.warnings, keys.fix))
+    awaits_boot = any(warning.code == "check_after_boot" for warning in keys.warnings)
+    return awaits_boot or bool(doubts_of(keys.warnings, keys.fix))
 
 
 def _with_current_fingerprint(attempt: Attempt) -> Attempt:

@@ -3,20 +3,22 @@
 from collections.abc import Iterator
 from functools import cache
 
+import msgspec
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, func, insert, select, true
 
 from harness.core.annotations import Call, Label, Waiver
 from harness.core.attempt import Attempt, Withdrawal
+from harness.core.delta import Changed, Delta
 from harness.core.document import to_json
 from harness.core.names import key_of
 from harness.core.verdict import Verdict
 from harness.store.annotations import Annotations
-from harness.store.documents import is_doubted, read_attempt
+from harness.store.documents import is_unproven, read_attempt
 from harness.store.outbox import Outbox
 from harness.store.rules import KnownRule, Rules
 from harness.store.runs import Runs
-from harness.store.schema import attempts, calls, deliveries, labels, waivers, withdrawals
+from harness.store.schema import attempts, calls, deliveries, deltas, labels, waivers, withdrawals
 
 _ACCEPTED = attempts.c.verdict == Verdict.ACCEPT.value
 # For a query that has an outer join with `withdrawals`.
@@ -35,7 +37,7 @@ class History:
         self.labels = Annotations(connection, labels, Label)
         self.waivers = Annotations(connection, waivers, Waiver)
 
-    def append(self, attempt: Attempt) -> None:
+    def append(self, attempt: Attempt, delta: Delta | None = None) -> None:
         """Store an attempt, and with it queue its payload or cancel those that it outdates."""
         assert attempt.attempt
         statement = insert(attempts).values(
@@ -54,22 +56,33 @@ class History:
         assert key
         if attempt.reengagement:
             self.outbox.queue(key.seq)
+        if delta and attempt.verdict is Verdict.ACCEPT:
+            document = msgspec.json.encode(replace(delta, touched=Changed())).decode()
+            self._connection.execute(insert(deltas).values(attempt=key.seq, document=document))
         if attempt.verdict is Verdict.ACCEPT:
             self.outbox.cancel(_of(attempt.target, self.rules.lookup(attempt.rule)))
 
     def withdraw(self, attempt: Attempt, withdrawal: Withdrawal) -> None:
         """Record that a stored ACCEPT has proved wrong."""
+        values = {"attempt": self._seq_of(attempt), "time": withdrawal.time, "reason": withdrawal.reason}
+        self._connection.execute(insert(withdrawals).values(values))
+
+    def delta_of(self, attempt: Attempt) -> Delta | None:
+        """Only an ACCEPT has one."""
+        document = self._connection.scalar(
+            select(deltas.c.document).where(deltas.c.attempt == self._seq_of(attempt))
+        )
+        return None if document is None else msgspec.json.decode(document, type=Delta)
+
+    def _seq_of(self, attempt: Attempt) -> int | None:
         assert attempt.attempt
-        rule = self.rules.lookup(attempt.rule)
         # An id may have been used under two names before they were known to be one rule. As in `find`,
         # the first counts.
-        first = select(func.min(attempts.c.seq)).where(
-            _of(attempt.target, rule), attempts.c.id == attempt.attempt.id
+        among = _of(attempt.target, self.rules.lookup(attempt.rule))
+        seq: int | None = self._connection.scalar(
+            select(func.min(attempts.c.seq)).where(among, attempts.c.id == attempt.attempt.id)
         )
-        seq = self._connection.scalar(first)
-        self._connection.execute(
-            insert(withdrawals).values(attempt=seq, time=withdrawal.time, reason=withdrawal.reason)
-        )
+        return seq
 
     def find(self, target: str, rule: KnownRule, attempt_id: str) -> Attempt | None:
         found = self._load(_of(target, rule) & (attempts.c.id == attempt_id))
@@ -106,11 +119,11 @@ class History:
         return [attempt for attempt in proven if attempt.fix.script not in withdrawn]
 
     def targets_fixed(self, rule: KnownRule) -> list[str]:
-        """Where an ACCEPT stands that is neither hollow nor overridden."""
+        """Where an ACCEPT stands that is not doubted, and needs no boot to prove it."""
         # A fleet has too many to load whole.
         documents = select(attempts.c.target, attempts.c.evaluation).outerjoin(withdrawals)
         rows = self._connection.execute(documents.where(_of(None, rule), _STANDING))
-        return [target for target, document in rows if not is_doubted(document)]
+        return [target for target, document in rows if not is_unproven(document)]
 
     def attempts(self, target: str | None = None, rule: KnownRule | None = None) -> list[Attempt]:
         """Oldest first."""

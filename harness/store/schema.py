@@ -42,6 +42,14 @@ withdrawals = Table(
     Column("reason", Text, nullable=False),
 )
 
+# What each accepted fix changed, unmasked. Only `undo` reads it.
+deltas = Table(
+    "deltas",
+    metadata,
+    Column("attempt", Integer, ForeignKey("attempts.seq"), primary_key=True),
+    Column("document", Text, nullable=False),
+)
+
 # The payloads that have reached the architect.
 deliveries = Table(
     "deliveries",

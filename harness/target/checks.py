@@ -33,12 +33,20 @@ def check_of(name: str, completed: Completed, *, required: bool = True) -> Check
 
 
 def _run_check(check: CheckSettings, timeout: float, connection: Connection | None) -> Check:
+    is_in_folder = connection is not None and not connection.boots and check.on == "target"
     default_name, argv = probe_of(check)
+    if is_in_folder and check.unit:
+        argv = ("systemctl", "is-enabled", "--", check.unit)
+    if is_in_folder and check.url:
+        detail = "nothing runs in a root folder that could answer; check it with a `command`"
+        return Check(check.name or default_name, ok=False, detail=detail, required=check.required)
 
     def run() -> Completed:
-        if connection and check.on == "target":
+        if connection is None:
+            return process.run(argv, timeout=timeout)
+        if check.on == "target":
             return connection.run(argv, timeout=timeout)
-        return process.run(argv, timeout=timeout)
+        return connection.run_locally(argv, timeout=timeout)
 
     completed = run()
     for _ in range(check.retries):

@@ -10,6 +10,7 @@ from harness.process import Completed
 from harness.target.checks import check_of, run_checks
 from harness.target.connections import Connection
 
+ACCESS_CHECKS = ("login", "sudo", "shell")
 UNITS_CHECK = "failed_units"
 FAILED_UNITS = (
     "[ ! -d /run/systemd/system ] || systemctl list-units --state=failed --plain --no-legend --full"
@@ -40,9 +41,11 @@ class Baseline(Struct, frozen=True):
 
 
 def baseline(connection: Connection, oscap: str) -> Baseline:
-    units = failed_units(connection)
-    digests = connection.require(connection.shell(_SCANNER_DIGESTS, oscap), "find the scanner")
-    return Baseline(units, _digests(digests))
+    return Baseline(failed_units(connection), scanner_digests(connection, oscap))
+
+
+def scanner_digests(connection: Connection, oscap: str) -> dict[str, str]:
+    return _digests(connection.require(connection.shell(_SCANNER_DIGESTS, oscap), "find the scanner"))
 
 
 def failed_units(connection: Connection) -> tuple[str, ...]:
@@ -60,7 +63,7 @@ def check_health(
     checks += run_checks(settings.check, timeout=timeout, connection=connection)
     if before is not None:
         checks.append(_check_units(connection.shell(FAILED_UNITS, timeout=timeout), before))
-        checks.append(_check_scanner(connection.shell(_SCANNER_DIGESTS, oscap, timeout=timeout), before))
+        checks.append(check_scanner(connection, oscap, before, timeout))
     return checks
 
 
@@ -102,7 +105,13 @@ def _check_units(listed: Completed, before: Baseline) -> Check:
     return _check(UNITS_CHECK, listed)
 
 
-def _check_scanner(summed: Completed, before: Baseline) -> Check:
+def check_shell(connection: Connection, timeout: float) -> Check:
+    """In place of `login` and `sudo`, where there are none. Fixes and scans need this much."""
+    return _check("shell", connection.run(["bash", "-c", "id root"], timeout=timeout))
+
+
+def check_scanner(connection: Connection, oscap: str, before: Baseline, timeout: float) -> Check:
+    summed = connection.shell(_SCANNER_DIGESTS, oscap, timeout=timeout)
     differing = _digests(summed).items() ^ before.scanner.items()
     changed = sorted({path for path, _ in differing})
     if changed:

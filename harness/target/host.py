@@ -1,17 +1,31 @@
 """Everything that the harness does on a host, but for scanning it, behind one object."""
 
-from collections.abc import Sequence
+import logging
+import math
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
+from harness.changes.undo import HostNow
 from harness.config.target import HealthSettings
+from harness.core.delta import Delta, FileDelta
+from harness.core.effective import Effective
 from harness.core.evidence import Check
-from harness.core.login import Login
+from harness.core.login import HostFacts, Login
+from harness.errors import HarnessError
 from harness.process import Completed
-from harness.target import changes, files, health, journal, login, scripts, token
+from harness.scap.results import Results
+from harness.scap.rule_results import RuleResult
+from harness.target import files, health, journal, login, probes, scripts, token
+from harness.target.changes import comparison, picture
+from harness.target.changes.picture import Picture
 from harness.target.connections import Connection
 from harness.target.health import UNITS_CHECK, Baseline
 
 __all__ = ["UNITS_CHECK", "Baseline", "Host"]
 
+logger = logging.getLogger(__name__)
+
+_RECENT = 'find /etc /boot /root /home -maxdepth 5 -xdev ! -type d -newermt "$1 seconds ago" -print0'
 _PRINT_MISSING = 'for program; do command -v "$program" >/dev/null || echo "$program"; done'
 _IS_NOEXEC = (
     'file=$(mktemp -p "$1") && chmod 700 "$file" && [ ! -x "$file" ]; code=$?; rm -f "$file"; exit $code'
@@ -19,6 +33,10 @@ _IS_NOEXEC = (
 
 
 class Host:
+    """A running machine. `FolderHost` is the other kind."""
+
+    boots = True
+
     def __init__(
         self, connection: Connection, health_settings: HealthSettings, oscap: str, *, uses_sudo: bool
     ) -> None:
@@ -26,7 +44,8 @@ class Host:
         self._health_settings = health_settings
         self._oscap = oscap
         self._uses_sudo = uses_sudo
-        self._marked_files: changes.Listing | None = None
+        self._marked: Picture | None = None
+        self._latest: Picture | None = None
 
     def apply(self, script: str, timeout: float) -> Completed:
         """Run a fix as root. One that fails, hangs or is cut off raises nothing."""
@@ -43,7 +62,7 @@ class Host:
     def failed_units(self) -> tuple[str, ...]:
         return health.failed_units(self.connection)
 
-    def diagnostics(self) -> str:
+    def diagnostics(self) -> str | None:
         return health.diagnostics(self.connection)
 
     def journal_mark(self) -> str:
@@ -54,17 +73,61 @@ class Host:
         """JSON lines since a mark, or of this boot. None if the journal cannot be read."""
         return journal.since(self.connection, mark)
 
-    def mark_files(self) -> None:
-        self._marked_files = changes.list_files(self.connection)
+    def picture(self) -> Picture:
+        """Raises if the host cannot be asked."""
+        self._latest = picture.take(self.connection, self._latest)
+        return self._latest
 
-    def changed_files(self) -> list[str] | None:
-        """The paths on disk that were created, changed or deleted since `mark_files`. None if unknown."""
-        if self._marked_files is None:
+    def mark(self) -> None:
+        self._marked = None
+        with _surviving("the host could not be listed"):
+            self._marked = self._picture_for_changes()
+
+    def changed(self) -> Delta | None:
+        """Since `mark`. None if unknown."""
+        if self._marked is None:
             return None
-        listing = changes.list_files(self.connection)
-        if listing is None:
-            return None
-        return changes.changed_paths(self._marked_files, listing)
+        return self.changed_since(self._marked)
+
+    def changed_since(self, before: Picture) -> Delta | None:
+        with _surviving("the changes could not be listed"):
+            self._latest = self._latest or before
+            return self._compare(before, self._picture_for_changes())
+        return None
+
+    def _picture_for_changes(self) -> Picture:
+        return self.picture()
+
+    def _compare(self, before: Picture, after: Picture) -> Delta:
+        spelt = comparison.changed_paths(before, after)
+
+        def read(paths: Sequence[str]) -> list[FileDelta]:
+            return comparison.read_from(self.connection, before, after, [spelt[path] for path in paths])
+
+        return comparison.between(self.connection, before, after, list(spelt), read)
+
+    def recently_changed(self, seconds: float) -> list[str]:
+        """The configuration that was written in that time, as far as the host will tell."""
+        listed = self.connection.shell(_RECENT, str(math.ceil(seconds)))
+        return listed.text.split("\0")[:-1]
+
+    def state_of(self, delta: Delta) -> HostNow:
+        """How all that a fix changed stands now. Raises if the host cannot be asked."""
+        now = picture.take(self.connection, None, with_files=False)
+        files = comparison.read_now(self.connection, [file.path for file in delta.files])
+        return HostNow(files, now.packages, now.sysctls, now.mounts)
+
+    def complaints(self, paths: Collection[str] | None) -> probes.Complaints:
+        """What the programs that read these files have against them. With None, of all programs."""
+        return probes.complaints(self.connection, paths)
+
+    def effective(self, results: Results, rules: Sequence[RuleResult]) -> dict[str, Effective]:
+        return probes.effective(self.connection, results, rules)
+
+    def facts(self) -> HostFacts | None:
+        with _surviving("the host did not say what it is"):
+            return login.facts(self.connection)
+        return None
 
     def read_file(self, path: str) -> files.FileContents:
         """Raises for anything but a folder or a text file of modest size."""
@@ -103,3 +166,19 @@ class Host:
 
     def remove_token(self) -> None:
         token.remove(self.connection)
+
+    @property
+    def token_place(self) -> str:
+        """What a person deletes to end a run's claim on the host."""
+        return f"{token.TOKEN_PATH} on it"
+
+
+@contextmanager
+def _surviving(consequence: str) -> Iterator[None]:
+    """What is only to be recorded must never end an attempt, even through a bug."""
+    try:
+        yield
+    except (HarnessError, OSError) as error:
+        logger.warning("%s: %s", consequence, error)
+    except Exception:
+        logger.warning(consequence, exc_info=True)

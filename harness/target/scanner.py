@@ -19,9 +19,11 @@ from harness.errors import (
     ScanFailed,
     TargetFailed,
 )
+from harness.oval import before_boot
 from harness.process import Completed
 from harness.scap.results import Results, read_results
 from harness.scap.slicing import DataStream, ScanInput
+from harness.target import units
 from harness.target.connections import Connection
 
 logger = logging.getLogger(__name__)
@@ -38,7 +40,7 @@ rm -rf "$1"
 # This is sent again if it is cut off, and so begins by ending the try before it. oscap exits 2 when a rule
 # fails. Its times are wrong during daylight saving, unless in UTC.
 _SCAN = f"""{_END_SCAN}
-folder=$1; shift; mkdir "$folder" && cd "$folder" && echo $PPID >group || exit
+folder=$1; shift; mkdir -p "${{folder%/*}}" && mkdir "$folder" && cd "$folder" && echo $PPID >group || exit
 trap 'rm -rf "$folder"' EXIT; trap exit HUP PIPE TERM
 tar -xmf - || exit
 TZ=UTC "$@" >&2; code=$?
@@ -56,8 +58,13 @@ _COMPLAINT_LIMIT = 400
 class Scanner:
     """Scans of one target with one content."""
 
-    def __init__(self, connection: Connection, settings: ScanSettings) -> None:
+    def __init__(
+        self, connection: Connection, settings: ScanSettings, borrowed: Sequence[str] | None = None
+    ) -> None:
+        """`borrowed` is how to run this machine's oscap there, in place of the target's own."""
         self._connection = connection
+        self._oscap_argv = borrowed or [settings.oscap]
+        self.is_borrowed = borrowed is not None
         self._settings = settings
         self.fallback: str | None = None
         """Why the last scan had to use the whole data stream after all, if it did."""
@@ -69,11 +76,7 @@ class Scanner:
 
     def scan(self, rules: Sequence[str] | None = None) -> Results:
         """Scan the whole profile, or these full rule ids whether the profile has them or not."""
-        arf = self.arf(rules)
-        try:
-            return read_results(arf)
-        except HarnessError as error:
-            raise ScanError(error.code, error.message) from None
+        return self._read(self.arf(rules))
 
     def arf(self, rules: Sequence[str] | None = None) -> bytes:
         """As `scan`, but the results file itself."""
@@ -95,7 +98,16 @@ class Scanner:
         return self._oscap(stream.whole, *self._rule_options(rules)).stdout
 
     def ask_version(self) -> Completed:
-        return self._connection.shell('"$1" --version', self._settings.oscap)
+        return self._connection.shell('"$@" --version', *self._oscap_argv)
+
+    def _read(self, arf: bytes) -> Results:
+        try:
+            results = read_results(arf)
+        except HarnessError as error:
+            raise ScanError(error.code, error.message) from None
+        if self._connection.boots:
+            return results
+        return before_boot.without_running_state(results, units.on_disk(self._connection))
 
     def _rule_options(self, rules: Sequence[str]) -> list[str]:
         if len(rules) > 1 and self._version < _TAKES_SEVERAL_RULES:
@@ -109,6 +121,8 @@ class Scanner:
         no_validation = "--skip-validation" if self._version >= _TAKES_SKIP_VALIDATION else "--skip-valid"
         completed = self._oscap(files, no_validation)
         results = dict(_PROGRESS.findall(completed.error_text))
+        if not self._connection.boots and set(results.values()).intersection(_DOUBTFUL):
+            results = self._read(completed.stdout).by_rule  # It may only be that no systemd answered.
         for rule in rules:
             result = results.get(rule, "notselected")  # oscap prints no line for a rule that it left out.
             if result in _DOUBTFUL:
@@ -118,7 +132,7 @@ class Scanner:
     def _oscap(self, files: ScanInput, *options: str) -> Completed:
         settings = self._settings
         folder = f"/var/tmp/harness-scan-{secrets.token_hex(8)}"
-        argv = [settings.oscap, "xccdf", "eval", "--progress", "--results-arf", _RESULTS, *options]
+        argv = [*self._oscap_argv, "xccdf", "eval", "--progress", "--results-arf", _RESULTS, *options]
         if settings.profile:
             argv += ["--profile", settings.profile]
         if files.tailoring:

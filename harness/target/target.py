@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from harness.config.target import HealthSettings, ScanSettings, TargetSettings
-from harness.target.connections import open_connection
+from harness.target.connections import RootFolder, open_connection
+from harness.target.folder_host import FolderHost
 from harness.target.host import Host
 from harness.target.scanner import Scanner
 
@@ -17,9 +18,18 @@ class Target:
 
 
 @contextmanager
-def open_target(settings: TargetSettings, health: HealthSettings, scan: ScanSettings) -> Iterator[Target]:
-    """`health` and `scan` hold unless the target has its own. Nothing connects until it is needed."""
+def open_target(
+    settings: TargetSettings, health: HealthSettings, scan: ScanSettings, *, in_run: bool = False
+) -> Iterator[Target]:
+    """`health` and `scan` hold unless the target has its own. Only `in_run` can a folder take a fix."""
     health = settings.health or health
     scan = settings.scan or scan
-    with open_connection(settings) as connection:
-        yield Target(Host(connection, health, scan.oscap, uses_sudo=settings.sudo), Scanner(connection, scan))
+    with open_connection(settings, in_run=in_run) as connection:
+        if isinstance(connection, RootFolder):
+            borrowed = connection.borrow_scanner(scan.oscap)
+            host = FolderHost(connection, health, None if borrowed else scan.oscap)
+            yield Target(host, Scanner(connection, scan, borrowed))
+        else:
+            yield Target(
+                Host(connection, health, scan.oscap, uses_sudo=settings.sudo), Scanner(connection, scan)
+            )

@@ -29,7 +29,7 @@ class Episode(Struct, frozen=True):
 
 
 def read_episodes(history: History, selection: Selection) -> Iterator[Episode]:
-    """One rule at a time, and so not in the order of time."""
+    """One rule at a time, and so not in the order of time. None whose end only a boot would tell."""
 
     # Every rule of a run asks, and each answer takes all of the run's events.
     @cache
@@ -41,8 +41,11 @@ def read_episodes(history: History, selection: Selection) -> Iterator[Episode]:
         last_in_run = {attempt.run: attempt for attempt in attempts}
         for span in spans(attempts):
             last = attempts[span][-1]
-            if selection.covers(last.run):
-                yield Episode(attempts[span], _outcome(last, last_in_run[last.run], outcomes_of))
+            if not selection.covers(last.run):
+                continue
+            outcome = _outcome(last, last_in_run[last.run], outcomes_of)
+            if outcome is not Outcome.AFTER_BOOT:
+                yield Episode(attempts[span], outcome)
 
 
 def spans(attempts: Attempts) -> Iterator[slice]:

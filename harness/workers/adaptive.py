@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.config.workers import AdaptiveSettings
 from harness.core.attempt import Authorship
-from harness.core.brief import Answer, Proposal, Situation
+from harness.core.brief import Answer, Decline, Proposal, Situation
 from harness.core.secrets import mask
 from harness.core.text import clip, one_line
 from harness.workers.brief import Conversation
@@ -34,7 +34,7 @@ class AdaptiveWorker(ABC):
     def ask(self, conversation: Conversation, deadline: float) -> Answer:
         """One reply. Raises MalformedReply for a useless one, and HarnessError if there is none."""
 
-    def propose(self, situation: Situation) -> Proposal | None:
+    def propose(self, situation: Situation) -> Proposal | Decline | None:
         deadline = time.monotonic() + situation.seconds_left
         # Whoever answers keeps nothing between replies. Each brief holds the whole conversation so far.
         conversation = Conversation(situation, self._settings.tool_calls)
@@ -54,7 +54,7 @@ class AdaptiveWorker(ABC):
                 authorship = replace(authorship, hypothesis=_note(answer.hypothesis))
             if answer.tool is None:
                 if not answer.script:
-                    return None
+                    return Decline(_note(answer.hypothesis)) if answer.hypothesis else None
                 return Proposal(answer.script, replace(authorship, claimed_success=answer.claimed_success))
 
             logger.debug("%s uses the tool %s", self._settings.label, answer.tool.name)

@@ -1,7 +1,7 @@
 """The workers in their configured order: each takes over when the one before has nothing more."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from harness.config.workers import (
     WorkerSettings,
 )
 from harness.core.attempt import Attempt
-from harness.core.brief import Proposal, Situation
+from harness.core.brief import Decline, Proposal, Situation
 from harness.core.explanation import names_a_cause
 from harness.core.text import counted
 from harness.core.verdict import Mode
@@ -65,7 +65,7 @@ class _ConfiguredWorker(Struct, frozen=True):
             return f"{self.name} has no further fix"
         return f"{self.name} has no fix"
 
-    def propose(self, situation: Situation) -> Proposal | None:
+    def propose(self, situation: Situation) -> Proposal | Decline | None:
         """The worker learns of the attempts that are left to it, which may be fewer than the rule's."""
         own_step = len(self.own_attempts(situation)) + 1
         return self.worker.propose(replace(situation, own_step=own_step, own_budget=self.share))
@@ -83,8 +83,17 @@ class Ladder:
         """The names of the workers that could follow a plan."""
         return [configured.name for configured in self._workers if configured.worker.adapts]
 
-    def offer(self, situation: Situation, *, ready_only: bool = False) -> Offer | None:
-        """The next fix. `ready_only` asks no worker that would have to write one."""
+    def offer(
+        self,
+        situation: Situation,
+        *,
+        ready_only: bool = False,
+        declined: Callable[[str, str], None] | None = None,
+    ) -> Offer | None:
+        """The next fix. `ready_only` asks no worker that would have to write one.
+
+        `declined` is told the name and the reason of each worker that says why it has none.
+        """
         waiting = list(self._workers)
         reasons = []
         if situation.plan and self.adaptive:
@@ -101,7 +110,9 @@ class Ladder:
             if not (ready_only and candidate.worker.adapts):
                 logger.debug("asking %s for a fix of %s", candidate.name, situation.rule)
                 proposal = candidate.propose(situation)
-            if proposal is None:
+            if declined and isinstance(proposal, Decline):
+                declined(candidate.name, proposal.reason)
+            if not isinstance(proposal, Proposal):
                 reasons.append(candidate.why_no_proposal(situation))
                 continue
 

@@ -3,7 +3,9 @@
 from harness.core.attempt import AttemptSummary, Reengagement
 from harness.core.brief import AttemptDetails, Brief, Step
 from harness.core.document import to_json
+from harness.core.effective import Effective, GapKind, InForce
 from harness.core.explanation import Explanation
+from harness.core.login import HostFacts
 from harness.core.text import counted, inert, one_line
 
 # A journal entry or a file on the host may be worded as an order to the model. So every line that is not ours
@@ -16,6 +18,10 @@ _GAP_ADVICE = (
     "The host stayed healthy and the scanner rejected each of these approaches. It probably reads something "
     "other than what the fixes change, so more of the same will not pass."
 )
+_WHO_IS_WRONG: dict[GapKind | None, str] = {
+    GapKind.SCANNER_BLIND: "scanner_blind: one of these fixes was in force, and the scanner missed it",
+    GapKind.FIX_WRONG: "fix_wrong: the program agrees with the scanner that the setting was not in force",
+}
 _CHOICES = "Choose CONTINUE (keep trying), PIVOT (try another way) or ESCALATE (hand the rule to a person)."
 ANSWER_IN_LINES = "Answer with a line `VERDICT: <your choice>` and, for PIVOT, a line `NEW_PLAN: <the plan>`."
 ANSWER_IN_JSON = (
@@ -27,7 +33,10 @@ def worker_prompt(brief: Brief) -> str:
     sections = [
         f"{brief.instructions}\n{_DATA_RULE}",
         _data("The rule", f"{brief.rule}\n{brief.title}\n{brief.description}"),
+        _host(brief.host),
         _explanation("What the scanner wants of the host as it is now", brief.explanation),
+        _data("What is in force now", _in_force(brief.effective)),
+        brief.advice or "",
         _data("The content's own fix", brief.vendor_fix),
     ]
     if omitted := brief.attempts_total - len(brief.attempts):
@@ -56,6 +65,8 @@ def architect_prompt(payload: Reengagement, how_to_answer: str = ANSWER_IN_LINES
     ]
     if payload.scanner_gap_detected:
         sections.append(_GAP_ADVICE)
+    if payload.effective and payload.gap_kind in _WHO_IS_WRONG:
+        sections.append(_data(_WHO_IS_WRONG[payload.gap_kind], _in_force(payload.effective)))
     for attempt in payload.attempts:
         sections.append(_attempt_summary(attempt))
     sections += [
@@ -88,6 +99,8 @@ def _attempt_summary(attempt: AttemptSummary) -> str:
         lines.append(f"approach: {attempt.approach.summary}")
         if attempt.approach.repeat_of:
             heading += f", the approach of attempt {attempt.approach.repeat_of} again"
+    if attempt.effective and attempt.effective.status is not InForce.UNKNOWN:
+        lines.append(f"in force ({attempt.effective.status}): {attempt.effective.in_words}")
     for entry in attempt.noise:
         lines.append(f"journal: {entry}")
     if attempt.script:
@@ -99,10 +112,28 @@ def _attempt_details(attempt: AttemptDetails) -> str:
     parts = [
         _attempt_summary(attempt),
         _data("Its hypothesis", attempt.hypothesis),
+        _data("What it changed", attempt.changes),
         _data("Its output", attempt.output),
         _explanation("What the scanner made of it", attempt.explanation),
     ]
     return _join("\n", parts)
+
+
+def _host(host: HostFacts | None) -> str:
+    if host is None:
+        return ""
+    if not host.boots:
+        return _data("The target is the root folder of an image, in which nothing runs", host.system)
+    facts = f"{host.system}\nuser: {host.user}\ngroups: {' '.join(host.groups)}"
+    return _data("The host, and the user who must keep its login and sudo", facts)
+
+
+def _in_force(effective: Effective | None) -> str:
+    if effective is None:
+        return ""
+    if effective.command and effective.output:
+        return f"{effective.in_words}\n$ {effective.command}\n{effective.output}"
+    return effective.in_words
 
 
 def _journal_noise(brief: Brief) -> str:

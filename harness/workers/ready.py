@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from harness.core.attempt import Authorship
+from harness.core import regressions
+from harness.core.attempt import Attempt, Authorship
 from harness.core.brief import Proposal, Situation
 from harness.core.names import key_of, keys_of
 from harness.errors import HarnessError
@@ -34,7 +35,7 @@ class ReuseWorker:
             if attempt.fix.script:
                 sources[attempt.fix.script] = f"attempt {attempt.number} on {attempt.target}"
         for script, source in reversed(sources.items()):
-            if not _was_judged(script, source, situation):
+            if not _judged(script, source, situation):
                 return Proposal(script, Authorship(kind="reuse", source=source))
         return None
 
@@ -46,9 +47,28 @@ class VendorWorker:
 
     def propose(self, situation: Situation) -> Proposal | None:
         source = "the content"
-        if not situation.vendor_fix or _was_judged(situation.vendor_fix, source, situation):
+        if not situation.vendor_fix:
             return None
-        return Proposal(situation.vendor_fix, Authorship(kind="vendor", source=source))
+        judged = _judged(situation.vendor_fix, source, situation)
+        if judged is None:
+            return Proposal(situation.vendor_fix, Authorship(kind="vendor", source=source))
+        return _with_repairs(situation.vendor_fix, judged, situation)
+
+
+def _with_repairs(script: str, judged: Attempt, situation: Situation) -> Proposal | None:
+    """A right fix may break another rule in passing, as when an install leaves a log that all can read."""
+    source = "the content, with its scripts for the rules that this broke"
+    broke_only_rules = {check.name for check in judged.health.failures} == {regressions.CHECK}
+    if not (broke_only_rules and judged.rule_passed and judged.regressions and situation.vendor_fixes_of):
+        return None
+    if any(attempt.authorship and attempt.authorship.source == source for attempt in situation.this_run):
+        return None
+    repairs = situation.vendor_fixes_of(judged.regressions.broken)
+    if None in repairs:
+        return None
+    # Each in a subshell, since any of them may exit.
+    combined = "".join(f"(\n{each}\n)\n" for each in (script, *repairs))
+    return Proposal(combined, Authorship(kind="vendor", source=source))
 
 
 class ScriptsWorker:
@@ -71,7 +91,7 @@ class ScriptsWorker:
         for file in sorted(files, key=_natural_order):
             script = read_script(file)
             source = str(file.relative_to(self._folder))
-            if not _was_judged(script, source, situation):
+            if not _judged(script, source, situation):
                 return Proposal(script, Authorship(kind="scripts", source=source))
         return None
 
@@ -85,14 +105,12 @@ class ScriptsWorker:
         return files
 
 
-def _was_judged(script: str, source: str, situation: Situation) -> bool:
-    """Whether it has had a verdict in this run."""
+def _judged(script: str, source: str, situation: Situation) -> Attempt | None:
+    """The attempt in which it has had a verdict in this run."""
     for attempt in situation.this_run:
-        if attempt.authorship is None:
-            continue
-        if attempt.authorship.source == source and attempt.fix.script == script:
-            return True
-    return False
+        if attempt.authorship and attempt.authorship.source == source and attempt.fix.script == script:
+            return attempt
+    return None
 
 
 def _names_rule(stem: str, rule_keys: set[str]) -> bool:

@@ -15,9 +15,9 @@ from harness.loop.log import EventLog
 from harness.store.database import Database
 from harness.store.history import History
 from harness.target.token import TOKEN_PATH
+from tests import nights
 from tests.command import configure
 from tests.installed import installed
-from tests.vm import nights
 
 CONFIG = """
 [target]

@@ -16,7 +16,7 @@ from harness.scap.results import read_results
 
 OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
 FAMILIES = {"file": "unix", "sysctl": "unix", "uname": "unix", "password": "unix", "partition": "linux"}
-FAMILIES["dpkginfo"] = "linux"
+FAMILIES |= dict.fromkeys(("dpkginfo", "systemdunitproperty", "systemdunitdependency"), "linux")
 
 
 def tag(name, /, *children, **attributes):

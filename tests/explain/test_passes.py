@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.core.delta import Changed
 from harness.explain import doubtful_pass, hollow_pass, scan_approach
 from harness.fixes.shell import changes_of
 from harness.oval.footprint import footprint_of
@@ -112,9 +113,35 @@ def test_the_footprint_of_running_state(content):
     ]
     scan = content.scan(all_of(*tests), {}, "--thin-results")
     reach = footprint_of(scan.results, scan.rule)
-    assert (reach.sysctls, reach.mounts, reach.packages) == (("kernel.ostype",), ("/tmp",), ("gate",))
-    assert reach.running
+    assert (reach.packages, reach.running) == (("gate",), True)
     assert all(map(reach.reads, ["/etc/sysctl.d/1.conf", "/etc/fstab", "/var/lib/dpkg/status"]))
+
+
+def test_a_rule_about_a_service_is_disturbed_only_by_its_own_package_and_units(content):
+    tests = [
+        content.test("dpkginfo", content.object("dpkginfo", field("name", "gate"))),
+        content.test(
+            "systemdunitproperty",
+            content.object(
+                "systemdunitproperty",
+                matching("unit", r"^gate\.(service|socket)$"),
+                field("property", "LoadState"),
+            ),
+        ),
+        content.test(
+            "systemdunitdependency",
+            content.object("systemdunitdependency", field("unit", "multi-user.target")),
+            field("dependency", "gate.timer"),
+        ),
+    ]
+    scan = content.scan(all_of(*tests), {}, "--thin-results")
+    reach = footprint_of(scan.results, scan.rule)
+    assert reach.meets(Changed(packages=frozenset({"gate"})))
+    for unit in ("gate.socket", "gate.timer", "timers.target"):
+        assert reach.meets(Changed(units=frozenset({unit})))
+    paths = ["/var/lib/dpkg/status", "/etc/systemd/system/other.service"]
+    assert not reach.meets(Changed(paths, frozenset({"other"}), frozenset({"other.service"})))
+    assert not reach.running
 
 
 def test_without_evidence_a_rule_may_read_anything(content):

@@ -10,8 +10,10 @@ from harness import config
 from harness.cli.main import run
 from harness.errors import HarnessError
 from harness.lab import folder, image, ssh_config
+from harness.lab.content import read
+from tests import nights
 
-TEMPLATE = Path(folder.__file__).with_name("harness.toml")
+TEMPLATE = folder.Guest().config_text()
 
 
 @pytest.fixture
@@ -20,7 +22,7 @@ def stopped(tmp_path):
     lab = folder.Lab(tmp_path / "lab")
     lab.vm.mkdir(parents=True)
     lab.marker.write_text("# Written by `harness lab up`.\n")
-    lab.config.write_bytes(TEMPLATE.read_bytes())
+    lab.config.write_text(TEMPLATE)
     ssh_config.write(lab.ssh_config, lab.vm, 2222)
     return lab
 
@@ -56,7 +58,7 @@ def test_down_removes_an_untouched_lab_altogether(stopped, capsys):
 
 
 def test_down_keeps_an_edited_config_and_other_files(stopped):
-    stopped.config.write_text(TEMPLATE.read_text() + "# mine\n")
+    stopped.config.write_text(TEMPLATE + "# mine\n")
     (stopped.folder / "notes").touch()
     assert folder.down(stopped.folder)
     assert sorted(path.name for path in stopped.folder.iterdir()) == ["harness.toml", "notes"]
@@ -67,3 +69,28 @@ def test_down_spares_a_process_that_has_inherited_a_stale_id(stopped):
         (stopped.vm / "qemu.pid").write_text(str(bystander.pid))
         assert folder.down(stopped.folder)
         assert bystander.communicate(b"still here")[0] == b"still here"
+
+
+@pytest.mark.parametrize(
+    ("content", "profile", "said"),
+    [
+        ("absent.xml", "ours", "absent.xml"),
+        ("xccdf.xml", "ours", "not a source data stream"),
+        ("content.xml", "typo", "one of: ours"),
+    ],
+)
+def test_bad_content_is_named_before_anything_is_built(cli, monkeypatch, content, profile, said):
+    monkeypatch.setattr(image, "check_prerequisites", lambda: None)
+    nights.content(nights.switch("example"), profile="ours")
+    ran = cli("lab", "up", content=content, profile=profile)
+    assert (ran.code, said in ran.err, list(Path().glob(".lab/*"))) == (2, True, [])
+
+
+def test_the_repository_gets_what_the_profiles_fixes_install():
+    fixes = [
+        'if true; then apt-get install -y "aide" ufw; fi',
+        "apt-get remove -y nginx",
+        "apt-get install $1 'a;b'",
+    ]
+    nights.content(*(nights.switch(f"r{n}", fix=fix) for n, fix in enumerate(fixes)), profile="ours")
+    assert read(Path("content.xml"), "ours").packages == ("aide", "ufw")

@@ -30,7 +30,7 @@ _HOW_EACH_CALL_FAILS = {
     "reboot": False,
     "reconnect": False,
     "scan": ScanCutOff("lost the connection"),
-    **dict.fromkeys(("changed_files", "journal_since", "journal_mark", "mark_files", "diagnostics")),
+    **dict.fromkeys(("changed", "journal_since", "journal_mark", "mark", "diagnostics")),
     **dict.fromkeys(("baseline", "failed_units"), TargetFailed("lost the connection")),
     **dict.fromkeys(("write_token", "read_token", "remove_token"), TargetFailed("lost the connection")),
     **dict.fromkeys(("save", "restore", "delete", "names"), CheckpointFailed("the hypervisor is busy")),
@@ -106,7 +106,7 @@ class Faulty:
 
     def _fail(self, name, fault):
         failure = _HOW_EACH_CALL_FAILS[name]
-        if name == "mark_files":
+        if name == "mark":
             self.vm._marked = None
         if name == "scan" and fault is Fault.UNANSWERED:
             failure = ScanFailed("oscap was ended by signal 9")

@@ -9,6 +9,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from harness import config
+from harness.core.delta import Changed, Delta
+from harness.core.effective import Effective, InForce
 from harness.core.evidence import Check
 from harness.errors import CheckpointFailed, ScanFailed
 from harness.loop.log import EventLog
@@ -49,6 +51,8 @@ class Vm:
     """
 
     fallback = None
+    boots = True
+    token_place = "its token"
 
     def __init__(self, **fixes):
         self.rules = list(fixes)
@@ -122,13 +126,22 @@ class Vm:
             return "unknown"
         return "pass"
 
-    def mark_files(self):
+    def mark(self):
         self._marked = set(self.disk.files)
 
-    def changed_files(self):
+    def changed(self):
         if self._marked is None:
             return None
-        return sorted(f"/{name}" for name in self._marked ^ self.disk.files)
+        return Delta(Changed(sorted(f"/{name}" for name in self._marked ^ self.disk.files)))
+
+    def complaints(self, paths):
+        return {}
+
+    def effective(self, results, rules):
+        return {rule.rule: Effective(InForce.UNKNOWN) for rule in rules}
+
+    def facts(self):
+        return None
 
     def write_token(self, token):
         self.disk.token = token

@@ -8,9 +8,9 @@ import pytest
 from harness import evaluate
 from harness.core.attempt import Decision
 from harness.errors import HarnessError
+from tests import nights
 from tests.command import configure
 from tests.samples import REJECTED, tried
-from tests.vm import nights
 from tests.workers.doubles import calls, offer
 
 

@@ -11,8 +11,6 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.vm.conftest import booted_lab, host, lab  # noqa: F401
-
 MODEL = Path(os.environ.get("HARNESS_GGUF", ".models/smollm2.gguf")).absolute()
 KEY = "key-for-this-test"
 

@@ -32,12 +32,13 @@ def test_a_released_history_opens_whole_and_goes_on(cli, dump):
         ]
     attempts = cli("history", "--json", db="old.db").json["attempts"]
     assert holds(attempts, written)
+    assert {attempt[key] for attempt in attempts for key in ("changes", "effective", "gap_kind")} == {None}
     assert sum(bool(attempt["withdrawn"]) for attempt in attempts) == 1
     assert [gap["target"] for gap in cli("report", "gaps", "--json", db="old.db").json["gaps"]] == [
         "vm",
         "web01",
     ]
-    for command in ("report run", "report loop", "replay", "waive --list"):
+    for command in ("report run", "report changes", "report loop", "replay", "waive --list"):
         assert cli(*command.split(), db="old.db").code == 0
     again = evaluate(**tried("quoted", target="web01", db="old.db"))
     assert (again.attempt.number, again.approach.repeat_of) == (5, 2)

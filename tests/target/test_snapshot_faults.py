@@ -7,11 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from harness.config.target import CommandSnapshotSettings, QmpSettings
+from harness.config.target import CommandSnapshotSettings, QmpSettings, TargetSettings
 from harness.errors import HarnessError
 from harness.target.checkpoints import open_checkpoints
 
 ON_FILES = {"save": "mkdir s-{name}", "restore": ("test", "-d", "s-{name}"), "delete": "rmdir s-{name}"}
+
+
+def backend(settings):
+    return open_checkpoints(TargetSettings(snapshots=settings))
 
 
 @pytest.fixture
@@ -23,7 +27,7 @@ def listener():
 
 
 def qmp(timeout=30):
-    return open_checkpoints(QmpSettings(socket=Path("qmp.sock"), timeout=timeout))
+    return backend(QmpSettings(socket=Path("qmp.sock"), timeout=timeout))
 
 
 def test_a_missing_socket_is_named():
@@ -51,7 +55,7 @@ def test_a_peer_that_is_no_qmp_monitor_is_an_error(listener, greeting, complaint
 
 
 def test_commands_without_a_list_still_replace_and_forgive_a_missing_snapshot():
-    snapshots = open_checkpoints(CommandSnapshotSettings(**ON_FILES))
+    snapshots = backend(CommandSnapshotSettings(**ON_FILES))
     assert snapshots.names() is None
     snapshots.save("good")
     snapshots.save("good")
@@ -63,14 +67,14 @@ def test_commands_without_a_list_still_replace_and_forgive_a_missing_snapshot():
 
 
 def test_a_failure_to_delete_what_was_saved_is_an_error():
-    snapshots = open_checkpoints(CommandSnapshotSettings(**ON_FILES | {"delete": "echo locked; false"}))
+    snapshots = backend(CommandSnapshotSettings(**ON_FILES | {"delete": "echo locked; false"}))
     snapshots.save("good")
     with pytest.raises(HarnessError, match="`delete` exited 1: locked"):
         snapshots.delete("good")
 
 
 def test_a_command_that_hangs_is_an_error():
-    snapshots = open_checkpoints(CommandSnapshotSettings(**ON_FILES | {"restore": "sleep 600"}, timeout=0.1))
+    snapshots = backend(CommandSnapshotSettings(**ON_FILES | {"restore": "sleep 600"}, timeout=0.1))
     with pytest.raises(HarnessError, match="timed out"):
         snapshots.restore("good")
 

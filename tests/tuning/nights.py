@@ -1,35 +1,47 @@
-"""Histories made by workers with one behaviour each. Every fix runs on a scratch folder that oscap scans."""
+"""Histories made by workers with one behaviour each, in real runs on a root folder."""
 
-import os
 import shutil
 import subprocess
 import tempfile
-import uuid
 from collections.abc import Callable
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
-from fixtures.openscap.remake import confined, fresh_root
-from harness import explain
-from harness.core import events
-from harness.core.attempt import Authorship, Fix
-from harness.core.events import Outcome
-from harness.core.evidence import Check
-from harness.core.policy import Policy
-from harness.evaluator.evaluate import judge_attempt
-from harness.evaluator.evidence import Evidence
-from harness.evaluator.given import read_journal
+from msgspec.structs import replace
+
+from fixtures.openscap.remake import HOST
+from harness import config
+from harness.core.attempt import Authorship
+from harness.core.brief import Proposal
 from harness.evaluator.record import record
-from harness.loop.log import EventLog
-from harness.scap.results import read_results
+from harness.loop.run import RunOptions, run_target
 from harness.store.database import Database
-from tests.installed import installed
+from harness.target.folder_host import FolderHost
+from tests import roots
 from tests.samples import NOISY, OPENSCAP, RULE
 
 DB = ".harness/history.db"
 RULES = (RULE, "ssh_password_tries", "crontab_private")
 TOOLS = ("read_file", "read_journal", "check_health", "judge_line")
+
+# The architect never gives up, so that only the budget ends a rule.
+CONFIG = """
+run = {{rule_attempts = {budget}, rule_seconds = 100000}}
+architect = {{command = ["echo", "VERDICT: CONTINUE"], max_pivots = 100}}
+scan = {{content = "content.xml", profile = "server"}}
+[target]
+name = "{target}"
+root = "image"
+[[health.check]]
+name = "sshd"
+command = "grep -q LogLevel /etc/ssh/sshd_config"
+[[health.check]]
+name = "app"
+on = "local"
+command = "cd {folder}; ! test -e upset || ! grep -q PermitRootLogin image/etc/ssh/sshd_config"
+"""
 
 
 @dataclass
@@ -78,75 +90,80 @@ def heeds_at(attempt, before=writes_drop_ins):
     return lambda finding, number: (heeds if number == attempt else before)(finding, number)
 
 
-@cache
-def tried_out(script):
-    """The scan after a script, the script's exit code, and whether sshd still has its config."""
-    oscap = installed("oscap", "install openscap-scanner")
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(shutil.copytree(OPENSCAP / "content", folder, dirs_exist_ok=True))
-        root = fresh_root(scratch)
-        code = subprocess.run(
-            ["sh", "-ec", confined(script, root)], cwd=scratch, capture_output=True
-        ).returncode
-        command = [oscap, "xccdf", "eval", "--profile", "server", "--results-arf", "arf.xml", "benchmark.xml"]
-        subprocess.run(
-            command, cwd=scratch, env=os.environ | {"OSCAP_PROBE_ROOT": str(root)}, capture_output=True
-        )
-        healthy = "LogLevel" in (root / "etc/ssh/sshd_config").read_text()
-        return read_results(scratch / "arf.xml"), code, healthy
+class Clock:
+    """Only workers take time."""
+
+    now = 0.0
+
+    def monotonic(self):
+        return self.now
+
+
+@dataclass
+class OnLadder:
+    worker: Worker
+    clock: Clock
+    upset: Path
+    adapts = False
+
+    def propose(self, situation):
+        worker = self.worker
+        self.clock.now += worker.seconds
+        self.upset.unlink(missing_ok=True)
+        if worker.upsets_host:
+            self.upset.touch()
+        script = worker.write(situation.explanation.findings[0], situation.own_step)
+        # A run refuses the very same script, so each gets a line that changes nothing.
+        script += f"\n: {situation.run} {situation.step}"
+        return Proposal(script, Authorship(kind=worker.kind, **worker.authorship))
+
+
+@contextmanager
+def example_host(folder):
+    """The host and the content of the fixtures."""
+    shutil.copytree(OPENSCAP / "content", folder, dirs_exist_ok=True)
+    subprocess.run(["oscap", "ds", "sds-compose", "benchmark.xml", "content.xml"], cwd=folder, check=True)
+    with roots.overlay("bookworm", folder / "image") as root:
+        for name, text in HOST.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(text)
+            (root / name).chmod(0o644)
+        yield
 
 
 def night(ladder, rules=RULES, target="web01", budget=10, *, as_run=True):
-    """Give each rule to the workers in turn. Without `as_run`, record only what `evaluate` can."""
-    with Database(DB) as database:
-        log = EventLog(database, target, listener=lambda _: None)
-        if as_run:
-            log.add(events.Started(None, None, None, (), {}))
-        for name in rules:
-            rule = tried_out("")[0].find(name).rule
-            outcome = _work_on(log, rule, ladder, budget, as_run)
-            if as_run:
-                log.add(events.RuleEnded(rule, outcome))
+    """Run the workers on a fresh host. Without `as_run`, record only what `evaluate` can."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        stack.enter_context(example_host(folder))
+        text = CONFIG.format(budget=budget, target=target, folder=folder)
+        for name, worker in ladder.items():
+            text += f"[[worker]]\nkind = 'vendor'\nname = '{name}'\nattempts = {worker.attempts or budget}\n"
+        (folder / "harness.toml").write_text(text)
+        settings = config.load(folder / "harness.toml", DB if as_run else folder / "history.db")
 
-
-def _turns(ladder, budget):
-    """Each attempt that the workers could make, as a worker's name and the number of its own attempt."""
-    turns = []
-    for name, worker in ladder.items():
-        for number in range(1, (worker.attempts or budget) + 1):
-            turns.append((name, number))
-    return turns
-
-
-def _work_on(log, rule, ladder, budget, as_run):
-    before = tried_out("")[0]
-    finding = explain.explain(before, before.find(rule)).findings[0]
-    turns = _turns(ladder, budget)
-    for step, (name, number) in enumerate(turns[:budget], start=1):
-        worker = ladder[name]
-        script = worker.write(finding, number)
-        results, code, healthy = tried_out(script)
-        authorship = Authorship(
-            kind=worker.kind, step=step, budget=budget, worker_budget=worker.attempts, **worker.authorship
+        clock = Clock()
+        stand_ins = {
+            "harness.workers.ladder._make_worker": lambda section, *_: OnLadder(
+                ladder[section.label], clock, folder / "upset"
+            ),
+            "harness.loop.rule.time": clock,
+            "harness.loop.tries.time": clock,
+            "harness.signals.pause": lambda _: None,
+        }
+        for name, stand_in in stand_ins.items():
+            stack.enter_context(patch(name, stand_in))
+        # The folder poses as a machine, whose journal is as noisy after each fix as before.
+        journal = NOISY.read_bytes()
+        stack.enter_context(
+            patch.multiple(FolderHost, boots=True, reboot=lambda _: True, journal_since=lambda *_: journal)
         )
-        evidence = Evidence(
-            checks=[Check("sshd", healthy and not worker.upsets_host)],
-            results=results,
-            rule_result=results.find(rule),
-            journal=read_journal(NOISY, NOISY, Policy())[0],
-        )
-        attempt = judge_attempt(
-            evidence,
-            Policy(),
-            target=log.target,
-            rule=rule,
-            fix=Fix(script, exit_code=code),
-            worker=name,
-            duration=worker.seconds,
-            run=log.id if as_run else None,
-            authorship=authorship if as_run else None,
-        )
-        stored = log.add_attempt(attempt, str(uuid.uuid4())) if as_run else record(log.database, attempt)
-        if stored.accepted:
-            return Outcome.FIXED
-    return Outcome.EXHAUSTED if len(turns) >= budget else Outcome.UNFIXED
+        run_target(settings, settings.target, RunOptions(rules), listener=lambda _: None)
+        if not as_run:
+            _record_bare(settings.db)
+
+
+def _record_bare(history_of_run):
+    with Database(history_of_run) as of_run, of_run.read() as history, Database(DB) as database:
+        for attempt in history.attempts():
+            record(database, replace(attempt, run=None, authorship=None, attempt=None))

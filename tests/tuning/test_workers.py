@@ -87,7 +87,9 @@ def test_each_column_tells_a_habit(cli, write, rule, column, rate):
 
 
 def test_a_fix_that_passed_and_broke_health_was_in_the_right_place(cli):
-    grade = grade_of(cli, Worker(heeds, upsets_host=True), budget=2, as_run=False)
+    # A run does not scan an unhealthy host, so only a caller of `evaluate` has both.
+    evaluate(**tried("plain", health="failed", worker="it"))
+    grade = grades(cli)["it"]
     assert (grade["right_place"]["rate"], grade["right_kind"]["rate"]) == (1, 1)
 
 

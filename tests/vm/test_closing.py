@@ -1,11 +1,15 @@
-"""What only a reboot shows."""
+"""What only a boot shows."""
+
+from pathlib import Path
 
 import pytest
 
+from harness.config.target import HealthSettings
 from harness.lab import folder
 from harness.target.checkpoints import open_checkpoints
-from tests.vm import nights
-from tests.vm.nights import enable, switch
+from harness.target.target import open_target
+from tests import nights
+from tests.nights import enable, switch
 
 pytestmark = pytest.mark.vm
 
@@ -20,24 +24,29 @@ def test_a_fix_that_breaks_only_the_next_boot_is_found_taken_out_and_withdrawn(l
         "systemctl is-active nginx; cd /etc; grep -lx 'enabled yes' *.conf; ls nginx/conf.d", 60
     )
     assert left.text.split() == ["active", "second.conf"]
-    assert open_checkpoints(lab.target.snapshots).names() == ["pristine"]
+    assert open_checkpoints(lab.target).names() == ["pristine"]
 
 
-def test_two_vms_in_one_run_beside_a_target_that_is_down(lab, tmp_path):
-    second = folder.up(tmp_path / "second")
+def test_a_fix_of_the_kernels_command_line_is_in_force_after_a_reboot(host):
+    grub = """sed -i 's/^GRUB_CMDLINE_LINUX="/&audit=1 /' /etc/default/grub && update-grub"""
+    assert host.apply(grub, 300).ok
+    assert host.reboot()
+    assert "audit=1" in host.read_file("/proc/cmdline").text.split()
+
+
+def test_debian_13_has_todays_scanner_and_installs_from_its_own_repository(booted_lab, tmp_path, cli):
+    nights.content(switch("logs", fix="apt-get install -y logrotate no-such-package"), profile="ours")
+    choices = {"dir": tmp_path / "trixie", "release": "trixie", "content": "content.xml", "profile": "ours"}
     try:
-        absent = "[[target]]\nname = 'gone'\nhost = 'lab'\nssh_config = 'absent'\n"
-        absent += "[target.snapshots]\nkind = 'qmp'\nsocket = 'absent'\n"
-        nights.content(switch("easy"))
-        nights.configure(
-            absent + nights.target(lab, "one", "[[target]]") + nights.target(second, "two", "[[target]]")
-        )
-        *events, failure = nights.run("--jobs", 3, code=2)
+        assert cli("lab", "up", **choices).code == 0
+        lab = folder.Lab(choices["dir"])
+        assert lab.content.read_bytes() == Path("content.xml").read_bytes().partition(b"?>")[2]
+        assert "not made with --release bookworm" in cli("lab", "up", dir=lab.folder, release="bookworm").err
+        assert cli("doctor", config=lab.config).code == 0
+        with open_target(lab.target, HealthSettings(), lab.scan) as target:
+            assert " 1.4." in target.scanner.ask_version().text
+            installed = target.host.apply("apt-get install -y logrotate >&2 && ip -4 route show default", 300)
+            assert (installed.code, installed.text) == (0, ""), installed.output
     finally:
-        folder.down(tmp_path / "second")
-    assert failure["error"]["message"].startswith("gone: ")
-    for name in ("one", "two"):
-        own = [event for event in events if event["target"] == name]
-        assert nights.outcomes(own) == {"easy": "fixed"}
-    order = [event["event"] for event in events if event["event"] in ("started", "finished")]
-    assert order == ["started", "started", "finished", "finished"]
+        folder.down(choices["dir"])
+    assert not choices["dir"].exists()

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.vm import nights
-from tests.vm.nights import enable, switch
+from tests import nights
+from tests.nights import enable, switch
 
 pytestmark = pytest.mark.vm
 

@@ -1,14 +1,13 @@
-"""The run breaks off, or the snapshots let it down."""
+"""The run breaks off, or the snapshots let it down. tests/folder has more of this."""
 
-import signal
 from pathlib import Path
 
 import pytest
 
 from harness.target.checkpoints import open_checkpoints
+from tests import nights
 from tests.command import program, spawn
-from tests.vm import nights
-from tests.vm.nights import enable, switch, wait_until
+from tests.nights import enable, switch, wait_until
 
 pytestmark = pytest.mark.vm
 
@@ -17,7 +16,7 @@ SNAPSHOT = """
 import os, sys, time
 from pathlib import Path
 from harness.config.target import QmpSettings
-from harness.target.checkpoints import open_checkpoints
+from harness.target.checkpoints.qmp import QmpSnapshots
 
 verb, name = sys.argv[1:]
 if Path(f"stall-{verb}").exists():
@@ -25,7 +24,7 @@ if Path(f"stall-{verb}").exists():
     while Path("stalled").exists():
         time.sleep(0.1)
 elif not Path(f"skip-{verb}").exists():
-    getattr(open_checkpoints(QmpSettings(socket=Path(os.environ["SOCKET"]))), verb)(name)
+    getattr(QmpSnapshots(QmpSettings(socket=Path(os.environ["SOCKET"]))), verb)(name)
 """
 
 
@@ -88,30 +87,7 @@ def test_a_run_killed_in_each_phase_is_resumed(lab, host, target):
     (finished,) = [event for event in events if event["event"] == "finished"]
     assert (finished["before"], finished["after"]) == ({"fail": 4}, {"pass": 4})
     assert not exists(host, "/etc/half-done") and not exists(host, "/etc/unchecked")
-    assert open_checkpoints(lab.target.snapshots).names() == ["pristine"]
-
-
-def test_ctrl_c_reverts_at_once_and_an_unsaved_accept_on_a_sick_host_is_applied_again(host, target):
-    nights.content(switch("first"))
-    nights.configure(target)
-    nights.scripts("first", "touch /etc/half-done; sleep 3600")
-    with nights.running() as process:
-        nights.wait_for(process, phase="apply")
-        wait_until(lambda: exists(host, "/etc/half-done"))
-        process.send_signal(signal.SIGINT)
-        nights.wait_for(process, event="stopped")
-        assert process.wait() == 130
-    assert (nights.modes("first"), exists(host, "/etc/half-done")) == (["interrupted"], False)
-
-    nights.scripts("first", enable("first"))
-    with nights.running() as process:
-        kill_in(process, "save", event="attempt_begun")
-    host.apply("systemctl stop nginx", 60)
-    with nights.running() as process:
-        nights.wait_for(process, event="reverted")
-        nights.wait_for(process, event="saved", fixes=1)
-    assert nights.attempts("first")[-1]["withdrawn"] is None
-    assert exists(host, "/etc/first.conf")
+    assert open_checkpoints(lab.target).names() == ["pristine"]
 
 
 def test_no_fix_is_applied_unless_a_revert_has_been_seen_to_work(host, target):
@@ -121,29 +97,3 @@ def test_no_fix_is_applied_unless_a_revert_has_been_seen_to_work(host, target):
     error = nights.run(code=2)[-1]["error"]
     assert (error["code"], "the disk did not go back" in error["message"]) == ("revert_failed", True)
     assert (nights.attempts(), exists(host, "/etc/first.conf")) == ([], False)
-
-
-def test_a_revert_that_fails_stops_the_run(host, target):
-    nights.content(switch("first", fix="touch /etc/wrong"), switch("second"))
-    nights.configure(target, "run.retry_timeout = 1")
-    with nights.running() as process:
-        nights.wait_for(process, event="attempt_begun")
-        Path("skip-restore").touch()
-        assert nights.wait_for(process, event="stopped")[-1]["code"] == "revert_failed"
-        assert process.wait() == 2
-    assert not exists(host, "/etc/second.conf")
-
-
-def test_a_run_does_not_start_on_the_wrong_content_or_a_sick_host_and_a_dry_run_changes_nothing(lab, host):
-    nights.content(switch("first"), switch("second", fix=None))
-    nights.configure(nights.target(lab))
-    plans = [event["plan"] for event in nights.run("--dry-run") if event["event"] == "planned"]
-    assert plans == ["vendor: writes /etc/first.conf", "no worker has a fix"]
-    assert "closest: first" in spawn("run", rule="frist").err
-
-    nights.content(switch("first", needs="first"))
-    assert nights.run(code=2)[-1]["error"]["code"] == "content_mismatch"
-    host.apply("systemctl stop nginx", 60)
-    assert nights.run(code=2)[-1]["error"]["code"] == "target_unhealthy"
-    assert not Path(".harness").exists()
-    assert (host.read_token(), open_checkpoints(lab.target.snapshots).names()) == (None, ["pristine"])

@@ -8,10 +8,10 @@ import pytest
 from harness.config.target import CheckSettings, HealthSettings, ScanSettings
 from harness.target.checkpoints import open_checkpoints
 from harness.target.target import open_target
+from tests import nights
 from tests.export.fixes import accept, play
+from tests.labs import PRISTINE
 from tests.samples import ROOT
-from tests.vm import nights
-from tests.vm.conftest import PRISTINE
 
 pytestmark = pytest.mark.vm
 
@@ -40,7 +40,7 @@ def by_playbook(lab, names=("lab",), **options):
 
 def restore(lab, host):
     host.disconnect()
-    open_checkpoints(lab.target.snapshots).restore(PRISTINE)
+    open_checkpoints(lab.target).restore(PRISTINE)
     assert host.reconnect()
 
 

@@ -1,4 +1,4 @@
-"""`Host` and `Scanner` against the lab VM."""
+"""`Host` and `Scanner` against the lab VM, in what a root folder does not share."""
 
 import json
 import subprocess
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from harness.cli.main import run
 from harness.config.target import CheckSettings, HealthSettings
 from harness.core.evidence import Health, Result
+from harness.core.tools import CheckHealth, ReadJournal
 from harness.errors import HarnessError
 from harness.lab import qemu
 from harness.readers.journal import read_entries
@@ -19,6 +20,7 @@ from harness.target import scripts
 from harness.target.connections.ssh import Ssh
 from harness.target.host import Baseline
 from harness.target.target import open_target
+from harness.workers.tools import Tools
 
 pytestmark = pytest.mark.vm
 
@@ -77,20 +79,6 @@ def test_a_changed_host_key_is_refused(lab):
         assert "Host key verification failed" in ssh.run(["true"], timeout=30).complaint
 
 
-def test_a_fix_runs_as_root_and_ends_as_it_says(host):
-    finished = host.apply("cat\nread -r line\n[[ $UID = 0 ]] && echo root\necho oops >&2\nexit 255", 60)
-    assert (finished.code, finished.stdout, finished.stderr) == (255, b"root\n", b"oops\n")
-    assert sh(host, "#!/usr/bin/env python3\nprint('é' * 2)") == "éé\n"
-    assert host.apply("#!/no/such/shell\ntrue", 60).code == 127
-    assert sh(host, "sleep 600 &\necho left a daemon") == "left a daemon\n"
-
-
-def test_a_fix_that_hangs_is_ended_on_the_host(host):
-    finished = host.apply("trap '' TERM; echo so far; sleep 601 & sleep 601", 3)
-    assert (finished.timed_out, finished.ending, finished.text) == (True, "timed out after 3 s", "so far\n")
-    assert "sleep 601" not in sh(host, "ps -eo args")
-
-
 @pytest.mark.parametrize("cut", ["kill -9 $(ps -o pid= -u lab)", "pkill -u lab sshd"])
 def test_a_fix_that_loses_its_connection_runs_once_and_is_seen_to_its_end(host, cut):
     finished = host.apply(f"echo >>/etc/runs; {cut}; sleep 4; echo done; exit 3", 60)
@@ -123,9 +111,9 @@ def test_everything_works_on_a_hardened_and_noisy_host(host, scanner):
     echoed = host.connection.run(["cat"], timeout=30, stdin=everything, root=True)
     assert (echoed.stdout, echoed.stderr) == (everything, b"")
     mark = host.journal_mark()
-    host.mark_files()
+    host.mark()
     assert sh(host, "sleep 2; logger ours; touch /etc/new; stat -c %a /etc/new") == "644\n"
-    assert "/etc/new" in host.changed_files()
+    assert "/etc/new" in host.changed().touched.paths
     assert "ours" in messages(host.journal_since(mark))
     assert failures(host, baseline) == {}
     assert verdicts(scanner.scan([ROOT_LOGIN])) == {ROOT_LOGIN: Result.FAIL}
@@ -158,42 +146,6 @@ def test_a_lock_out_fails_health_at_once_and_still_gives_diagnostics(lab, fix, b
         last = host.check_health(None)[-1]
         assert (last.name, last.ok) == (broken, False)
         assert clue in host.diagnostics()
-
-
-def test_changed_files_are_those_of_the_fix_and_none_of_ours(host, scanner):
-    assert host.changed_files() is None
-    host.mark_files()
-    host.write_token("t")
-    scanner.scan([CRONTAB])
-    sh(
-        host,
-        "touch '/etc/a b'; rm /etc/issue; chmod 700 /etc/cron.d; chown lab /etc/crontab\n"
-        "cp -p /etc/hostname /run/h; echo bal >/etc/hostname; touch -r /run/h /etc/hostname",
-    )
-    changed = [path for path in host.changed_files() if not path.startswith("/var/log/")]
-    assert changed == ["/etc/a b", "/etc/cron.d", "/etc/crontab", "/etc/hostname", "/etc/issue"]
-
-
-def test_the_fix_from_a_sliced_scan_cures_its_rule(host, scanner):
-    before = scanner.scan([ROOT_LOGIN, CRONTAB])
-    assert verdicts(before) == {ROOT_LOGIN: Result.FAIL, CRONTAB: Result.FAIL}
-    sh(host, before.fix_script(ROOT_LOGIN))
-    assert verdicts(scanner.scan([ROOT_LOGIN, CRONTAB])) == {ROOT_LOGIN: Result.PASS, CRONTAB: Result.FAIL}
-    assert scanner.fallback is None
-    assert ROOT_LOGIN in scanner.rule_ids
-
-
-def test_a_tailored_profile_is_scanned_whole_or_sliced(lab):
-    Path("tailoring.xml").write_text(f"""
-        <Tailoring xmlns="http://checklists.nist.gov/xccdf/1.2" id="xccdf_test_tailoring_t">
-          <version time="2024-01-01T00:00:00">1</version>
-          <Profile id="xccdf_test_profile_ours"><title>Ours</title>
-            <select idref="{CRONTAB}" selected="true"/></Profile></Tailoring>""")
-    scan = replace(lab.scan, tailoring=Path("tailoring.xml"), profile="xccdf_test_profile_ours")
-    with open_target(replace(lab.target, scan=scan), HealthSettings(), lab.scan) as opened:
-        scanner = opened.scanner
-        assert verdicts(scanner.scan()) == verdicts(scanner.scan([CRONTAB])) == {CRONTAB: Result.FAIL}
-        assert scanner.fallback is None
 
 
 def test_a_slice_that_oscap_rejects_falls_back_to_the_whole_stream(host, scanner):
@@ -254,3 +206,18 @@ def test_reconnecting_catches_the_clock_up(host):
     sh(host, "date --set='-1 hour'")
     assert host.reconnect()
     assert abs(int(sh(host, "date +%s")) - time.time()) < 600
+
+
+def test_reading_as_root_leaves_the_kernels_queues_and_the_host_keys_alone(host):
+    assert host.read_file("/proc/sys/kernel/ostype").text == "Linux\n"
+    assert " / " in host.read_file("/etc/mtab").text
+    assert host.read_file("/etc/shadow").text.startswith("root:")
+    for path in ("/proc/kmsg", "/proc/1/environ", "/dev/zero", "/etc/ssh/ssh_host_ed25519_key"):
+        with pytest.raises(HarnessError, match=r"kernel's|secret"):
+            host.read_file(path)
+
+
+def test_a_workers_tools_read_the_journal_and_check_health(host):
+    tools = Tools(host)
+    assert "nginx.service - " in str(tools.use(ReadJournal(priority=6, contains="nginx"), None))
+    assert "sudo" in str(tools.use(CheckHealth(), None))

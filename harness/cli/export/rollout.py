@@ -21,7 +21,7 @@ def rollout_options(command: Command) -> Command:
     options = (
         click.option("--target", metavar="NAME", help="Whose fixes, if the history has several targets."),
         click.option("--run", metavar="ID", help="Only this run's: `last`, an id, or the start of one."),
-        click.option("--include-doubted", is_flag=True, help="Add hollow, overridden and timed-out passes."),
+        click.option("--include-doubted", is_flag=True, help="Add the passes that are doubted."),
         out_option,
         config_options,
         json_option,

@@ -33,7 +33,15 @@ from harness.fixes.shell.syntax.language import other_language, shebang_of
 from harness.fixes.shell.syntax.layout import significant_lines, without_layout
 from harness.fixes.shell.values import digest, sanitized
 
-__all__ = ["VERSION", "approach_of", "changes_of", "other_language", "syntax_error", "text_digest"]
+__all__ = [
+    "VERSION",
+    "approach_of",
+    "changes_of",
+    "other_language",
+    "summary_of",
+    "syntax_error",
+    "text_digest",
+]
 
 logger = logging.getLogger(__name__)
 

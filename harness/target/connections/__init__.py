@@ -1,12 +1,15 @@
-"""Ways to run a command on a target. The rest of the harness sees only `Connection`."""
+"""Ways to run a command on a target. Above `target`, the harness sees only `Connection`."""
 
 from harness.config.target import TargetSettings
 from harness.target.connections.base import Connection
+from harness.target.connections.folder import RootFolder
 from harness.target.connections.ssh import Ssh
 
-__all__ = ["Connection", "open_connection"]
+__all__ = ["Connection", "RootFolder", "open_connection"]
 
 
-def open_connection(settings: TargetSettings) -> Connection:
+def open_connection(settings: TargetSettings, *, in_run: bool = False) -> Connection:
     """The connection for `[target]`. It opens on first use, and closes at the end of a `with` block."""
+    if settings.root:
+        return RootFolder(settings, in_run=in_run)
     return Ssh(settings)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Self
 
+from harness import process
 from harness.errors import TargetFailed
 from harness.process import OUTPUT_CAP, Completed
 
@@ -16,6 +17,8 @@ class Connection(ABC):
 
     name: str
     """What to call the target in a message."""
+    boots = True
+    """False where there are only files, and no running state but this machine's."""
 
     @abstractmethod
     def run(
@@ -50,6 +53,10 @@ class Connection(ABC):
     @abstractmethod
     def by_hand(self, argv: Sequence[str]) -> str:
         """The line that a person would type to run this program there."""
+
+    def run_locally(self, argv: Sequence[str], *, timeout: float) -> Completed:
+        """Run a program on this machine that looks at the target from the outside."""
+        return process.run(argv, timeout=timeout)
 
     def shell(
         self, script: str, *args: str, timeout: float = 60, stdin: bytes = b"", cap: int = OUTPUT_CAP

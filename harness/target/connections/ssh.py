@@ -71,7 +71,7 @@ class Ssh(Connection):
 
     def __init__(self, settings: TargetSettings) -> None:
         if not settings.host:
-            raise HarnessError("target_missing", "no host is configured; set `host` in [target]")
+            raise HarnessError("target_missing", "no host is configured; set `host` or `root` in [target]")
         self.name = settings.host
         self._settings = settings
         self._socket: Path | None = None

@@ -57,7 +57,7 @@ class Contribution(Struct, frozen=True):
     def right_place(self) -> bool | None:
         """Whether any of its fixes touched what the scanner reads, by the measure of `harness advise`."""
         attempts = self.attempts
-        if any(rule_passed(attempt) for attempt in attempts):
+        if any(attempt.rule_passed for attempt in attempts):
             return True
         report = diagnose(attempts)
         if report and report.layer_2_cognitive and report.layer_2_cognitive.knowledge_index:
@@ -67,11 +67,6 @@ class Contribution(Struct, frozen=True):
         if has_script and names_a_cause(streak.latest_explanation(attempts)):
             return False
         return None
-
-
-def rule_passed(attempt: Attempt) -> bool:
-    """Whether the scanner was satisfied, even if health was not."""
-    return attempt.scan.result is not None and attempt.scan.result.passing
 
 
 def contributions(

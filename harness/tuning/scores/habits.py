@@ -11,7 +11,7 @@ from harness.core.fix import CONTENT_ACTIONS, Action
 from harness.core.verdict import Mode
 from harness.fixes import shell
 from harness.tuning.authorship import was_ready
-from harness.tuning.scores.contributions import Contribution, rule_passed
+from harness.tuning.scores.contributions import Contribution
 
 # Parsing is the slow part of the report, and the hosts of a fleet get the same scripts.
 _changes_of = lru_cache(maxsize=4096)(shell.changes_of)
@@ -85,7 +85,7 @@ def _cures_for(finding: Finding) -> frozenset[Action]:
 
 
 def _is_of_kind(attempt: Attempt, cures: set[Action]) -> bool | None:
-    if rule_passed(attempt):
+    if attempt.rule_passed:
         return True
     if not cures or attempt.fix.script is None:
         return None

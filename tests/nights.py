@@ -1,4 +1,4 @@
-"""`harness run` on the lab, with a content of a few rules that scans in a second."""
+"""`harness run` on the lab or a root folder, with a content of a few rules that scans in a second."""
 
 import json
 import subprocess
@@ -7,9 +7,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.sax.saxutils import escape
 
+from harness.store.database import Database
 from tests.command import HARNESS, spawn
 
 OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
+
+
+INSTALL_GATE = """
+cd /run; mkdir -p gate/DEBIAN gate/usr/share/gate; touch gate/usr/share/gate/data
+printf '%s: %s\\n' Package gate Version 1 Architecture all Maintainer - Description - >gate/DEBIAN/control
+dpkg-deb --build gate && dpkg --install gate.deb
+"""
 
 
 def full(name):
@@ -31,7 +39,7 @@ def enable(name):
     return f"echo 'enabled yes' > /etc/{name}.conf\n"
 
 
-def content(*rules):
+def content(*rules, profile=None):
     """Write content.xml, a data stream.
 
     A rule is a dict with `name`, `file` and `pattern`, and perhaps `value` (what the pattern's group must
@@ -50,10 +58,13 @@ def content(*rules):
           <oval:schema_version>5.11.2</oval:schema_version><oval:timestamp>2026-01-01T00:00:00</oval:timestamp>
         </generator>{sections}</oval_definitions>"""
     )
+    profiles = (
+        f'<Profile id="xccdf_org.example_profile_{profile}"><title>p</title></Profile>' if profile else ""
+    )
     Path("xccdf.xml").write_text(
         f"""<Benchmark xmlns="http://checklists.nist.gov/xccdf/1.2"
           id="xccdf_org.example_benchmark_night" resolved="1"><status>draft</status>
-        <version>1</version>{parts["rules"]}</Benchmark>"""
+        <version>1</version>{profiles}{parts["rules"]}</Benchmark>"""
     )
     subprocess.run(["oscap", "ds", "sds-compose", "xccdf.xml", "content.xml"], check=True)
     if parts["platforms"]:
@@ -118,8 +129,14 @@ def target(lab, name="lab", table="[target]", snapshots=None):
     return f"{table}\n{ssh}\n[target.snapshots]\n{snapshots or qmp}\n"
 
 
+def folder_target(root, name="image", table="[target]", more=""):
+    """Its application is healthy until there is an /etc/broken."""
+    check = "health.check = [{name = 'app', command = 'test ! -e /etc/broken'}]"
+    return f"{table}\nname = '{name}'\nroot = {json.dumps(str(root))}\n{check}\n{more}\n"
+
+
 def configure(targets, more="", workers=("scripts", "vendor")):
-    """Write harness.toml for content.xml, with nginx as the application."""
+    """Write harness.toml for content.xml, with nginx as a VM's application."""
     Path("fixes").mkdir(exist_ok=True)
     ladder = "".join(
         f"[[worker]]\nkind = '{kind}'\n" + ("folder = 'fixes'\n" if kind == "scripts" else "")
@@ -145,10 +162,10 @@ def run(*arguments, code=0):
 
 
 @contextmanager
-def running(*arguments):
+def running(*arguments, harness=HARNESS):
     """A run in the background. Whatever is left of it at the end is killed."""
     with subprocess.Popen(
-        [*HARNESS, "run", "--json", *arguments], stdout=subprocess.PIPE, text=True
+        [*harness, "run", "--json", *arguments], stdout=subprocess.PIPE, text=True
     ) as process:
         try:
             yield process
@@ -181,6 +198,11 @@ def run_up_to_closing():
 
 def attempts(name=None):
     return spawn("history", "--json", *(["--rule", name] if name else [])).json["attempts"]
+
+
+def delta(name):
+    with Database(".harness/history.db") as database, database.read() as history:
+        return history.delta_of(history.accepts(None, history.rules.lookup(name))[-1])
 
 
 def modes(name):

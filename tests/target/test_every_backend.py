@@ -1,4 +1,4 @@
-"""The same tests against each snapshot back end, on real VMs."""
+"""The same tests against each checkpoint back end, on real VMs and a root folder."""
 
 import os
 import pwd
@@ -14,14 +14,18 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from harness.config.target import CommandSnapshotSettings, HealthSettings, LibvirtSettings
+from harness.config.target import (
+    CommandSnapshotSettings,
+    HealthSettings,
+    LibvirtSettings,
+    ScanSettings,
+    TargetSettings,
+)
 from harness.errors import HarnessError
-from harness.lab import image, qemu, ssh_config
+from harness.lab import content, image, qemu, ssh_config
 from harness.target.checkpoints import open_checkpoints
 from harness.target.target import open_target
 from tests.installed import unavailable
-
-pytestmark = pytest.mark.vm
 
 Machine = namedtuple("Machine", "snapshots host pause")
 Domain = namedtuple("Domain", "uri ssh_config")
@@ -29,8 +33,7 @@ Domain = namedtuple("Domain", "uri ssh_config")
 DOMAIN = """
 <domain type="qemu" xmlns:qemu="http://libvirt.org/schemas/domain/qemu/1.0">
   <name>lab</name><memory unit="MiB">512</memory>
-  <os><type arch="x86_64">hvm</type>
-    <kernel>{home}/kernel</kernel><initrd>{home}/initrd</initrd><cmdline>{options}</cmdline></os>
+  <os><type arch="x86_64">hvm</type></os>
   <features><acpi/></features>
   <devices>
     <disk type="file"><driver name="qemu" type="qcow2"/><source file="{home}/disk.qcow2"/>
@@ -83,10 +86,10 @@ def domain(booted_lab):
         unavailable("apt-get install libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients")
     # pytest's own folders are closed to other users, and too long for libvirt's sockets.
     with tempfile.TemporaryDirectory(dir="/tmp") as name:
-        home, port, built = Path(name), qemu.free_port(), image.ensure_image(print)
-        for file in ("kernel", "initrd", qemu.DISK):
-            shutil.copy(built / file, home)
-        definition = DOMAIN.format(home=home, options=qemu.KERNEL_OPTIONS, network=qemu.network(port))
+        home, port = Path(name), qemu.free_port()
+        offered = content.read(None, content.DEFAULT_PROFILE).packages
+        shutil.copy(image.ensure_image(booted_lab.guest.release, offered, print) / qemu.DISK, home)
+        definition = DOMAIN.format(home=home, network=qemu.network(port))
         (home / "domain.xml").write_text(definition)
         with libvirtd(program, home) as uri:
             ssh_config.write(home / "ssh_config", booted_lab.vm, port)
@@ -122,20 +125,28 @@ def users_commands(uri):
     )
 
 
-@pytest.fixture(params=["qmp", "libvirt", "command"])
-def machine(request, booted_lab):
-    if request.param == "qmp":
-        target, pause = request.getfixturevalue("lab").target, lambda: abandon(booted_lab, b"stop")
+ON_VMS = [pytest.param(kind, marks=pytest.mark.vm) for kind in ("qmp", "libvirt", "command")]
+
+
+@pytest.fixture(params=[*ON_VMS, "folder"])
+def machine(request):
+    if request.param == "folder":
+        target, pause = TargetSettings(root=request.getfixturevalue("root")), lambda: None
+    elif request.param == "qmp":
+        lab = request.getfixturevalue("lab")
+        target, pause = lab.target, lambda: abandon(lab, b"stop")
     else:
         uri, ssh_config = request.getfixturevalue("domain")
         settings = (
             LibvirtSettings(domain="lab", uri=uri) if request.param == "libvirt" else users_commands(uri)
         )
-        target = replace(booted_lab.target, ssh_config=ssh_config, snapshots=settings)
+        target = replace(
+            request.getfixturevalue("booted_lab").target, ssh_config=ssh_config, snapshots=settings
+        )
         pause = lambda: virsh(uri, "suspend", "lab")  # noqa: E731
-    snapshots = open_checkpoints(target.snapshots)
+    snapshots = open_checkpoints(target)
     others = set(snapshots.names())
-    with open_target(target, HealthSettings(), booted_lab.scan) as opened:
+    with open_target(target, HealthSettings(), ScanSettings(), in_run=True) as opened:
         host = opened.host
         assert host.reconnect()
         yield Machine(snapshots, host, pause)
@@ -145,6 +156,7 @@ def machine(request, booted_lab):
 
 def save(machine, name, token):
     machine.host.write_token(token)
+    assert machine.host.apply(f"echo {token} >/etc/state", 60).ok
     machine.host.disconnect()
     machine.snapshots.save(name)
 
@@ -152,7 +164,9 @@ def save(machine, name, token):
 def restored(machine, name):
     machine.snapshots.restore(name)
     assert machine.host.reconnect()
-    return machine.host.read_token()
+    token = machine.host.read_token()
+    assert machine.host.read_file("/etc/state").text == f"{token}\n"
+    return token
 
 
 def test_snapshots_are_restored_in_any_order_replaced_and_deleted(machine):
@@ -181,8 +195,9 @@ def test_a_missing_or_badly_named_snapshot_harms_nothing(machine):
     assert machine.host.read_token() == "untouched"
 
 
+@pytest.mark.vm
 def test_a_harness_killed_in_mid_operation_does_not_wedge_qemu(lab, host):
-    machine = Machine(open_checkpoints(lab.target.snapshots), host, None)
+    machine = Machine(open_checkpoints(lab.target), host, None)
     save(machine, "good", "1")
     for command in (b"savevm half", b"loadvm good", b"loadvm missing"):
         machine.snapshots.restore("good")

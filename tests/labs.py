@@ -23,7 +23,7 @@ def booted_lab(tmp_path_factory):
             if error.code != "lab_unavailable":
                 raise
             unavailable(error.message)
-        open_checkpoints(lab.target.snapshots).save(PRISTINE)
+        open_checkpoints(lab.target).save(PRISTINE)
         yield lab
     finally:
         folder.down(place)
@@ -32,7 +32,7 @@ def booted_lab(tmp_path_factory):
 @pytest.fixture
 def lab(booted_lab):
     """The `Lab` as it booted, clock included, with no snapshot but `pristine`. Tests share its folder."""
-    snapshots = open_checkpoints(booted_lab.target.snapshots)
+    snapshots = open_checkpoints(booted_lab.target)
     snapshots.restore(PRISTINE)
     for name in set(snapshots.names()) - {PRISTINE}:
         snapshots.delete(name)

@@ -6,14 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.errors import HarnessError
+from tests import nights
 from tests.command import program
 from tests.samples import ROOT
 from tests.servers import serving
-from tests.vm import nights
 from tests.workers.doubles import calls, completion
-
-pytestmark = pytest.mark.vm
 
 WORKER = f"""
 import json, subprocess, sys
@@ -36,7 +33,7 @@ INQUIRY = [
     {"tool": {"name": "check_health"}},
     {"tool": {"name": "judge_line", "line": "enabled  yes"}},
     {"script": "if true; then", "claimed_success": True},
-    {"script": nights.enable("curious") + "systemctl stop nginx", "claimed_success": True},
+    {"script": nights.enable("curious") + "touch /etc/broken", "claimed_success": True},
     {"script": nights.enable("curious"), "claimed_success": False},
 ]
 
@@ -63,7 +60,8 @@ def briefs(name):
     return [json.loads(line) for line in Path(f"{name}.briefs").read_text().splitlines()]
 
 
-def test_a_night_with_a_program_and_a_model(lab, host):
+@pytest.mark.parametrize("root", ["trixie"], indirect=True)
+def test_a_night_with_a_program_and_a_model(root):
     switches = [nights.switch(name, fix=None) for name in ("curious", "babbling", "unserved")]
     nights.content(sshd("heedful", "PermitRootLogin"), sshd("deaf", "PermitEmptyPasswords"), *switches)
     with model() as (url, received):
@@ -71,8 +69,8 @@ def test_a_night_with_a_program_and_a_model(lab, host):
             f"[[worker]]\nkind = 'command'\ncommand = {program('worker.py', WORKER)}\n"
             f"[[worker]]\nkind = 'chat'\nurl = '{url}'\nmodel = 'stub'\nbackoff = 0.01\n"
         )
-        nights.configure(nights.target(lab), f"run.rule_attempts = 15\n{workers}", workers=())
-        events = nights.run_up_to_closing()
+        nights.configure(nights.folder_target(root), f"run.rule_attempts = 15\n{workers}", workers=())
+        events = nights.run()
 
     assert nights.outcomes(events) == {
         "heedful": "fixed",
@@ -98,20 +96,16 @@ def test_a_night_with_a_program_and_a_model(lab, host):
     assert first["tools"] == ["read_file", "read_journal", "check_health", "judge_line"]
     assert (second["claimed_success"], second["why"]) == (True, "command has no fix")
     after_tools, after_refusal = (body["messages"][0]["content"] for _, body in received[4:6])
-    for result in ("Include /etc/ssh/sshd_config.d", "nginx.service - ", '"name": "sudo"', "several spaces"):
+    for result in (
+        "Include /etc/ssh/sshd_config.d",
+        "the journal cannot be read",
+        '"name": "app"',
+        "several spaces",
+    ):
         assert result in after_tools
     assert "its syntax is bad" in after_refusal
 
     assert nights.modes("babbling") == ["refused"] * 3
     assert "unserved" not in {attempt["rule"].rpartition("_")[2] for attempt in nights.attempts()}
     assert len(calls()) == len(received)
-    assert all(check.ok for check in host.check_health(None))
-
-
-def test_reading_as_root_leaves_the_kernels_queues_and_the_host_keys_alone(host):
-    assert host.read_file("/proc/sys/kernel/ostype").text == "Linux\n"
-    assert " / " in host.read_file("/etc/mtab").text
-    assert host.read_file("/etc/shadow").text.startswith("root:")
-    for path in ("/proc/kmsg", "/proc/1/environ", "/dev/zero", "/etc/ssh/ssh_host_ed25519_key"):
-        with pytest.raises(HarnessError, match=r"kernel's|secret"):
-            host.read_file(path)
+    assert not (root / "etc/broken").exists()

@@ -1,0 +1,53 @@
+"""Take one fix's lines out of a file that has changed since.
+
+diff3 would call it a conflict that two fixes appended one after the other, which is the usual case. So only a
+change to the fix's own lines is one.
+"""
+
+from difflib import SequenceMatcher
+
+
+class MergeConflict(Exception):
+    pass
+
+
+def without(before: bytes, after: bytes, current: bytes) -> bytes:
+    """`current`, with the change from `before` to `after` taken back."""
+    if current == after:
+        return before
+    old, new, now = (_lines(text) for text in (before, after, current))
+    place_now: dict[int, int] = {}
+    for start, start_now, size in SequenceMatcher(None, new, now, autojunk=False).get_matching_blocks():
+        place_now |= {start + offset: start_now + offset for offset in range(size)}
+
+    dropped = set()
+    put_before: dict[int, list[bytes]] = {}
+    for tag, start, end, old_start, old_end in SequenceMatcher(None, new, old, autojunk=False).get_opcodes():
+        if tag == "equal":
+            continue
+        if not all(line in place_now for line in range(start, end)):
+            raise MergeConflict("a line that the fix wrote has been changed or removed since")
+        dropped |= {place_now[line] for line in range(start, end)}
+        if old_start < old_end:
+            put_before.setdefault(_place(start, place_now), []).extend(old[old_start:old_end])
+
+    merged = []
+    for place, line in enumerate([*now, None]):
+        merged += put_before.get(place, [])
+        if line is not None and place not in dropped:
+            merged.append(line)
+    return b"".join(line + b"\n" for line in merged)
+
+
+def _lines(text: bytes) -> list[bytes]:
+    return text.removesuffix(b"\n").split(b"\n") if text else []
+
+
+def _place(line: int, place_now: dict[int, int]) -> int:
+    if line in place_now:
+        return place_now[line]
+    if line - 1 in place_now:
+        return place_now[line - 1] + 1
+    if line == 0:
+        return 0
+    raise MergeConflict("the lines around one that the fix removed have changed since")

@@ -1,0 +1,87 @@
+"""Take out of a root folder's results whatever only a booted host could show."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from harness.core.evidence import AfterBoot, Result
+from harness.core.units import UnitFile
+from harness.oval import applicability
+from harness.oval.assumptions import (
+    Assumption,
+    assuming,
+    at_best_after_boot,
+    reads_running_state,
+    running_state_goes,
+)
+from harness.oval.tree import ResultTree, tests_of, trees_of
+from harness.oval.units_at_boot import is_foreseeable
+from harness.scap.oval import Node, OvalResult
+from harness.scap.results import Results
+from harness.scap.rule_results import RuleResult
+
+_SCRIPT_ASKS_THE_SYSTEM = re.compile(
+    r"(?<![\w/.-])(?:/\S*/)?(?:systemctl|sysctl|findmnt|lsmod|auditctl|ufw|nft|ip6?tables|firewall-cmd|ss|ps|pgrep"
+    r"|aa-status|apparmor_status|getenforce|nmcli|ip)\s|(?<![\w/.-])/(?:proc|sys)/"
+)
+_COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
+_CHECKED = (Result.PASS, Result.FAIL, Result.ERROR, Result.UNKNOWN)
+
+
+def without_running_state(results: Results, units: Mapping[str, UnitFile]) -> Results:
+    """A rule that the disk does not decide becomes `notchecked`, whatever the scanner said."""
+    results = dataclasses.replace(results, units_on_disk=units)
+    rules = {id_: _as_on_disk(results, rule) for id_, rule in results.rules.items()}
+    return dataclasses.replace(results, rules=rules)
+
+
+def _as_on_disk(results: Results, rule: RuleResult) -> RuleResult:
+    unseen = replace(rule, result=Result.NOT_CHECKED, after_boot=AfterBoot.UNSEEN)
+    if rule.result is Result.NOT_APPLICABLE:
+        return unseen if _may_apply_after_boot(results, rule) else rule
+    if rule.result not in _CHECKED:
+        return rule
+    scripts = [results.check_scripts.get(check.href, "") for check in rule.checks]
+    if any(_SCRIPT_ASKS_THE_SYSTEM.search(_COMMENT.sub("", script)) for script in scripts):
+        return unseen
+
+    trees = trees_of(results, rule)
+    if not any(reads_running_state(test) for test in tests_of(trees)):
+        return rule
+    if _passes(trees, running_state_goes(False)):  # As when the package of a service is absent.
+        return replace(rule, result=Result.PASS)
+    if not _passes(trees, at_best_after_boot()):
+        return _wrong_on_disk(rule, trees)
+    if _passes(trees, at_best_after_boot(disk=False)):
+        return unseen
+    return replace(unseen, after_boot=AfterBoot.RIGHT_ON_DISK)
+
+
+def _wrong_on_disk(rule: RuleResult, trees: Sequence[ResultTree]) -> RuleResult:
+    if any(map(is_foreseeable, tests_of(trees))):  # Without a systemd to ask, the scanner only guessed.
+        rule = replace(rule, result=Result.FAIL)
+    if _passes(trees, running_state_goes(False, disk=True)):
+        return rule  # Running state is only on a side branch, so a fix can pass without it.
+    return replace(rule, after_boot=AfterBoot.WRONG_ON_DISK)
+
+
+def _passes(trees: Sequence[ResultTree], assumption: Assumption) -> bool:
+    return all(
+        assuming(assumption, tree.root, tree.want).result is OvalResult.of(tree.want) for tree in trees
+    )
+
+
+def _may_apply_after_boot(results: Results, rule: RuleResult) -> bool:
+    """As the options of a mount do, once it is mounted."""
+    holds = partial(applicability.conditions_of, results, rule)
+    is_explained = any(condition.holds is False for condition in holds())
+    return is_explained and not any(condition.holds is False for condition in holds(_result_on_disk))
+
+
+def _result_on_disk(root: Node) -> OvalResult:
+    at_best = assuming(running_state_goes(True), root, want=True).result
+    at_worst = assuming(running_state_goes(False), root, want=True).result
+    return at_best if at_best is at_worst else OvalResult.NOT_EVALUATED

@@ -1,0 +1,1 @@
+"""What a fix changed, from a picture of the target before it and one after."""

@@ -1,0 +1,114 @@
+"""A root folder as a host: it has files and programs, but no login, no journal and nothing running."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from harness.config.target import HealthSettings
+from harness.core.delta import Delta, FileDelta
+from harness.core.evidence import Check
+from harness.errors import TargetFailed
+from harness.process import Completed
+from harness.target import health, scripts
+from harness.target.changes import comparison, of_draft, picture
+from harness.target.changes.picture import Picture
+from harness.target.checks import run_checks
+from harness.target.connections import RootFolder
+from harness.target.host import Baseline, Host
+from harness.target.rootfs import draft
+
+# As on a VM, the script is a file that its own commands cannot eat from stdin.
+_APPLY = """
+cat >/dev/fix && exec 9</dev/fix && rm /dev/fix || exit
+umask 022; DEBIAN_FRONTEND=noninteractive exec "$@" /dev/fd/9 </dev/null
+"""
+
+
+class FolderHost(Host):
+    boots = False
+
+    def __init__(self, folder: RootFolder, health_settings: HealthSettings, own_oscap: str | None) -> None:
+        """`own_oscap` is None if the scanner is this machine's, which no fix can reach."""
+        super().__init__(folder, health_settings, own_oscap or "", uses_sudo=False)
+        self._folder = folder
+        self._workspace = folder.workspace
+
+    def apply(self, script: str, timeout: float) -> Completed:
+        argv = ["sh", "-c", _APPLY, "harness", *scripts.interpreter_of(script)]
+        return self._folder.change(argv, timeout=timeout, stdin=script.encode(errors="replace"))
+
+    def baseline(self) -> Baseline:
+        if not self._oscap:
+            return Baseline((), {})
+        return Baseline((), health.scanner_digests(self._folder, self._oscap))
+
+    def check_health(self, baseline: Baseline | None) -> list[Check]:
+        """`shell`, the user's checks, and with a baseline `scanner`."""
+        timeout = self._health_settings.timeout
+        checks = [health.check_shell(self._folder, timeout)]
+        if not checks[0].ok:
+            return checks
+        checks += run_checks(self._health_settings.check, timeout=timeout, connection=self._folder)
+        if baseline and baseline.scanner:
+            checks.append(health.check_scanner(self._folder, self._oscap, baseline, timeout))
+        return checks
+
+    def failed_units(self) -> tuple[str, ...]:
+        return ()
+
+    def diagnostics(self) -> str | None:
+        return None
+
+    def journal_mark(self) -> str:
+        return ""
+
+    def journal_since(self, mark: str | None) -> bytes | None:
+        return None
+
+    # In a run, the draft holds what has changed since the last checkpoint, and the folder what was there.
+
+    def _picture_for_changes(self) -> Picture:
+        if not self._folder.in_run:
+            return self.picture()
+        return picture.take(self._folder, None, with_files=False)
+
+    def _compare(self, before: Picture, after: Picture) -> Delta:
+        if not self._folder.in_run:
+            return super()._compare(before, after)
+        sides = draft.sides(self._workspace.draft, self._workspace.folder)
+
+        def read(paths: Sequence[str]) -> list[FileDelta]:
+            return [
+                FileDelta(path, *(of_draft.record_of(path, entry) for entry in sides[path])) for path in paths
+            ]
+
+        return comparison.between(self._folder, before, after, sorted(sides), read)
+
+    # The token is kept beside the draft, so that the image never holds a file of ours.
+
+    def write_token(self, text: str) -> None:
+        with self._reporting():
+            self._workspace.prepare()
+            unfinished = self._workspace.token.with_suffix(".new")
+            unfinished.write_text(text)
+            unfinished.replace(self._workspace.token)
+
+    def read_token(self) -> str | None:
+        with self._reporting():
+            if self._workspace.exists() and self._workspace.token.exists():
+                return self._workspace.token.read_text()
+        return None
+
+    def remove_token(self) -> None:
+        with self._reporting():
+            self._workspace.token.unlink(missing_ok=True)
+
+    @property
+    def token_place(self) -> str:
+        return str(self._workspace.path)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise TargetFailed(f"cannot use the workspace of {self._folder.name}: {error}") from None

@@ -1,0 +1,107 @@
+"""The audit rules: those that are loaded, and those that a boot will load from rules.d."""
+
+import re
+from collections.abc import Iterator
+from posixpath import dirname
+
+from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
+from harness.target.programs.audit_rule import AuditRule, BadAuditRule, parse
+from harness.target.programs.base import AFTER_BOOT, NOW, Asker, Program, without_comments
+
+_GENERATED = "/etc/audit/audit.rules"
+_SOURCES = "/etc/audit/rules.d/*.rules"
+_GENERATES = """
+need auditctl
+cat /usr/lib/systemd/system/audit*.service /etc/systemd/system/audit*.service 2>/dev/null |
+    grep '^Exec.*augenrules' || true
+"""
+# Only once a boot has read the files as they are, since a fix need not load them and may not be able to.
+_LOADED = """
+[ -z "$(find /etc/audit/rules.d -newermt "@$(sed -n 's/^btime //p' /proc/stat)")" ] || exit 0
+echo '# loaded'; auditctl -l
+"""
+_UNKNOWN_CALLS = """
+need auditctl; command -v ausyscall >/dev/null || exit 0
+ausyscall "$1" --dump
+"""
+_ABSENT = 'for folder; do [ -d "$folder" ] || echo "$folder"; done'
+
+
+class Audit(Program):
+    name = "audit"
+    files = (_GENERATED, _SOURCES)
+
+    def complaints(self, host: Asker) -> list[str]:
+        """auditctl can check a rule only by loading it. It stops at the first that is bad."""
+        found = []
+        watched: dict[str, str] = {}
+        for path, line in _at_boot(host):
+            try:
+                rule = parse(line)
+            except BadAuditRule as error:
+                found.append(f"{path}: {error}: {line}")
+                continue
+            if rule is None:
+                continue
+            if rule.calls and (unknown := _unknown_calls(rule, host)):
+                found.append(f"{path}: Syscall name unknown: {min(unknown)}")
+            if rule.path and host.boots:  # In a folder, a boot may yet make it.
+                watched[dirname(rule.path)] = f"{path}: No such file or directory: {line}"
+        if watched:
+            found += [watched[folder] for folder in host.lines(_ABSENT, *watched) if folder in watched]
+        return found
+
+    def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:
+        line = query.last_line
+        if flag := re.fullmatch(r"(-[bef])\s+(\d+)", line):
+            return self._of_flag(query, flag[1], flag[2], host)
+        wanted = _parsed(line)
+        if wanted is None:
+            return None
+
+        def reading(lines: list[tuple[str, str]], when: str) -> Reading:
+            for path, text in lines:
+                rule = _parsed(text)
+                if rule and rule.silences(wanted):
+                    return Reading(f"cut off by {text}", path or None, when)
+                if rule and rule.covers(wanted):
+                    return Reading("loaded", path or None, when, [query.line])
+            return Reading(None, when=when)
+
+        readings = [reading(list(_at_boot(host)), AFTER_BOOT)]
+        loaded = host.lines(_LOADED) if host.boots else []
+        if not loaded:
+            return ProgramAnswer(self.name, f"rule {line}", "it loaded", readings)
+        readings.append(reading([("", text) for text in loaded[1:]], NOW))
+        said = "\n".join(text for text in loaded if (rule := _parsed(text)) and rule.covers(wanted))
+        return ProgramAnswer(self.name, f"rule {line}", "it loaded", readings, "auditctl -l", said)
+
+    def _of_flag(self, query: SettingQuery, flag: str, wanted: str, host: Asker) -> ProgramAnswer:
+        reading = Reading(None, when=AFTER_BOOT)
+        for path, line in _at_boot(host):
+            if line.split()[0] == flag:
+                value = line.split()[-1]
+                reading = Reading(value, path, AFTER_BOOT, query.respelt(wanted, value))
+        return ProgramAnswer(self.name, flag, wanted, [reading])
+
+
+def _at_boot(host: Asker) -> Iterator[tuple[str, str]]:
+    """augenrules writes audit.rules anew at each start, from the files in their natural order."""
+    files = host.files(_SOURCES if host.lines(_GENERATES) else _GENERATED)
+    for path in sorted(files, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(12), path)):
+        for line in without_comments(files[path]):
+            yield path, line
+
+
+def _parsed(line: str) -> AuditRule | None:
+    try:
+        return parse(line)
+    except BadAuditRule:
+        return None
+
+
+def _unknown_calls(rule: AuditRule, host: Asker) -> set[str]:
+    known = set(host.output(_UNKNOWN_CALLS, rule.arch or "b64").split())
+    if not known:
+        return set()
+    return set(rule.calls) - known - {"all"}

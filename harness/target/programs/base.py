@@ -1,0 +1,104 @@
+"""What the harness needs to know of a program, and the means to ask it."""
+
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+
+from harness.oval.readings import ProgramAnswer, SettingQuery
+from harness.process import Completed
+from harness.target.connections import Connection
+
+AFTER_BOOT = "after boot"
+NOW = "now"
+
+_ABSENT = 127
+_TIMEOUT = 90
+_PRELUDE = """
+export PATH="$PATH:/usr/sbin:/sbin:/usr/lib/systemd:/lib/systemd" SYSTEMD_COLORS=0 SYSTEMD_LOG_TARGET=console
+need() { command -v "$1" >/dev/null || exit 127; }
+booted() { [ -d /run/systemd/system ]; }
+"""
+_READ_FILES = r"""
+IFS=
+for glob; do for file in $glob; do
+    [ -f "$file" ] || [ "$(readlink "$file")" = /dev/null ] || continue
+    printf '%s\0' "$file"; head -c 1048576 "$file" | tr -d '\0'; printf '\0'
+done; done
+"""
+
+
+class NoAnswer(Exception):
+    """The program failed, or the host did not answer."""
+
+
+class NotInstalled(NoAnswer):
+    pass
+
+
+class Asker:
+    """Runs scripts that only read, each once. So it is good for one state of the host.
+
+    A script may call `need PROGRAM`, which ends it if that is not installed, and `booted`.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self.boots = connection.boots
+        self._connection = connection
+        self._run = cache(self._run_anew)
+
+    def output(self, script: str, *args: str) -> str:
+        completed = self._run(script, *args)
+        if completed.code == _ABSENT:
+            raise NotInstalled
+        if not completed.ok or completed.truncated:
+            raise NoAnswer(completed.complaint)
+        return completed.text
+
+    def lines(self, script: str, *args: str) -> list[str]:
+        return [line.strip() for line in self.output(script, *args).splitlines() if line.strip()]
+
+    def files(self, *globs: str) -> Mapping[str, str]:
+        """The texts of those that exist, in the order of the globs and then of their names."""
+        parts = self.output(_READ_FILES, *globs).split("\0")
+        return dict(zip(parts[::2], parts[1::2], strict=False))
+
+    def _run_anew(self, script: str, *args: str) -> Completed:
+        return self._connection.shell(_PRELUDE + script, *args, timeout=_TIMEOUT, cap=8 << 20)
+
+
+class Program:
+    """Its methods raise NoAnswer."""
+
+    name: str
+    files: Sequence[str] = ()
+    """Globs, in which `*` also matches a slash."""
+    kinds: Sequence[str] = ()
+    """The types of test, besides those of its files' lines, that it answers."""
+    load_script: str | None = None
+    """Prints what would keep the program from loading its files, and nothing if they are sound."""
+
+    @property
+    def checks_loading(self) -> bool:
+        return self.load_script is not None or type(self).complaints is not Program.complaints
+
+    def reads(self, path: str) -> bool:
+        return any(fnmatchcase(path, glob) for glob in self.files)
+
+    def complaints(self, host: Asker) -> list[str]:
+        assert self.load_script
+        return host.lines(self.load_script)
+
+    def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:
+        """None if the query is not about one of its settings."""
+        return None
+
+
+def on_failure(command: str) -> str:
+    """Shell that prints all that a command said if it fails, and nothing otherwise."""
+    return f'said=$({command} 2>&1) || echo "${{said:-exit code $?}}"\n'
+
+
+def without_comments(text: str) -> list[str]:
+    """The lines that say something, for formats in which `#` starts a comment anywhere."""
+    lines = (line.partition("#")[0].strip() for line in text.splitlines())
+    return [line for line in lines if line]

@@ -1,0 +1,76 @@
+"""The settings of systemd's own daemons: the last value wins, and drop-ins come after the main file."""
+
+import re
+from collections.abc import Iterator
+
+from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
+from harness.target.programs.base import Asker, Program
+
+_SECTIONS = {
+    "coredump": "Coredump",
+    "journal-remote": "Remote",
+    "journal-upload": "Upload",
+    "journald": "Journal",
+    "logind": "Login",
+    "resolved": "Resolve",
+    "system": "Manager",
+    "timesyncd": "Time",
+    "user": "Manager",
+}
+_CAT = 'need systemd-analyze; systemd-analyze cat-config "systemd/$1.conf"'
+_HEADING = re.compile(r"# (/\S+)(?: -> .*)?$")
+_BOOLEANS = (("yes", "true", "on", "1"), ("no", "false", "off", "0"))
+_BOOLEAN_WORDS = ("yes", "no", "true", "false")
+
+
+class SystemdConfig(Program):
+    name = "systemd"
+    files = tuple(f"*/systemd/{daemon}.conf*" for daemon in _SECTIONS)
+
+    def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:
+        key, _, wanted = map(str.strip, query.last_line.partition("="))
+        daemon = re.search(r"/systemd/([\w-]+)\.conf", query.path)
+        if not (daemon and wanted and key.isalnum()):
+            return None
+        value, source = _in_force(key, _SECTIONS[daemon[1]], host.output(_CAT, daemon[1]))
+        reading = Reading(value, source, lines=query.respelt(wanted, *_spellings(value, wanted)))
+        command = f"systemd-analyze cat-config systemd/{daemon[1]}.conf"
+        said = f"# {source or 'the default'}\n{key}={value or ''}"
+        return ProgramAnswer(self.name, key, wanted, [reading], command, said)
+
+
+def catted(output: str) -> Iterator[tuple[str, str]]:
+    """Each line of what systemd's `cat-config` prints, with its file. A blank line comes before a heading."""
+    path = ""
+    may_be_heading = True
+    for line in map(str.strip, output.splitlines()):
+        heading = _HEADING.match(line)
+        if heading and may_be_heading:
+            path = heading[1]
+        elif line:
+            yield path, line
+        may_be_heading = not line or line.startswith("# Main configuration file")
+
+
+def _in_force(key: str, wanted_section: str, output: str) -> tuple[str | None, str | None]:
+    """The main file, as it is shipped, gives each default as a comment."""
+    default = found = None
+    section_of: dict[str, str] = {}
+    for path, line in catted(output):
+        if line.startswith("["):
+            section_of[path] = line.strip("[]")
+        if section_of.get(path) != wanted_section:
+            continue
+        name, _, value = map(str.strip, line.partition("="))
+        if name == f"#{key}" and default is None:
+            default = value
+        elif name == key and " #" not in value:  # That is no comment, but a value that will not parse.
+            found = (value or None, path)
+    return found or (default or None, None)
+
+
+def _spellings(value: str | None, wanted: str) -> tuple[str | None, ...]:
+    for spellings in _BOOLEANS:
+        if wanted.lower() in _BOOLEAN_WORDS and (value or "").lower() in spellings:
+            return spellings
+    return (value,)

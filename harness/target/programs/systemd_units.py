@@ -1,0 +1,60 @@
+"""systemd's units: whether they load, and whether a boot will start them."""
+
+from harness.core.units import UnitFile
+from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
+from harness.oval.units_at_boot import items_at_boot
+from harness.target.programs.base import AFTER_BOOT, NOW, Asker, Program
+
+# A unit that has only warnings still loads, and then the command exits 0.
+_VERIFY = r"""
+need systemd-analyze
+cd /etc/systemd/system || exit 0
+for name in *; do
+    case $name in
+        *.service | *.socket | *.timer | *.path | *.mount | *.target) [ ! -L "$name" ] || continue ;;
+        *.*.d) name=${name%.d} ;;
+        *) continue ;;
+    esac
+    said=$(systemd-analyze verify --man=no --generators=no -- "$name" 2>&1) ||
+        echo "$said" | grep -vE "^Unit $name (not found|is masked)" || true
+done
+"""
+_IS_ENABLED = """
+need systemctl
+for unit; do printf '%s %s\n' "$unit" "$(systemctl is-enabled -- "$unit" 2>/dev/null)"; done
+"""
+# What is in /run does not outlive a boot. Of the other states, such as `static`, nothing follows.
+_AT_BOOT = {
+    "enabled": UnitFile.ENABLED,
+    "enabled-runtime": UnitFile.DISABLED,
+    "disabled": UnitFile.DISABLED,
+    "masked": UnitFile.MASKED,
+    "masked-runtime": UnitFile.DISABLED,
+}
+_NO_UNIT = ("", "not-found")
+
+
+class SystemdUnits(Program):
+    name = "systemd units"
+    files = ("/etc/systemd/system/*",)
+    kinds = ("systemdunitproperty", "systemdunitdependency")
+    load_script = _VERIFY
+
+    def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:
+        if query.test is None or not query.names or any("*" in name for name in query.names):
+            return None
+        states = dict(line.partition(" ")[::2] for line in host.lines(_IS_ENABLED, *sorted(query.names)))
+        states = {unit: state for unit, state in states.items() if state not in _NO_UNIT}
+        if not set(states.values()) <= set(_AT_BOOT):
+            return None
+        items = items_at_boot(query.test, {unit: _AT_BOOT[state] for unit, state in states.items()})
+        if items is None:
+            return None
+        unit = next(iter(states), query.names[0])
+        readings = [Reading(states.get(unit), when=AFTER_BOOT, items=items)]
+        if host.boots:  # The scanner has asked systemd itself.
+            running = [item.fields for item in query.test.items]
+            value = query.test.items[0].get("value") if running else None
+            readings.append(Reading(value or states.get(unit), when=NOW, items=running))
+        said = states.get(unit, "not-found")
+        return ProgramAnswer("systemd", unit, None, readings, f"systemctl is-enabled {unit}", said)

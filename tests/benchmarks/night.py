@@ -1,0 +1,151 @@
+"""A whole run beside `oscap --remediate`, each on a fresh copy of one image.
+
+Neither is taken at its word. A plain scan with the whole content judges both, on a VM after a reboot.
+"""
+
+import json
+import shlex
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from harness import config
+from harness.core.evidence import Health, Result
+from harness.core.names import short_name
+from harness.lab import content, folder
+from harness.scap.results import read_results
+from harness.scap.slicing import DataStream
+from harness.target.target import open_target
+
+FOLDER_CONFIG = """
+target.root = "image"
+scan = {{content = {content}, profile = "{profile}"}}
+worker = [{{kind = "vendor"}}]
+health.check = [{{command = "nginx -t"}}, {{unit = "nginx"}}, {{command = "sshd -t"}}]
+"""
+CONTENT = "/var/tmp/content.xml"
+HOURS = 4 * 3600
+
+
+@contextmanager
+def fresh(place, root, choices):
+    """Gives the config of a new lab, or of a new copy of the root folder."""
+    place.mkdir(parents=True)
+    if root:
+        subprocess.run(["cp", "-a", root, place / "image"], check=True)
+        text = FOLDER_CONFIG.format(content=json.dumps(choices["content"]), profile=choices["profile"])
+        (place / "harness.toml").write_text(text)
+        yield place / "harness.toml"
+        return
+    try:
+        yield folder.up(place, print, **choices).config
+    finally:
+        folder.down(place)
+
+
+@contextmanager
+def opened(file):
+    settings = config.load(file)
+    with open_target(settings.target, settings.health, settings.scan, in_run=True) as target:
+        yield settings, target
+
+
+def plain_scan(target, keep):
+    keep.write_bytes(target.scanner.arf())
+    return read_results(keep).by_rule
+
+
+def faults(host):
+    return [check.summary for check in Health.of(host.check_health(None)).failures]
+
+
+def remediate(file):
+    """The scan before, the one after, the seconds, and what is broken."""
+    with opened(file) as (settings, target):
+        host = target.host
+        before = plain_scan(target, file.with_name("before.xml"))
+        stream = DataStream(settings.scan.content).whole.content
+        oscap = [
+            "oscap",
+            "xccdf",
+            "eval",
+            "--remediate",
+            "--progress",
+            "--profile",
+            settings.scan.profile,
+            CONTENT,
+        ]
+        script = f"cat >{CONTENT}; DEBIAN_FRONTEND=noninteractive {shlex.join(oscap)}; rm {CONTENT}"
+        began = time.monotonic()
+        if host.boots:
+            done = host.connection.run(
+                ["sh", "-c", script], stdin=stream, timeout=HOURS, root=True, once=True
+            )
+        else:
+            done = host.connection.change(["sh", "-c", script], stdin=stream, timeout=HOURS)
+        file.with_name("remediate.log").write_text(done.output)
+        if host.boots and not host.reboot():
+            own_report = dict(line.split(":") for line in done.text.splitlines() if line.startswith("xccdf_"))
+            after = {rule: Result(result) for rule, result in own_report.items()}
+            return before, after, time.monotonic() - began, ["no login, so these are its own results"]
+        after = plain_scan(target, file.with_name("after.xml"))
+        return before, after, time.monotonic() - began, faults(host)
+
+
+def run(file):
+    began = time.monotonic()
+    with file.with_name("run.log").open("w") as log:
+        command = [
+            sys.executable,
+            "-m",
+            "harness",
+            "run",
+            "--config",
+            file,
+            "--db",
+            file.with_name("history.db"),
+        ]
+        subprocess.run(command, stdout=log, stderr=log, check=True)
+    seconds = time.monotonic() - began
+    with opened(file) as (_, target):
+        assert not target.host.boots or target.host.reboot()
+        return plain_scan(target, file.with_name("after.xml")), seconds, faults(target.host)
+
+
+def summarise(name, before, after, seconds, broken):
+    failing = [rule for rule, result in before.items() if result.failing]
+    fixed = {rule for rule in failing if rule in after and after[rule].passing}
+    lost = [rule for rule in after if before[rule].passing and after[rule].failing]
+    passing = sum(result.passing for result in after.values())
+    print(f"{name}: {len(fixed)} of {len(failing)} fixed, {passing} pass, {seconds / 60:.1f} min")
+    print(f"  lost: {names(lost)}\n  broken: {'; '.join(broken) or 'nothing'}", flush=True)
+    return fixed
+
+
+def names(rules):
+    return " ".join(sorted(map(short_name, rules))) or "none"
+
+
+@click.command(help=__doc__)
+@click.option("--out", type=Path, required=True, help="A new folder for the logs, scans and history.")
+@click.option("--root", type=Path, help="A root folder with nginx and sshd, in place of a lab.")
+@click.option("--release")
+@click.option("--content", "stream", type=Path)
+@click.option("--profile", default=content.DEFAULT_PROFILE)
+def main(out, root, release, stream, profile):
+    flags = {"release": release, "content": stream and str(stream.resolve()), "profile": profile}
+    choices = {name: value for name, value in flags.items() if value}
+    with fresh(out.resolve() / "remediate", root, choices) as file:
+        before, *remediated = remediate(file)
+    theirs = summarise("oscap --remediate", before, *remediated)
+    with fresh(out.resolve() / "run", root, choices) as file:
+        ours = summarise("harness run", before, *run(file))
+    print(f"only by --remediate: {names(theirs - ours)}\nonly by the run: {names(ours - theirs)}")
+
+
+if __name__ == "__main__":
+    main()
