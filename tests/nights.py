@@ -14,7 +14,8 @@ OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
 
 
 INSTALL_GATE = """
-cd /run; mkdir -p gate/DEBIAN gate/usr/share/gate; touch gate/usr/share/gate/data
+cd /run; mkdir -p gate/DEBIAN gate/usr/share/gate gate/etc; touch gate/usr/share/gate/data gate/etc/gate
+echo /etc/gate >gate/DEBIAN/conffiles
 printf '%s: %s\\n' Package gate Version 1 Architecture all Maintainer - Description - >gate/DEBIAN/control
 dpkg-deb --build gate && dpkg --install gate.deb
 """

@@ -28,8 +28,10 @@ def without(before: bytes, after: bytes, current: bytes) -> bytes:
         if not all(line in place_now for line in range(start, end)):
             raise MergeConflict("a line that the fix wrote has been changed or removed since")
         dropped |= {place_now[line] for line in range(start, end)}
-        if old_start < old_end:
-            put_before.setdefault(_place(start, place_now), []).extend(old[old_start:old_end])
+        removed = old[old_start:old_end]
+        are_back = start == end and all(now.count(line) >= old.count(line) for line in removed)
+        if removed and not are_back:
+            put_before.setdefault(_place(start, place_now), []).extend(removed)
 
     merged = []
     for place, line in enumerate([*now, None]):

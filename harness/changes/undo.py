@@ -1,7 +1,7 @@
 """Work out the script that takes a fix off a host, from its delta and the host as it is now."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from shlex import quote
 
@@ -27,6 +27,8 @@ class HostNow(Struct, frozen=True):
     packages: Mapping[str, str]
     sysctls: Mapping[str, str]
     mounts: Mapping[str, str]
+    packaged: Collection[str]
+    """The files of the packages that the fix installed."""
 
 
 @dataclass
@@ -63,6 +65,11 @@ def plan(delta: Delta, now: HostNow, restarted: Sequence[str]) -> UndoPlan:
     going = sorted((file for file in delta.files if file.before is None), key=lambda file: file.path)
     staying = sorted((file for file in delta.files if file.before), key=lambda file: file.path)
     for file in [*reversed(going), *staying]:
+        if file.before is None and file.path in now.packaged:
+            # Were we to delete it, dpkg would not bring it back with the package.
+            note = quote(f"{file.path}: dpkg keeps a package's settings and data until it is purged")
+            undo.commands.append(f"[ ! -e {quote(file.path)} ] || echo left: {note}")
+            continue
         try:
             _add_file(undo, file, now.files.get(file.path))
         except (_Obstacle, merge.MergeConflict) as obstacle:
@@ -82,7 +89,7 @@ def _add_packages(undo: UndoPlan, delta: Delta, now: HostNow) -> None:
     wanted = {name: old for name, (old, _) in delta.packages.items() if old and now.packages.get(name) != old}
     if added:  # Neither program takes along a package that has come to need one of these. It refuses.
         names = " ".join(map(quote, added))
-        undo.add(f"remove {', '.join(added)}", _for_either(f"dpkg --purge {names}", f"rpm --erase {names}"))
+        undo.add(f"remove {', '.join(added)}", _for_either(f"dpkg --remove {names}", f"rpm --erase {names}"))
     if wanted:
         for_apt = " ".join(quote(f"{name}={version}") for name, version in wanted.items())
         for_dnf = " ".join(quote(f"{name}-{version}") for name, version in wanted.items())
@@ -101,11 +108,16 @@ def _add_file(undo: UndoPlan, file: FileDelta, current: FileRecord | None) -> No
         raise _Obstacle("its name is not UTF-8")
     path = quote(file.path)
     before, after = file.before, file.after
-    if before and after and before.attributes != after.attributes:
+    if before and before.attributes != (after.attributes if after else ""):
         raise _Obstacle("the fix changed its ACL or extended attributes, which are not recorded")
     if before is None and current and current.type is FileType.FOLDER:
-        undo.add(f"delete {file.path}", f"[ ! -d {path} ] || rmdir --ignore-fail-on-non-empty {path}")
+        note = quote(f"{file.path}: it is not empty")
+        undo.add(
+            f"delete {file.path} if it is empty", f"[ ! -d {path} ] || rmdir {path} || echo left: {note}"
+        )
         return
+    if before is None and current and current.is_log:
+        raise _Obstacle("it is a log, and may have been written to since")
     commands = []
     if file.changes_contents:
         commands += _of_contents(file, current)

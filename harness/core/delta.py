@@ -34,6 +34,11 @@ class FileRecord(Struct, frozen=True, omit_defaults=True):
     attributes: str = ""
     """A digest of its ACL and extended attributes, where those are known."""
 
+    @property
+    def is_log(self) -> bool:
+        """On a running host a log grows by itself, so only its mode and owner are recorded."""
+        return self.type is FileType.FILE and not self.modified
+
     def has_contents_of(self, other: "FileRecord") -> bool:
         if (self.type, self.link) != (other.type, other.link):
             return False

@@ -4,10 +4,13 @@ import hashlib
 import re
 
 _SHADOW = re.compile(r"/(?:g?shadow|opasswd)[^/]*$")
-_KEY = re.compile(
-    r"/(?:ssh_host_\w+_key|id_\w+|\.netrc|\.pgpass|\.my\.cnf|\.git-credentials|\.\w+_history|[^/]*\.(?:key|keytab|secret|p12|pfx|jks))$"
-    r"|/(?:private|credstore[^/]*|cryptsetup-keys\.d|luks-keys|wireguard|\.gnupg)/"
+_KEY_NAME = (
+    r"ssh_host_\w+_key|id_\w+|\.(?:netrc|pgpass|my\.cnf|\w*-?credentials|\w+_history)"
+    r"|[^/]*\.(?:keys?|keytab|secrets?|p12|pfx|jks)|\w+-secrets|sasl_passwd(?:\.db)?|apt/auth\.conf"
 )
+_BACKUP = r"~|[._-](?:bak|backup|old|orig|save|dpkg-[a-z]+|rpm[a-z]+|\d+)"
+_KEY_FOLDER = r"private|credstore[^/]*|cryptsetup-keys\.d|luks-keys|wireguard|\.gnupg|apt/auth\.conf\.d"
+_KEY = re.compile(rf"/(?:{_KEY_NAME})(?:{_BACKUP})*$|/(?:{_KEY_FOLDER})/")
 _HASH = re.compile(rb"(?<=[:!,])(?:\$[^:,\n]+|[\w./]{13}(?=[:,\n]))")
 _DIGEST = re.compile(rb"\{sha256 [0-9a-f]{64}\}")
 

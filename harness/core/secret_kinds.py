@@ -115,6 +115,13 @@ BY_KEY = (
         rf"((?<![\w!])(?:bindpw|rootpw|requirepass|auth_pass|r[ow]community6?)[ \t]{{1,8}})"
         rf"(?!public\b|!){_ARGUMENT}",
     ),
+    # Settings in which only its place on the line tells the secret: netrc, IPsec and SNMPv3.
+    _kind(
+        "login",
+        rf"(\blogin\s{{1,40}}\S{{1,200}}\s{{1,40}}password[ \t]{{1,8}}){_ARGUMENT}(?=[ \t]*(?:\n|\Z))",
+    ),
+    _kind("psk eap xauth", rf"(:[ \t]{{1,8}}(?:PSK|EAP|XAUTH)[ \t]{{1,8}}){_ARGUMENT}"),
+    _kind("createuser", r"(\bcreateUser(?: +\S{1,80}){1,3}? +(?:MD5|SHA[\d-]{0,4}) +)(?!\[masked\]).+"),
     _kind(
         "identified password",
         rf"(?i)(\b(?:identified (?:with \w+ )?by"

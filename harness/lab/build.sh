@@ -26,7 +26,8 @@ done
 rm -r "$1/srv/packages/partial" "$1/srv/packages/lock" 2>/dev/null || true
 END
 packages="systemd systemd-sysv udev dbus kmod linux-image-cloud-amd64 grub-pc fdisk openssh-server
-    openscap-scanner sudo iproute2 procps nginx-light curl auditd rsyslog cron libpam-pwquality python3"
+    openscap-scanner sudo iproute2 procps nginx-light curl auditd rsyslog cron python3
+    libpam-pwquality cracklib-runtime"
 OFFERED=$offered mmdebstrap --mode=root --variant=minbase --aptopt="$apt_config" --include="$packages" \
     --customize-hook="sh '$scratch/download' \"\$1\"" "$release" "$root" "$@"
 

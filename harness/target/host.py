@@ -15,7 +15,7 @@ from harness.errors import HarnessError
 from harness.process import Completed
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
-from harness.target import files, health, journal, login, probes, scripts, token
+from harness.target import files, health, journal, login, packages, probes, scripts, token
 from harness.target.changes import comparison, picture
 from harness.target.changes.picture import Picture
 from harness.target.connections import Connection
@@ -115,7 +115,10 @@ class Host:
         """How all that a fix changed stands now. Raises if the host cannot be asked."""
         now = picture.take(self.connection, None, with_files=False)
         files = comparison.read_now(self.connection, [file.path for file in delta.files])
-        return HostNow(files, now.packages, now.sysctls, now.mounts)
+        added = [name for name, (before, _) in delta.packages.items() if not before and name in now.packages]
+        return HostNow(
+            files, now.packages, now.sysctls, now.mounts, packages.files_of(self.connection, added)
+        )
 
     def complaints(self, paths: Collection[str] | None) -> probes.Complaints:
         """What the programs that read these files have against them. With None, of all programs."""

@@ -22,7 +22,7 @@ from harness.target.programs.base import Asker, NoAnswer, NotInstalled
 logger = logging.getLogger(__name__)
 
 Complaints = Mapping[str, Sequence[str]]
-"""By program. One that is not installed, or did not answer, is left out."""
+"""By program. One that did not answer is left out."""
 
 _LINE_NUMBER = re.compile(r"(?<=line )\d+|(?<=:)\d+")
 
@@ -59,8 +59,8 @@ def complaints(connection: Connection, paths: Collection[str] | None = None) -> 
             continue
         try:
             found[program.name] = program.complaints(host)
-        except NotInstalled:
-            continue
+        except NotInstalled:  # So that a fix which installs it is held to leave it sound.
+            found[program.name] = []
         except NoAnswer as error:
             logger.warning("%s did not say whether it loads: %s", program.name, error)
         except Exception:

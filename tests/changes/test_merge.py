@@ -16,6 +16,8 @@ def text(words):
         ("", "X", "XY", "Y"),
         ("abc", "aXc", "YaXcZ", "YabcZ"),
         ("abc", "ac", "acY", "abcY"),
+        ("abc", "ac", "abcY", "abcY"),
+        ("aab", "ab", "abY", "aabY"),
         ("abc", "bc", "Ybc", "Yabc"),
         ("abc", "aXYc", "aXZYc", "abZc"),
     ],

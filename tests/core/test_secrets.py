@@ -6,6 +6,9 @@ from harness.core.secrets import mask
 
 BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7x1Zq8Jm3Kd0Lw"
 SECRETS = [
+    ("machine a.example login bob password hunter2", "machine a.example login bob password [masked]"),
+    ('10.0.0.1 : PSK "hunter2 two"', "10.0.0.1 : PSK [masked]"),
+    ("createUser ops SHA-256 hunter2a AES hunter2b", "createUser ops SHA-256 [masked]"),
     ("root:$6$salt$0123456789abcdef/.:19000:0:::::", "root:$6$[masked]:19000:0:::::"),
     ("u:!$y$j9T$salt$0123456789:1::::::", "u:!$y$[masked]:1::::::"),
     ("$2b$12$0123456789012345678901", "$2b$[masked]"),

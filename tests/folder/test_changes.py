@@ -32,7 +32,7 @@ def test_each_kind_of_change_is_recorded_whether_it_is_kept_or_not(root):
     changes = by_name(reverted)
     assert {name: change["kind"] for name, change in changes.items()} == {
         **dict.fromkeys(("/etc/app.conf", "/etc/issue", "/etc/issue.net"), "modified"),
-        **dict.fromkeys(("/etc/link", "/srv/binary", "gate"), "created"),
+        **dict.fromkeys(("/etc/link", "/srv/binary", "gate", "/etc/gate"), "created"),
         "/etc/host.conf": "deleted",
     }
     assert changes["/etc/app.conf"]["diff"] == "@@ -1,2 +1,2 @@\n a\n-b\n+c\n"

@@ -72,9 +72,17 @@ def test_an_early_fix_is_undone_and_the_later_ones_stay(root):
 def test_a_package_is_removed_again(root):
     night(root, switch("first", fix=enable("first") + nights.INSTALL_GATE))
     undone = spawn("undo", "--json", rule="first").json
-    assert ("remove gate" in undone["undone"], len(undone["left"])) == (True, 1)
+    assert "remove gate" in undone["undone"]
+    assert undone["left"][1].startswith("/etc/gate: dpkg keeps")
     assert not (root / "usr/share/gate").exists()
-    assert "Package: gate" not in (root / "var/lib/dpkg/status").read_text()
+    assert "Package: gate\nStatus: deinstall ok config-files" in (root / "var/lib/dpkg/status").read_text()
+
+
+def test_a_folder_that_has_been_filled_since_is_left_and_named(root):
+    night(root, switch("first", fix=enable("first") + "mkdir /srv/new"))
+    (root / "srv/new/data").touch()
+    assert spawn("undo", "--json", rule="first").json["left"] == ["/srv/new: it is not empty"]
+    assert (root / "srv/new/data").exists()
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,12 @@ CASES = {
             FALSE_PASS,
             f"/etc/{JOURNALD_SITE}",
         ),
+        ("sed -i 's/^#Storage=.*/#Storage=persistent/' systemd/journald.conf", TRUE_FAILURE, None),
+        (
+            add("systemd/journald.conf", "", "# /var/log/journal", "Storage=persistent"),
+            TRUE_PASS,
+            "/etc/systemd/journald.conf",
+        ),
         ("echo Storage=persistent >systemd/journald.conf", FALSE_PASS, None),
         (add(JOURNALD_SITE, "[Journal]", "Storage = persistent"), BLIND, f"/etc/{JOURNALD_SITE}"),
     ],
@@ -115,10 +121,23 @@ CASES = {
         (BOOTS_WITH_APPARMOR + add("default/grub", 'GRUB_CMDLINE_LINUX=""'), FALSE_PASS, "/etc/default/grub"),
         (add(MENU, f"linux /boot/vmlinuz {APPARMOR} apparmor=0"), FALSE_PASS, MENU),
         (NO_GRUB + BOOTS_WITH_APPARMOR, FALSE_PASS, None),
+        (BOOTS_WITH_APPARMOR, FALSE_PASS, None),
+        (
+            BOOTS_WITH_APPARMOR
+            + add("default/grub", "LSM=apparmor", 'GRUB_CMDLINE_LINUX="apparmor=1 \\', 'security=${LSM}"'),
+            TRUE_PASS,
+            MENU,
+        ),
+        (
+            BOOTS_WITH_APPARMOR + add("default/grub", f'true && GRUB_CMDLINE_LINUX="{APPARMOR}"'),
+            ("pass", "unknown"),
+            None,
+        ),
     ],
     "kernel_module_cramfs_disabled": [
         (NO_CRAMFS, TRUE_PASS, "/etc/modprobe.d/cramfs.conf"),
         ("", TRUE_FAILURE, None),
+        (add("modprobe.d/a.conf", "install cramfs /bin/false # CIS"), (..., "met"), ...),
         (add("modules-load.d/a.conf", "install cramfs /bin/false"), FALSE_PASS, None),
         (
             NO_CRAMFS + add("modprobe.d/00.conf", "install cramfs modprobe --ignore-install cramfs"),
@@ -135,10 +154,14 @@ CASES = {
             FALSE_PASS,
             ...,
         ),
+        (add("audit/rules.d/a.rules", WATCH, "-a never,task"), FALSE_PASS, ...),
+        (add("audit/rules.d/a.rules", "-w /etc/group -p z", WATCH), FALSE_PASS, None),
+        (add("audit/rules.d/a.rules", "-i", "-w /etc/group -p z", WATCH), TRUE_PASS, ...),
         (add("audit/rules.d/a.rules", "-a exit,always -F path=/etc/passwd -F perm=aw"), BLIND, ...),
     ],
     "audit_rules_dac_modification_chmod": [
         (add("audit/rules.d/a.rules", *CHMODS), TRUE_PASS, ...),
+        (add("audit/rules.d/a.rules", CHMODS[1].replace("-F arch=b64 ", "")), TRUE_FAILURE, None),
         (add("audit/rules.d/a.rules", CHMODS[0]), TRUE_FAILURE, None),
         (add("audit/rules.d/a.rules", *(rule.replace("unset", "-1") for rule in CHMODS)), BLIND, ...),
     ],
@@ -183,6 +206,7 @@ CASES = {
         (MAX_DAYS.format("PASS_MAX_DAYS 90 # CIS"), FALSE_PASS, "/etc/login.defs"),
         (MAX_DAYS.format('PASS_MAX_DAYS "90"'), BLIND, "/etc/login.defs"),
     ],
+    "accounts_umask_etc_login_defs": [(add("login.defs", "UMASK 027 # CIS"), (..., "unknown"), None)],
     "accounts_password_warn_age_login_defs": [("", TRUE_PASS, "/etc/login.defs")],
     "disable_users_coredumps": [
         (NO_CORES, TRUE_PASS, "/etc/security/limits.d/10.conf"),
@@ -224,7 +248,8 @@ def probed(target, name):
 )
 def test_the_program_is_held_against_the_rule(after, rule, script, expected, source):
     result, effective = probed(after(script), rule)
-    assert (result, effective.status) == expected, effective
+    assert effective.status == expected[1], effective
+    assert expected[0] in (..., result)
     assert source is ... or effective.source == source
 
 

@@ -33,6 +33,13 @@ def test_a_fresh_system_has_no_complaint(before):
             "not allowed within a Match block",
         ),
         ("sudo", "echo 'Defaults use_pty nonsense' >sudoers.d/a; chmod 440 sudoers.d/a", "syntax error"),
+        ("sshd", "chmod 644 ssh/ssh_host_*", "no hostkeys available"),
+        (
+            "local login",
+            "sed -i '1i password required pam_deny.so' pam.d/common-password",
+            "cannot be changed",
+        ),
+        ("audit", "echo '-w /etc/passwd' | tee audit/rules.d/{a,b}.rules", "Rule exists"),
         ("sudo", "install -m 666 /dev/null sudoers.d/a", "world writable"),
         ("pam", "echo 'session required pam_tally2.so' >>pam.d/cron", "unable to dlopen(pam_tally2.so)"),
         ("pam", "echo 'auth requird pam_env.so' >>pam.d/cron", "requird"),
@@ -79,6 +86,10 @@ def test_what_would_not_load_is_told_in_the_programs_words(after, before, progra
     [
         "echo 'PermitRootLogin no' >ssh/sshd_config.d/a.conf; rm ssh/ssh_host_*",
         "echo 'Defaults use_pty' >sudoers.d/a",
+        "echo 'Cmnd_Alias SPARE = /bin/ls' >sudoers.d/a",
+        "printf '%s\\n' -i '-w /etc/passwd -p z' >audit/rules.d/a.rules",
+        "cd systemd/system; mkdir user-.slice.d; echo '[Slice]' >user-.slice.d/a.conf",
+        "printf '%s\\n' enforce_for_root dictcheck=0 minlen=20 maxclassrepeat=2 >>security/pwquality.conf",
         "groupadd sugroup; sed -i '/pam_rootok/a auth required pam_wheel.so use_uid group=sugroup' pam.d/su",
         "echo '-session required pam_absent.so' >>pam.d/cron; echo nonsense >pam.d/cron.bak",
         "echo 'UUID=0000-0000 /home ext4 nodev 0 2' >>fstab",
@@ -97,3 +108,9 @@ def test_what_was_broken_before_is_not_the_fixs_fault_even_on_another_line(after
     assert before["sshd"]
     assert failures(after, before, "sed -i '1i PermitRootLogin no' ssh/sshd_config") == {}
     assert "Other" in failures(after, before, "echo 'Other 1' >>ssh/sshd_config")["sshd"]
+
+
+def test_a_program_that_the_fix_installs_has_to_load(after):
+    before = after("mv /usr/sbin/rsyslogd /usr/sbin/later").host.complaints(None)
+    script = "mv /usr/sbin/later /usr/sbin/rsyslogd; echo '$NoSuchThing on' >rsyslog.d/a.conf"
+    assert list(failures(after, before, script)) == ["rsyslog"]

@@ -1,6 +1,7 @@
 """From two pictures to a delta."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from harness.target.connections import Connection
 _Key = TypeVar("_Key")
 _MOST_READ = 500
 """How many files outside the configuration get a copy or a digest."""
+_OF_PACKAGES = re.compile(r"/usr/(?!local/)")
 _STATES = 'xargs -0 -r sh -c "$1" sh 2>/dev/null || true'
 
 ReadFiles = Callable[[Sequence[str]], list[FileDelta]]
@@ -116,7 +118,7 @@ def _without_packages(connection: Connection, paths: Sequence[str], changed: Tra
 def _without_what_was_deleted(files: Iterable[FileDelta], changed: Transitions) -> list[FileDelta]:
     """A package that is gone no longer tells which files were its own."""
     any_went = any(version for version, _ in changed.values())
-    return [file for file in files if file.after or not any_went or not file.path.startswith("/usr/")]
+    return [file for file in files if file.after or not any_went or not _OF_PACKAGES.match(file.path)]
 
 
 def _names_of_owners(

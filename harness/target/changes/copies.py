@@ -30,9 +30,8 @@ def is_configuration(path: bytes) -> bool:
 
 
 def can_be_copied(path: bytes, record: FileRecord) -> bool:
-    is_log = not record.modified
     is_key = private_files.is_key(path.decode(errors="replace"))
-    return record.type is FileType.FILE and record.size <= LARGEST_COPY and not is_log and not is_key
+    return record.type is FileType.FILE and record.size <= LARGEST_COPY and not record.is_log and not is_key
 
 
 def fetch(connection: Connection, paths: Sequence[bytes]) -> dict[bytes, bytes]:

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from posixpath import dirname
+
+from msgspec import Struct
 
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.target.programs.audit_rule import AuditRule, BadAuditRule, parse
@@ -25,6 +28,15 @@ need auditctl; command -v ausyscall >/dev/null || exit 0
 ausyscall "$1" --dump
 """
 _ABSENT = 'for folder; do [ -d "$folder" ] || echo "$folder"; done'
+_GO_ON = ("-c", "-i")
+"""Without one of these, auditctl stops at the first rule that it cannot load."""
+
+
+class _RulesLine(Struct, frozen=True):
+    path: str
+    text: str
+    fault: str | None
+    is_fatal: bool
 
 
 class Audit(Program):
@@ -32,24 +44,7 @@ class Audit(Program):
     files = (_GENERATED, _SOURCES)
 
     def complaints(self, host: Asker) -> list[str]:
-        """auditctl can check a rule only by loading it. It stops at the first that is bad."""
-        found = []
-        watched: dict[str, str] = {}
-        for path, line in _at_boot(host):
-            try:
-                rule = parse(line)
-            except BadAuditRule as error:
-                found.append(f"{path}: {error}: {line}")
-                continue
-            if rule is None:
-                continue
-            if rule.calls and (unknown := _unknown_calls(rule, host)):
-                found.append(f"{path}: Syscall name unknown: {min(unknown)}")
-            if rule.path and host.boots:  # In a folder, a boot may yet make it.
-                watched[dirname(rule.path)] = f"{path}: No such file or directory: {line}"
-        if watched:
-            found += [watched[folder] for folder in host.lines(_ABSENT, *watched) if folder in watched]
-        return found
+        return [f"{line.path}: {line.fault}" for line in _at_boot(host) if line.is_fatal]
 
     def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:
         line = query.last_line
@@ -60,7 +55,8 @@ class Audit(Program):
             return None
 
         def reading(lines: list[tuple[str, str]], when: str) -> Reading:
-            for path, text in lines:
+            # The list `task` is asked before any other, wherever its rules stand.
+            for path, text in sorted(lines, key=lambda line: not _is_of_tasks(line[1])):
                 rule = _parsed(text)
                 if rule and rule.silences(wanted):
                     return Reading(f"cut off by {text}", path or None, when)
@@ -68,7 +64,7 @@ class Audit(Program):
                     return Reading("loaded", path or None, when, [query.line])
             return Reading(None, when=when)
 
-        readings = [reading(list(_at_boot(host)), AFTER_BOOT)]
+        readings = [reading(_loaded_at_boot(host), AFTER_BOOT)]
         loaded = host.lines(_LOADED) if host.boots else []
         if not loaded:
             return ProgramAnswer(self.name, f"rule {line}", "it loaded", readings)
@@ -78,19 +74,58 @@ class Audit(Program):
 
     def _of_flag(self, query: SettingQuery, flag: str, wanted: str, host: Asker) -> ProgramAnswer:
         reading = Reading(None, when=AFTER_BOOT)
-        for path, line in _at_boot(host):
+        for path, line in _loaded_at_boot(host):
             if line.split()[0] == flag:
                 value = line.split()[-1]
                 reading = Reading(value, path, AFTER_BOOT, query.respelt(wanted, value))
         return ProgramAnswer(self.name, flag, wanted, [reading])
 
 
-def _at_boot(host: Asker) -> Iterator[tuple[str, str]]:
+def _written(host: Asker) -> Iterator[tuple[str, str]]:
     """augenrules writes audit.rules anew at each start, from the files in their natural order."""
     files = host.files(_SOURCES if host.lines(_GENERATES) else _GENERATED)
     for path in sorted(files, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(12), path)):
         for line in without_comments(files[path]):
-            yield path, line
+            yield path, " ".join(line.split())
+
+
+def _at_boot(host: Asker) -> Iterator[_RulesLine]:
+    """auditctl can check a rule only by loading it, so this tells what it would say."""
+    written = list(_written(host))
+    watched = {dirname(rule.path) for _, text in written if (rule := _parsed(text)) and rule.path}
+    # In a root folder, a boot may yet make them.
+    absent = host.lines(_ABSENT, *sorted(watched)) if watched and host.boots else []
+    earlier: set[str] = set()
+    for path, text in written:
+        fault = _fault(text, earlier, absent, host)
+        yield _RulesLine(path, text, fault, is_fatal=bool(fault) and earlier.isdisjoint(_GO_ON))
+        earlier.add(text)
+
+
+def _loaded_at_boot(host: Asker) -> list[tuple[str, str]]:
+    reached = takewhile(lambda line: not line.is_fatal, _at_boot(host))
+    return [(line.path, line.text) for line in reached if not line.fault]
+
+
+def _fault(text: str, earlier: set[str], absent: list[str], host: Asker) -> str | None:
+    try:
+        rule = parse(text)
+    except BadAuditRule as error:
+        return f"{error}: {text}"
+    if rule is None:
+        return None
+    if rule.calls and (unknown := _unknown_calls(rule, host)):
+        return f"Syscall name unknown: {min(unknown)}"
+    if rule.path and dirname(rule.path) in absent:
+        return f"No such file or directory: {text}"
+    if text in earlier:
+        return f"Rule exists: {text}"
+    return None
+
+
+def _is_of_tasks(line: str) -> bool:
+    rule = _parsed(line)
+    return rule is not None and rule.list == "task"
 
 
 def _parsed(line: str) -> AuditRule | None:

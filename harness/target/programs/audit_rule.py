@@ -50,8 +50,10 @@ class AuditRule(Struct, frozen=True):
 
     def _applies_to(self, other: "AuditRule") -> bool:
         any_call = not self.calls or "all" in self.calls
+        # Without an architecture, the calls' names stand for their numbers on the host's own.
+        any_arch = self.arch is None and (any_call or other.arch != "b32")
         return (
-            self.arch in (None, other.arch)
+            (any_arch or self.arch == other.arch)
             and (any_call or bool(other.calls and other.calls <= self.calls))
             and (not self.permissions or bool(other.permissions and other.permissions <= self.permissions))
             and self.filters <= other.filters

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
-from harness.target.programs.base import NOW, Asker, Program, on_failure
+from harness.target.programs.base import NOW, Asker, NoAnswer, Program, on_failure, without_comments
 
 _MENUS = ("/boot/grub/grub.cfg", "/boot/grub2/grub.cfg")
 _ENTRIES = "/boot/loader/entries/*.conf"
@@ -21,8 +21,10 @@ _RUNNING = """
 [ -z "$(find "$@" -newermt "@$(sed -n 's/^btime //p' /proc/stat)")" ] && cat /proc/cmdline || true
 """
 _ASSIGNMENT = re.compile(
-    r"""^\s*(?:export\s+)?(GRUB_CMDLINE_LINUX(?:_DEFAULT)?)=(["']?)(.*)\2\s*(?:#.*)?$""", re.M
+    r"""^[ \t]*(?:export\s+)?(\w+)=(?:"([^"]*)"|'([^']*)'|([^\s"']*))[ \t]*(?:#.*)?$""", re.M
 )
+_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
+_LINE_VARIABLES = ("GRUB_CMDLINE_LINUX", "GRUB_CMDLINE_LINUX_DEFAULT")
 _KERNEL_LINE = re.compile(r"^\s*(?:linux(?:16|efi)?\s+\S+|options)\s(.*)", re.MULTILINE)
 _HAS_ARGUMENTS = re.compile(r"\s*(?:linux|options|GRUB_CMDLINE_LINUX|kernelopts)")
 _ARGUMENT = re.compile(r"(?<![\w./=-])([a-z][\w.-]*)(?:=([^\s\"']*))?(?=[\s\"']|$)")
@@ -96,14 +98,28 @@ def _command_lines(host: Asker) -> Iterator[tuple[str, str | None, str]]:
             yield kernel[1], path, "at the next boot"
             break
 
-    variables = {"GRUB_CMDLINE_LINUX": "", "GRUB_CMDLINE_LINUX_DEFAULT": ""}
-    source = None
-    for path, text in host.files(*_DEFAULTS).items():
-        for name, _, value in _ASSIGNMENT.findall(text):
-            variables[name] = re.sub(r"\$\{?(\w+)\}?", lambda used: variables.get(used[1], ""), value)
-            source = path
-    if source:
-        yield " ".join(variables.values()), source, _GENERATED
+    if host.lines(_IS_INSTALLED):
+        yield *_from_defaults(host.files(*_DEFAULTS)), _GENERATED
 
     if host.boots and menus and (running := host.output(_RUNNING, *menus).strip()):
         yield running, None, NOW
+
+
+def _from_defaults(files: Mapping[str, str]) -> tuple[str, str | None]:
+    """They are shell scripts. A probe may not run them, and so follows only plain assignments."""
+    variables = dict.fromkeys(_LINE_VARIABLES, "")
+    source = None
+    for path, text in files.items():
+        joined = text.replace("\\\n", "")
+        commands = without_comments(_ASSIGNMENT.sub("", joined))
+        if commands and re.search(r"GRUB_CMDLINE_LINUX|^\s*(?:\.|source)\s", joined, re.MULTILINE):
+            raise NoAnswer(f"{path} has the command `{commands[0]}`")
+        for name, *spellings in _ASSIGNMENT.findall(joined):
+            value = "".join(spellings)
+            variables[name] = _VARIABLE.sub(lambda used: variables.get(used[1] or used[2], ""), value)
+            if name in _LINE_VARIABLES:
+                source = path
+    arguments = " ".join(variables[name] for name in _LINE_VARIABLES)
+    if "$" in arguments or "`" in arguments:
+        raise NoAnswer(f"{source} works out the command line")
+    return arguments, source

@@ -8,6 +8,8 @@ from harness.target.programs.base import Asker, Program
 _PATH = "/etc/login.defs"
 _SETTING = re.compile(r'\s*(\w+)[ \t]+"?([^"\n]*?)\s*(?:".*)?$')
 _OCTAL = ("UMASK", "HOME_MODE", "TTYPERM")
+_ALSO_READ_BY_PAM = ("UMASK", "ENCRYPT_METHOD", "FAIL_DELAY")
+"""PAM does drop a comment, so that its reading and that of the shadow tools then differ."""
 
 
 class LoginDefs(Program):
@@ -25,6 +27,8 @@ class LoginDefs(Program):
                 value = setting[2]
         if value is None:
             reading = Reading(None)
+        elif "#" in value and key in _ALSO_READ_BY_PAM:
+            return None
         elif "#" in value:
             reading = Reading(value, _PATH, "with the comment as a part of it")
         else:

@@ -32,7 +32,7 @@ class Modprobe(Program):
         elif directive == "blacklist":
             reading = Reading("set", source, lines=[query.line])
         else:
-            value = _parts(said[0])[2]
+            value = _parts(said[0].partition(" #")[0])[2]  # A shell runs it.
             # All of these keep the module from loading.
             is_idle = value.removeprefix("/usr").removeprefix("/bin/") in ("true", "false")
             same = (f"/bin/{value.rpartition('/')[2]}",) if is_idle else ()

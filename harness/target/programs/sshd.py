@@ -9,13 +9,14 @@ from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.target.programs.base import Asker, Program, on_failure
 
 _MAIN = "/etc/ssh/sshd_config"
-# The unit may pass options. An image gets its host keys at its first boot, and so needs one on loan.
+# The unit may pass options. An image may get its host keys at its first boot, and then needs one on loan.
 _PREPARE = r"""
 need sshd
 set -f -- $(sed -nE 's/^(SSHD_OPTS|OPTIONS)=["'\'']?([^"'\'']*).*/\2/p' /etc/default/ssh /etc/sysconfig/sshd \
     2>/dev/null)
 mkdir -p -m 755 /run/sshd
-booted || { ssh-keygen -q -t ed25519 -N '' -f /run/key && set -- "$@" -h /run/key; }
+booted || [ -n "$(find /etc/ssh -name 'ssh_host_*_key')" ] ||
+    { ssh-keygen -q -t ed25519 -N '' -f /run/key && set -- "$@" -h /run/key; }
 """
 _SETTING = re.compile(r"\s*(\w+)(?:\s*=\s*|\s+)(.*?)\s*(?:\s#.*)?$")
 _MOST_INCLUDES = 16  # As deep as sshd goes.
@@ -34,12 +35,12 @@ class _Directive(Struct, frozen=True):
 
 class Sshd(Program):
     name = "sshd"
-    files = ("/etc/ssh/sshd_config*", "/etc/ssh/ssh_host_*", "/etc/default/ssh", "/etc/sysconfig/sshd")
+    files = ("/etc/ssh/*", "/etc/default/ssh", "/etc/sysconfig/sshd")
     load_script = _PREPARE + on_failure('sshd -t "$@"')
 
     def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:
         asked = _SETTING.match(query.last_line)
-        if not asked or not asked[2]:
+        if not query.path.startswith(_MAIN) or not asked or not asked[2]:
             return None
         name, wanted = asked.groups()
         keyword = name.lower()

@@ -11,7 +11,7 @@ _FILES_READ = "need visudo; visudo --check --file=/etc/sudoers 2>&1 | sed -n 's/
 _DEFAULTS = re.compile(r"\s*Defaults([:@>!]\S+)?\s+(.*)")
 _OPTION = re.compile(r'(!?)\s*([a-z_]+)(?:\s*([+-]?=)\s*("[^"]*"|(?:\\.|[^,\s])*))?')
 # How `sudo -V` tells of a flag that is on without being set.
-_BUILT_IN = {"use_pty": "Always run commands in a pseudo-tty"}
+_BUILT_IN = {"use_pty": "Always run commands in a pseudo-tty", "env_reset": "Reset the environment"}
 
 
 class Sudo(Program):
@@ -20,7 +20,7 @@ class Sudo(Program):
     # Without --file, visudo also wants the mode 0440, which sudo does not. Only sudo tells what it skips.
     load_script = """
 need visudo
-visudo --check --file=/etc/sudoers 2>&1 | grep -v ': parsed OK$'
+visudo --check --file=/etc/sudoers 2>&1 | grep -vE ': parsed OK$|^Warning:.* unused '
 sudo --non-interactive --validate 2>&1 | grep -E 'writable|is owned by' || true
 """
 

@@ -17,8 +17,17 @@ _SECTIONS = {
     "timesyncd": "Time",
     "user": "Manager",
 }
+# Only those that every build has alike. The comments in a main file tell them too, until somebody edits one.
+_DEFAULTS: dict[str, dict[str, str | None]] = {
+    "Coredump": {"Storage": "external", "ProcessSizeMax": None},
+    "Journal": {"Storage": "auto", "Compress": "yes"},
+    "Login": {"StopIdleSessionSec": "infinity"},
+    "Manager": {"CtrlAltDelBurstAction": "reboot-force"},
+    "Time": {"NTP": None},
+    "Upload": {"URL": None},
+}
 _CAT = 'need systemd-analyze; systemd-analyze cat-config "systemd/$1.conf"'
-_HEADING = re.compile(r"# (/\S+)(?: -> .*)?$")
+_HEADING = re.compile(r"# (/\S+\.conf)(?: -> .*)?$")
 _BOOLEANS = (("yes", "true", "on", "1"), ("no", "false", "off", "0"))
 _BOOLEAN_WORDS = ("yes", "no", "true", "false")
 
@@ -32,7 +41,12 @@ class SystemdConfig(Program):
         daemon = re.search(r"/systemd/([\w-]+)\.conf", query.path)
         if not (daemon and wanted and key.isalnum()):
             return None
-        value, source = _in_force(key, _SECTIONS[daemon[1]], host.output(_CAT, daemon[1]))
+        section = _SECTIONS[daemon[1]]
+        value, source = _last_set(key, section, host.output(_CAT, daemon[1]))
+        if source is None:
+            if key not in _DEFAULTS.get(section, {}):
+                return None
+            value = _DEFAULTS[section][key]
         reading = Reading(value, source, lines=query.respelt(wanted, *_spellings(value, wanted)))
         command = f"systemd-analyze cat-config systemd/{daemon[1]}.conf"
         said = f"# {source or 'the default'}\n{key}={value or ''}"
@@ -52,21 +66,17 @@ def catted(output: str) -> Iterator[tuple[str, str]]:
         may_be_heading = not line or line.startswith("# Main configuration file")
 
 
-def _in_force(key: str, wanted_section: str, output: str) -> tuple[str | None, str | None]:
-    """The main file, as it is shipped, gives each default as a comment."""
-    default = found = None
+def _last_set(key: str, section: str, output: str) -> tuple[str | None, str | None]:
+    found: tuple[str | None, str | None] = (None, None)
     section_of: dict[str, str] = {}
     for path, line in catted(output):
         if line.startswith("["):
             section_of[path] = line.strip("[]")
-        if section_of.get(path) != wanted_section:
-            continue
         name, _, value = map(str.strip, line.partition("="))
-        if name == f"#{key}" and default is None:
-            default = value
-        elif name == key and " #" not in value:  # That is no comment, but a value that will not parse.
+        # What follows ` #` is no comment, but makes a value that will not parse.
+        if (section_of.get(path), name) == (section, key) and " #" not in value:
             found = (value or None, path)
-    return found or (default or None, None)
+    return found
 
 
 def _spellings(value: str | None, wanted: str) -> tuple[str | None, ...]:

@@ -12,6 +12,7 @@ cd /etc/systemd/system || exit 0
 for name in *; do
     case $name in
         *.service | *.socket | *.timer | *.path | *.mount | *.target) [ ! -L "$name" ] || continue ;;
+        *-.*.d) continue ;; # For every unit with that prefix.
         *.*.d) name=${name%.d} ;;
         *) continue ;;
     esac
