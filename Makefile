@@ -8,7 +8,7 @@ OLD_SQLITE := $(VENV)/sqlite-3.34
 OWN_SQLITE = $(shell /sbin/ldconfig -p | awk '/libsqlite3.so.0 / { print $$NF; exit }')
 MODELS := .models
 
-.PHONY: help install demo test test-quick test-old-sqlite lint check-install check-model bench bench-history bench-night bench-slicing lab fixtures
+.PHONY: help install demo test test-quick test-old-sqlite lint check-install check-model bench bench-history bench-night bench-scenarios bench-slicing lab fixtures
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -51,6 +51,9 @@ bench-history: $(VENV)/.dev ## Measure the commands on a history of 100,000 atte
 bench-night: $(VENV)/.dev ## Compare a run with oscap --remediate. ARGS are the flags of `lab up`, or --root DIR.
 	$(BIN)/python -m compileall -q harness
 	$(BIN)/python -m tests.benchmarks.night $(ARGS)
+
+bench-scenarios: $(VENV)/.dev ## Measure derive on spoilt settings. ARGS are a data stream and a profile.
+	$(BIN)/python -m tests.benchmarks.scenarios $(ARGS)
 
 bench-slicing: $(VENV)/.dev ## Compare sliced and full scans on a lab VM.
 	$(BIN)/python -m tests.benchmarks.slicing $(ARGS)

@@ -23,12 +23,15 @@ _TEMPLATE = """\
 
 {health}
 
-# Who proposes fixes, in this order: those accepted earlier, the content's own, then yours.
+# Who proposes fixes, in this order: earlier ones, the content's own, those worked out from the scan, yours.
 [[worker]]
 kind = "reuse"
 
 [[worker]]
 kind = "vendor"
+
+[[worker]]
+kind = "derive"
 
 # [[worker]]
 # kind = "scripts"

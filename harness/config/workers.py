@@ -76,6 +76,10 @@ class VendorSettings(WorkerSection, frozen=True, tag="vendor"):
     """The content's own fixes."""
 
 
+class DeriveSettings(WorkerSection, frozen=True, tag="derive"):
+    """Fixes worked out from the scan's evidence."""
+
+
 class ScriptsSettings(WorkerSection, frozen=True, tag="scripts"):
     """A folder of the user's own fixes."""
 
@@ -109,5 +113,7 @@ class ChatSettings(AdaptiveSettings, frozen=True, tag="chat"):
     backoff: Seconds = 1.0
 
 
-WorkerSettings = ReuseSettings | VendorSettings | ScriptsSettings | CommandWorkerSettings | ChatSettings
-DEFAULT_LADDER = (ReuseSettings(), VendorSettings())
+WorkerSettings = (
+    ReuseSettings | VendorSettings | DeriveSettings | ScriptsSettings | CommandWorkerSettings | ChatSettings
+)
+DEFAULT_LADDER = (ReuseSettings(), VendorSettings(), DeriveSettings())

@@ -60,7 +60,7 @@ class Authorship(Struct, frozen=True, kw_only=True):
     """How the loop came by a fix."""
 
     kind: str
-    """The kind of worker: `reuse`, `vendor`, `scripts`, `command` or `chat`."""
+    """The kind of worker: `reuse`, `vendor`, `derive`, `scripts`, `command` or `chat`."""
     source: str | None = None
     """Which of that worker's ready scripts it is, such as a file's name."""
     why: str = ""
@@ -82,8 +82,8 @@ class Authorship(Struct, frozen=True, kw_only=True):
 
     @property
     def was_ready(self) -> bool:
-        """Whether the script was there beforehand, and not written for this attempt."""
-        return self.kind in ("reuse", "vendor", "scripts")
+        """Whether the script was there beforehand or follows from the scan, and no model wrote it."""
+        return self.kind in ("reuse", "vendor", "derive", "scripts")
 
 
 class AttemptId(Struct, frozen=True):

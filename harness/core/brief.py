@@ -32,6 +32,8 @@ class Situation(Struct, frozen=True, kw_only=True):
     vendor_fix: str | None = None
     vendor_fixes_of: Callable[[Sequence[str]], list[str | None]] | None = None
     """The content's scripts for other rules."""
+    derived_fixes: Callable[[], Sequence["str | Decline"]] | None = None
+    """The scripts that follow from the scans so far, the best first, and what stands in the way of more."""
     earlier: tuple[Attempt, ...] = ()
     """The rule's attempts since its last ACCEPT, those of earlier runs included."""
     old_noise: tuple[Entry, ...] = ()
@@ -85,6 +87,8 @@ class Decline(Struct, frozen=True):
     """A worker has no fix, and says why."""
 
     reason: str
+    needs_person: bool = False
+    """The reason is something for a person to decide or do."""
 
 
 # The structs below are published as JSON Schemas, with their names and docstrings.
@@ -97,6 +101,8 @@ class AttemptDetails(AttemptSummary, frozen=True, kw_only=True):
     output: str | None
     changes: str | None = None
     """What it really did, with diffs."""
+    regressions: str | None = None
+    """Why the rules that it broke then failed."""
     explanation: Explanation | None
 
 

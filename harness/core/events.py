@@ -116,6 +116,8 @@ class RuleEnded(_Event, frozen=True):
     reason: str = ""
     explanation: str | None = None
     after_boot: AfterBoot | None = None
+    conflicts_with: str | None = None
+    """The passing rule beside which this one cannot pass."""
 
 
 class AttemptBegun(_Event, frozen=True):
@@ -159,6 +161,7 @@ class Declined(_Event, frozen=True):
     rule: str
     worker: str
     reason: str
+    needs_person: bool = False
 
 
 class Withdrawn(_Event, frozen=True):

@@ -1,6 +1,6 @@
 """The parts of an attempt's evidence: health, the rule's result and the journal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Self
 
@@ -27,6 +27,11 @@ class Result(StrEnum):
     @property
     def failing(self) -> bool:
         return self in (Result.FAIL, Result.ERROR)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it fails, or the scanner could not tell."""
+        return self.failing or self is Result.UNKNOWN
 
 
 class AfterBoot(StrEnum):
@@ -139,6 +144,8 @@ class Scan(Struct, frozen=True):
     digest: str | None = None
     """The SHA-256 of the results file, unpacked."""
     after_boot: AfterBoot | None = None
+    profile_values: Mapping[str, str] | None = None
+    """By id, those that the rule's check or its own fix takes."""
 
     @property
     def result_for_verdict(self) -> Result | None:

@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from harness.core import payload, streak, verdict
+from harness.core import payload, regressions, streak, verdict
 from harness.core.attempt import Attempt, AttemptId, Attempts, Fix, signals_of
 from harness.core.evidence import Health, HealthStatus, Journal, Notice, Scan
 from harness.core.fix import Approach
@@ -107,6 +107,8 @@ def _reason(mode: Mode, health: Health, scan: Scan, fix: Fix, journal: Journal) 
     noise = counted(journal.noise_count, "journal entry", "journal entries")
     healthy = "The host is healthy" if health.status is HealthStatus.OK else "Health was not checked"
     match mode:
+        case Mode.HEALTH_FAILURE if [check.name for check in health.failures] == [regressions.CHECK]:
+            return f"The fix cannot stay, with {clip(one_line(health.failures[0].detail), _FAILURE_LIMIT)}."
         case Mode.HEALTH_FAILURE:
             failures = [clip(one_line(check.summary), _FAILURE_LIMIT) for check in health.failures]
             return f"The host is not healthy ({listed(failures, most=2)})."

@@ -1,6 +1,7 @@
 """What a fix did to the other rules."""
 
 from collections.abc import Mapping
+from textwrap import indent
 
 from msgspec import Struct
 
@@ -23,6 +24,14 @@ class Regressions(Struct, frozen=True):
     """Passed, and now neither pass nor fail, as when their package is gone."""
     newly_applicable: tuple[str, ...] = ()
     """Did not apply, and now fail."""
+    explanations: Mapping[str, str] = {}
+    """Why the first few of the broken ones fail."""
+
+    @property
+    def why(self) -> str:
+        return "\n".join(
+            f"{short_name(rule)}:\n{indent(text, '  ')}" for rule, text in self.explanations.items()
+        )
 
     def checks(self, policy: Policy) -> list[Check]:
         """The built-in health check. It is required only when it fails, so it never makes health `ok`."""

@@ -15,3 +15,17 @@ class UnitFile(StrEnum):
     @property
     def starts(self) -> bool:
         return self in (UnitFile.ENABLED, UnitFile.STATIC)
+
+
+DAEMON_SECTIONS = {
+    "coredump": "Coredump",
+    "journal-remote": "Remote",
+    "journal-upload": "Upload",
+    "journald": "Journal",
+    "logind": "Login",
+    "resolved": "Resolve",
+    "system": "Manager",
+    "timesyncd": "Time",
+    "user": "Manager",
+}
+"""The section of each of systemd's own daemons, by the name of its `.conf` file."""

@@ -17,6 +17,7 @@ from harness.core.effective import gap_kind_of
 from harness.core.evidence import AfterBoot, Check, Health, HealthStatus, Notice, Result, Scan
 from harness.core.fix import Approach, Basis, Change
 from harness.core.masking import masked_but_for_script
+from harness.core.names import key_of
 from harness.core.policy import Policy
 from harness.core.regressions import Regressions
 from harness.core.secrets import mask
@@ -30,6 +31,7 @@ logger = logging.getLogger(__name__)
 
 _OUTPUT_LIMIT = 8000
 _LABEL_LIMIT = 300
+_MOST_REGRESSIONS_EXPLAINED = 3
 
 
 def judge_attempt(
@@ -103,6 +105,8 @@ def judge_attempt(
     if results and rule_result:
         # A script that changed nothing may still have meant well, which its text tells.
         attempt = _explained(attempt, results, rule_result, steps or shell.changes_of(fix.script or ""))
+    if results and changed and changed.broken:
+        attempt = replace(attempt, regressions=_with_explanations(changed, results))
     return masked_but_for_script(attempt)
 
 
@@ -117,6 +121,7 @@ def scan_of(results: Results, rule_result: RuleResult) -> Scan:
         time=results.time,
         digest=results.digest,
         after_boot=rule_result.after_boot,
+        profile_values={id_: mask(value) for id_, value in results.profile_values(rule_result).items()},
     )
 
 
@@ -162,6 +167,16 @@ def _explained(
         explanation=explain.explain(results, rule_result, changes),
         vendor_fix=results.fix_script(rule_result.rule),
     )
+
+
+def _with_explanations(changed: Regressions, results: Results) -> Regressions:
+    """By key, since the earlier scan may have had another release's ids."""
+    by_key = {key_of(id_): rule for id_, rule in results.rules.items()}
+    explanations = {}
+    for rule in changed.broken[:_MOST_REGRESSIONS_EXPLAINED]:
+        if explanation := explain.explain(results, by_key[key_of(rule)]):
+            explanations[rule] = explanation.text
+    return replace(changed, explanations=explanations)
 
 
 def _declared_approach(fix: Fix) -> Approach | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from harness.explain.words import LONG, field_name, files_in_words, quote, series, visible
-from harness.oval.compare import ExpectedStates
+from harness.oval.compare import ExpectedStates, is_number
 from harness.oval.failing_tests import FailingTest
 from harness.oval.modes import ModeBits
 from harness.oval.paths import Files
@@ -114,6 +114,7 @@ def _values_people_know(entity: Entity) -> tuple[str, ...]:
         variables = profile_variables(entity.variable)
         if variables:
             return variables[0].values
+        return tuple(f"{int(value):04o}" if is_number(value) else value for value in values_of(entity))
     return values_of(entity)
 
 

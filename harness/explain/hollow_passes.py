@@ -6,8 +6,11 @@ from harness.core.fix import Change
 from harness.core.names import short_name
 from harness.explain.nouns import noun_of, object_in_words
 from harness.explain.words import error_in_words, series, visible
-from harness.oval.absences import absent_objects, deleted_files, unseen_files
+from harness.oval.absences import absent_objects, dead_probes, deleted_files, lists_no_file, unseen_files
+from harness.oval.resources import names_of
 from harness.oval.tree import trees_of
+from harness.oval.variables import objects_behind
+from harness.scap.oval import Object
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 
@@ -16,12 +19,21 @@ def on_absences(results: Results, rule: RuleResult, changes: Sequence[Change]) -
     trees = trees_of(results, rule)
     reasons = []
     for object_ in absent_objects(trees, short_name(rule.rule)):
-        reasons.append(f"{object_in_words(object_)} is {noun_of(object_).absent}")
+        reasons.append(_absence(object_))
+    for object_ in dead_probes(trees):
+        reasons.append(f"the scanner could not ask about {object_in_words(object_)}")
     for path in deleted_files(trees, changes):
         reasons.append(f"the fix deleted {visible(path)}")
     if not reasons:
         return None
     return f"the rule passes only because {series(reasons)}; the setting that it is about was never tested"
+
+
+def _absence(object_: Object) -> str:
+    if not lists_no_file(object_):
+        return f"{object_in_words(object_)} is {noun_of(object_).absent}"
+    sources = [object_in_words(each) for each in objects_behind(object_) if any(names_of(each))]
+    return f"its list of files, from {series(sources) or 'the host'}, is empty"
 
 
 def on_unseen_files(results: Results, rule: RuleResult) -> str | None:

@@ -16,6 +16,7 @@ from harness.scap.oval import OvalItem
 _BACKUP = re.compile(r"(~|\.(bak|backup|old|orig|save|swp|tmp|disabled|rpm\w+|dpkg-\w+|ucf-\w+)[\d._-]*)$")
 _UNANCHORED_WORDS = re.compile(r"\w[^$]*")  # A pattern that may match anywhere in a value.
 _MOST_PIECES = 4
+_SHORTEST_SETTING = 2  # In words: a key and its value.
 
 
 def located(line: FoundLine, width: int) -> str:
@@ -44,6 +45,14 @@ def on_backup(path: str, files: Files) -> str | None:
     if not _BACKUP.search(path):
         return None
     return f"That file looks like a backup copy, but the scanner reads all of {files_in_words(files)}."
+
+
+def on_forbidden_word(matcher: LineMatcher, line: FoundLine) -> str | None:
+    """To delete a whole line of a PAM stack or of sudoers for one word would lock people out."""
+    needed = matcher.needed_words(line.text)
+    if len(needed) != 1 or len(line.text.split()) <= _SHORTEST_SETTING:
+        return None
+    return f"Only {quote(needed[0], TINY)} is forbidden. Keep the rest of the line."
 
 
 def on_first_line(matcher: LineMatcher, finding: Finding) -> str | None:

@@ -1,5 +1,6 @@
 """Word the requirements on lines of text."""
 
+import re
 from collections.abc import Sequence
 from itertools import islice
 
@@ -11,6 +12,9 @@ from harness.explain.comparisons import comparisons
 from harness.explain.masking import masked_line
 from harness.explain.paragraph import Paragraph
 from harness.explain.words import LONG, MEDIUM, SHORT, TINY, files_in_words, quote, series, visible
+from harness.fixes.examples import Example, example_for
+from harness.fixes.formats import format_of
+from harness.fixes.formats.accounts import AccountFile
 from harness.oval.compare import ExpectedStates, is_number
 from harness.oval.failing_tests import Problem
 from harness.oval.items import FoundLine, line_of
@@ -64,17 +68,16 @@ def _paragraph(requirement: LineRequirement) -> Paragraph:
 
 
 def _on_missing_line(requirement: LinePresent) -> Paragraph:
-    finding = _wanting(requirement.matcher, Cause.NO_MATCHING_LINE, "no matching line")
+    finding, advice = _wanting(requirement.matcher, Cause.NO_MATCHING_LINE, "no matching line")
     if requirement.other_files.locations or len(requirement.files.locations) > 1:
         headline = f"The scanner found no matching line in {finding.place}."
     else:
         headline = f"The scanner reads only {finding.place} and found no matching line."
-    notes = []
+    paragraph = Paragraph(headline, replace(finding, path=requirement.path), says_found=True)
     if requirement.failing.starved:
-        notes.append("The check takes from such lines what it goes on to test, so it could test nothing.")
-    if requirement.is_made_by_kernel:
-        notes.append("The kernel makes that file, so a fix cannot write the line.")
-    return Paragraph(headline, replace(finding, path=requirement.path), tuple(notes), says_found=True)
+        note = "The check takes from such lines what it goes on to test, so it could test nothing."
+        paragraph = paragraph.noting(note)
+    return paragraph.noting(advice)
 
 
 def _on_wrong_value(requirement: LineValue) -> Paragraph:
@@ -83,10 +86,12 @@ def _on_wrong_value(requirement: LineValue) -> Paragraph:
     if line.values and line.values != (line.text,):
         found += f", read as {series(quote(value, MEDIUM) for value in line.values)}"
     cause = Cause.CONFLICT if requirement.rival else Cause.WRONG_VALUE
-    finding = _wanting(requirement.matcher, cause, found, line)
+    finding, advice = _wanting(requirement.matcher, cause, found, line)
     headline = f"{finding.place} has {_what_is_wrong(line, requirement.failing.expected)}."
+    if isinstance(format_of(line.path), AccountFile):
+        headline = f"The entry of {visible(line.text.partition(':')[0])} in {finding.place} is rejected."
     notes = line_notes.on_wrong_value(requirement, has_example=bool(finding.example))
-    return Paragraph(headline, finding).noting(*notes)
+    return Paragraph(headline, finding).noting(*notes, advice)
 
 
 def _what_is_wrong(line: FoundLine, expected: ExpectedStates) -> str:
@@ -110,14 +115,24 @@ def _on_forbidden_line(requirement: LineAbsent) -> Paragraph:
         line=line.text,
     )
     paragraph = Paragraph(f"{finding.place} has a line that must not be there.", finding)
-    return paragraph.noting(line_notes.on_backup(line.path, requirement.files))
+    return paragraph.noting(
+        line_notes.on_forbidden_word(requirement.matcher, line),
+        line_notes.on_backup(line.path, requirement.files),
+    )
 
 
 def _on_repeated_line(requirement: LineOnce) -> Paragraph:
     items = requirement.failing.items
     shown = [line_notes.located(line, SHORT) for line in islice(requirement.lines(), _MOST_REPEATS_SHOWN)]
+    if requirement.lists_only_repeats:
+        files = files_in_words(requirement.files)
+        found = f"after the first, {series(shown, total=len(items))}"
+        wanted = "at most one line that matches the pattern"
+        finding = Finding(Cause.WRONG_COUNT, files, wanted, found, Subject.LINE, path=line_of(items[0]).path)
+        headline = f"{files} has more than one such line. One of them has to stay."
+        return Paragraph(headline, replace(finding, pattern=requirement.pattern))
     found = f"{len(items):,} matching lines: {series(shown)}"
-    finding = _wanting(requirement.matcher, Cause.WRONG_COUNT, found, masked_line(line_of(items[-1])))
+    finding, _ = _wanting(requirement.matcher, Cause.WRONG_COUNT, found, masked_line(line_of(items[-1])))
     headline = f"The setting must stand exactly once in {files_in_words(requirement.files)}."
     return Paragraph(headline, replace(finding, wanted=f"exactly one, {finding.wanted}"))
 
@@ -135,21 +150,26 @@ def _on_unrecorded_line(requirement: LineUnrecorded) -> Paragraph:
         found = "a matching line, whose text is not recorded"
     matcher = requirement.matcher
     if not requirement.forbidden:
-        return Paragraph(headline, _wanting(matcher, cause, found))
+        finding, advice = _wanting(matcher, cause, found)
+        return Paragraph(headline, finding).noting(advice)
     finding = Finding(cause, files, _NO_LINE, found, Subject.LINE, path=matcher.path, pattern=matcher.pattern)
     return Paragraph(headline, finding)
 
 
-def _wanting(matcher: LineMatcher, cause: Cause, found: str, line: FoundLine | None = None) -> Finding:
-    """A finding that says which line is wanted, in the place of `line` if there is one.
+def _wanting(
+    matcher: LineMatcher, cause: Cause, found: str, line: FoundLine | None = None
+) -> tuple[Finding, str | None]:
+    """A finding that says which line is wanted, in the place of `line` if there is one, and advice on it.
 
     That line comes masked, since the example is made from it, and would else pass on its secrets.
     """
-    example = matcher.example(line)
+    example = example_for(matcher, line)
+    sample = example.line
+    on_value = "" if example.decision else _on_value(matcher.failing.expected, sample)
     finding = Finding(
         cause,
         place=files_in_words(matcher.files),
-        wanted=_example_in_words(example) + _on_value(matcher.failing.expected, example),
+        wanted=_example_in_words(sample) + on_value,
         found=found,
         subject=Subject.LINE,
         path=matcher.path,
@@ -157,10 +177,21 @@ def _wanting(matcher: LineMatcher, cause: Cause, found: str, line: FoundLine | N
     )
     if line:
         finding = replace(finding, place=visible(line.path), path=line.path, line=line.text)
-    if example is None:
-        return finding
-    value = matcher.value_in(example.text)
-    return replace(finding, example=example.text, example_has_placeholder=example.has_stand_in, value=value)
+    if sample:
+        value = None if example.decision else matcher.value_in(sample.text)
+        finding = replace(
+            finding, example=sample.text, example_has_placeholder=sample.has_stand_in, value=value
+        )
+    return finding, _advice(example, matcher)
+
+
+def _advice(example: Example, matcher: LineMatcher) -> str | None:
+    if example.decision is None:
+        return example.format.advice(matcher, example.line.text if example.line else "")
+    advice = f"Somebody has to decide {example.decision}."
+    if value := matcher.failing.profile_value:
+        advice += f" The check takes only the profile's value, so set {visible(value)} in a tailoring too."
+    return advice
 
 
 def _example_in_words(example: Sample | None) -> str:
@@ -168,13 +199,13 @@ def _example_in_words(example: Sample | None) -> str:
         return "a line that matches the pattern"
     noun = "lines" if "\n" in example.text else "a line"
     if example.has_stand_in:
-        return f"{noun} of the form {quote(example.text, LONG)}"
-    return f"{noun} like {quote(example.text, LONG)}"
+        return f"{noun} of the form {quote(example.shown, LONG)}"
+    return f"{noun} like {quote(example.shown, LONG)}"
 
 
 def _on_value(expected: ExpectedStates, example: Sample | None) -> str:
     """What the value must be, in brackets, unless the example shows all there is to it."""
-    entities = expected.entities
+    entities = [entity for entity in expected.entities if entity.name != "instance"]
     if not entities or (example and _shows_the_value(example, expected)):
         return ""
     if any(entity.name not in VALUE_FIELDS for entity in entities):
@@ -187,6 +218,11 @@ def _on_value(expected: ExpectedStates, example: Sample | None) -> str:
 
 
 def _shows_the_value(example: Sample, expected: ExpectedStates) -> bool:
+    spelt_out = [
+        re.fullmatch(r"\^([\w./-]+)\$", text) for each in expected.entities for text in values_of(each)
+    ]
+    if not expected.negated and spelt_out and all(word and word[1] in example.text for word in spelt_out):
+        return True
     if not _is_exact(expected) or _is_numeric(expected):
         return False
     for entity in expected.entities:

@@ -15,9 +15,11 @@ from harness.explain.respellings import fits_once_respelt, why_missed
 from harness.explain.words import quote, visible
 from harness.oval import ssg_conventions
 from harness.oval.failing_tests import Problem
+from harness.oval.items import line_of
 from harness.oval.line_matcher import LineMatcher, flagged_pattern, pattern_of
 from harness.oval.paths import Files
 from harness.oval.patterns.matching import matches
+from harness.oval.tree import objects_of
 from harness.scap.oval import OvalResult, Test
 
 _MOST_LINES = 500
@@ -54,9 +56,7 @@ class NearMisses:
         if written is None:
             return paragraph
         cause, note = _what_became_of(written, paragraph.finding, matcher)
-        if (
-            problem is Problem.WRONG_ITEM
-        ):  # A wrong line that stands has to be mended, whatever else was done.
+        if problem is Problem.WRONG_ITEM:  # That line has to be mended, whatever else was done.
             cause = paragraph.finding.cause
         return paragraph.with_finding(cause=cause, fix_path=written.path, fix_line=written.text).noting(note)
 
@@ -194,9 +194,19 @@ def _on_unseen_line(line: _WrittenLine, matcher: LineMatcher) -> str:
         return f"Your fix adds {text}, but the check reads only the first match in a file."
     if wrong_items and _last_wins(line.text, masked_text(wrong_items[0]), matcher):
         return f"Your fix has {text}, but the check reads only the last match in a file, and that is another."
+    if _was_collected(line, matcher):
+        return f"The scan found your fix's {text} in {path}, and that is right, but not enough."
     if line.needs_match:
         return f"Your fix edits {path} to get {text}, but an edit does nothing if it matches no line."
     return f"Your fix has {text} for {path}, which would pass, but the scan did not find it there."
+
+
+def _was_collected(line: _WrittenLine, matcher: LineMatcher) -> bool:
+    for object_ in objects_of(matcher.failing.siblings):
+        for found in map(line_of, object_.items[:_MOST_LINES]):
+            if found.path == line.path and found.text.strip() and found.text.strip() in line.text:
+                return True
+    return False
 
 
 def _last_wins(right: str, wrong: str, matcher: LineMatcher) -> bool:

@@ -113,7 +113,12 @@ def _on_wrong_value(requirement: AttributeValue) -> Paragraph:
     cause = _OWNERSHIP_CAUSES.get(type(requirement), Cause.WRONG_VALUE)
     finding = _finding(requirement, cause, _asked(failing, requirement.entities), found)
     headline = _capitalised(f"{finding.place} has {found}.")
-    return Paragraph(headline, _with_value(finding, requirement), says_found=True).noting(_on_query(failing))
+    paragraph = Paragraph(headline, _with_value(finding, requirement), says_found=True)
+    if requirement.value == "masked":
+        return paragraph.noting(
+            f"Mask it: `systemctl mask --now {visible(requirement.resource.name or '')}`."
+        )
+    return paragraph.noting(_on_query(failing))
 
 
 def _on_wrong_mode(requirement: FileMode) -> Paragraph:

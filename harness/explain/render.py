@@ -1,5 +1,6 @@
 """Put a rule's explanation together, whatever its result and however much evidence there is."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import asdict, replace
@@ -19,6 +20,8 @@ from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 
 MOST_FINDINGS = 50
+_COLOUR = re.compile(r"\x1b?\[[\d;]*m")  # oscap drops the escape byte, and leaves the rest.
+_LAST_OUTPUT_LINES = 3
 _LONGEST_FIELD = 4000
 _USELESS_IF_ALTERED = ("example", "pattern")  # A program acts on these.
 
@@ -60,6 +63,8 @@ def _on_result(rule: RuleResult) -> list[str]:
         lines.append(
             f"This is from before oscap ran its fix (exit {rule.fix_exit}); scan again for the state now."
         )
+    if printed := _COLOUR.sub("", rule.fix_output).strip().splitlines():
+        lines.append(f"That fix ended with: {visible(' | '.join(printed[-_LAST_OUTPUT_LINES:]))}")
     return lines
 
 

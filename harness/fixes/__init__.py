@@ -1,1 +1,1 @@
-"""Fix scripts: what a script does, read from its text."""
+"""Fix scripts: worked out from requirements (`derive`), and read for what they do (`shell`)."""

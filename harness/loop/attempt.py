@@ -22,6 +22,7 @@ from harness.loop.refusals import Refusals
 from harness.loop.reverts import CheckpointLost, Reverts, spaced_out
 from harness.loop.scan_state import ScanState
 from harness.loop.tries import FixRunner, Try
+from harness.scap.results import Results
 from harness.workers.ladder import Offer
 
 _FAILURES_TO_BLAME = 2
@@ -51,6 +52,9 @@ class AttemptRunner:
         self._refusals = refusals
         self._log = log
         self._policy = policy
+        self.guards_passing_rules = policy.on_regression == "revert"
+        self.last_results: Results | None = None
+        """Of the scan after the latest attempt's fix."""
 
     @property
     def old_noise(self) -> list[Entry]:
@@ -63,6 +67,7 @@ class AttemptRunner:
 
         Raises TargetFailed if the fix got no fair try, and leaves the attempt for recovery to close.
         """
+        self.last_results = None
         proposal = offer.proposal
         begun = AttemptBegun(str(uuid.uuid4()), rule, offer.worker, proposal.script, proposal.authorship)
         # A worker that gave no usable script has spent an attempt too, so that nonsense has an end.
@@ -94,6 +99,7 @@ class AttemptRunner:
             record(judge.unjudged(judged(), Mode.INTERRUPTED, reason))
             raise
         attempt = judged()
+        self.last_results = tries[-1].evidence.results
         if attempt.accepted:
             return self._keep(record(attempt), tries[-1].evidence)
         # The revert comes before the record, so that a stalled history never keeps a host broken.

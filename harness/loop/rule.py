@@ -11,7 +11,7 @@ from harness.config import RunSettings
 from harness.config.workers import ArchitectSettings
 from harness.core import escalation, events, noise, outcomes, streak
 from harness.core.attempt import Attempt, Attempts, Decision
-from harness.core.brief import Situation, spent_in
+from harness.core.brief import Decline, Situation, spent_in
 from harness.core.events import Decided, Outcome, Phase, RuleEnded
 from harness.core.text import counted
 from harness.errors import HarnessError, HistoryUnavailable, ScanError, TargetFailed
@@ -19,6 +19,8 @@ from harness.evaluator.delivery import deliver
 from harness.evaluator.evaluate import scan_of
 from harness.explain.line_judge import judge_line
 from harness.loop.attempt import AttemptRunner
+from harness.loop.conflicts import conflict_of
+from harness.loop.derivations import Derivations
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
 from harness.loop.recovery import NoHeadway, Recovery
@@ -75,6 +77,8 @@ class RuleRunner:
             return outcomes.left_for_boot(rule, self._scan_state.after_boot[rule])
         if not result.failing:
             return RuleEnded(rule, Outcome.CURED, f"an earlier fix turned its result to {result}")
+        if self._attempts.guards_passing_rules and (conflict := conflict_of(rule, results, self._scan_state)):
+            return conflict
 
         ended = self._try_fixes(rule, results, run_limit_reached, leading_up=())
         if ended.outcome in (Outcome.FIXED, Outcome.AFTER_BOOT):
@@ -92,6 +96,8 @@ class RuleRunner:
         if self._ladder.adaptive:
             effective = self._scan_state.in_force(results, [rule]).get(rule)
 
+        derivations = Derivations(results, rule, leading_up[-1].effective if leading_up else None)
+
         def situation_with(seconds_left: float) -> Situation:
             situation = situation_of(rule, results, self._log, self._settings, leading_up)
             return replace(
@@ -101,6 +107,7 @@ class RuleRunner:
                 seconds_left=seconds_left,
                 old_noise=noise.sample(self._attempts.old_noise),
                 vendor_fixes_of=self._vendor_fixes_of,
+                derived_fixes=derivations.fixes,
             )
 
         # A resumed run has spent some of the rule's time, and may not have got to the architect.
@@ -135,6 +142,7 @@ class RuleRunner:
             )
             if attempt.accepted:
                 return outcomes.of_accept(rule, attempt.scan.after_boot)
+            derivations.learn(attempt, self._attempts.last_results)
             # Reverts, outages and earlier tries do not count against the rule.
             deadline += time.monotonic() - asked_at - (attempt.duration or 0)
             decided = self._consult_architect(attempt)
@@ -150,8 +158,8 @@ class RuleRunner:
                 raise TargetFailed(f"between two rules {failure}") from None
             raise
 
-    def _note_declining(self, rule: str, worker: str, reason: str) -> None:
-        self._log.note(events.Declined(rule, worker, reason))
+    def _note_declining(self, rule: str, worker: str, decline: Decline) -> None:
+        self._log.note(events.Declined(rule, worker, decline.reason, decline.needs_person))
 
     def _vendor_fixes_of(self, rules: Sequence[str]) -> list[str | None]:
         """Only a scan tells the values that a script is to be filled in with."""
@@ -198,6 +206,7 @@ def situation_of(
         explanation=leading_up[-1].explanation if leading_up else explain.explain(results, rule_result),
         judge_line=partial(judge_line, results, rule_result),
         vendor_fix=results.fix_script(rule),
+        derived_fixes=Derivations(results, rule).fixes,
         earlier=earlier,
         plan=_latest_plan(_decisions_on(rule, log)),
         run=log.id,

@@ -139,6 +139,14 @@ class ScanState:
                 disturbed[rule] = Result.PASS
         return disturbed
 
+    def passing_readers_of(self, changed: Changed) -> list[str]:
+        """But for those that walk the disk, or read more than can be told."""
+        readers = []
+        for rule, footprint in self._footprints.items():
+            if not (footprint.sweeps or footprint.unknown) and footprint.meets(changed):
+                readers.append(rule)
+        return readers
+
     def _scan_patiently(self, rules: Sequence[str] | None) -> Results:
         def scan() -> Results:
             # oscap may crash by chance, but a second failure is its answer, and waiting will not change that.

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from harness.core.explanation import Subject
 from harness.core.fix import Action, Change
 from harness.oval import ssg_conventions
+from harness.oval.assumptions import assuming
 from harness.oval.blame import needs_every_child
 from harness.oval.paths import Files
-from harness.oval.resources import names_of
+from harness.oval.resources import names_of, type_of
 from harness.oval.tree import FIXED_FACTS, ResultTree, tests_of
 from harness.scap.oval import Node, Object, OvalResult, Test
 
@@ -19,6 +21,32 @@ def absent_objects(trees: Sequence[ResultTree], rule_name: str) -> list[Object]:
     for tree in trees:
         objects += finder.absences(tree.root, tree.want, avoids_setting=False)
     return objects
+
+
+def dead_probes(trees: Sequence[ResultTree]) -> list[Object]:
+    """The packages that the scanner could not ask about, if the rule passes only because OVAL skips those."""
+    objects = []
+    for tree in trees:
+        dead = _unanswered_packages(tree.root)
+        at_worst = assuming(dict.fromkeys(dead, False).get, tree.root, tree.want)
+        if at_worst.result is not OvalResult.of(tree.want):
+            objects += [test.object for test in dead]
+    return objects
+
+
+def lists_no_file(object_: Object) -> bool:
+    """Whether it takes its paths from elsewhere, and got none."""
+    return object_.kind == "file" and not Files.of(object_).locations
+
+
+def _unanswered_packages(root: Node) -> list[Test]:
+    """Content asks for another system's package manager only to tell which system this is."""
+    about_system = set()
+    for node in root.nodes():
+        if node.definition and node.definition.purpose == "inventory":
+            about_system.update(node.tests())
+    tests = [test for test in root.tests() if type_of(test.object).subject is Subject.PACKAGE]
+    return [test for test in tests if test.result is OvalResult.NOT_APPLICABLE and test not in about_system]
 
 
 def unseen_files(trees: Sequence[ResultTree], kinds: Sequence[str]) -> list[str]:
@@ -101,6 +129,8 @@ class _AbsenceFinder:
     def _rests_on_absence(self, test: Test, want: bool, avoids_setting: bool) -> bool:
         if test.items or test.object.flag not in ("does not exist", None):
             return False
+        if lists_no_file(test.object):
+            return test.object.flag is not None
         names = names_of(test.object)
         if not any(names):
             return False

@@ -6,17 +6,19 @@ children must turn, their ways are joined. Where one is enough, their ways are r
 """
 
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from itertools import chain, product
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.oval import ssg_conventions
+from harness.oval.failing_tests import skipped_matches
 from harness.oval.items import line_of
 from harness.oval.tree import FIXED_FACTS, ResultTree, objects_of
 from harness.scap.oval import Definition, Node, OvalResult, Test
 
-BREADTH = 4
+_BREADTH = 4
 """How many ways are kept at each node. Their number would otherwise double with each choice."""
 _MOST_LINES_COMPARED = 25
 _UNTESTED = (OvalResult.UNKNOWN, OvalResult.NOT_APPLICABLE)
@@ -35,13 +37,20 @@ Criteria = tuple[Criterion, ...]
 """One way to a pass: all of these must turn."""
 
 
+class _Evasion(IntEnum):
+    """What a way does to the thing that the rule is about, in place of mending it."""
+
+    NOTHING = 0
+    SWITCHES_OFF = 1
+    REMOVES = 2
+
+
 class _Distance(Struct, frozen=True, order=True):
     """How poor a way is as advice. Earlier fields outweigh later ones."""
 
     impossible: bool
     """It needs the host to be another system."""
-    evasive: bool
-    """It removes what the rule is about."""
+    evasion: _Evasion
     borrowed: bool
     """It goes through a guard, or through another rule's check."""
     untestable: bool
@@ -53,20 +62,17 @@ class _Distance(Struct, frozen=True, order=True):
     nothing_found: bool
     """It has no item to mend, so all must be made anew."""
 
-    def is_as_good_as(self, best: "_Distance") -> bool:
-        """Whether the way is worth offering next to the best."""
+    def is_as_honest_as(self, best: "_Distance") -> bool:
         if self.impossible or self.untestable:
             return False
-        if self.evasive != best.evasive or self.borrowed != best.borrowed:
-            return False
-        return self.size <= best.size
+        return (self.evasion, self.borrowed) == (best.evasion, best.borrowed)
 
 
 def blame(
-    tree: ResultTree, is_touched: Callable[[Test], bool] = lambda _: False, breadth: int = BREADTH
+    tree: ResultTree, is_touched: Callable[[Test], bool] = lambda _: False, *, longer_too: bool = False
 ) -> list[Criteria]:
     """The nearest way, then others that are as good. `is_touched` tells the tests that a fix aimed at."""
-    ways = _WayFinder(tree.root, is_touched, breadth).ways(tree.root, tree.want)
+    ways = _WayFinder(tree.root, is_touched, longer_too).ways(tree.root, tree.want)
     return [way for way in ways if way]
 
 
@@ -75,10 +81,10 @@ def tests_in(criteria: Sequence[Criterion]) -> list[Test]:
 
 
 class _WayFinder:
-    def __init__(self, root: Node, is_touched: Callable[[Test], bool], breadth: int) -> None:
+    def __init__(self, root: Node, is_touched: Callable[[Test], bool], longer_too: bool) -> None:
         self._root = root
         self._is_touched = is_touched
-        self._breadth = breadth
+        self._longer_too = longer_too
         self._judged_lines: list[str] = []
         for test in root.tests():
             if test.states:
@@ -90,7 +96,7 @@ class _WayFinder:
     def ways(self, node: Node, want: bool) -> list[Criteria]:
         """Never empty: a node that is as wanted has one way, with nothing in it."""
         if (node, want) not in self._ways:
-            self._ways[node, want] = self._find(node, want)[: self._breadth]
+            self._ways[node, want] = self._find(node, want)[:_BREADTH]
         return self._ways[node, want]
 
     def _find(self, node: Node, want: bool) -> list[Criteria]:
@@ -127,7 +133,7 @@ class _WayFinder:
         joined = [_joined(best)]
         for index, ways in enumerate(choices):
             for other in ways[1:]:
-                if len(joined) == self._breadth:
+                if len(joined) == _BREADTH:
                     return joined
                 changed = list(best)
                 changed[index] = other
@@ -142,15 +148,15 @@ class _WayFinder:
             return [()]
         distances = {way: self._distance(way) for way in ways}
         best, *others = sorted(ways, key=lambda way: distances[way])
-        as_good = [way for way in others if distances[way].is_as_good_as(distances[best])]
-        return [best, *as_good]
+        honest = [way for way in others if distances[way].is_as_honest_as(distances[best])]
+        return [best, *(way for way in honest if self._longer_too or len(way) <= len(best))]
 
     def _distance(self, way: Criteria) -> _Distance:
         tests = tests_in(way)
         results = {test.result for test in tests}
         return _Distance(
             impossible=any(_is_impossible(criterion) for criterion in way),
-            evasive=any(self._is_evasive(criterion) for criterion in way),
+            evasion=max(self._evasion(criterion) for criterion in way),
             borrowed=any(self._is_borrowed(criterion) for criterion in way),
             untestable=any(_is_untestable(test) for test in tests),
             hides_error=OvalResult.ERROR not in results,
@@ -159,10 +165,23 @@ class _WayFinder:
             nothing_found=not any(test.items for test in tests),
         )
 
-    def _is_evasive(self, criterion: Criterion) -> bool:
-        """Whether it removes a package, mount or file, or lines whose values another test judges."""
+    def _evasion(self, criterion: Criterion) -> _Evasion:
+        if self._removes(criterion):
+            return _Evasion.REMOVES
+        if criterion.test and ssg_conventions.switches_unit_off(criterion.test, criterion.want):
+            return _Evasion.SWITCHES_OFF
+        return _Evasion.NOTHING
+
+    def _removes(self, criterion: Criterion) -> bool:
+        """Whether it removes a package, unit, mount or file, or lines whose values another test judges."""
         test = criterion.test
-        if test is None or not ssg_conventions.asks_for_no_items(test, criterion.want):
+        if test and ssg_conventions.asks_for_unknown_unit(test, criterion.want):
+            return True
+        if (
+            test is None
+            or skipped_matches(test.object)
+            or not ssg_conventions.asks_for_no_items(test, criterion.want)
+        ):
             return False
         if ssg_conventions.asks_for_absence(test, criterion.want):
             return True

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.oval.patterns.matching import matches
-from harness.oval.patterns.samples import samples
+from harness.oval.patterns.samples import samples, whole_list
 from harness.oval.variables import profile_variables, values_of
 from harness.scap.oval import Entity, Fields, Object, OvalItem, OvalResult, State, Test
 
@@ -228,11 +228,15 @@ def _candidates(entity: Entity) -> Iterator[str]:
         # A check may take the profile's value apart before it compares. The file holds it whole.
         for variable in profile_variables(entity.variable):
             yield from variable.values
+        if entity.operation.startswith("bitwise"):  # A mode or a mask, which a file has in octal.
+            yield from (f"{int(value):04o}" for value in values if is_number(value))
         yield from values
 
 
 def _texts_matching(pattern: str) -> list[str]:
     texts = []
+    if (choices := whole_list(pattern)) and matches(pattern, choices):
+        texts.append(choices)
     for sample in samples(pattern):
         if not sample.has_stand_in and matches(pattern, sample.text):
             texts.append(sample.text)

@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from harness.oval import ssg_conventions
 from harness.oval.compare import ExpectedStates
-from harness.oval.variables import computed_from, functions_of, queries_of, sources_of, values_of
+from harness.oval.variables import (
+    computed_from,
+    functions_of,
+    queries_of,
+    share_a_query,
+    sources_of,
+    values_of,
+)
 from harness.scap.oval import Entity, Fields, Object, OvalItem, OvalResult, Test, Variable
 
 # Behind a variable each line is judged anew, which is slow. Those after these wait until they are needed.
@@ -48,6 +55,10 @@ class FailingTest(Struct, frozen=True, eq=False):
     """The id of the rule whose check this test is part of, if the failing rule only includes that."""
     profile_value: str | None = None
     """The id of the XCCDF Value that decides what is expected."""
+    is_tailored: bool = False
+    """That Value is the site's own, and none of the content's choices."""
+    hints: Sequence[str] = ()
+    """The profile's values for the rule, for where the test would take any."""
 
     def offenders(self) -> Iterator[OvalItem]:
         yield from self.items
@@ -86,15 +97,25 @@ def _is_bound(entity: Entity) -> bool:
 def trace(test: Test, want: bool, siblings: Sequence[Test]) -> FailingTest:
     """Why a test is not `want`. `siblings` are all the tests of the rule."""
     failing = _as_recorded(test, want, siblings)
-    if test.result is OvalResult.ERROR:
+    # An item that gives an error has also failed each choice that could be compared, and would pass with one.
+    has_other_choice = failing.problem is Problem.WRONG_ITEM and failing.expected.offers_choice
+    if test.result is OvalResult.ERROR and not has_other_choice:
         failing = _through_empty_variable(failing)
         if failing.starved:
             return failing
     if test.object.kind == "variable":
         return _through_variable(failing)
     if failing.problem is Problem.NO_ITEM:
-        return _through_empty_variable(failing)
+        return _through_empty_variable(_with_computed_bounds(failing))
     return failing
+
+
+def skipped_matches(object_: Object) -> int:
+    """How many of a file's first matches a text object passes over."""
+    instance = queries_of(object_)[0].entities.get("instance")
+    if instance is None or not instance.text.isdecimal():
+        return 0
+    return max(int(instance.text[:9]) - (instance.operation != "greater than"), 0)
 
 
 def as_test_of_lines(test: Test, siblings: Sequence[Test]) -> FailingTest | None:
@@ -142,6 +163,8 @@ def _as_recorded(test: Test, want: bool, siblings: Sequence[Test]) -> FailingTes
         expected = _expected_by_filters(test.object)
         if expected.states:
             return failing(Problem.WRONG_ITEM, test.items, expected)
+        if skipped_matches(test.object) == 1:
+            return failing(Problem.TOO_MANY_ITEMS, test.items, expected)
         return failing(Problem.FORBIDDEN_ITEM, test.items, expected)
     wrong = [item for item in test.items if item.result is OvalResult.of(expected.negated)]
     if wrong:
@@ -182,11 +205,13 @@ def _through_variable(failing: FailingTest) -> FailingTest:
     if reference is None:
         return failing
     sources = sources_of(reference.variable)
-    if not sources or "count" in functions_of(reference.variable):  # No one line is to blame for a count.
+    if not sources:
         return failing
     first = sources[0]
     members = tuple(source for source in sources if source.kind == first.kind)
     union = Object(first.id, first.kind, members=members)
+    if "count" in functions_of(reference.variable):
+        return _through_count(failing, union)
     traced = replace(failing, object=union, variable=reference.variable, items=())
 
     # An object has no flag where the results leave out what was collected.
@@ -208,6 +233,31 @@ def _through_variable(failing: FailingTest) -> FailingTest:
         return replace(traced, items=items)  # Each would do alone, so it is down to all of them.
     if rejected:  # The lines are there, but the scanner could not work out the variable from them.
         return replace(blamed, problem=Problem.WRONG_ITEM)
+    return failing
+
+
+def _through_count(failing: FailingTest, counted: Object) -> FailingTest:
+    """To count to one is to ask for a line. Of any other count, no one item is to blame."""
+    is_recorded = all(member.flag in ("complete", "does not exist") for member in counted.members)
+    is_constant = not any(sources_of(entity.variable) for entity in failing.expected.entities)
+    expected = ExpectedStates.of(failing.test)
+    wants_one = expected.met_by({"value": ("1",)}) and not expected.met_by({"value": ("0",)})
+    if not (counted.kind == "textfilecontent54" and is_recorded and is_constant and wants_one):
+        return failing
+    items = [item for member in counted.members for item in member.items]
+    of_line = _expected_of_missing_item(replace(failing.test, object=counted), failing.siblings)
+    problem = Problem.TOO_MANY_ITEMS if items else Problem.NO_ITEM
+    return replace(failing, problem=problem, object=counted, items=items, expected=of_line)
+
+
+def _with_computed_bounds(failing: FailingTest) -> FailingTest:
+    """A sibling may take the missing line apart, and judge the pieces."""
+    if failing.expected.states:
+        return failing
+    for sibling in failing.siblings:
+        judging = as_test_of_lines(sibling, ())
+        if judging and judging.variable and sibling.states and share_a_query(judging.object, failing.object):
+            return replace(failing, expected=judging.expected, variable=judging.variable)
     return failing
 
 

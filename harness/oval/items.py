@@ -20,12 +20,12 @@ class FoundLine(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        """What stands before the value, without regard to case and spacing."""
+        """What stands before the value, without regard to case and spacing. sysctl takes `/` for `.`."""
         value = _captured(self.item)
         if not value:
             return ""
         before, _, _ = self.text.rpartition(value)
-        return "".join(before.lower().split())
+        return "".join(before.lower().replace("/", ".").split())
 
     @property
     def runs_on(self) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from harness.core.secrets import mask
 from harness.oval.compare import is_true
@@ -15,6 +16,9 @@ from harness.oval.patterns.samples import STAND_IN, Sample, samples
 from harness.oval.variables import queries_of, sources_of, values_of
 from harness.scap.oval import Object, OvalItem
 
+if TYPE_CHECKING:
+    import regex
+
 VALUE_FIELDS = ("subexpression", "value")
 """Where states find a line's value: in what the pattern captured, or in a variable made from that."""
 _FLAGS = (  # The inline flag for each behaviour of a text object, and the behaviour's default.
@@ -23,6 +27,8 @@ _FLAGS = (  # The inline flag for each behaviour of a text object, and the behav
     ("i", "ignore_case", "false"),
 )
 _NEVER_MATCHES = "(?!)"
+_WORD = re.compile(r"""[^\s"',]+""")
+_MOST_WORDS = 100
 _MOST_GUESSES = 400
 _MOST_SAMPLES_PER_VALUE = 80
 
@@ -69,8 +75,7 @@ class LineMatcher:
 
     def read(self, line: str) -> OvalItem | None:
         """What the scanner would collect from the line. None if it would skip it."""
-        # Some patterns start with a newline, and so need any line before theirs.
-        found = self._compiled.search(f"{line}\n") or self._compiled.search(f"#\n{line}\n")
+        found, _ = self._search(line)
         if found is None:
             return None
         fields: dict[str, tuple[str, ...]] = {
@@ -97,16 +102,57 @@ class LineMatcher:
         """A line that is verified to pass: the one `found` with its value mended, or else a new one."""
         if found and self._is_record(found):
             return None
-        for guess in islice(self._guesses(found), _MOST_GUESSES):
-            if guess.text.strip() and self.accepts(guess.text):
-                return guess
-        return None
+        example = self._first_accepted(self._guesses(found))
+        if example is None or not example.has_stand_in:
+            return example
+        for hint in self.failing.hints:
+            filled = self._first_accepted(
+                guess for guess in self._from_pattern(hint) if not guess.has_stand_in
+            )
+            if filled:
+                return filled
+        return example
+
+    def value_span(self, line: str) -> tuple[int, int] | None:
+        """Where in the line the first value stands that the pattern captures."""
+        found, offset = self._search(line)
+        if found is None or not found.groups() or found[1] is None:
+            return None
+        return found.start(1) - offset, found.end(1) - offset
+
+    def with_right_value(self, line: str) -> str | None:
+        span = self.value_span(line)
+        if span is None:
+            return None
+        mended = (line[: span[0]] + value + line[span[1] :] for value in self._values)
+        return next(filter(self.accepts, mended), None)
+
+    def needed_words(self, line: str) -> list[str]:
+        """Those without which the line would not pass, or for a forbidden line would not match."""
+        counts = self.accepts if self.accepts(line) else self.matches
+        needed = []
+        for word in islice(_WORD.finditer(line), _MOST_WORDS):
+            if not counts(line[: word.start()] + line[word.end() :]):
+                needed.append(word[0])
+        return needed
 
     def value_in(self, line: str) -> str | None:
         """The wanted value that an accepted line holds."""
         for value in self._values:
             if value in line:
                 return value
+        return None
+
+    def _search(self, line: str) -> tuple["regex.Match[str] | None", int]:
+        """Some patterns start with a newline, and so need a line before theirs. The number is its length."""
+        if found := self._compiled.search(f"{line}\n"):
+            return found, 0
+        return self._compiled.search(f"#\n{line}\n"), 2
+
+    def _first_accepted(self, guesses: Iterator[Sample]) -> Sample | None:
+        for guess in islice(guesses, _MOST_GUESSES):
+            if guess.text.strip() and self.accepts(guess.text):
+                return guess
         return None
 
     @cached_property
@@ -140,6 +186,9 @@ class LineMatcher:
             if not old or old not in found.text:
                 continue
             before, _, after = found.text.rpartition(old)
+            span = self.value_span(found.text)
+            if span and found.text[span[0] : span[1]] == old:  # The same text may stand elsewhere too.
+                before, after = found.text[: span[0]], found.text[span[1] :]
             if self._value_is_one_of_several():  # Then the others must stay.
                 yield f"{before}{old} {value}{after}"
                 yield f"{before}{old},{value}{after}"
@@ -162,8 +211,8 @@ class LineMatcher:
             if filled != sample.text:
                 yield Sample(filled, has_stand_in=True)
             is_open = sample.has_stand_in or (value is None and _is_fragment(sample.text, self.pattern))
-            yield Sample(_spaced(sample.text), is_open)
-            yield Sample(sample.text, is_open)
+            yield Sample(_spaced(sample.text), is_open, sample.form and _spaced(sample.form))
+            yield Sample(sample.text, is_open, sample.form)
 
 
 def _with_holes_filled(text: str) -> str:

@@ -14,6 +14,7 @@ from harness.oval.requirements import (
     FileGroup,
     FileMode,
     FileOwner,
+    NoRepeats,
     OnlyOne,
     Present,
     Quantity,
@@ -24,8 +25,8 @@ from harness.oval.requirements import (
 )
 from harness.oval.resources import Resource, property_of, resource_of, type_of
 from harness.oval.tree import objects_of
-from harness.oval.variables import field_of, functions_of, queries_of, sources_of, values_of
-from harness.scap.oval import Entity, OvalItem, Variable
+from harness.oval.variables import field_of, functions_of, made_unique, queries_of, sources_of, values_of
+from harness.scap.oval import Entity, Object, OvalItem, Variable
 
 _OWNERSHIP: dict[str, type[AttributeValue]] = {"user_id": FileOwner, "group_id": FileGroup}
 
@@ -50,7 +51,20 @@ def computed_value(failing: FailingTest) -> ComputedValue:
         is_set = not object_.id  # Its members are among them too.
         if object_.kind != "variable" and not is_set:
             sources.append(object_)
+    compared = [entity.variable for entity in failing.expected.entities if entity.variable]
+    if shared := _shared_values([*variables, *compared], sources):
+        return NoRepeats(failing, Quantity.COUNT, tuple(sources), _first_pattern(variables), shared)
     return ComputedValue(failing, _quantity(variables), tuple(sources), _first_pattern(variables))
+
+
+def _shared_values(variables: Sequence[Variable], sources: Sequence[Object]) -> dict[str, list[OvalItem]]:
+    """A check for repeats counts some values, and then counts them again without repeats."""
+    by_value: dict[str, list[OvalItem]] = {}
+    for source in sources:
+        for item in source.items:
+            for value in made_unique(variables, item):
+                by_value.setdefault(value, []).append(item)
+    return {value: items for value, items in by_value.items() if len(items) > 1}
 
 
 def _of_object(failing: FailingTest) -> ResourceRequirement:

@@ -10,19 +10,18 @@ A test that rejects several items gives one requirement for each. All but `Syste
             case Present(resource=Resource(subject=Subject.PACKAGE, name=name)): ...
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
 
 from msgspec import Struct
 
-from harness.oval.failing_tests import FailingTest
+from harness.oval.failing_tests import FailingTest, skipped_matches
 from harness.oval.items import FoundLine, line_of
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.modes import ModeBits
 from harness.oval.paths import KERNEL_FOLDERS, Files
-from harness.oval.patterns.samples import Sample
 from harness.oval.resources import Resource
-from harness.scap.oval import Definition, Entity, Object
+from harness.scap.oval import Definition, Entity, Object, OvalItem
 
 
 class LineRequirement(Struct, frozen=True, eq=False):
@@ -61,9 +60,6 @@ class LinePresent(LineRequirement, frozen=True):
             return None
         return self.matcher.path
 
-    def example(self) -> Sample | None:
-        return self.matcher.example()
-
 
 class LineValue(LineRequirement, frozen=True):
     """This line must have another value."""
@@ -71,10 +67,6 @@ class LineValue(LineRequirement, frozen=True):
     line: FoundLine
     rival: FoundLine | None
     """A line that sets the same key rightly. That does not help, since each matching line must."""
-
-    def example(self) -> Sample | None:
-        """The line as it should be."""
-        return self.matcher.example(self.line)
 
 
 class LineAbsent(LineRequirement, frozen=True):
@@ -90,8 +82,10 @@ class LineOnce(LineRequirement, frozen=True):
         for item in self.failing.offenders():
             yield line_of(item)
 
-    def example(self) -> Sample | None:
-        return self.matcher.example(line_of(self.failing.items[-1]))
+    @property
+    def lists_only_repeats(self) -> bool:
+        """Whether the test passes over the first line, so that the results lack the one that may stay."""
+        return skipped_matches(self.failing.object) > 0
 
 
 class LineUnrecorded(LineRequirement, frozen=True):
@@ -194,6 +188,12 @@ class ComputedValue(Struct, frozen=True, eq=False):
     def found(self) -> Iterator[str]:
         for item in self.failing.offenders():
             yield from item.fields.get("value", ())
+
+
+class NoRepeats(ComputedValue, frozen=True):
+    """No two items may share a value, such as a uid."""
+
+    shared: Mapping[str, Sequence[OvalItem]]
 
 
 class SystemFact(Struct, frozen=True, eq=False):

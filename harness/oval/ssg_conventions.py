@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from harness.core.text import words_in
 from harness.oval.variables import share_a_query
-from harness.scap.oval import Definition, Filter, Object, OvalItem, OvalResult, Test
+from harness.scap.oval import Definition, Entity, Filter, Object, OvalItem, OvalResult, Test
 
 # Definitions have ids such as `oval:ssg-sshd_disable_root_login:def:1`, and those that only serve one of
 # them have its name within their own. Any other definition that it extends is a guard, or another rule.
@@ -111,6 +111,32 @@ def _judges_all_items_of(sibling: Test, test: Test) -> bool:
 
 def asks_for_enabled_unit(object_: Object) -> bool:
     return object_.kind == "systemdunitdependency"
+
+
+def switches_unit_off(test: Test, want: bool) -> bool:
+    """Content from before OVAL knew of units looks for the link that enables one."""
+    if test.object.kind == "file":
+        link = test.object.entities.get("filepath")
+        return link is not None and ".wants/" in link.text and (test.existence == "none_exist") == want
+    if asks_for_enabled_unit(test.object):
+        is_about_absence = any(entity.entity_check == "none satisfy" for entity in _expected_entities(test))
+        return is_about_absence == want
+    return want and _wants_property(test, "masked", "inactive")
+
+
+def asks_for_unknown_unit(test: Test, want: bool) -> bool:
+    if test.object.kind != "systemdunitproperty" or _wants_property(test, "masked"):
+        return False
+    return asks_for_no_items(test, want) or (want and _wants_property(test, "not-found"))
+
+
+def _wants_property(test: Test, *values: str) -> bool:
+    texts = [entity.text for entity in _expected_entities(test) if entity.name == "value"]
+    return test.object.kind == "systemdunitproperty" and any(value in " ".join(texts) for value in values)
+
+
+def _expected_entities(test: Test) -> list[Entity]:
+    return [entity for state in test.states for entity in state.entities]
 
 
 def settles_next_boot(item: OvalItem, unit: str) -> bool:

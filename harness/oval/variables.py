@@ -1,6 +1,6 @@
 """Follow OVAL variables and sets back to where they come from, and compute variables for other input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from harness.oval.functions import apply
 from harness.scap.oval import Component, Entity, Object, OvalItem, State, Variable
@@ -38,6 +38,14 @@ def profile_variables(variable: Variable | None) -> list[Variable]:
 
 def functions_of(*variables: Variable | None) -> set[str]:
     return {part.function for part in _behind(*variables) if isinstance(part, Component)}
+
+
+def made_unique(variables: Sequence[Variable], item: OvalItem) -> tuple[str, ...]:
+    """What an item gives to the function `unique`, if one of the variables has that."""
+    for part in _behind(*variables):
+        if isinstance(part, Component) and part.function == "unique":
+            return _compute(part, item)
+    return ()
 
 
 def field_of(variable: Variable | None) -> str | None:

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from msgspec.structs import replace
 
 from harness.core.fix import Change
-from harness.oval.blame import BREADTH, Criteria, Criterion, blame
+from harness.oval.blame import Criteria, Criterion, blame
 from harness.oval.failing_tests import FailingTest, Problem, trace
 from harness.oval.footprint import FILE_ACTIONS
 from harness.oval.line_matcher import pattern_of
@@ -23,9 +23,9 @@ from harness.scap.rule_results import RuleResult
 
 
 def ways_to_pass(
-    results: Results, rule: RuleResult, changes: Sequence[Change] = (), *, breadth: int = BREADTH
+    results: Results, rule: RuleResult, changes: Sequence[Change] = (), *, longer_too: bool = False
 ) -> list["Way"]:
-    """The nearest way, then others that are as good, up to `breadth` in all.
+    """The nearest way, then a few others that are as good, or with `longer_too` that only ask for more.
 
     Empty if the rule passes, or the results hold no OVAL evidence. `changes` are what a fix did, if that
     is known: of two equal ways, the one that it aimed at is the nearer.
@@ -34,7 +34,7 @@ def ways_to_pass(
     is_touched = partial(_reads_any, _changed_paths(changes))
     ways_of_trees = []
     for tree in trees:
-        if ways := blame(tree, is_touched, breadth):
+        if ways := blame(tree, is_touched, longer_too=longer_too):
             ways_of_trees.append(ways)
     if not ways_of_trees:
         return []
@@ -107,11 +107,14 @@ class _Tracer:
     def failing(self, criterion: Criterion, test: Test) -> FailingTest:
         if criterion not in self._traced:
             failing = trace(test, criterion.want, self.tests)
+            profile_value = self._profile_value(failing)
             self._traced[criterion] = replace(
                 failing,
                 definition_id=criterion.definitions[-1].id,
                 other_rule=self._other_rule(criterion),
-                profile_value=self._profile_value(failing),
+                profile_value=profile_value,
+                is_tailored=profile_value is not None and self._results.is_tailored(profile_value),
+                hints=tuple(self._results.profile_values(self._rule).values()),
             )
         return self._traced[criterion]
 

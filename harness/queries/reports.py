@@ -168,7 +168,13 @@ def _rule_without_run(name: str, attempts: Attempts) -> RuleReport:
 def _with_ending(rule: RuleReport, ending: events.RuleEnded) -> RuleReport:
     # The loop explains a rule that no worker had a fix for, of which there is no attempt to ask.
     explanation = ending.explanation or rule.explanation
-    return replace(rule, outcome=ending.outcome, reason=ending.reason, explanation=explanation)
+    rule = replace(rule, outcome=ending.outcome, reason=ending.reason, explanation=explanation)
+    if ending.conflicts_with:
+        return replace(rule, needs_person=ending.reason, conflicts_with=ending.conflicts_with)
+    questions = [declined.reason for declined in rule.declines if declined.needs_person]
+    if questions and rule.after and rule.after.failing:
+        return replace(rule, needs_person=questions[-1])
+    return rule
 
 
 def _with_shared_doubts(rules: list[RuleReport]) -> list[RuleReport]:

@@ -54,6 +54,9 @@ class RuleReport(Struct, frozen=True, kw_only=True):
     effective: Effective | None = None
     """As of the closing check."""
     declines: tuple[Declined, ...] = ()
+    needs_person: str | None = None
+    """What somebody has to decide or do before it can pass."""
+    conflicts_with: str | None = None
     suggestion: str | None = None
     """What a person might do about a rule whose fix harms the host."""
     gap: Gap | None = None

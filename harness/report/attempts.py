@@ -32,6 +32,8 @@ def details(attempt: Attempt) -> str:
     # On a broken host, what the scanner wants is beside the point.
     if attempt.explanation and not (attempt.health.failed or attempt.accepted):
         body += ["", attempt.explanation.text]
+    if attempt.regressions and attempt.regressions.why:
+        body += ["", attempt.regressions.why]
     return f" {one_line(heading)}\n" + indent("\n".join(body), "  ")
 
 

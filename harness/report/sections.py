@@ -13,12 +13,13 @@ from harness.core.events import Outcome
 from harness.queries.rules import RuleReport, Standing
 from harness.queries.target_report import TargetReport
 
-# By name, in the order of a report. The names are the standings, and one more.
+# By name, in the order of a report. The names are the standings, and two more.
 HEADINGS = {
     "gap": "Scanner gaps",
     "escalated": "Escalated",
     "lost": "Passed before, failing now",
     "doubted": "Passes to check",
+    "question": "Questions for a person",
     "open": "Still open",
     "after_boot": "To check after boot",
     "waived": "Waived",
@@ -56,6 +57,8 @@ def sections_of(report: TargetReport) -> list[RuleSection]:
 def section_name(rule: RuleReport) -> str:
     if rule.standing is Standing.FIXED and rule.outcome is Outcome.CURED:
         return "cured"
+    if rule.standing is Standing.OPEN and rule.needs_person:
+        return "question"
     return rule.standing.value
 
 
@@ -67,6 +70,8 @@ def counted_as(name: str, rules: Sequence[RuleReport]) -> list[RuleReport]:
     """The rules that a run's summary counts under this name, or the section's if it has no such line."""
     if name == "lost":
         return [rule for rule in rules if rule.is_lost]
+    if name == "open":
+        return [rule for rule in rules if rule.standing is Standing.OPEN]
     if name in list(Outcome):
         return [rule for rule in rules if rule.outcome == name]
     return listed_under(name, rules)

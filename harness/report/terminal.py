@@ -12,7 +12,7 @@ from harness.queries.target_report import TargetReport
 from harness.report import fleet, waivers
 from harness.report.compliance import Compliance
 from harness.report.figures import counts, duration, to_minute
-from harness.report.sections import RuleSection, sections_of
+from harness.report.sections import RuleSection, section_name, sections_of
 from harness.report.tables import Cell, Table
 
 _LONGEST_APPROACH = 160
@@ -108,6 +108,8 @@ def _one_line_each(rules: Sequence[RuleReport]) -> str:
 
 
 def _notes(rule: RuleReport) -> str:
+    if section_name(rule) == "question":
+        return rule.needs_person or ""
     notes = []
     accepts = [attempt for attempt in rule.attempts if attempt.accepted]
     if accepts and rule.standing is Standing.FIXED:

@@ -52,6 +52,7 @@ class Rule(Struct, frozen=True):
 class Value(Struct, frozen=True):
     title: str
     default: str | None
+    choices: tuple[str, ...] = ()
 
 
 @dataclass
@@ -100,6 +101,12 @@ class Content:
         if not script.strip():
             return None
         return script
+
+    def values_in_fix(self, rule_id: str, set_values: Mapping[str, str]) -> dict[str, str]:
+        """By id, the profile's values that the rule's own fix is filled in with."""
+        rule = self.rules.get(rule_id)
+        ids = [part.idref for part in (rule.fix if rule else ()) if isinstance(part, Substitution)]
+        return {id_: set_values[id_] for id_ in ids if id_ in set_values}
 
     def _text_of_part(self, part: str | Substitution, set_values: Mapping[str, str]) -> str | None:
         if isinstance(part, str):
@@ -192,4 +199,4 @@ def _read_value(element: Element) -> Value:
         return Value(title, default=None)
     # XCCDF's default is the choice with no selector, or else the first.
     defaults = [choice for choice in choices if not choice.get("selector")] or choices
-    return Value(title, default=defaults[0].text or "")
+    return Value(title, default=defaults[0].text or "", choices=tuple(each.text or "" for each in choices))

@@ -149,8 +149,11 @@ class Node(Struct, frozen=True, eq=False):
 
     def tests(self) -> list[Test]:
         """Every test at or below this node, once, in the order of the content."""
-        tests = [node.test for node in self._walk(set()) if node.test]
+        tests = [node.test for node in self.nodes() if node.test]
         return list(dict.fromkeys(tests))
+
+    def nodes(self) -> Iterator[Node]:
+        return self._walk(set())
 
     def _walk(self, seen: set[Node]) -> Iterator[Node]:
         seen.add(self)

@@ -87,6 +87,18 @@ class Results:
             results[id_] = Result.PASS if rule.after_boot is AfterBoot.RIGHT_ON_DISK else rule.result
         return results
 
+    def profile_values(self, rule: RuleResult) -> dict[str, str]:
+        """By id, those that the rule's check or its fix takes."""
+        values = self.content.values_in_fix(rule.rule, self.set_values)
+        for check in rule.checks:
+            values |= {id_: self.set_values[id_] for id_ in check.exports.values() if id_ in self.set_values}
+        return values
+
+    def is_tailored(self, value_id: str) -> bool:
+        """Whether somebody has set it to what the content itself does not offer."""
+        value = self.content.values.get(value_id)
+        return value is not None and self.set_values.get(value_id) not in (None, *value.choices)
+
     def fix_script(self, rule: str) -> str | None:
         """The content's own shell fix for a rule, with the values of this scan filled in."""
         return self.content.fix_script(rule, self.set_values)

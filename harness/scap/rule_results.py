@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -22,6 +23,7 @@ _STRENGTH = (
     Result.INFORMATIONAL,
 )
 _FIX_RAN = re.compile(r"Fix execution completed and returned: (-?\d{1,9})")
+_CHECKED_AGAIN = "Failed to verify applied fix"
 
 
 class CheckRef(Struct, frozen=True):
@@ -56,6 +58,14 @@ class RuleResult(Struct, frozen=True):
     fault: str | None = None
     """Why its result could not be read. That is then `unknown`, and the other rules are still of use."""
     after_boot: AfterBoot | None = None
+
+    @property
+    def fix_output(self) -> str:
+        """What the fix printed under `oscap --remediate`: the message after that of its exit code."""
+        for message, following in pairwise(self.messages):
+            if _FIX_RAN.match(message) and not following.startswith(_CHECKED_AGAIN):
+                return following
+        return ""
 
 
 def rule_results(scan: Element, content: Content) -> dict[str, RuleResult]:

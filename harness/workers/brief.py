@@ -165,6 +165,7 @@ def _attempt_details(attempt: Attempt, limits: _BriefLimits) -> AttemptDetails:
         **asdict(summary),
         hypothesis=hypothesis,
         changes=_mask_and_clip(in_text(attempt.changes or ()), limits.text),
+        regressions=_mask_and_clip(attempt.regressions.why if attempt.regressions else None, limits.text),
         output=_mask_and_clip(attempt.diagnostics or attempt.fix.output, limits.text),
         explanation=_abridge_explanation(attempt.explanation, limits.findings, limits.text),
     )

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from harness.config.workers import (
     ChatSettings,
     CommandWorkerSettings,
+    DeriveSettings,
     ReuseSettings,
     ScriptsSettings,
     VendorSettings,
@@ -23,6 +24,7 @@ from harness.store.database import Database
 from harness.target.host import Host
 from harness.workers.chat import ChatWorker
 from harness.workers.command import CommandWorker
+from harness.workers.derive import DeriveWorker
 from harness.workers.ready import ReuseWorker, ScriptsWorker, VendorWorker
 from harness.workers.tools import Tools
 from harness.workers.worker import Worker
@@ -88,7 +90,7 @@ class Ladder:
         situation: Situation,
         *,
         ready_only: bool = False,
-        declined: Callable[[str, str], None] | None = None,
+        declined: Callable[[str, Decline], None] | None = None,
     ) -> Offer | None:
         """The next fix. `ready_only` asks no worker that would have to write one.
 
@@ -111,7 +113,7 @@ class Ladder:
                 logger.debug("asking %s for a fix of %s", candidate.name, situation.rule)
                 proposal = candidate.propose(situation)
             if declined and isinstance(proposal, Decline):
-                declined(candidate.name, proposal.reason)
+                declined(candidate.name, proposal)
             if not isinstance(proposal, Proposal):
                 reasons.append(candidate.why_no_proposal(situation))
                 continue
@@ -136,6 +138,8 @@ def _make_worker(settings: WorkerSettings, database: Database, host: Host) -> Wo
             return ReuseWorker(database)
         case VendorSettings():
             return VendorWorker()
+        case DeriveSettings():
+            return DeriveWorker()
         case ScriptsSettings():
             return ScriptsWorker(settings.folder)
         case CommandWorkerSettings():

@@ -19,7 +19,7 @@ _NUMBER_WIDTH = 12
 
 
 class ReuseWorker:
-    """Fixes accepted earlier for this rule and content, on any target, the latest first."""
+    """Fixes accepted earlier for this rule, content and values, on any target, the latest first."""
 
     adapts = False
 
@@ -32,7 +32,9 @@ class ReuseWorker:
         # A script that was accepted many times is proposed once.
         sources = {}
         for attempt in accepted:
-            if attempt.fix.script:
+            # A tailoring can change the values and keep the profile's id. Earlier releases recorded none.
+            has_same_values = attempt.scan.profile_values in (None, situation.scan.profile_values)
+            if attempt.fix.script and has_same_values:
                 sources[attempt.fix.script] = f"attempt {attempt.number} on {attempt.target}"
         for script, source in reversed(sources.items()):
             if not _judged(script, source, situation):

@@ -24,7 +24,7 @@ from harness.target.target import open_target
 FOLDER_CONFIG = """
 target.root = "image"
 scan = {{content = {content}, profile = "{profile}"}}
-worker = [{{kind = "vendor"}}]
+worker = [{{kind = "vendor"}}, {{kind = "derive"}}]
 health.check = [{{command = "nginx -t"}}, {{unit = "nginx"}}, {{command = "sshd -t"}}]
 """
 CONTENT = "/var/tmp/content.xml"

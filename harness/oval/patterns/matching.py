@@ -16,6 +16,17 @@ _TIMEOUT_SECONDS = 0.1
 # `regex` unrolls counted repeats while it compiles, which no timeout covers.
 _COUNTED_REPEAT = re.compile(r"\{(\d{1,9})")
 _LARGEST_UNROLLED = 100_000
+# The scanner runs PCRE, which has no time limit. These are the escapes that `regex` lacks or reads otherwise.
+_ESCAPES = {
+    r"\N": r"[^\n]",
+    r"\H": r"[^ \t]",
+    r"\v": r"[\n-\r]",
+    r"\V": r"[^\n-\r]",
+    r"\e": r"\x1b",
+    r"\Z": r"(?=\n?\Z)",
+    r"\z": r"\Z",
+}
+_SET_OR_ESCAPE = re.compile(r"\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\\Q(.*?)(?:\\E|\Z)|\\.", re.DOTALL)
 
 
 class Pattern:
@@ -59,11 +70,17 @@ def _compile(source: str) -> regex.Pattern[str] | None:
         logger.debug("a pattern of the content is too large to compile")
         return None
     try:
-        return regex.compile(source, regex.ASCII)
+        return regex.compile(_SET_OR_ESCAPE.sub(_translated, source), regex.ASCII)
     except (regex.error, RecursionError, ValueError) as error:
         # The pattern is not logged: a variable may have built it from the text of a file.
         logger.debug("a pattern of the content does not compile (%s)", type(error).__name__)
         return None
+
+
+def _translated(token: re.Match[str]) -> str:
+    if token[1] is not None:
+        return re.escape(token[1])
+    return _ESCAPES.get(token[0], token[0])
 
 
 def _unrolled_size(source: str) -> int:

@@ -26,7 +26,8 @@ _MOST_BRANCHES = 3
 # The marks in a draft.
 _GAP = "\0"  # A space may stand here.
 _LINE_START = "\1"
-_OPEN = "\2"  # A stand-in was used.
+_OPEN = "\2"  # The text from here to the next of these is a stand-in.
+_STOOD_IN = re.compile(f"{_OPEN}[^{_OPEN}]*{_OPEN}")
 
 # Where a gap becomes a space, the most natural first: between words, between any characters, nowhere.
 _SPACINGS = (rf"(?<=[\w\]*]){_GAP}(?=[\w/*-])", rf"(?<=\S){_GAP}(?=\S)", "(?!)")
@@ -36,6 +37,12 @@ class Sample(Struct, frozen=True):
     text: str
     has_stand_in: bool = False
     """The pattern leaves part of it open, and a stand-in such as `VALUE` fills that."""
+    form: str | None = None
+    """The text with `VALUE` for each stand-in, since one that the pattern takes may look real."""
+
+    @property
+    def shown(self) -> str:
+        return self.form or self.text
 
 
 class _Lookaheads(Enum):
@@ -63,10 +70,22 @@ def samples(pattern: str, value: str | None = None) -> Iterator[Sample]:
     seen = set()
     for style in _styles(root, value):
         draft = _Drafter(style).draft(root)
+        form = next(_finished(_STOOD_IN.sub(STAND_IN, draft))) if _OPEN in draft else None
         for text in _finished(draft):
             if text not in seen and len(text) < _LONGEST and style.value in text:
                 seen.add(text)
-                yield Sample(text, has_stand_in=_OPEN in draft)
+                yield Sample(text, has_stand_in=_OPEN in draft, form=form)
+
+
+def whole_list(pattern: str) -> str | None:
+    """All the choices, with commas, if the pattern is for a list of some: `^((a|b|c),?)+$`."""
+    for repeated in parse(pattern).descend():
+        if not repeated.repeats or all(term.text != "," for term in repeated.descend()):
+            continue
+        choice = max(repeated.descend(), key=lambda term: len(term.branches))
+        if len(choice.branches) > 1:
+            return ",".join("".join(term.text for term in branch) for branch in choice.branches)
+    return None
 
 
 def _styles(root: Term, value: str | None) -> Iterator[_Style]:
@@ -191,7 +210,7 @@ def _from_optional_set(term: Term) -> str:
     if _takes(term, " "):
         return _GAP
     if term.repeats and _takes(term, "0") and not _takes(term, "a"):  # `\d*` is meant to be a number.
-        return f"0{_OPEN}"
+        return f"{_OPEN}0{_OPEN}"
     return ""
 
 
@@ -208,7 +227,7 @@ def _stand_in(term: Term) -> str:
         candidates = _STAND_IN_WORDS
     for candidate in candidates:
         if _takes(term, candidate):
-            return candidate * term.least + _OPEN
+            return _OPEN + candidate * term.least + _OPEN
     for sign in _PUNCTUATION:
         if _takes(term, sign):
             return sign * term.least

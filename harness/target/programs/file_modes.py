@@ -48,11 +48,14 @@ class FileModes(Program):
         mode = int(raw_mode, 16)
         now = _Attributes(_TYPES[stat.S_IFMT(mode)], stat.S_IMODE(mode), uid, gid, size)
         readings = [_reading(path, now, real_path if real_path != path else None, None)]
+        lines = []
         for source, line in catted(host.output(_TMPFILES)):
             words = [*line.split(), "-", "-", "-", "-"]
             if _SETS_ATTRIBUTES.fullmatch(words[0]) and words[1].rstrip("/") == path:
-                readings.append(_reading(path, _as_set(now, words[2:5], host), source, AFTER_BOOT))
-                break
+                lines.append((source, words))
+        if lines:  # Of the lines that make a file the first counts, and those that only adjust it come after.
+            source, words = max(lines, key=lambda line: line[1][0][0] in "zZ")
+            readings.append(_reading(path, _as_set(now, words[2:5], host), source, AFTER_BOOT))
         return ProgramAnswer(self.name, path, None, readings, f"stat -L {path}", readings[0].value)
 
 

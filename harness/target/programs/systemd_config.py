@@ -3,20 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from harness.core.units import DAEMON_SECTIONS
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.target.programs.base import Asker, Program
 
-_SECTIONS = {
-    "coredump": "Coredump",
-    "journal-remote": "Remote",
-    "journal-upload": "Upload",
-    "journald": "Journal",
-    "logind": "Login",
-    "resolved": "Resolve",
-    "system": "Manager",
-    "timesyncd": "Time",
-    "user": "Manager",
-}
 # Only those that every build has alike. The comments in a main file tell them too, until somebody edits one.
 _DEFAULTS: dict[str, dict[str, str | None]] = {
     "Coredump": {"Storage": "external", "ProcessSizeMax": None},
@@ -34,14 +24,14 @@ _BOOLEAN_WORDS = ("yes", "no", "true", "false")
 
 class SystemdConfig(Program):
     name = "systemd"
-    files = tuple(f"*/systemd/{daemon}.conf*" for daemon in _SECTIONS)
+    files = tuple(f"*/systemd/{daemon}.conf*" for daemon in DAEMON_SECTIONS)
 
     def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:
         key, _, wanted = map(str.strip, query.last_line.partition("="))
         daemon = re.search(r"/systemd/([\w-]+)\.conf", query.path)
         if not (daemon and wanted and key.isalnum()):
             return None
-        section = _SECTIONS[daemon[1]]
+        section = DAEMON_SECTIONS[daemon[1]]
         value, source = _last_set(key, section, host.output(_CAT, daemon[1]))
         if source is None:
             if key not in _DEFAULTS.get(section, {}):

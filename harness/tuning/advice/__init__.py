@@ -7,6 +7,7 @@ from harness.core.intervention import Intensity, Intervention, InterventionType,
 from harness.core.text import counted, one_line
 from harness.tuning.advice.diagnosis import (
     FORMAT_VIOLATION,
+    READY_SCRIPT,
     REASONING,
     CognitiveLayer,
     DiagnosticReport,
@@ -16,6 +17,7 @@ from harness.tuning.advice.diagnosis import (
 PROMPT = Intensity(1, "minutes", "easy", Risk.LOW, "Change what the worker is told, or is held to.")
 FINE_TUNING = Intensity(2, "days", "moderate", Risk.MEDIUM, "Change the weights of the worker's model.")
 CODE_MODIFICATION = Intensity(3, "weeks", "hard", Risk.HIGH, "Change the worker's code. Never advised.")
+LADDER = Intensity(1, "minutes", "easy", Risk.LOW, "Change which workers get the rule.")
 TIERS = (PROMPT, FINE_TUNING, CODE_MODIFICATION)
 
 _REMEDIES = {
@@ -23,6 +25,7 @@ _REMEDIES = {
     InterventionType.STRUCTURAL_CONSTRAINT: ("Hold the worker's replies to a schema or a grammar.", PROMPT),
     InterventionType.PROMPT_REFINEMENT: ("Refine the worker's prompt at the steps that went wrong.", PROMPT),
     InterventionType.FINE_TUNE: ("Fine-tune the worker's model, or take a stronger one.", FINE_TUNING),
+    InterventionType.ANOTHER_WORKER: ("Write a script for this rule, or add a worker that can.", LADDER),
 }
 
 
@@ -52,6 +55,11 @@ def advise(report: DiagnosticReport, thresholds: Thresholds) -> Intervention:
 
 def _choose(report: DiagnosticReport, thresholds: Thresholds) -> tuple[InterventionType, str]:
     """The type of change, and the reason for it."""
+    if report.layer_2_cognitive and report.layer_2_cognitive.kind == READY_SCRIPT:
+        return (
+            InterventionType.ANOTHER_WORKER,
+            "only ready scripts were tried, which no prompt or model changes",
+        )
     # A worker that lacked the facts cannot be blamed for its reasoning, so this comes first.
     if not report.layer_1_context.sufficient:
         return InterventionType.RETRIEVAL_FIX, "the context was not sufficient"

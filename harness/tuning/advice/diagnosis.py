@@ -14,6 +14,7 @@ from harness.tuning.authorship import was_ready
 FORMAT_VIOLATION = "FORMAT_VIOLATION"
 REASONING = "REASONING"
 KNOWLEDGE_GAP = "KNOWLEDGE_GAP"
+READY_SCRIPT = "READY_SCRIPT"
 
 _MALFORMED_SHARE = 0.5
 """With this share of malformed attempts or more, the format is the worker's main trouble."""
@@ -107,6 +108,8 @@ def _had_explanation(latest: Attempt, reverts: Attempts) -> bool:
 
 
 def _failure_type(attempts: Attempts, judged: set[str | None], knowledge: float) -> str:
+    if all(map(was_ready, attempts)):
+        return READY_SCRIPT
     malformed = sum(_is_malformed(attempt, judged) for attempt in attempts)
     if malformed >= _MALFORMED_SHARE * len(attempts):
         return FORMAT_VIOLATION

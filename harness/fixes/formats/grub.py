@@ -1,0 +1,105 @@
+"""GRUB: the kernel's arguments are set in its defaults, and its menu is generated from those."""
+
+import re
+
+from harness.fixes.edits import Edit, Glob, NeedsPerson, Stage, command, literal, replacement
+from harness.fixes.formats.base import Format, WantedLine, first_accepted
+from harness.oval.items import FoundLine
+from harness.oval.line_matcher import LineMatcher
+from harness.oval.patterns.samples import STAND_IN, Sample
+
+_DEFAULTS = "/etc/default/grub"
+_ALL_DEFAULTS = (_DEFAULTS, Glob(f"{_DEFAULTS}.d/*.cfg"))
+_HAS_ARGUMENTS = re.compile(r"\s*(?:GRUB_CMDLINE_LINUX\w*=|linux\w*\s|options\s|kernelopts=|\S*/vmlinuz)")
+_ARGUMENT = re.compile(r"[a-z][\w.-]*(?:=[\w.,:+-]+)?")
+_ANY_LINE = r"/^\s*GRUB_CMDLINE_LINUX(_DEFAULT)?=/"
+
+
+class GrubConfig(Format):
+    files = (f"{_DEFAULTS}*", "/boot/*grub*", "/boot/loader/*", "/boot/*/user.cfg")
+    rivals = _ALL_DEFAULTS
+    edits_part_of_line = True
+
+    def whole(self, sample: Sample, matcher: LineMatcher) -> Sample | None:
+        """The other arguments are the host's own, so a line that lacks them is never one to copy."""
+        arguments = _arguments(matcher, sample.text)
+        start = _HAS_ARGUMENTS.match(sample.text)
+        if not (arguments and start):
+            return sample
+        if not start[0].strip().startswith("GRUB_"):
+            return Sample(sample.text, has_stand_in=True, form=f"... {' '.join(arguments)}")
+        closed = first_accepted(matcher, sample.text + '"' * (sample.text.count('"') % 2)) or sample
+        return Sample(closed.text, has_stand_in=True, form=f'{start[0]}"... {" ".join(arguments)}"')
+
+    def advice(self, matcher: LineMatcher, line: str) -> str | None:
+        if (matcher.path or "").startswith(_DEFAULTS):
+            return (
+                "Keep the arguments that it has, and then generate the menu again with update-grub or grubby."
+            )
+        if _arguments(matcher, line):
+            return f"That file is generated. Set the argument in {_DEFAULTS}, and run update-grub or grubby."
+        return "That file is generated, from /etc/grub.d by update-grub, or by grub2-setpassword."
+
+    def check_editable(self, matcher: LineMatcher, path: str, line: str) -> None:
+        if re.search("password|superusers", line + matcher.pattern, re.IGNORECASE):
+            raise NeedsPerson("Choose a user and a password for the boot loader.")
+        if not path.startswith(_DEFAULTS) and not _arguments(matcher, line):
+            raise NeedsPerson(
+                f"Decide what in /etc/grub.d should change, since {path} is generated from that."
+            )
+
+    def set(self, wanted: WantedLine) -> list[Edit]:
+        arguments = _arguments(wanted.matcher, wanted.text)
+        if any(STAND_IN in word for word in wanted.text.split()[-1:]) and not arguments:
+            raise NeedsPerson(f"Choose the value for `{wanted.text}` in {wanted.path}.")
+        if not arguments:
+            return [_need_grub(), *super().set(wanted), _generate()]
+        edits = [_need_grub()]
+        for argument in arguments:
+            edits += [_with_argument(argument), _generate(f"--args={argument}")]
+        return edits
+
+    def remove(self, matcher: LineMatcher, found: FoundLine) -> list[Edit]:
+        edits = [_need_grub()]
+        for argument in _arguments(matcher, found.text):
+            script = rf'{_ANY_LINE} s/ {literal(argument)}([" ])|(")\s*{literal(argument)}\b ?/\1\2/g'
+            edits.append(Edit(f"Drop the argument {argument}.", (command("edit", script, *_ALL_DEFAULTS),)))
+            edits.append(_generate(f"--remove-args={argument}"))
+        return edits if len(edits) > 1 else [*super().remove(matcher, found), _generate()]
+
+
+def _arguments(matcher: LineMatcher, line: str) -> list[str]:
+    """Those that the test is about."""
+    start = _HAS_ARGUMENTS.match(line)
+    if start is None:
+        return []
+    present = re.findall(r"""[^\s"']+""", line[start.end() :])
+    needed = matcher.needed_words(line)
+    return [word for word in present if _ARGUMENT.fullmatch(word) and word.partition(",")[0] in needed]
+
+
+def _need_grub() -> Edit:
+    return Edit(
+        "A host without GRUB gets no files for it.", (f"[ -f {_DEFAULTS} ] || stop 'There is no GRUB.'",)
+    )
+
+
+def _with_argument(argument: str) -> Edit:
+    name, new = literal(argument.partition("=")[0]), replacement(argument)
+    own_line = r'^\s*GRUB_CMDLINE_LINUX="'
+    mend = rf'{_ANY_LINE} s/([" ]){name}(=[^" ]*)?([" ])/\1{new}\3/g'
+    add = rf'/{own_line}/ {{ /[" ]{literal(argument)}[" ]/! s/="([^"]*)"/="\1 {new}"/; s/=" /="/ }}'
+    new_line = f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX {argument}"'
+    commands = (
+        command("edit", mend, *_ALL_DEFAULTS),
+        command("edit", add, *_ALL_DEFAULTS),
+        f"{command('grep', '-qE', own_line, _DEFAULTS)} || {command('add_line', _DEFAULTS, new_line)}",
+    )
+    return Edit(f"Give the kernel the argument {argument}.", commands)
+
+
+def _generate(for_grubby: str | None = None) -> Edit:
+    grubby = command("grubby", "--update-kernel=ALL", for_grubby) if for_grubby else None
+    otherwise = grubby or "grub2-mkconfig -o /boot/grub2/grub.cfg"
+    generate = f"if command -v update-grub >/dev/null; then update-grub; else {otherwise}; fi"
+    return Edit("Generate the boot menu again.", (generate,), Stage.LOAD)

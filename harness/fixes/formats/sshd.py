@@ -1,0 +1,21 @@
+"""sshd_config: the first value wins, and all below a `Match` is only for that."""
+
+from harness.fixes.edits import Edit, Stage, command, if_booted
+from harness.fixes.formats.base import Format, WantedLine, first_word
+
+_MAY_REPEAT = ("include", "acceptenv", "hostkey", "subsystem")
+
+
+class SshdConfig(Format):
+    files = ("/etc/ssh/sshd_config*",)
+    rivals = ("/etc/ssh/sshd_config", "/etc/ssh/sshd_config.d/*.conf")
+
+    def key(self, line: str) -> str | None:
+        return None if line.lower().split()[0] in _MAY_REPEAT else first_word(line)
+
+    def add(self, wanted: WantedLine) -> list[str]:
+        return [command("add_above", r"^\s*Match\s", wanted.path, wanted.text)]
+
+    def load(self, line: str) -> list[Edit]:
+        commands = (if_booted("/usr/sbin/sshd", "-t"), "reload sshd.service")
+        return [Edit("Have sshd read its files again.", commands, Stage.LOAD)]

@@ -1,0 +1,61 @@
+"""The derived fixes for one turn of a rule, and what each rejection adds to them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from harness.core.attempt import Attempt
+from harness.core.brief import Decline
+from harness.core.effective import Effective
+from harness.fixes.derive import Derivation, derive, derive_in_force
+from harness.scap.results import Results
+
+_MOST_ROUNDS = 3
+
+
+class Derivations:
+    """A rejected fix is reverted. So the next round is that fix again, with what its own scan asked for."""
+
+    def __init__(self, results: Results, rule: str, not_in_force: Effective | None = None) -> None:
+        self._results = results
+        self._rule = rule
+        self._not_in_force = not_in_force
+        self._rounds: list[Derivation] = []
+
+    def fixes(self) -> list[str | Decline]:
+        """The latest round first, and then the other ways."""
+        return [
+            derivation.script or Decline(derivation.needs_person or "", needs_person=True)
+            for derivation in self._all()
+        ]
+
+    def learn(self, attempt: Attempt, results: Results | None) -> None:
+        """`results` are of the host as the rejected attempt left it."""
+        is_ours = attempt.authorship is not None and attempt.authorship.kind == "derive"
+        if not is_ours or results is None or attempt.harmed_host or len(self._rounds) >= _MOST_ROUNDS - 1:
+            return
+        tried = next(each for each in self._all() if each.script == attempt.fix.script)
+        further = list(self._next_round(attempt, results))
+        edits = tuple(dict.fromkeys([*tried.edits, *(edit for each in further for edit in each.edits)]))
+        if questions := [each for each in further if each.needs_person]:
+            self._rounds.append(questions[0])
+        elif set(edits) != set(tried.edits):
+            self._rounds.append(Derivation(edits))
+
+    def _all(self) -> list[Derivation]:
+        return [*reversed(self._rounds), *self._first_round]
+
+    @cached_property
+    def _first_round(self) -> list[Derivation]:
+        rule = self._results.find(self._rule)
+        if self._not_in_force:
+            return [derive_in_force(self._results, rule, self._not_in_force)]
+        return derive(self._results, rule)
+
+    def _next_round(self, attempt: Attempt, results: Results) -> Iterator[Derivation]:
+        rule = results.find(self._rule)
+        if rule.result.failing:
+            yield derive(results, rule)[0]
+        elif attempt.effective and attempt.effective.doubt:
+            yield derive_in_force(results, rule, attempt.effective)
+        for broken in attempt.regressions.broken if attempt.regressions else ():
+            yield derive(results, results.find(broken))[0]
