@@ -108,7 +108,9 @@ def _reason(mode: Mode, health: Health, scan: Scan, fix: Fix, journal: Journal) 
     healthy = "The host is healthy" if health.status is HealthStatus.OK else "Health was not checked"
     match mode:
         case Mode.HEALTH_FAILURE if [check.name for check in health.failures] == [regressions.CHECK]:
-            return f"The fix cannot stay, with {clip(one_line(health.failures[0].detail), _FAILURE_LIMIT)}."
+            return (
+                f"The fix causes a regression ({clip(one_line(health.failures[0].detail), _FAILURE_LIMIT)})."
+            )
         case Mode.HEALTH_FAILURE:
             failures = [clip(one_line(check.summary), _FAILURE_LIMIT) for check in health.failures]
             return f"The host is not healthy ({listed(failures, most=2)})."

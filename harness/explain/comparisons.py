@@ -1,10 +1,12 @@
 """Put what states expect into words."""
 
+import re
 from collections.abc import Sequence
 
 from harness.explain.words import LONG, field_name, files_in_words, quote, series, visible
 from harness.oval.compare import ExpectedStates, is_number
 from harness.oval.failing_tests import FailingTest
+from harness.oval.line_matcher import pattern_of
 from harness.oval.modes import ModeBits
 from harness.oval.paths import Files
 from harness.oval.variables import field_of, profile_variables, sources_of, values_of
@@ -85,6 +87,9 @@ def _comparison(entity: Entity, negated: bool) -> str:
     operation = _operation(entity, negated)
     values = _values_people_know(entity)
     origin = files_in_words(Files.of(*sources_of(entity.variable)))
+    looked_up = re.match(r"\^([\w-]+):", next(filter(None, map(pattern_of, sources_of(entity.variable))), ""))
+    if origin and looked_up and not values:
+        return f"{operation}that of {visible(looked_up[1])} (which is not in {origin})"
     # A time in seconds since 1970 means nothing to a reader. The file that has it does.
     if origin and (not values or field_of(entity.variable) == "m_time"):
         return f"{operation}that of {origin}"

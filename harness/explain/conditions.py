@@ -23,7 +23,7 @@ _MOST_VALUES = 20
 def paragraph_on_computed_value(requirement: ComputedValue) -> Paragraph:
     failing = requirement.failing
     noun, cause = _QUANTITIES[requirement.quantity]
-    sources = [object_in_words(source) for source in requirement.sources if any(names_of(source))]
+    sources = [object_in_words(source) for source in requirement.sources if set(names_of(source)) - {"", "*"}]
     place = series(sources) or "the profile's values"
     if isinstance(requirement, NoRepeats):
         return _on_repeats(requirement, place)

@@ -165,7 +165,7 @@ def _wanting(
     """
     example = example_for(matcher, line)
     sample = example.line
-    on_value = "" if example.decision else _on_value(matcher.failing.expected, sample)
+    on_value = "" if example.is_site_value else _on_value(matcher.failing.expected, sample)
     finding = Finding(
         cause,
         place=files_in_words(matcher.files),
@@ -178,7 +178,7 @@ def _wanting(
     if line:
         finding = replace(finding, place=visible(line.path), path=line.path, line=line.text)
     if sample:
-        value = None if example.decision else matcher.value_in(sample.text)
+        value = None if example.is_site_value else matcher.value_in(sample.text)
         finding = replace(
             finding, example=sample.text, example_has_placeholder=sample.has_stand_in, value=value
         )
@@ -189,7 +189,7 @@ def _advice(example: Example, matcher: LineMatcher) -> str | None:
     if example.decision is None:
         return example.format.advice(matcher, example.line.text if example.line else "")
     advice = f"Somebody has to decide {example.decision}."
-    if value := matcher.failing.profile_value:
+    if example.is_site_value and (value := matcher.failing.profile_value):
         advice += f" The check takes only the profile's value, so set {visible(value)} in a tailoring too."
     return advice
 

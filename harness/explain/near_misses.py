@@ -132,9 +132,10 @@ def _rank_of_match(line: _WrittenLine, matcher: LineMatcher) -> tuple[bool, bool
     return matcher.accepts(line.text), matcher.files.covers(line.path)
 
 
-def _rank_of_miss(line: _WrittenLine, model: str) -> tuple[bool, float]:
+def _rank_of_miss(line: _WrittenLine, model: str) -> tuple[bool, bool, float]:
     is_comment = line.text.lstrip().startswith("#")
-    return not is_comment, _likeness(line, model)
+    lacks_value = "=" in model and "=" not in line.text
+    return not is_comment, not lacks_value, _likeness(line, model)
 
 
 def _literal(pattern: str) -> str:

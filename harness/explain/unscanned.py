@@ -17,7 +17,7 @@ _OVAL_SYSTEM = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
 _SCRIPT_NOT_STARTED = "Unexpected error when executing script"
 # SCC leaves out the OVAL results, and spells out each test in a message.
 _SCC_REQUIREMENT = re.compile(
-    r"^(?:(?:Object|State) Requirement|Additional Information) *: +(?:check_existence = '\w+', )?(.+)",
+    r"^(?:Object|State) Requirement *: +(?:check_existence = '\w+', )?(.+)",
     re.MULTILINE,
 )
 _MOST_REQUIREMENTS = 8

@@ -28,6 +28,7 @@ from harness.oval.requirements import (
     ComputedValue,
     LinePresent,
     LineRequirement,
+    LineValue,
     NoRepeats,
     Present,
     Requirement,
@@ -43,6 +44,7 @@ logger = logging.getLogger(__name__)
 
 _MOST_ITEMS = 500
 """Of one test. A further round gets to the rest."""
+_MOST_QUESTIONS = 2
 _LONGEST_QUESTION = 400
 
 
@@ -60,7 +62,7 @@ def derive(results: Results, rule: RuleResult) -> list[Derivation]:
     """A fix for each way to a pass that has one, the best first. Without any, the question of the nearest."""
     try:
         ways = ways_to_pass(results, rule, longer_too=True) if rule.result.is_open else []
-        derivations = [_of_way(way) for way in sorted(ways, key=_new_pam_lines)]
+        derivations = [_of_way(way) for way in sorted(ways, key=_awkwardness)]
     except Exception as error:
         return [_after_crash(rule, error)]
     if not derivations:
@@ -115,12 +117,16 @@ def _why_no_way(results: Results, rule: RuleResult) -> str:
     return "Scan again with --results-arf, since this file has no evidence."
 
 
-def _new_pam_lines(way: Way) -> int:
-    """Where a module also has a file of settings, that is the safer place."""
-    firsts = [next(way.requirements_of(criterion)) for criterion in way.criteria]
-    return sum(
-        isinstance(each, LinePresent) and isinstance(format_of(each.path or ""), PamStack) for each in firsts
-    )
+def _awkwardness(way: Way) -> int:
+    """A PAM module's file of settings is safer than its line, and an update undoes an edit outside /etc."""
+    count = 0
+    for criterion in way.criteria:
+        match next(way.requirements_of(criterion)):
+            case LinePresent(path=str(path)):
+                count += isinstance(format_of(path), PamStack) or not path.startswith("/etc/")
+            case LineValue(line=line):
+                count += not line.path.startswith("/etc/")
+    return count
 
 
 def _of_way(way: Way) -> Derivation:
@@ -144,7 +150,7 @@ def _of_way(way: Way) -> Derivation:
     installs = [edit for edit in edits if edit.stage is Stage.INSTALL]
     if installs and all(isinstance(each[0], Present | LinePresent) for each in by_test):
         return Derivation(tuple(installs))
-    return _question(" ".join(dict.fromkeys(questions)))
+    return _question(" ".join(list(dict.fromkeys(questions))[:_MOST_QUESTIONS]))
 
 
 def _edits_of(requirements: Sequence[Requirement]) -> list[Edit]:

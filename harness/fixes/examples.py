@@ -4,7 +4,8 @@ from msgspec import Struct
 
 from harness.fixes.formats import format_of
 from harness.fixes.formats.base import Format
-from harness.fixes.site_settings import decision_in
+from harness.fixes.formats.whole_files import WholeFile
+from harness.fixes.site_settings import risk_in, site_value_in
 from harness.oval.items import FoundLine
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.merging import merged_example
@@ -16,18 +17,20 @@ class Example(Struct, frozen=True):
     line: Sample | None
     decision: str | None = None
     """What somebody has to decide before the line can be written."""
+    is_site_value: bool = False
+    """That is the line's value, for which the profile has at most a dummy."""
 
 
 def example_for(matcher: LineMatcher, found: FoundLine | None = None) -> Example:
     path = found.path if found else matcher.path or ""
     sample = merged_example(matcher, found)
-    format_ = format_of(path, sample.text if sample else "")
-    if sample is None:
-        return Example(format_, None, decision_in(path, found.text if found else ""))
-    decision = None if matcher.failing.is_tailored else decision_in(path, sample.text)
-    if decision:
-        return Example(format_, _left_open(sample, matcher), decision)
-    return Example(format_, format_.whole(sample, matcher))
+    line = sample or found
+    text = line.text if line else ""
+    format_ = WholeFile() if matcher.reads_whole_file and path.startswith("/etc/") else format_of(path, text)
+    site_value = None if matcher.failing.is_tailored else site_value_in(path, text)
+    if site_value:
+        return Example(format_, sample and _left_open(sample, matcher), site_value, is_site_value=True)
+    return Example(format_, sample and format_.whole(sample, matcher), risk_in(path, text))
 
 
 def _left_open(sample: Sample, matcher: LineMatcher) -> Sample:

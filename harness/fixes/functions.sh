@@ -79,13 +79,10 @@ set_mode() {
     for file; do [ -L "$file" ] || [ ! -e "$file" ] || chmod "$mode" "$file"; done
 }
 
-# set_owner [USER][:GROUP] FILE...: chown clears setuid and setgid, so the mode is put back.
+# set_owner [USER][:GROUP] FILE...: not through a link.
 set_owner() {
-    local owner="$1" file mode; shift
-    for file; do
-        [ -e "$file" ] || [ -L "$file" ] || continue
-        mode=$(stat -c %a "$file"); chown -h "$owner" "$file"; [ -L "$file" ] || chmod "$mode" "$file"
-    done
+    local owner="$1" file; shift
+    for file; do [ ! -e "$file" ] && [ ! -L "$file" ] || chown -h "$owner" "$file"; done
 }
 
 # keep_at_boot FILE...: systemd-tmpfiles would set the mode and owner of some again.

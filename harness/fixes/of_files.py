@@ -82,11 +82,11 @@ def _owner(requirement: AttributeValue) -> str:
     choices = {value for entity in requirement.entities for value in values_of(entity)}
     if len(choices) > _MOST_OWNERS or (path.startswith("/home/") and len(choices) != 1):
         raise NeedsPerson(f"Decide who should own {path}.")
+    named = [expected.value_for(entity) for entity in requirement.entities if entity.operation == "equals"]
+    if owner := next((value for value in named if value and value.isdecimal()), None):
+        return owner
     if expected.only(requirement.entities).met_by({requirement.attribute or "": ("0",)}):
         return "0"
-    for entity in requirement.entities:
-        if (value := expected.value_for(entity)) and value.isdecimal():
-            return value
     raise NeedsPerson(f"Decide who should own {path}. The account or group that the rule names is absent.")
 
 

@@ -1,6 +1,7 @@
 """The settings whose values only the site knows. Content has dummies for some, which pass and do no good."""
 
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 # A file, how such a line starts there, and what somebody has to decide.
@@ -22,20 +23,30 @@ _SETTINGS = (
     ("/etc/postfix/*", "relayhost", "which server relays mail"),
     ("/etc/cron*", r".*mail", "who gets the mail"),
     ("/etc/crypttab", "", "which partitions to encrypt"),
+    ("/etc/securetty", "", "on which terminals root may log in"),
+)
+# The profile's value is a real one, but to set it takes more than an edit, or can stop the host from working.
+_RISKS = (
     ("/etc/selinux/config", "", "when to change SELinux, which may need every file labelled anew"),
+    ("/etc/fapolicyd/*rules*", "", "which programs may still run"),
     ("/etc/pam_pkcs11/*", "", "how smart cards are checked"),
-    (
-        "/etc/aide*",
-        r"@@|database",
-        "where AIDE keeps its database, and when the host is sound enough to make it",
-    ),
+    ("/etc/opensc*", "", "which smart cards are used"),
+    ("/etc/aide*", r"@@|database", "where AIDE keeps its database, and when to make that"),
 )
 
 
-def decision_in(path: str, line: str) -> str | None:
+def site_value_in(path: str, line: str) -> str | None:
     """What the line would decide, as what follows "decide"."""
+    return _decision(_SETTINGS, path, line)
+
+
+def risk_in(path: str, line: str) -> str | None:
+    return _decision(_RISKS, path, line)
+
+
+def _decision(table: Sequence[tuple[str, str, str]], path: str, line: str) -> str | None:
     setting = line.strip().rpartition("\n")[2].strip()
-    for glob, start, decision in _SETTINGS:
+    for glob, start, decision in table:
         if fnmatchcase(path, glob) and re.match(start, setting, re.IGNORECASE):
             return decision
     return None

@@ -73,6 +73,15 @@ class LineMatcher:
         instance = queries_of(self.failing.object)[0].entities.get("instance")
         return instance is not None and instance.operation == "equals" and instance.text == "1"
 
+    @property
+    def reads_whole_file(self) -> bool:
+        """Whether one match takes in all of a file, for the states to judge."""
+        takes_anything = self.pattern.replace("(", "").replace(")", "") == "^.*$"
+        behaviors = queries_of(self.failing.object)[0].behaviors
+        return (
+            takes_anything and is_true(behaviors.get("singleline", "")) and bool(self.failing.expected.states)
+        )
+
     def read(self, line: str) -> OvalItem | None:
         """What the scanner would collect from the line. None if it would skip it."""
         found, _ = self._search(line)

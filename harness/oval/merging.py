@@ -1,11 +1,13 @@
 """One example for all the tests that each judge a part of the same line, as of `MaxStartups 10:30:60`."""
 
 import re
+from collections.abc import Iterator
 
 from harness.oval.failing_tests import as_test_of_lines
 from harness.oval.items import FoundLine
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.patterns.samples import STAND_IN, Sample
+from harness.scap.oval import OvalResult
 
 _MOST_SIBLINGS = 40
 _MAY_STAND_IN = re.compile(rf"\d+|{STAND_IN}", re.IGNORECASE)
@@ -30,13 +32,27 @@ def merged_example(matcher: LineMatcher, found: FoundLine | None = None) -> Samp
     return Sample(line, is_open, example.form if is_open else None)
 
 
+def unmet_on_same_file(matcher: LineMatcher) -> Iterator[LineMatcher]:
+    """The other tests that miss a line there."""
+    for other in _on_same_file(matcher):
+        test = other.failing.test
+        if (
+            test.result is OvalResult.FALSE
+            and test.existence != "none_exist"
+            and test is not matcher.failing.test
+        ):
+            yield other
+
+
 def _on_other_parts(matcher: LineMatcher, line: str) -> list[LineMatcher]:
-    siblings = matcher.failing.siblings
     own = matcher.value_span(line)
-    others = []
+    judging = [other for other in _on_same_file(matcher) if other.failing.test.states]
+    return [other for other in judging if other.value_span(line) not in (None, own)]
+
+
+def _on_same_file(matcher: LineMatcher) -> Iterator[LineMatcher]:
+    siblings = matcher.failing.siblings
     for test in siblings[:_MOST_SIBLINGS]:
-        of_lines = as_test_of_lines(test, siblings) if test.states else None
-        other = LineMatcher(of_lines) if of_lines else None
-        if other and other.value_span(line) not in (None, own) and other.files.covers(matcher.path or ""):
-            others.append(other)
-    return others
+        of_lines = as_test_of_lines(test, siblings)
+        if of_lines and (other := LineMatcher(of_lines)).files.covers(matcher.path or ""):
+            yield other

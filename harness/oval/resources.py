@@ -88,7 +88,8 @@ def _path(object_: Object, item: OvalItem | None) -> str | None:
     if item and path_of(item):
         return path_of(item)
     files = Files.of(object_)
-    if files.is_one_file:
+    globs = files.globs()
+    if len(globs) == 1 and "*" not in globs[0]:  # Even if the content gives it as a pattern.
         return files.example()
     return None
 

@@ -73,7 +73,7 @@ def wrong(line):
 
 def spoil_line(kind, line):
     path, other = quote(line.path), wrong(line)
-    at = f"$(grep -nF -- {quote(line.text.strip())} {path} | grep -vE '^[0-9]+:\\s*#' | head -n 1 | cut -d : -f 1)"
+    at = f"$(grep -nF -- {quote(line.text.strip())} {path} | sed -En '/^[0-9]+:\\s*#/d; s/:.*//p; q')"
     winner = next((each for part, each in WINNERS.items() if part in line.path), None)
     if "pam_unix" in line.text or ("/pam.d/" in line.path and not re.search("=|pwhistory|wheel", line.text)):
         return None  # Nobody could log in to mend that.

@@ -90,7 +90,10 @@ class Format:
         return commands
 
     def add(self, wanted: WantedLine) -> list[str]:
-        return [command("add_line", wanted.path, line) for line in wanted.text.split("\n")]
+        commands = [command("add_line", wanted.path, line) for line in wanted.text.split("\n")]
+        if self.files or self.key(wanted.text):
+            return commands
+        return [existing(wanted.path), *commands]  # Of an unknown format, one line is no file.
 
     def remove(self, matcher: LineMatcher, found: FoundLine) -> list[Edit]:
         script = rf"/^\s*[#/:]/! {{ /{as_pattern(found)}/ s/^/{replacement(self.comment)}/ }}"
@@ -120,6 +123,10 @@ def as_pattern(found: FoundLine) -> str:
     if not text or mask(text) != text:
         raise NeedsPerson(f"Mend the line in {found.path} by hand, since no script may quote it.")
     return literal(text) + (r"\b" if text[-1].isalnum() else "")
+
+
+def existing(path: str) -> str:
+    return f"{command('test', '-f', path)} || {command('stop', f'{path} is absent')}"
 
 
 def first_word(line: str) -> str:

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from harness.fixes.edits import Edit, NeedsPerson, command, literal
 from harness.fixes.formats import pam_stacks
-from harness.fixes.formats.base import Format, WantedLine, first_accepted
+from harness.fixes.formats.base import Format, WantedLine, existing, first_accepted
 from harness.fixes.formats.pam_stacks import StackLine
 from harness.oval.items import FoundLine
 from harness.oval.line_matcher import LineMatcher
+from harness.oval.merging import unmet_on_same_file
 from harness.oval.patterns.samples import STAND_IN, Sample
 
 _LINE = re.compile(r"\s*-?(auth|account|password|session)\s*(\[.*?\]|\S*?)\s*(pam_\w+\.so)([^#\n]*)")
@@ -34,7 +35,9 @@ class PamStack(Format):
         if not lines:
             return Sample(sample.text, has_stand_in=True, form=f"... {sample.shown}")
         if len(lines) == 1 and (control := pam_stacks.usual_control(lines[0])):
-            choices = [_completed(lines[0], each).text for each in (control, "required", "requisite")]
+            line = _with_other_arguments(lines[0], matcher)
+            choices = [_completed(line, each).text for each in (control, "required", "requisite")]
+            choices.append(_completed(lines[0], control).text)
             if (usual := first_accepted(matcher, *choices)) and STAND_IN not in usual.text:
                 return usual
         # The control of any other module depends on the lines round it.
@@ -83,6 +86,17 @@ def _lines(text: str) -> list[StackLine]:
     return [StackLine(line[1], line[2], line[3], tuple(line[4].split())) for line in found]
 
 
+def _with_other_arguments(line: StackLine, matcher: LineMatcher) -> StackLine:
+    """Each argument has a test of its own."""
+    arguments = {word.partition("=")[0]: word for word in line.arguments}
+    for other in unmet_on_same_file(matcher):
+        example = other.example()
+        theirs = _lines(example.text) if example and not example.has_stand_in else []
+        if [(each.type, each.module) for each in theirs] == [(line.type, line.module)]:
+            arguments = {word.partition("=")[0]: word for word in theirs[0].arguments} | arguments
+    return replace(line, arguments=tuple(sorted(arguments.values(), key=lambda word: "=" in word)))
+
+
 def _completed(line: StackLine, control: str) -> StackLine:
     """Without its step, pam_faillock does nothing."""
     has_step = any(word.endswith(("preauth", "authfail", "authsucc")) for word in line.arguments)
@@ -113,7 +127,7 @@ def _dropping(line: StackLine, arguments: Sequence[str], path: str) -> str:
 
 def _guarded(purpose: str, commands: Sequence[str], path: str, subject: str) -> Edit:
     """A stack is never begun anew, nor edited where authselect generates it."""
-    exists = f"{command('test', '-f', path)} || {command('stop', f'{path} is absent')}"
+    exists = existing(path)
     if not path.endswith(_OF_AUTHSELECT):
         return Edit(purpose, (exists, *commands))
     refusal = command("stop", f"authselect generates {path}; change its profile")
