@@ -1,5 +1,7 @@
 import json
+import re
 import shlex
+import subprocess
 
 import pytest
 
@@ -9,8 +11,10 @@ from harness.explain.render import explanation_of
 from harness.fixes.shell import changes_of
 from harness.oval.footprint import footprint_of
 from harness.scap.results import read_results
+from tests.command import spawn
 from tests.corpus import CORPUS, needs_corpus
 from tests.explain.content import assert_fits
+from tests.installed import installed
 
 pytestmark = needs_corpus
 
@@ -78,3 +82,36 @@ def test_other_peoples_results_are_explained_without_a_fault(path):
     for rule in results.rules.values():
         if not rule.result.passing:
             assert_fits(explanation_of(results, rule, ()).text)
+
+
+@pytest.mark.parametrize("folder", sorted(CORPUS.glob("current/*")), ids=lambda folder: folder.name)
+def test_a_reported_fault_gets_its_answer(folder):
+    case = json.loads((folder / "case.json").read_text())
+    (results,) = set(folder.glob("*.xz")) - {folder / "before.xml.xz"}
+    given = {"fix": folder / "fix.sh", "before": folder / "before.xml.xz"}
+    options = {name: path for name, path in given.items() if path.exists()}
+    ran = spawn("evaluate", rule=case["rule"], results=results, health="ok", **options)
+    text = ran.out + ran.err
+    assert [word for word in case["must_mention"] if word not in text] == []
+    assert [word for word in case["must_not_blame"] if word in text] == []
+
+
+@pytest.mark.parametrize("path", sorted(CORPUS.glob("whole/*")), ids=lambda path: path.name)
+def test_todays_profiles_get_no_harmful_example_and_a_script_or_a_question_for_each_rule(path):
+    examples = []
+    for rule in spawn("explain", "--json", results=path).json["rules"]:
+        findings = rule["explanation"]["findings"]
+        examples += [
+            each["example"] for each in findings if each["example"] and not each["example_has_placeholder"]
+        ]
+    harmful = (
+        r"vmlinuz|^linux|^options|pam_unix|sufficient|nameserver|remotelogserver|logcollector|change_me|VALUE"
+    )
+    assert len(examples) > 30
+    assert [line for line in examples if re.search(harmful, line) or line.count('"') % 2] == []
+
+    fixes = spawn("fix", "--json", results=path).json["fixes"]
+    assert all(bool(fix["script"]) != bool(fix["needs_person"]) for fix in fixes)
+    assert [fix for fix in fixes if "could not be read" in (fix["needs_person"] or "")] == []
+    shellcheck = [installed("shellcheck", "install shellcheck"), "--severity=warning", "-"]
+    subprocess.run(shellcheck, input=spawn("fix", results=path).out, text=True, check=True)

@@ -155,12 +155,18 @@ def test_a_fact_of_the_system(content):
     assert (fact.definition.title, fact.wanted) == ("Certified", True)
 
 
-def test_the_way_that_the_fix_took_is_the_nearest_and_more_can_be_asked_for(content):
+def test_the_way_that_the_fix_took_is_the_nearest(content):
     paths = [f"/etc/{index}" for index in range(6)]
     scan = content.scan(any_of(*(content.line_test(path, TRIES) for path in paths)), {})
-    ways = ways_to_pass(scan.results, scan.rule, changes_of("echo x > /etc/5"), breadth=10)
-    assert [line.path for way in ways for line in way] == ["/etc/5", *paths[:5]]
-    assert len(ways_to_pass(scan.results, scan.rule)) == 4
+    ways = ways_to_pass(scan.results, scan.rule, changes_of("echo x > /etc/5"))
+    assert [line.path for way in ways for line in way] == ["/etc/5", *paths[:3]]
+
+
+def test_longer_ways_can_be_asked_for(content):
+    one, two, three = (content.line_test(f"/etc/{index}", TRIES) for index in range(3))
+    scan = content.scan(any_of(one, all_of(two, three)), {})
+    assert [len(list(way)) for way in ways_to_pass(scan.results, scan.rule)] == [1]
+    assert [len(list(way)) for way in ways_to_pass(scan.results, scan.rule, longer_too=True)] == [1, 2]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,45 @@
+"""`harness fix`"""
+
+import pytest
+
+from tests.command import spawn
+from tests.explain.content import Content, all_of, any_of, field
+
+CONF = "/etc/app.conf"
+
+
+@pytest.fixture
+def content():
+    return Content()
+
+
+def test_it_prints_a_script_and_runs_nothing(content):
+    scan = content.scan(
+        content.line_test(CONF, r"^Level=(\d)$", field("subexpression", 2)), {CONF: "Level=1\n"}
+    )
+    (fix,) = spawn("fix", "--json", results=scan.path).json["fixes"]
+    assert (fix["rule"], fix["needs_person"]) == ("xccdf_own_rule_subject", None)
+    assert f"Level=2 {CONF}" in fix["script"]
+    assert f"Level=2 {CONF}" in spawn("fix", results=scan.path, rule="subject").out
+    assert (scan.path.parent / "root/etc/app.conf").read_text() == "Level=1\n"
+
+
+def test_a_question_goes_to_standard_error(content):
+    scan = content.scan(content.line_test("/etc/resolv.conf", r"^nameserver (\S+)$"), {})
+    ran = spawn("fix", results=scan.path)
+    assert (ran.code, ran.out) == (0, "")
+    assert "subject: Decide which name servers" in ran.err
+
+
+def test_it_never_takes_the_way_out_by_removing_what_is_checked(content):
+    gone = content.file_test("/etc/ssh/sshd_config", exists="none_exist")
+    criteria = any_of(gone, all_of(content.line_test("/etc/ssh/sshd_config", r"^AllowUsers (\S+)$")))
+    scan = content.scan(criteria, {"/etc/ssh/sshd_config": ""})
+    (fix,) = spawn("fix", "--json", results=scan.path).json["fixes"]
+    assert (fix["script"], "who may log in" in fix["needs_person"]) == (None, True)
+
+
+def test_results_without_evidence_and_an_unknown_rule_are_named(content):
+    scan = content.scan(content.line_test(CONF, "^on$"), {}, "--results")
+    assert "--results-arf" in spawn("fix", "--json", results=scan.path).json["fixes"][0]["needs_person"]
+    assert spawn("fix", "--json", results=scan.path, rule="absent").json["error"]["code"] == "rule_not_found"

@@ -1,0 +1,110 @@
+"""Examples and advice that would do harm if they followed the pattern alone."""
+
+import pytest
+
+from harness.explain import hollow_pass
+from harness.oval.patterns.matching import matches
+from tests.explain.content import all_of, field, matching, number, tag
+
+SSHD = "/etc/ssh/sshd_config"
+PASSWD = "root:x:0:0::/root:/bin/sh\ntoor:x:0:0::/root:/bin/sh\nann:x:1000:1000::/home/ann:/bin/sh\n"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "expected"),
+    [
+        (r"^auth\N+x", "auth a x", True),
+        (r"^auth\N+x", "auth\nx", False),
+        (r"a\\N", r"a\N", True),
+        (r"a\Z", "a\n", True),
+        (r"a\z", "a\n", False),
+        (r"^\Qa.b\E\h\H$", "a.b\tc", True),
+        (r"^\Qa.b\E$", "axb", False),
+    ],
+)
+def test_patterns_are_read_as_pcre_does(pattern, text, expected):
+    assert matches(pattern, text) is expected
+
+
+@pytest.mark.parametrize("text", ["", "MaxStartups 10:10:100\n"])
+def test_tests_on_parts_of_one_line_get_one_example(content, text):
+    parts = [
+        (r"(\d+):\d+:\d+", 10, "less"),
+        (r"\d+:(\d+):\d+", 30, "greater"),
+        (r"\d+:\d+:(\d+)", 60, "less"),
+    ]
+    tests = [
+        content.line_test(
+            SSHD, rf"^MaxStartups {part}$", number("subexpression", bound, f"{way} than or equal")
+        )
+        for part, bound, way in parts
+    ]
+    findings = content.scan(all_of(*tests), {SSHD: text}).explained().findings
+    assert {(each.example, each.example_has_placeholder) for each in findings} == {
+        ("MaxStartups 10:30:60", False)
+    }
+
+
+@pytest.mark.parametrize(
+    ("path", "pattern", "form"),
+    [
+        ("/etc/default/grub", r'^GRUB_CMDLINE_LINUX="(?:.*\s)?audit=1', 'GRUB_CMDLINE_LINUX="... audit=1"'),
+        ("/boot/grub/grub.cfg", r"^.*/vmlinuz.*\saudit=1", "... audit=1"),
+        ("/etc/pam.d/common-auth", r"^auth\N+pam_unix\.so", "auth ... pam_unix.so"),
+        ("/etc/resolv.conf", r"^nameserver\s+([0-9.]+)$", "nameserver VALUE"),
+    ],
+)
+def test_what_is_not_a_whole_line_is_shown_as_a_form(content, path, pattern, form):
+    finding = content.scan(content.line_test(path, pattern), {}).finding()
+    assert (finding.wanted, finding.example_has_placeholder) == (f"a line of the form `{form}`", True)
+
+
+def test_a_list_of_choices_is_given_whole(content):
+    test = content.line_test(SSHD, r"^Ciphers (\S+)$", matching("subexpression", r"^((a-1|b\.2|c),?)+$"))
+    assert content.scan(test, {}).finding().example == "Ciphers a-1,b.2,c"
+
+
+def test_a_mask_of_bits_is_given_in_octal(content):
+    test = content.line_test("/etc/app", r"^mode (\d+)$", number("subexpression", 416, "bitwise or"))
+    assert "no bit outside 0640" in content.scan(test, {}).explained().text
+
+
+def test_at_most_one_is_not_none(content):
+    path = "/etc/pam.d/common-auth"
+    fields = (
+        field("filepath", path),
+        matching("pattern", r"^auth\N+pam_unix\.so"),
+        number("instance", 1, "greater than"),
+    )
+    test = content.test(
+        "textfilecontent54", content.object("textfilecontent54", *fields), exists="none_exist"
+    )
+    finding = content.scan(test, {path: "auth required pam_unix.so\n" * 2}).finding()
+    assert (finding.cause, finding.line) == ("wrong_count", None)
+    assert finding.wanted.startswith("at most one")
+
+
+def test_those_who_share_an_id_are_named(content):
+    uids = tag(
+        "object_component",
+        object_ref=content.lines("/etc/passwd", r"^[^:]+:x:(\d+):"),
+        item_field="subexpression",
+    )
+    all_, distinct = (content.computed(tag("count", each), "int") for each in (uids, tag("unique", uids)))
+    test = content.test(
+        "variable", content.object("variable", tag("var_ref", all_)), number("value", var_ref=distinct)
+    )
+    assert content.scan(test, {"/etc/passwd": PASSWD}).finding().found == "`0` for root and toor"
+
+
+def test_a_pass_on_an_empty_list_of_files_is_hollow(content):
+    logs = tag(
+        "object_component", object_ref=content.lines("/etc/app", r"^log (\S+)$"), item_field="subexpression"
+    )
+    files = content.object(
+        "file", field("filepath", var_ref=content.computed(logs), var_check="at least one")
+    )
+    scan = content.scan(
+        content.test("file", files, number("user_id", 0), exists="any_exist"), {"/etc/app": ""}
+    )
+    assert "its list of files, from /etc/app, is empty" in hollow_pass(scan.results, scan.rule)

@@ -1,0 +1,86 @@
+"""The `derive` worker in a run: its rounds, its questions, conflicts, and what `reuse` makes of its fixes."""
+
+from pathlib import Path
+
+import pytest
+
+from tests import nights, roots
+from tests.command import spawn
+
+SSHD = "/etc/ssh/sshd_config"
+
+
+def setting(name, key, value, file="/etc/app.conf", separator="="):
+    return {"name": name, "file": file, "pattern": rf"^{key}{separator}(\S+)$", "value": value}
+
+
+def rules_in_report():
+    (target,) = spawn("report", "run", "--json").json["targets"]
+    return {rule["rule"].removeprefix(nights.full("")): rule for rule in target["rules"]}
+
+
+def test_two_rules_that_cannot_both_pass_are_reported_once_and_the_questions_together(root):
+    who = {"name": "who", "file": SSHD, "pattern": r"^AllowUsers (\S+)$"}
+    nights.content(setting("forward", "Forward", "yes"), setting("quiet", "Forward", "no"), who)
+    nights.configure(nights.folder_target(root), workers=["derive"])
+    assert nights.outcomes(nights.run()) == {"forward": "fixed", "quiet": "unfixed", "who": "unfixed"}
+    assert [attempt["mode"] for attempt in nights.attempts()] == ["passed"]
+
+    rules = rules_in_report()
+    assert rules["quiet"]["conflicts_with"] == nights.full("forward")
+    assert "who may log in" in rules["who"]["needs_person"]
+    report = spawn("report", "run").out
+    assert report.count("quiet and forward cannot both pass") == 1
+    assert "Questions for a person (2)" in report
+    assert "who may log in" in spawn("report", "html", out="-").out
+
+
+def test_the_next_round_also_mends_the_rule_that_the_first_broke(root):
+    (root / "etc/app.conf").write_text("Level=1\n")
+    line = {"name": "old", "file": "/etc/app.conf", "pattern": r"^Level=1$"}
+    nights.content(line, setting("new", "Level", "2"))
+    nights.configure(nights.folder_target(root), workers=["derive"])
+    nights.run()
+    first, second = nights.attempts("new")
+    assert "Level=1" in first["regressions"]["explanations"][nights.full("old")]
+    assert first["reason"].startswith("The fix causes a regression")
+    assert ("Level=1" in first["fix"]["script"], "Set `Level=1`" in second["fix"]["script"]) == (False, True)
+
+
+@pytest.mark.parametrize("root", ["trixie"], indirect=True)
+def test_it_puts_in_force_what_another_worker_only_got_to_pass(root):
+    (root / "etc/ssh/sshd_config.d/site.conf").write_text("PermitRootLogin yes\n")
+    rule = setting("root", "PermitRootLogin", "no", SSHD, " ")
+    nights.content({**rule, "fix": f"echo 'PermitRootLogin no' >>{SSHD}"})
+    nights.configure(nights.folder_target(root), workers=["vendor", "derive"])
+    nights.run()
+    made = [(each["worker"], each["effective"]["status"]) for each in nights.attempts("root")]
+    assert made == [("vendor", "unmet"), ("derive", "met")]
+    assert rules_in_report()["root"]["standing"] == "fixed"
+
+
+def test_a_rule_whose_fix_breaks_health_gets_a_question(root):
+    nights.content(setting("sick", "Sick", "yes", "/etc/broken"))
+    nights.configure(nights.folder_target(root), workers=["derive"])
+    nights.run()
+    assert "what its fix breaks (app" in rules_in_report()["sick"]["needs_person"]
+    assert spawn("advise", "--json", rule="sick").json["type"] == "ANOTHER_WORKER"
+
+
+def test_a_fix_is_not_reused_once_the_profile_wants_another_value(root, tmp_path):
+    def night(place, name, value, workers):
+        rule = setting("tries", "Tries", value)
+        nights.content({**rule, "fix": "echo Tries=SUB >/etc/app.conf"})
+        content = (
+            Path("content.xml").read_text().replace("SUB", '<sub idref="xccdf_org.example_value_tries"/>')
+        )
+        own = f'<Value id="xccdf_org.example_value_tries"><value>{value}</value></Value>\n<Rule '
+        Path("content.xml").write_text(content.replace("<Rule ", own))
+        nights.configure(nights.folder_target(place, name), workers=workers)
+        nights.run()
+        return [each["worker"] for each in nights.attempts("tries") if each["target"] == name]
+
+    assert night(root, "first", 3, ["vendor"]) == ["vendor"]
+    for name, value, workers in (("same", 3, ["reuse"]), ("stricter", 2, ["vendor"])):
+        with roots.overlay("bookworm", tmp_path / name) as other:
+            assert night(other, name, value, ["reuse", "vendor"]) == workers
