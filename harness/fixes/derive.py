@@ -102,7 +102,12 @@ def _after_crash(rule: RuleResult, error: Exception) -> Derivation:
 
 def _is_about(matcher: LineMatcher, setting: str) -> bool:
     example = matcher.example()
-    return example is not None and all(word in example.text.lower() for word in setting.lower().split()[-1:])
+    return example is not None and _letters(setting) in _letters(example.text)
+
+
+def _letters(text: str) -> str:
+    """A program spells a setting its own way: `usb_storage` for `usb-storage`."""
+    return "".join(filter(str.isalnum, text.lower()))
 
 
 def _question(text: str) -> Derivation:

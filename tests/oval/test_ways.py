@@ -62,7 +62,7 @@ def test_a_passing_rule_and_one_without_evidence_have_no_ways(content):
 def test_a_missing_line_has_its_file_its_example_and_its_ids(content):
     test = content.line_test(CONF, TRIES, number("subexpression", var_ref=content.setting(3)))
     line = only(content.scan(test, {}), LinePresent)
-    assert (line.path, line.pattern, line.example().text) == (CONF, TRIES, "tries 3")
+    assert (line.path, line.pattern, line.matcher.example().text) == (CONF, TRIES, "tries 3")
     failing = line.failing
     assert (failing.definition_id, failing.test.id, failing.object.id) == (
         "oval:own:def:1",
@@ -77,7 +77,7 @@ def test_a_wrong_line_has_what_was_found_and_judges_other_lines(content):
     test = content.line_test(CONF, TRIES, number("subexpression", 3, "less than or equal"))
     wrong = only(content.scan(test, {CONF: "tries 9\ntries 2\n"}), LineValue)
     assert (wrong.line.path, wrong.line.text, wrong.line.values) == (CONF, "tries 9", ("9",))
-    assert (wrong.example().text, wrong.rival.text) == ("tries 3", "tries 2")
+    assert (wrong.matcher.example(wrong.line).text, wrong.rival.text) == ("tries 3", "tries 2")
     assert [wrong.matcher.accepts(f"tries {tries}") for tries in (1, 4)] == [True, False]
 
 

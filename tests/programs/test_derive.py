@@ -11,8 +11,8 @@ pytestmark = needs_content
 
 DIGEST = "find /etc -type f -exec sha256sum {} + | sort | sha256sum"
 VENDORS_FAILLOCK = (
-    "sed -i -e '/pam_unix/s/success=1/success=2/' -e '/pam_unix/a auth [default=die] pam_faillock.so authfail' "
-    "pam.d/common-auth"
+    "sed -i -e '/pam_unix/s/success=1/success=2/' "
+    "-e '/pam_unix/a auth [default=die] pam_faillock.so authfail' pam.d/common-auth"
 )
 PASSWORD = "usermod --password '$6$salt$0123456789abcdef' bin"
 
@@ -33,6 +33,11 @@ CASES = [
     ("mount_option_dev_shm_noexec", ""),
     ("mount_option_dev_shm_noexec", add("fstab", "tmpfs /dev/shm tmpfs exec,size=1g 0 0")),
     ("kernel_module_cramfs_disabled", add("modprobe.d/00.conf", "install cramfs /sbin/modprobe cramfs")),
+    (
+        "kernel_module_usb-storage_disabled",
+        add("modprobe.d/00.conf", "install usb_storage /sbin/modprobe x")
+        + add("modprobe.d/a.conf", "install usb-storage /bin/false", "blacklist usb-storage"),
+    ),
     ("audit_rules_dac_modification_chmod", ""),
     ("audit_rules_immutable", add("audit/rules.d/a.rules", "-e 1")),
     ("sudo_custom_logfile", add("sudoers.d/b", "Defaults !logfile")),
@@ -84,8 +89,8 @@ def test_one_fix_passes_takes_effect_breaks_nothing_and_can_run_twice(after, rul
 
 def test_a_file_keeps_its_comments_mode_owner_and_attributes(after):
     target = after(
-        "printf '# Ours\\nMaxAuthTries 9 # for the scanner\\n' >ssh/sshd_config; chown bin:adm ssh/sshd_config\n"
-        "chmod 640 ssh/sshd_config; setfacl -m u:sys:r ssh/sshd_config"
+        "printf '# Ours\\nMaxAuthTries 9 # for the scanner\\n' >ssh/sshd_config\n"
+        "chown bin:adm ssh/sshd_config; chmod 640 ssh/sshd_config; setfacl -m u:sys:r ssh/sshd_config"
     )
     assert target.host.apply(derived(target, "sshd_set_max_auth_tries").script, 60).ok
     said = target.host.apply(

@@ -89,7 +89,7 @@ def test_what_would_not_load_is_told_in_the_programs_words(after, before, progra
         "echo 'Cmnd_Alias SPARE = /bin/ls' >sudoers.d/a",
         "printf '%s\\n' -i '-w /etc/passwd -p z' >audit/rules.d/a.rules",
         "cd systemd/system; mkdir user-.slice.d; echo '[Slice]' >user-.slice.d/a.conf",
-        "printf '%s\\n' enforce_for_root dictcheck=0 minlen=20 maxclassrepeat=2 >>security/pwquality.conf",
+        "printf '%s\\n' enforce_for_root minlen=20 minclass=4 maxclassrepeat=2 >>security/pwquality.conf",
         "groupadd sugroup; sed -i '/pam_rootok/a auth required pam_wheel.so use_uid group=sugroup' pam.d/su",
         "echo '-session required pam_absent.so' >>pam.d/cron; echo nonsense >pam.d/cron.bak",
         "echo 'UUID=0000-0000 /home ext4 nodev 0 2' >>fstab",

@@ -33,9 +33,7 @@ class GrubConfig(Format):
 
     def advice(self, matcher: LineMatcher, line: str) -> str | None:
         if (matcher.path or "").startswith(_DEFAULTS):
-            return (
-                "Keep the arguments that it has, and then generate the menu again with update-grub or grubby."
-            )
+            return "Keep any other arguments. Then generate the menu again, with update-grub or grubby."
         if _arguments(matcher, line):
             return f"That file is generated. Set the argument in {_DEFAULTS}, and run update-grub or grubby."
         return "That file is generated, from /etc/grub.d by update-grub, or by grub2-setpassword."
