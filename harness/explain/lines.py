@@ -1,6 +1,5 @@
 """Word the requirements on lines of text."""
 
-import re
 from collections.abc import Sequence
 from itertools import islice
 
@@ -218,11 +217,6 @@ def _on_value(expected: ExpectedStates, example: Sample | None) -> str:
 
 
 def _shows_the_value(example: Sample, expected: ExpectedStates) -> bool:
-    spelt_out = [
-        re.fullmatch(r"\^([\w./-]+)\$", text) for each in expected.entities for text in values_of(each)
-    ]
-    if not expected.negated and spelt_out and all(word and word[1] in example.text for word in spelt_out):
-        return True
     if not _is_exact(expected) or _is_numeric(expected):
         return False
     for entity in expected.entities:

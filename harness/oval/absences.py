@@ -11,6 +11,7 @@ from harness.oval.blame import needs_every_child
 from harness.oval.paths import Files
 from harness.oval.resources import names_of, type_of
 from harness.oval.tree import FIXED_FACTS, ResultTree, tests_of
+from harness.oval.variables import objects_behind
 from harness.scap.oval import Node, Object, OvalResult, Test
 
 
@@ -35,8 +36,12 @@ def dead_probes(trees: Sequence[ResultTree]) -> list[Object]:
 
 
 def lists_no_file(object_: Object) -> bool:
-    """Whether it takes its paths from elsewhere, and got none."""
-    return object_.kind == "file" and not Files.of(object_).locations
+    """Whether it takes its paths from a program's settings, and got none. A host may well have no users."""
+    if object_.kind != "file" or Files.of(object_).locations:
+        return False
+    return not any(
+        each.kind == "password" or "/etc/passwd" in names_of(each) for each in objects_behind(object_)
+    )
 
 
 def _unanswered_packages(root: Node) -> list[Test]:
