@@ -1,5 +1,6 @@
 """The edits for a requirement on lines. The format of the file knows how to make them."""
 
+import re
 from itertools import islice
 
 from harness.fixes.edits import Edit, NeedsPerson
@@ -48,4 +49,6 @@ def setting(matcher: LineMatcher, found: FoundLine | None, overriding: tuple[str
     path = found.path if found else format_.home(matcher, line.text)
     if not (path and path.startswith("/")):
         raise NeedsPerson(f"Decide which file should have `{line.shown}`.")
-    return format_.set(WantedLine(matcher, line.text, path, found, overriding))
+    bare = re.sub(r"[ \t]+#.*", "", line.text)  # The comment is the old line's, which keeps it.
+    text = bare if found and "\n" not in bare and matcher.accepts(bare) else line.text
+    return format_.set(WantedLine(matcher, text, path, found, overriding))

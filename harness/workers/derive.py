@@ -16,8 +16,10 @@ class DeriveWorker:
                 question = question or derived
             elif derived not in tried:
                 return Proposal(derived, Authorship(kind="derive", source="the scan's evidence"))
-        harmful = [attempt for attempt in situation.this_run if attempt.health.failed and attempt.rule_passed]
-        return _against_health(harmful[-1]) if harmful else question
+        harmful = [attempt for attempt in situation.this_run if attempt.harmed_host and attempt.health.failed]
+        if harmful and question is None:
+            return _against_health(harmful[-1])
+        return question
 
 
 def _against_health(attempt: Attempt) -> Decline:

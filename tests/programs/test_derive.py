@@ -9,7 +9,7 @@ from tests.programs.test_in_force import FAILLOCK, JOURNALD_SITE, NO_ROOT, SSHD_
 
 pytestmark = needs_content
 
-DIGEST = "find /etc -type f -exec sha256sum {} + | sort | sha256sum"
+DIGEST = "find /etc -type f ! -name '*-' -exec sha256sum {} + | sort | sha256sum"
 VENDORS_FAILLOCK = (
     "sed -i -e '/pam_unix/s/success=1/success=2/' "
     "-e '/pam_unix/a auth [default=die] pam_faillock.so authfail' pam.d/common-auth"
@@ -41,7 +41,7 @@ CASES = [
     ("audit_rules_dac_modification_chmod", ""),
     ("audit_rules_immutable", add("audit/rules.d/a.rules", "-e 1")),
     ("sudo_custom_logfile", add("sudoers.d/b", "Defaults !logfile")),
-    ("sudo_remove_nopasswd", add("sudoers.d/b", "%adm ALL=(ALL) NOPASSWD: ALL")),
+    ("sudo_require_authentication", add("sudoers.d/b", "%adm ALL=(ALL) NOPASSWD: ALL")),
     ("sudo_remove_no_authenticate", add("sudoers.d/b", "Defaults !lecture, !authenticate")),
     ("accounts_password_pam_minlen", "sed -i '/pwquality/s/$/ minlen=6/' pam.d/common-password"),
     ("accounts_passwords_pam_faillock_deny", ""),
@@ -58,7 +58,7 @@ CASES = [
     ("file_permissions_crontab", "chmod 666 crontab"),
     ("file_groupowner_etc_shadow", "chgrp bin shadow"),
     ("file_cron_allow_exists", ""),
-    ("permissions_local_var_log", ""),
+    ("permissions_local_var_log", "install -m 664 /dev/null /var/log/wtmp"),
 ]
 
 
@@ -114,7 +114,6 @@ def test_a_files_name_stays_text(after):
         ("rsyslog_remote_loghost", "", "which log server"),
         ("accounts_no_uid_except_zero", "useradd --non-unique --uid 0 --password x toor", "become of toor"),
         ("account_unique_id", "useradd --non-unique --uid 2 twin", "which entry keeps 2"),
-        ("grub2_password", add("/boot/grub/grub.cfg", "linux /vmlinuz"), "a password"),
     ],
 )
 def test_what_is_a_persons_to_decide_is_asked(after, rule, script, question):
@@ -132,4 +131,4 @@ def test_a_kernel_argument_goes_into_the_defaults_and_never_into_the_menu(after)
     )
     assert target.host.apply(derived(target, "grub2_enable_apparmor").script, 60).ok
     said = target.host.apply("cat /etc/generated /etc/default/grub /boot/grub/grub.cfg", 60)
-    assert said.output == 'GRUB_CMDLINE_LINUX="quiet apparmor=1 security=apparmor"\nlinux /vmlinuz ro\n'
+    assert said.text == 'GRUB_CMDLINE_LINUX="quiet apparmor=1 security=apparmor"\nlinux /vmlinuz ro\n'

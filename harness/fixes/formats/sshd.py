@@ -13,6 +13,10 @@ class SshdConfig(Format):
     def key(self, line: str) -> str | None:
         return None if line.lower().split()[0] in _MAY_REPEAT else first_word(line)
 
+    def mend(self, wanted: WantedLine) -> list[str]:
+        """The wrong line may be in a `Match` block, and all others then have the default."""
+        return [*super().mend(wanted), *(self.add(wanted) if wanted.found else ())]
+
     def add(self, wanted: WantedLine) -> list[str]:
         return [command("add_above", r"^\s*Match\s", wanted.path, wanted.text)]
 
