@@ -58,7 +58,7 @@ CASES = [
     ("file_permissions_crontab", "chmod 666 crontab"),
     ("file_groupowner_etc_shadow", "chgrp bin shadow"),
     ("file_cron_allow_exists", ""),
-    ("permissions_local_var_log", "install -m 664 /dev/null /var/log/wtmp"),
+    ("permissions_local_var_log", "install -m 664 /dev/null /var/log/app.log"),
 ]
 
 
@@ -98,6 +98,13 @@ def test_a_file_keeps_its_comments_mode_owner_and_attributes(after):
     )
     assert said.text.startswith("# Ours\n# for the scanner\nMaxAuthTries 4\nbin:adm:640\n")
     assert "user:sys:r--" in said.text
+
+
+def test_a_mode_outlasts_the_one_that_a_boot_sets(after):
+    create = "systemd-tmpfiles --create --prefix /var/log/app.log"
+    target = after(add("/usr/lib/tmpfiles.d/app.conf", "f /var/log/app.log 0666 root root -") + create)
+    assert target.host.apply(derived(target, "permissions_local_var_log").script, 60).ok
+    assert target.host.apply(f"{create}; stat -c %a /var/log/app.log", 60).text == "640\n"
 
 
 def test_a_files_name_stays_text(after):
