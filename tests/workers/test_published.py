@@ -63,17 +63,12 @@ def test_a_real_brief_and_the_requests_in_it_validate():
         jsonschema.validate({"tool": step["tool"]}, published("answer"))
 
 
-@pytest.mark.parametrize(
-    ("rule", "change"),
-    [
-        (RULE, ("append", "/etc/ssh/sshd_config", ("PermitRootLogin no",), None)),
-        ("crontab_private", ("mode", "/etc/crontab", (), "0640")),
-        ("shell_timeout", ("append", "/etc/profile", ("TMOUT=900",), None)),
-    ],
-)
-def test_the_example_worker_does_what_the_findings_ask(rule, change):
-    last = shell.changes_of(offer(WORKER, rule=rule).proposal.script)[-1]
-    assert (last.action, last.subject, last.lines, last.value) == change
+def test_the_example_worker_makes_only_the_edits_that_it_knows_to_be_safe():
+    (mode,) = shell.changes_of(offer(WORKER, rule="crontab_private").proposal.script)
+    assert (mode.action, mode.subject, mode.value) == ("mode", "/etc/crontab", "0640")
+    on_top = shell.changes_of(offer(WORKER, rule=RULE).proposal.script)[-1]
+    assert (on_top.subject, on_top.lines[0]) == ("/etc/ssh/sshd_config", "PermitRootLogin no")
+    assert offer(WORKER, rule="shell_timeout") is None
 
 
 def test_the_example_worker_does_not_repeat_itself():
