@@ -143,7 +143,7 @@ def test_the_gap_report_tells_what_was_tried_and_what_was_wanted(cli):
 
 def test_explain_covers_one_rule_or_all_that_fail(cli):
     everything = cli("explain", "--json", results=results("before")).json["rules"]
-    assert [rule["result"] for rule in everything] == ["fail", "fail", "fail", "error", "fail"]
+    assert [rule["result"] for rule in everything] == ["fail", "fail", "fail", "error", "unknown", "fail"]
     assert all(rule["explanation"]["findings"] for rule in everything)
     assert (
         "10-hardening.conf" in cli("explain", results=results("drop-in"), rule=RULE, fix=fix("drop-in")).out

@@ -19,7 +19,7 @@ def test_every_commented_example_loads(cli):
     file = Path("harness.toml")
     file.write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", file.read_text()))
     loaded = config.load()
-    assert (loaded.target.snapshots.domain, len(loaded.health.check), len(loaded.worker)) == ("web01", 1, 3)
+    assert (loaded.target.snapshots.domain, len(loaded.health.check), len(loaded.worker)) == ("web01", 1, 4)
 
 
 @pytest.mark.parametrize("kind", ["libvirt", "qmp", "command"])

@@ -112,6 +112,7 @@ def test_help_starts_with_what_a_compliance_engineer_needs(cli):
     assert [line.split()[0] for line in first_section.splitlines() if line[2] != " "] == [
         "evaluate",
         "explain",
+        "fix",
         "run",
         "report",
     ]
