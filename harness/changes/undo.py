@@ -85,7 +85,7 @@ def plan(delta: Delta, now: HostNow, restarted: Sequence[str]) -> UndoPlan:
 
 
 def _add_packages(undo: UndoPlan, delta: Delta, now: HostNow) -> None:
-    added = [name for name, (before, _) in delta.packages.items() if before is None and name in now.packages]
+    added = delta.still_installed(now.packages)
     wanted = {name: old for name, (old, _) in delta.packages.items() if old and now.packages.get(name) != old}
     if added:  # Neither program takes along a package that has come to need one of these. It refuses.
         names = " ".join(map(quote, added))

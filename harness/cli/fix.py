@@ -8,7 +8,7 @@ from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import FILE, config_options, json_option
 from harness.core.names import short_name
-from harness.core.text import inert, one_line
+from harness.core.text import one_line
 from harness.explain.conflicts import conflict_in_words
 from harness.fixes.edits import script_of_several
 from harness.fixes.proposals import RuleFix, fixes_for
@@ -41,7 +41,7 @@ def fix(
         click.echo(script_of_several(edits), nl=False)
     for each in fixes:
         if question := _question(each):
-            output.note(one_line(inert(f"{short_name(each.rule)}: {question}")))
+            output.note(one_line(f"{short_name(each.rule)}: {question}"))
     if not fixes:
         output.note("No rule fails.")
 

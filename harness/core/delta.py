@@ -3,7 +3,7 @@
 It holds files unmasked, and so is never shown. `HostChange` is what leaves the history.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
@@ -83,3 +83,7 @@ class Delta(Struct, frozen=True):
     users: Mapping[int, str] = {}
     groups: Mapping[int, str] = {}
     """The names of the files' owners."""
+
+    def still_installed(self, packages: Collection[str]) -> list[str]:
+        """Those of these packages that the fix brought."""
+        return [name for name, (before, _) in self.packages.items() if before is None and name in packages]

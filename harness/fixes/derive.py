@@ -10,12 +10,11 @@ from itertools import islice
 from typing import cast
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from harness.core.effective import Effective
 from harness.core.explanation import Subject
 from harness.core.secrets import mask
-from harness.core.text import clip, inert, listed, one_line
+from harness.core.text import clip, listed, one_line
 from harness.fixes import of_lines
 from harness.fixes.edits import Edit, NeedsPerson, Stage, script_of
 from harness.fixes.formats import format_of
@@ -87,7 +86,7 @@ def _setting_anew(results: Results, rule: RuleResult, effective: Effective) -> l
     # That which found the line tells where the scanner wants it.
     for test in sorted(tests, key=lambda test: (not test.items, not test.states)):
         judged = as_test_of_lines(test, tests) if test.existence != "none_exist" else None
-        matcher = LineMatcher(replace(judged, siblings=tests)) if judged else None
+        matcher = LineMatcher(judged) if judged else None
         if matcher and _is_about(matcher, effective.setting or ""):
             is_rival = source.startswith("/etc/") and format_of(source) is format_of(matcher.path or "")
             return of_lines.setting(matcher, None, (source,) if is_rival else ())
@@ -111,7 +110,7 @@ def _letters(text: str) -> str:
 
 
 def _question(text: str) -> Derivation:
-    return Derivation(needs_person=clip(one_line(inert(mask(text))), _LONGEST_QUESTION))
+    return Derivation(needs_person=clip(one_line(mask(text)), _LONGEST_QUESTION))
 
 
 def _why_no_way(results: Results, rule: RuleResult) -> str:

@@ -10,7 +10,7 @@ from shlex import quote
 from msgspec import Struct
 
 from harness.core.secrets import mask
-from harness.core.text import clip, inert, one_line
+from harness.core.text import clip, one_line
 
 _LONGEST_COMMENT = 200
 _SED_SPECIALS = re.compile(r"[][\\.*+?^$(){}|/]")
@@ -64,7 +64,7 @@ def script_of_several(edits_by_rule: Mapping[str, Iterable[Edit]]) -> str:
     """A rule whose step fails stops there. The others go on, and the exit code tells."""
     blocks = []
     for rule, edits in edits_by_rule.items():
-        failed = command("echo", f"failed: {one_line(inert(rule))}")
+        failed = command("echo", f"failed: {one_line(rule)}")
         # `set -e` would not hold in a subshell that has `||` after it.
         blocks.append(
             f"{_comment(rule)}\n(\nset -e\n{_steps(edits)}\n)\n[ $? = 0 ] || {{ {failed} >&2; code=1; }}"
@@ -79,7 +79,7 @@ def _steps(edits: Iterable[Edit]) -> str:
 
 
 def _comment(text: str) -> str:
-    return f"# {clip(one_line(inert(mask(text))), _LONGEST_COMMENT)}"
+    return f"# {clip(one_line(mask(text)), _LONGEST_COMMENT)}"
 
 
 def _quoted(word: str) -> str:

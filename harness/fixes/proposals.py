@@ -1,6 +1,7 @@
 """The fixes for several rules of one scan, such that none takes another's away."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import islice
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from harness.fixes.derive import Derivation, derive
 from harness.oval import conflicts
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.requirements import LinePresent, LineValue
-from harness.oval.tree import trees_of
+from harness.oval.tree import ResultTree, trees_of
 from harness.oval.ways import Way, ways_to_pass
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
@@ -26,6 +27,10 @@ class RuleFix(Struct, frozen=True):
 
 
 def fixes_for(results: Results, rules: Sequence[RuleResult]) -> list[RuleFix]:
+    @cache  # Reading them is slow, and many scans have no rule that needs them.
+    def passing_trees() -> dict[str, list[ResultTree]]:
+        return {id_: trees_of(results, rule) for id_, rule in results.rules.items() if rule.result.passing}
+
     fixes = []
     planned: list[tuple[str, LineMatcher]] = []
     for rule in rules:
@@ -33,20 +38,22 @@ def fixes_for(results: Results, rules: Sequence[RuleResult]) -> list[RuleFix]:
         if fix.derivation.edits:
             ways = ways_to_pass(results, rule, longer_too=True)
             lines = _lines_without_choice(ways)
-            fix = _against_passing(results, rule, ways) or _against_planned(rule, lines, planned) or fix
+            fix = _against_passing(rule, ways, passing_trees) or _against_planned(rule, lines, planned) or fix
             if fix.conflicts_with is None:
                 planned += [(rule.rule, line) for line in lines]
         fixes.append(fix)
     return fixes
 
 
-def _against_passing(results: Results, rule: RuleResult, ways: Sequence[Way]) -> RuleFix | None:
+def _against_passing(
+    rule: RuleResult, ways: Sequence[Way], passing_trees: Callable[[], dict[str, list[ResultTree]]]
+) -> RuleFix | None:
     at_stake = conflicts.at_stake(ways[0])
     if not (at_stake.paths or at_stake.packages):
         return None
-    for other in results.rules.values():
-        if other.result.passing and (disputed := conflicts.disputed(ways, trees_of(results, other))):
-            return RuleFix(rule.rule, Derivation(), other.rule, disputed)
+    for other, trees in passing_trees().items():
+        if disputed := conflicts.disputed(ways, trees):
+            return RuleFix(rule.rule, Derivation(), other, disputed)
     return None
 
 

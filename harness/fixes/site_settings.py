@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from harness.oval.patterns.samples import last_line
+
 # A file, how such a line starts there, and what somebody has to decide.
 _SETTINGS = (
     ("/etc/ssh/sshd_config*", r"(?:allow|deny)(?:users|groups)", "who may log in by SSH"),
@@ -45,7 +47,7 @@ def risk_in(path: str, line: str) -> str | None:
 
 
 def _decision(table: Sequence[tuple[str, str, str]], path: str, line: str) -> str | None:
-    setting = line.strip().rpartition("\n")[2].strip()
+    setting = last_line(line)
     for glob, start, decision in table:
         if fnmatchcase(path, glob) and re.match(start, setting, re.IGNORECASE):
             return decision

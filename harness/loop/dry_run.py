@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from harness.config import RunSettings
 from harness.core import events
 from harness.core.brief import Situation
@@ -10,6 +12,7 @@ from harness.core.run import tally
 from harness.core.text import counted
 from harness.errors import TargetFailed
 from harness.fixes import lockouts, shell
+from harness.loop.derivations import Derivations
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
 from harness.loop.refusals import Refusals
@@ -49,6 +52,7 @@ def dry_run(
             planned = events.Planned(rule, left_alone.reason)
         else:
             situation = situation_of(rule, results, log, settings)
+            situation = replace(situation, derived_fixes=Derivations(results, rule).fixes)
             planned = _plan(situation, ladder, refusals)
             if login and (how := lockouts.lockout(planned.script, situation.explanation, login)):
                 message = f"{short_name(rule)} would lock us out: it {how}; {lockouts.ADVICE}"

@@ -47,9 +47,7 @@ def _folder_lock(name: str, root: Path) -> Iterator[None]:
         try:
             descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
             stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise TargetBusy(f"another run is working on {name}; wait for it to end") from None
+            _lock(descriptor, name)
         except OSError as error:
             raise fitness.unusable(root, str(error.strerror)) from None
         yield
@@ -63,9 +61,14 @@ def _local_lock(name: str, identity: str) -> Iterator[None]:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             file = stack.enter_context(path.open("a"))
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise TargetBusy(f"another run is working on {name}; wait for it to end") from None
+            _lock(file.fileno(), name)
         except OSError as error:
             raise HarnessError("lock_failed", f"cannot lock {name} in {folder}: {error.strerror}") from None
         yield
+
+
+def _lock(descriptor: int, name: str) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise TargetBusy(f"another run is working on {name}; wait for it to end") from None

@@ -206,7 +206,6 @@ def situation_of(
         explanation=leading_up[-1].explanation if leading_up else explain.explain(results, rule_result),
         judge_line=partial(judge_line, results, rule_result),
         vendor_fix=results.fix_script(rule),
-        derived_fixes=Derivations(results, rule).fixes,
         earlier=earlier,
         plan=_latest_plan(_decisions_on(rule, log)),
         run=log.id,

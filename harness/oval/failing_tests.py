@@ -131,7 +131,9 @@ def as_test_of_lines(test: Test, siblings: Sequence[Test]) -> FailingTest | None
         return None
     expected = ExpectedStates.of(test) if test.states else _expected_of_missing_item(test, siblings)
     items = [item for member in object_.members for item in member.items] if variable else test.items
-    return FailingTest(Problem.NO_ITEM, test, object_, items[:_JUDGED_AT_ONCE], expected, variable)
+    return FailingTest(
+        Problem.NO_ITEM, test, object_, items[:_JUDGED_AT_ONCE], expected, variable, siblings=siblings
+    )
 
 
 def _as_recorded(test: Test, want: bool, siblings: Sequence[Test]) -> FailingTest:

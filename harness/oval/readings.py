@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from harness.oval.paths import Files
+from harness.oval.patterns.samples import last_line
 from harness.scap.oval import Fields, Test
 
 
@@ -26,7 +27,7 @@ class SettingQuery(Struct, frozen=True):
 
     @property
     def last_line(self) -> str:
-        return self.line.strip().rpartition("\n")[2].strip()
+        return last_line(self.line)
 
     def respelt(self, old: str, *values: str | None) -> tuple[str, ...]:
         """The line with each of these values in the place of its own."""

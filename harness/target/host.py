@@ -115,10 +115,8 @@ class Host:
         """How all that a fix changed stands now. Raises if the host cannot be asked."""
         now = picture.take(self.connection, None, with_files=False)
         files = comparison.read_now(self.connection, [file.path for file in delta.files])
-        added = [name for name, (before, _) in delta.packages.items() if not before and name in now.packages]
-        return HostNow(
-            files, now.packages, now.sysctls, now.mounts, packages.files_of(self.connection, added)
-        )
+        packaged = packages.files_of(self.connection, delta.still_installed(now.packages))
+        return HostNow(files, now.packages, now.sysctls, now.mounts, packaged)
 
     def complaints(self, paths: Collection[str] | None) -> probes.Complaints:
         """What the programs that read these files have against them. With None, of all programs."""

@@ -4,7 +4,7 @@ import re
 from posixpath import basename, dirname
 
 from harness.fixes.edits import Edit, Stage, command
-from harness.fixes.formats.base import Format, WantedLine, first_accepted, first_word, preferring
+from harness.fixes.formats.base import Format, WantedLine, first_accepted, first_word, fragment, preferring
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.patterns.samples import STAND_IN, Sample
 
@@ -22,7 +22,7 @@ class AuditRules(Format):
     def whole(self, sample: Sample, matcher: LineMatcher) -> Sample | None:
         """A key only names the records, so any will do."""
         if not sample.text.startswith("-"):
-            return Sample(sample.text, has_stand_in=True, form=f"... {sample.shown}")
+            return fragment(sample)
         subject = _WATCHED.search(sample.text) or _CALL.search(sample.text)
         name = re.sub(r"\W", "_", basename(subject[1].rstrip("/"))) if subject else "hardening"
         line = _KEY.sub(rf"\g<1>{name}", sample.shown)

@@ -138,6 +138,11 @@ def preferring(path: str, matcher: LineMatcher) -> str | None:
     return path if matcher.files.covers(path) else matcher.path
 
 
+def fragment(sample: Sample) -> Sample:
+    """For text that is only the end of a line."""
+    return Sample(sample.text, has_stand_in=True, form=f"... {sample.shown}")
+
+
 def first_accepted(matcher: LineMatcher, *lines: str) -> Sample | None:
     return next((Sample(line) for line in lines if matcher.accepts(line)), None)
 

@@ -2,7 +2,7 @@
 
 import re
 
-from harness.fixes.formats.base import OWN_NAME, Format, first_accepted, preferring
+from harness.fixes.formats.base import OWN_NAME, Format, first_accepted, fragment, preferring
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.patterns.samples import STAND_IN, Sample
 
@@ -16,7 +16,7 @@ class Crontab(Format):
         """Any time that the check takes will do. What is not a whole job is a part of somebody's script."""
         if _JOB.match(sample.text) and STAND_IN not in sample.text:
             return first_accepted(matcher, sample.text)
-        return Sample(sample.text, has_stand_in=True, form=f"... {sample.shown}")
+        return fragment(sample)
 
     def key(self, line: str) -> str | None:
         return None

@@ -29,14 +29,9 @@ class Fstab(Format):
     def set(self, wanted: WantedLine) -> list[Edit]:
         match wanted.text.split():
             case [_, point, _, options, *_] if point.startswith("/"):
-                needed = [
-                    word for word in wanted.matcher.needed_words(wanted.text) if word in options.split(",")
-                ]
-                return [
-                    edit
-                    for option in needed or options.split(",")[-1:]
-                    for edit in with_option(point, option)
-                ]
+                given = options.split(",")
+                needed = [word for word in wanted.matcher.needed_words(wanted.text) if word in given]
+                return [edit for option in needed or given[-1:] for edit in with_option(point, option)]
         raise NeedsPerson(f"Decide which line of {_FSTAB} should be like `{wanted.text}`.")
 
 

@@ -48,9 +48,9 @@ class GrubConfig(Format):
 
     def set(self, wanted: WantedLine) -> list[Edit]:
         arguments = _arguments(wanted.matcher, wanted.text)
-        if any(STAND_IN in word for word in wanted.text.split()[-1:]) and not arguments:
-            raise NeedsPerson(f"Choose the value for `{wanted.text}` in {wanted.path}.")
         if not arguments:
+            if STAND_IN in wanted.text.split()[-1]:
+                raise NeedsPerson(f"Choose the value for `{wanted.text}` in {wanted.path}.")
             return [_need_grub(), *super().set(wanted), _generate()]
         edits = [_need_grub()]
         for argument in arguments:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.fixes.edits import Edit, NeedsPerson, command, literal
 from harness.fixes.formats import pam_stacks
-from harness.fixes.formats.base import Format, WantedLine, existing, first_accepted
+from harness.fixes.formats.base import Format, WantedLine, existing, first_accepted, fragment
 from harness.fixes.formats.pam_stacks import StackLine
 from harness.oval.items import FoundLine
 from harness.oval.line_matcher import LineMatcher
@@ -33,7 +33,7 @@ class PamStack(Format):
     def whole(self, sample: Sample, matcher: LineMatcher) -> Sample | None:
         lines = _lines(sample.text)
         if not lines:
-            return Sample(sample.text, has_stand_in=True, form=f"... {sample.shown}")
+            return fragment(sample)
         if len(lines) == 1 and (control := pam_stacks.usual_control(lines[0])):
             line = _with_other_arguments(lines[0], matcher)
             choices = [_completed(line, each).text for each in (control, "required", "requisite")]
@@ -112,9 +112,9 @@ def _of_one_line(line: StackLine, wanted: WantedLine) -> list[str]:
     commands = []
     if wanted.found is None and (pam_stacks.usual_control(line) or not arguments):
         commands += pam_stacks.adding(line, wanted.path)
-        if line.control in ("required", "requisite") and line.module != "pam_faillock.so":
+        if not arguments and line.control in ("required", "requisite") and line.module != "pam_faillock.so":
             script = rf"/{line.pattern}/ s/\b(optional|sufficient|required|requisite)\b/{line.control}/"
-            commands += [] if arguments else [command("edit", script, wanted.path)]
+            commands.append(command("edit", script, wanted.path))
     if set(arguments) & set(_HASHES):
         commands.append(_dropping(line, [name for name in _HASHES if name not in arguments], wanted.path))
     return commands + [command("set_argument", line.pattern, word, wanted.path) for word in arguments]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from harness.fixes.edits import Edit, NeedsPerson, Stage, command, literal, replacement
 from harness.fixes.formats.base import Format, WantedLine
+from harness.oval.patterns.samples import last_line
 
 _HEADING = re.compile(r"^\s*(\[[^\]\n]+\])\s*$", re.MULTILINE)
 
@@ -25,7 +26,7 @@ class Sections(Format):
         return found[1] if found else None
 
     def mend(self, wanted: WantedLine) -> list[str]:
-        heading, line = self.heading(wanted), setting_of(wanted)
+        heading, line = self.heading(wanted), last_line(wanted.text)
         key = self.key(line)
         if heading is None or key is None:
             return super().mend(wanted)
@@ -36,7 +37,7 @@ class Sections(Format):
         heading = self.heading(wanted)
         if heading is None:
             raise NeedsPerson(f"Decide under which section of {wanted.path} `{wanted.text}` belongs.")
-        return [command("add_to_section", wanted.path, heading, setting_of(wanted))]
+        return [command("add_to_section", wanted.path, heading, last_line(wanted.text))]
 
 
 class Dconf(Sections):
@@ -49,7 +50,3 @@ class Dconf(Sections):
 
     def load(self, line: str) -> list[Edit]:
         return [Edit("Generate dconf's databases again.", ("(umask 022; dconf update)",), Stage.LOAD)]
-
-
-def setting_of(wanted: WantedLine) -> str:
-    return wanted.text.strip().rpartition("\n")[2].strip()

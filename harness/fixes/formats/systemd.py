@@ -5,7 +5,8 @@ import re
 from harness.core.units import DAEMON_SECTIONS
 from harness.fixes.edits import Edit, Glob, Stage, command
 from harness.fixes.formats.base import OWN_NAME, WantedLine
-from harness.fixes.formats.sections import Sections, setting_of
+from harness.fixes.formats.sections import Sections
+from harness.oval.patterns.samples import last_line
 
 
 class DaemonConfig(Sections):
@@ -15,7 +16,7 @@ class DaemonConfig(Sections):
         return f"[{DAEMON_SECTIONS[_daemon(wanted)]}]"
 
     def set(self, wanted: WantedLine) -> list[Edit]:
-        line, daemon, heading = setting_of(wanted), _daemon(wanted), self.heading(wanted)
+        line, daemon, heading = last_line(wanted.text), _daemon(wanted), self.heading(wanted)
         key = self.key(line)
         if key is None:
             return super().set(wanted)
@@ -30,9 +31,8 @@ class DaemonConfig(Sections):
             f"! {is_overridden} ||\n    {add_drop_in}",
         )
         edits = [Edit(f"Set `{line}` in {wanted.path}, and where a drop-in would override that.", commands)]
-        if (
-            daemon == "journald"
-        ):  # The others read their files when they are used, or end sessions if restarted.
+        # The others read their files when they are used, or end sessions if restarted.
+        if daemon == "journald":
             edits.append(Edit("Restart the journal.", ("reload systemd-journald.service",), Stage.LOAD))
         return edits
 

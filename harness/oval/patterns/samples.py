@@ -77,6 +77,11 @@ def samples(pattern: str, value: str | None = None) -> Iterator[Sample]:
                 yield Sample(text, has_stand_in=_OPEN in draft, form=form)
 
 
+def last_line(text: str) -> str:
+    """An example may have lines before its own, such as a section's."""
+    return text.strip().rpartition("\n")[2].strip()
+
+
 def whole_list(pattern: str) -> str | None:
     """All the choices, with commas, if the pattern is for a list of some: `^((a|b|c),?)+$`."""
     for repeated in parse(pattern).descend():
