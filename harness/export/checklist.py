@@ -1,170 +1,106 @@
-"""`export checklist`: one target's rules, from its history or from a scan, gathered into a checklist."""
+"""`export checklist`: exactly one entry for each requirement, in DISA's words if we were given them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from harness import explain
-from harness.config import DEFAULT_TARGET
-from harness.core.attempt import Attempts
-from harness.core.evidence import Result
+from harness.core.evidence import Notice
 from harness.core.names import key_of
-from harness.export.checklist_entries import entry_of, merged
-from harness.queries.attempts import made_after, of_rule, on_target
-from harness.queries.rules import RuleReport, from_attempts, result_after
-from harness.queries.target_report import TargetReport
-from harness.queries.waivers import Waivers
-from harness.report.figures import to_minute
-from harness.scap.catalogue import Catalogue, RuleDetails
-from harness.scap.checklist import Checklist, ChecklistEntry
-from harness.scap.results import Results
-from harness.scap.rule_results import RuleResult
-from harness.store.history import History
+from harness.core.text import counted, listed
+from harness.errors import HarnessError
+from harness.export.assessment import Assessment
+from harness.export.checklist_entries import entry_of, in_words_of_content
+from harness.export.citations import CitingRule, RulesOfEach, cited_requirements, keys_of_ids, rules_of_each
+from harness.scap.checklist import RULE_ID, Checklist, Stig, StigRequirement
 
 
-class _Provenance(Struct, frozen=True):
-    """Where the results came from."""
+def checklist_of(assessment: Assessment, stigs: Sequence[Stig]) -> tuple[Checklist, list[Notice]]:
+    """With its warnings. Of `stigs`, the one that the scan is about is used."""
+    if not assessment.rules:
+        raise HarnessError("results_empty", "no rule was scanned, and a checklist must have one")
+    if stigs:
+        stig = _stig_scanned(stigs, assessment.rules)
+        release = stig.release
+        rules = rules_of_each(stig.requirements, assessment.rules)
+        warnings = list(_differences(stig, rules, assessment.rules))
+    else:
+        release = assessment.content
+        rules = _requirements_of_content(assessment.rules)
+        warnings = list(_missing_texts(list(rules), release.benchmark))
 
-    host: str
-    benchmark: str | None
-    version: str | None
-    profile: str | None
-    sentence: str
-
-
-def from_history(history: History, report: TargetReport, catalogue: Catalogue) -> Checklist:
-    by_rule = on_target(history, report.target)
-    rules = []
-    for rule in report.rules:
-        later = made_after(report.ended, of_rule(history, by_rule, rule.rule))
-        rules.append(_doubted_if_contradicted(rule, later))
-    provenance = _Provenance(
-        host=_host_of(report),
-        benchmark=report.benchmark,
-        version=report.benchmark_version,
-        profile=report.profile,
-        sentence=f"From {_basis(report)}, as of {to_minute(report.ended)} UTC.",
-    )
-    return _checklist(history, provenance, rules, catalogue)
+    entries = [entry_of(requirement, citing) for requirement, citing in rules.items()]
+    checklist = Checklist(host=assessment.host, comment=assessment.comment, stig=release, entries=entries)
+    return checklist, warnings
 
 
-def from_results(
-    history: History,
-    now: str,
-    target: str,
-    results: Results,
-    report: TargetReport | None,
-    catalogue: Catalogue,
-) -> Checklist:
-    """The results decide each status. The history adds attempts, outcomes and waivers."""
-    by_rule = on_target(history, target)
-    waivers = Waivers(history, now)
-    reported = {}
-    if report:
-        reported = {rule.rule: rule for rule in report.rules}
+def _requirements_of_content(rules: Sequence[CitingRule]) -> RulesOfEach:
+    requirements = cited_requirements(rules)
+    current: set[str] = set()
+    for requirement in requirements:
+        current |= keys_of_ids(requirement.ids)
 
-    rules = []
-    for name, scanned in results.rules.items():
-        if scanned.result is Result.NOT_SELECTED:
-            continue
-        rule = reported.get(name)
-        # An outcome would mislead beside a result other than the one that the run left.
-        if rule is None or rule.after is not scanned.result:
-            rule = _without_outcome(name, of_rule(history, by_rule, name), scanned.result)
-        rule = _with_scan(rule, results, scanned)
-        rules.append(replace(rule, waiver=waivers.of(target, name, scanned.aliases)))
-
-    date = results.time or "unknown date"
-    provenance = _Provenance(
-        host=results.host or target,
-        benchmark=results.benchmark,
-        version=results.benchmark_version,
-        profile=results.profile,
-        sentence=f"From the scan of {date}, whose results have SHA-256 {results.digest}.",
-    )
-    return _checklist(history, provenance, rules, catalogue)
+    described = {}
+    for requirement, citing in rules_of_each(requirements, rules).items():
+        # Where content cites SV- ids, an id that came with none is one that DISA has retired.
+        retired = []
+        for rule in citing:
+            retired += [id_ for id_ in rule.disa_ids if key_of(id_) not in current]
+        with_ids = replace(requirement, legacy_ids=tuple(dict.fromkeys(retired)))
+        described[in_words_of_content(with_ids, citing)] = citing
+    return described
 
 
-def _doubted_if_contradicted(rule: RuleReport, later: Attempts) -> RuleReport:
-    """A report leaves out the attempts made after its run, but an assessor must not be kept from them."""
-    if not later:
-        return rule
-    result = result_after(later)
-    if result is None or result is rule.after:
-        return rule
-    doubt = f"since the run, attempt {later[-1].number} has left it at {result}"
-    return replace(rule, doubts=(*rule.doubts, doubt))
+def _missing_texts(requirements: Sequence[StigRequirement], benchmark: str) -> Iterator[Notice]:
+    without_cci = sum(not requirement.ccis for requirement in requirements)
+    without_fix = sum(not requirement.fix_text for requirement in requirements)
+    if without_cci or without_fix:
+        yield Notice(
+            "texts_missing",
+            f"of {counted(len(requirements), 'entry', 'entries')}, {without_cci} lack a CCI and "
+            f"{without_fix} a fix text, and the stigid is the content's, {benchmark}; for DISA's, "
+            "give --stig the STIG's XCCDF or a blank checklist",
+        )
 
 
-def _basis(report: TargetReport) -> str:
-    if not report.run:
-        return "the recorded attempts"
-    if report.confirmed:
-        return f"the closing scan of run {report.run}"
-    return f"the first scan and the attempts, with no closing scan, of run {report.run}"
+def _stig_scanned(stigs: Sequence[Stig], rules: Sequence[CitingRule]) -> Stig:
+    def requirements_cited(stig: Stig) -> int:
+        return sum(bool(citing) for citing in rules_of_each(stig.requirements, rules).values())
+
+    stig = max(stigs, key=requirements_cited)
+    if not requirements_cited(stig):
+        names = listed([each.release.benchmark for each in stigs], last="or")
+        message = f"no scanned rule cites a requirement of {names}; give the STIG that the profile is for"
+        raise HarnessError("stig_mismatch", message)
+    return stig
 
 
-def _host_of(report: TargetReport) -> str:
-    """A target that nobody named would be "default" to an assessor."""
-    scanned = [attempt for attempt in report.attempts if attempt.scan.host]
-    if report.target != DEFAULT_TARGET or not scanned:
-        return report.target
-    latest = max(scanned, key=lambda attempt: attempt.time)
-    return str(latest.scan.host)
+def _differences(stig: Stig, rules_of: RulesOfEach, scanned: Sequence[CitingRule]) -> Iterator[Notice]:
+    """Content and STIG are released apart, and seldom agree in full."""
+    name = stig.release.benchmark
+    placed: set[str] = set()
+    revised = []
+    for requirement, rules in rules_of.items():
+        placed.update(rule.report.rule for rule in rules)
+        if any(_cites_other_revision(rule, requirement) for rule in rules):
+            revised.append(requirement.stig_id or requirement.number)
+
+    left_out = []
+    for rule in scanned:
+        if rule.report.rule not in placed:
+            left_out.append(f"{rule.name} ({rule.report.after or 'not scanned'})")
+    if left_out:
+        message = f"{name} has no requirement for {counted(len(left_out), 'scanned rule')}"
+        yield Notice("not_in_stig", f"{message}, which the checklist leaves out: {listed(left_out)}")
+    if revised:
+        message = f"the content was written for another revision of {counted(len(revised), 'requirement')}"
+        yield Notice("stig_revised", f"{message} of {name}: {listed(revised)}")
+    if stig.is_answered:
+        yield Notice(
+            "answers_ignored", "the checklist given is not blank, and its answers are not taken over"
+        )
 
 
-def _without_outcome(name: str, attempts: Attempts, result: Result) -> RuleReport:
-    latest_run = attempts[-1].run if attempts else None
-    return from_attempts(name, attempts, result, latest_run)
-
-
-def _with_scan(rule: RuleReport, results: Results, scanned: RuleResult) -> RuleReport:
-    """Only a scan has the evidence for a rule that was never attempted."""
-    doubts = []
-    if scanned.override:
-        doubts.append(f"this is not the scanner's finding: {scanned.override}")
-    if hollow := explain.hollow_pass(results, scanned):
-        doubts.append(hollow)
-    doubts += rule.doubts
-
-    explanation = explain.explain(results, scanned)
-    return replace(
-        rule,
-        title=scanned.title or rule.title,
-        explanation=explanation.text if explanation else None,
-        # The accepted attempt may have had the very same doubt.
-        doubts=tuple(dict.fromkeys(doubts)),
-    )
-
-
-def _checklist(
-    history: History, provenance: _Provenance, rules: Sequence[RuleReport], catalogue: Catalogue
-) -> Checklist:
-    # A checklist has one entry for each of DISA's rules, and several of the content's may cite the same.
-    by_stig_rule: dict[str, list[ChecklistEntry]] = {}
-    for rule in rules:
-        details = catalogue.rules.get(rule.rule) or _details_from_history(history, rule.rule)
-        entry = entry_of(rule, details)
-        by_stig_rule.setdefault(key_of(entry.rule_id), []).append(entry)
-
-    comment = provenance.sentence
-    if provenance.profile:
-        comment += f" Profile {provenance.profile}."
-    # An XCCDF 1.2 id is `xccdf_<namespace>_benchmark_<name>`. An older one is the bare name.
-    _, _, benchmark = (provenance.benchmark or "unknown").rpartition("_benchmark_")
-    return Checklist(
-        host=provenance.host,
-        comment=comment,
-        benchmark=benchmark,
-        version=provenance.version or "",
-        title=catalogue.title or benchmark,
-        release=catalogue.release,
-        items=[merged(entries) for entries in by_stig_rule.values()],
-    )
-
-
-def _details_from_history(history: History, rule: str) -> RuleDetails:
-    """Without the content, the names that the history has learnt are all there is."""
-    # It keeps them in lower case, and DISA's ids are in upper.
-    return RuleDetails(aliases=tuple(key.upper() for key in history.rules.lookup(rule).keys))
+def _cites_other_revision(rule: CitingRule, requirement: StigRequirement) -> bool:
+    cited = [id_ for id_ in rule.cited(RULE_ID) if key_of(id_) == key_of(requirement.rule_id)]
+    with_revision = [id_ for id_ in cited if id_.endswith("_rule")]
+    return bool(with_revision) and requirement.rule_id not in with_revision

@@ -1,6 +1,5 @@
-"""One rule as a checklist has it: DISA's ids, a status, and the grounds for that."""
+"""One requirement as a checklist has it: a status, and the grounds for that."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -9,74 +8,67 @@ from harness.core.attempt import Attempt
 from harness.core.evidence import Result
 from harness.core.names import short_name
 from harness.core.text import counted
+from harness.export.citations import CitingRule
 from harness.queries.rules import RuleReport
 from harness.report import waivers
 from harness.report.figures import to_minute
-from harness.scap.catalogue import RuleDetails
-from harness.scap.checklist import ChecklistEntry, ChecklistStatus
+from harness.scap.checklist import ChecklistEntry, ChecklistStatus, StigRequirement
 
 # XCCDF's severities as CKL's, the worst first. CKL has three, and its readers refuse any other.
 _SEVERITIES = {"high": "high", "medium": "medium", "low": "low", "info": "low"}
-# DISA gives a rule three ids, such as SV-230221r743913_rule, V-230221 and RHEL-08-010000.
-_RULE_ID = re.compile(r"SV-\d+r\d+_rule|SV-\d+")
-_VULN_NUMBER = re.compile(r"V-\d+")
-_STIG_ID = re.compile(r"(?!CCE-)[A-Z][A-Z0-9]+-[A-Z0-9]{2}-\d{6}")
 
 
-def entry_of(rule: RuleReport, details: RuleDetails) -> ChecklistEntry:
-    name = short_name(rule.rule)
-    _, _, group = details.group.rpartition("_")
-    # A rule's own ids outrank those that it cites, which in DISA's content are of older releases.
-    names = list(dict.fromkeys([name, group, *details.aliases]))
-    rule_ids = _matching(_RULE_ID, names)
-    vuln_numbers = _matching(_VULN_NUMBER, names)
-    if _RULE_ID.fullmatch(name) and not details.group:
-        # Its own V- number is in its group's id, which we lack, so any that we have is an old one.
-        rule_ids += vuln_numbers
-        vuln_numbers = []
-
-    return ChecklistEntry(
-        number=_first(vuln_numbers + rule_ids, default=name),
-        rule_id=_first(rule_ids, default=rule.rule),
-        stig_id=_first(_matching(_STIG_ID, names), default=name),
-        legacy_ids=tuple(vuln_numbers[1:] + rule_ids[1:]),
-        title=rule.title or name,
-        rule=replace(details, severity=_SEVERITIES.get(details.severity, "medium")),
-        status=_status(rule),
-        details="\n".join(_grounds(rule)),
-        comments="\n".join(_comments(rule, details.severity)),
-    )
-
-
-def merged(entries: Sequence[ChecklistEntry]) -> ChecklistEntry:
-    """Several rules may each check a part of one STIG requirement. It is met only if all of them are."""
-    statuses = list(ChecklistStatus)  # They are declared from the worst to the best.
-    worst = min(entries, key=lambda entry: statuses.index(entry.status))
-    severities = []
-    ccis: list[str] = []
+def entry_of(requirement: StigRequirement, rules: Sequence[CitingRule]) -> ChecklistEntry:
+    """Several rules may each check a part of one requirement. It is met only if all of them are."""
     comments = []
-    for entry in entries:
-        severities.append(entry.rule.severity)
-        ccis += entry.rule.ccis
-        if entry.comments:
-            comments.append(entry.comments)
-    severity = min(severities, key=list(_SEVERITIES).index)
-    return replace(
-        worst,
-        rule=replace(worst.rule, ccis=tuple(dict.fromkeys(ccis)), severity=severity),
-        details="\n\n".join(entry.details for entry in entries),
-        comments="\n".join(dict.fromkeys(comments)),
+    for rule in rules:
+        if rule.report.waiver:
+            comments.append(_about(rule, waivers.sentence(rule.report.waiver), among=rules))
+    if requirement.severity not in _SEVERITIES:
+        comments.append("No severity is known for this rule. A checklist must have one, so it says medium.")
+
+    status = ChecklistStatus.NOT_REVIEWED
+    details = "No rule of the scan checks this requirement. Check it by hand."
+    if rules:
+        status = _status(_worst(rules).report)
+        details = "\n\n".join("\n".join(_grounds(rule.report)) for rule in rules)
+    return ChecklistEntry(
+        requirement=replace(requirement, severity=_SEVERITIES.get(requirement.severity, "medium")),
+        status=status,
+        details=details,
+        comments="\n".join(comments),
     )
 
 
-def _matching(form: re.Pattern[str], names: list[str]) -> list[str]:
-    return [name for name in names if form.fullmatch(name)]
+def in_words_of_content(requirement: StigRequirement, rules: Sequence[CitingRule]) -> StigRequirement:
+    """For want of DISA's texts, those of the rule that decides the status."""
+    worst = _worst(rules)
+    ccis: list[str] = []
+    for rule in rules:
+        ccis += rule.details.ccis
+    severities = {rule.details.severity for rule in rules}
+    return replace(
+        requirement,
+        title=worst.report.title or worst.name,
+        severity=next((severity for severity in _SEVERITIES if severity in severities), ""),
+        weight=worst.details.weight,
+        group_title=worst.details.group_title,
+        discussion=worst.details.discussion,
+        fix_text=worst.details.fix_text,
+        ccis=tuple(dict.fromkeys(ccis)),
+    )
 
 
-def _first(names: list[str], *, default: str) -> str:
-    if not names:
-        return default
-    return names[0]
+def _about(rule: CitingRule, sentence: str, *, among: Sequence[CitingRule]) -> str:
+    """The waiver of one rule must not read as one of the whole requirement."""
+    if len(among) == 1:
+        return sentence
+    return f"{rule.name}: {sentence}"
+
+
+def _worst(rules: Sequence[CitingRule]) -> CitingRule:
+    statuses = list(ChecklistStatus)
+    return min(rules, key=lambda rule: statuses.index(_status(rule.report)))
 
 
 def _status(rule: RuleReport) -> ChecklistStatus:
@@ -117,10 +109,3 @@ def _attempt(attempt: Attempt) -> str:
     if attempt.approach:
         text += f" Approach: {attempt.approach.summary}"
     return text
-
-
-def _comments(rule: RuleReport, severity: str) -> Iterator[str]:
-    if rule.waiver:
-        yield waivers.sentence(rule.waiver)
-    if severity not in _SEVERITIES:
-        yield "No severity is known for this rule. A checklist must have one, so it says medium."

@@ -55,6 +55,13 @@ def read_bytes(source: Source, *, limit: int, code: str) -> bytes:
     return b"".join(chunks(source, limit=limit, code=code))
 
 
+def readable_twice(source: Source, *, limit: int, code: str) -> Source:
+    """A pipe allows only one pass, so what it holds is kept in memory."""
+    if isinstance(source, bytes) or expand(source).is_file():
+        return source
+    return read_bytes(source, limit=limit, code=code)
+
+
 def read_text(source: Source, *, limit: int, code: str) -> str:
     return decode(read_bytes(source, limit=limit, code=code))
 

@@ -45,7 +45,7 @@ def read_catalogue(source: Source) -> Catalogue:
     def take(element: Element) -> None:
         match local_name(element):
             case "Rule":
-                rules[element.get("id", "")] = _details_of_rule(element)
+                rules[element.get("id", "")] = details_of_rule(element)
                 element.clear()
             case "rule-result":
                 rules.setdefault(element.get("idref", ""), _details(element))
@@ -75,7 +75,7 @@ def _details(element: Element) -> RuleDetails:
     )
 
 
-def _details_of_rule(element: Element) -> RuleDetails:
+def details_of_rule(element: Element) -> RuleDetails:
     rule = read_rule(element)
     details = replace(
         _details(element),

@@ -7,22 +7,11 @@ from lxml import etree
 from harness.core.evidence import Notice
 from tests.command import configure, spawn
 from tests.corpus import CORPUS, needs_corpus
+from tests.export.checklists import items
 from tests.report.nights import CRONTAB, Night, hostile_night, usual_night
 from tests.samples import OPENSCAP, RULE, results, tried, with_result
 
 ROOT_LOGIN = "SV-900001r1_rule"
-
-
-def items(ran):
-    """Each VULN's fields, by its Vuln_Num."""
-    found = {}
-    for vuln in etree.fromstring(ran.out.encode()).iter("VULN"):
-        fields = {child.tag: child.text or "" for child in vuln}
-        for name, value in vuln.iter("STIG_DATA"):
-            fields[name.text] = f"{fields.get(name.text, '')} {value.text or ''}".strip()
-        assert fields["Vuln_Num"] not in found
-        found[fields["Vuln_Num"]] = fields
-    return found
 
 
 @pytest.fixture
@@ -64,12 +53,8 @@ def test_a_run_gives_the_grounds_and_the_content_gives_the_ids(cli, content):
     usual_night()
     ran = cli("export", "checklist")
     item = items(ran)[ROOT_LOGIN]
-    assert (item["STATUS"], item["Severity"], item["Rule_Ver"], ran.err) == (
-        "Open",
-        "high",
-        "DEMO-01-000010",
-        "",
-    )
+    assert (item["STATUS"], item["Severity"], item["Rule_Ver"]) == ("Open", "high", "DEMO-01-000010")
+    assert "content_missing" not in ran.err
     for ground in ("Scanner gap", "Outcome: escalated", "a line like `PermitRootLogin no`", "Attempt 3"):
         assert ground in item["FINDING_DETAILS"]
 

@@ -1,6 +1,5 @@
 """`harness export checklist`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -15,11 +14,16 @@ from harness.core.text import listed
 from harness.errors import HarnessError
 
 if TYPE_CHECKING:
+    from harness.export.assessment import Assessment
     from harness.queries.target_report import TargetReport
     from harness.scap.catalogue import Catalogue
-    from harness.scap.checklist import Checklist
 
+FORMATS = ("ckl", "cklb")
 _MOST_TARGETS_LISTED = 20
+
+stig_option = click.option(
+    "--stig", type=FILE, metavar="FILE", help="DISA's XCCDF of the STIG, or a blank checklist, for its texts."
+)
 
 
 @click.command()
@@ -29,6 +33,13 @@ _MOST_TARGETS_LISTED = 20
 @click.option("--results", type=FILE, metavar="FILE", help="Take each status from this scan, not from a run.")
 @click.option("--host", metavar="NAME", help="Which host, if the results hold several.")
 @click.option("--target", metavar="NAME", help="Whose history. [default: the only target]")
+@stig_option
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    help="For STIG Viewer 2 or 3. [default: cklb if --out ends so, else ckl]",
+)
 @out_option
 @config_options
 def checklist(
@@ -36,29 +47,42 @@ def checklist(
     results: str | None,
     host: str | None,
     target: str | None,
+    stig: str | None,
+    form: str | None,
     out: str,
     config: str | None,
     db: str | None,
 ) -> None:
-    """Write a STIG Viewer checklist (CKL) for one target, with the grounds for each status."""
-    from harness.scap.checklist import as_ckl
+    """Write a STIG Viewer checklist for one target, with the grounds for each status."""
+    from harness.export.checklist import checklist_of
+    from harness.scap.ckl import as_ckl
+    from harness.scap.cklb import as_cklb
+    from harness.scap.stig import read_stigs
 
     if run_id and results:
         raise click.UsageError("give --run or --results, not both")
     if host and not results:
         raise click.UsageError("--host picks among the hosts of --results; to pick a target, give --target")
     settings = configuration.load(config, db)
+    stigs = []
+    if stig is not None:
+        stigs = read_stigs(stig)
     if results:
-        document = _of_results(settings, as_stored(target), results, host)
+        assessment = _of_results(settings, as_stored(target), results, host)
     else:
-        document = _of_history(settings, as_stored(target), run_id)
-    if not document.items:
-        raise HarnessError("results_empty", "no rule was scanned, and a checklist must have one")
-    files.write(out, as_ckl(document), inputs=[*files.inputs_of(settings, config), results])
+        assessment = _of_history(settings, as_stored(target), run_id)
+    filled_in, warnings = checklist_of(assessment, stigs)
+    output.warn(warnings)
+
+    if form == "cklb" or (form is None and out.lower().endswith(".cklb")):
+        document = as_cklb(filled_in)
+    else:
+        document = as_ckl(filled_in)
+    files.write(out, document, inputs=[*files.inputs_of(settings, config), results, stig])
 
 
-def _of_history(settings: Config, target: str | None, run_id: str | None) -> "Checklist":
-    from harness.export.checklist import from_history
+def _of_history(settings: Config, target: str | None, run_id: str | None) -> "Assessment":
+    from harness.export.assessment import from_history
     from harness.queries import reports
 
     with reading(settings) as history:
@@ -72,13 +96,16 @@ def _of_history(settings: Config, target: str | None, run_id: str | None) -> "Ch
         return from_history(history, report, catalogue)
 
 
-def _of_results(settings: Config, target: str | None, file: str, host: str | None) -> "Checklist":
-    from harness.export.checklist import from_results
+def _of_results(settings: Config, target: str | None, file: str, host: str | None) -> "Assessment":
+    from harness.export.assessment import from_results
     from harness.queries import reports, targets
+    from harness.readers.source import readable_twice
     from harness.scap.catalogue import read_catalogue
     from harness.scap.results import read_results
+    from harness.scap.xml import SIZE_LIMIT
 
-    source = _readable_twice(file)
+    # The results and the catalogue each take a pass.
+    source = readable_twice(file, limit=SIZE_LIMIT, code="results_unreadable")
     results = read_results(source, host)
     now = clock.now()
     with reading(settings) as history:
@@ -105,16 +132,6 @@ def _catalogue_of(settings: Config, name: str) -> "Catalogue":
     if scan.content and scan.content.exists():
         return read_catalogue(scan.content)
     return Catalogue()
-
-
-def _readable_twice(file: str) -> str | bytes:
-    """The results and the catalogue each take a pass, and a pipe allows only one."""
-    from harness.readers.source import chunks
-    from harness.scap.xml import SIZE_LIMIT
-
-    if Path(file).is_file():
-        return file
-    return b"".join(chunks(file, limit=SIZE_LIMIT, code="results_unreadable"))
 
 
 def _target_of(host: str | None, known: list[str]) -> str | None:
