@@ -1,5 +1,7 @@
 """`harness waive`."""
 
+import getpass
+import os
 from datetime import date, datetime, time
 from typing import TYPE_CHECKING
 
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 @click.option("--reason", metavar="TEXT", help="Why. Reports and the checklist quote it.")
 @click.option("--until", metavar="DATE", help="The last day on which it holds, such as 2030-01-31.")
 @click.option("--target", metavar="NAME", help="Only this target. [default: all]")
+@click.option("--by", "given_by", metavar="NAME", help="Who gives it. [default: your login name]")
+@click.option("--approved-by", metavar="NAME", help="Who approved it.")
 @click.option("--lift", is_flag=True, help="End the rule's waiver.")
 @click.option("--list", "listing", is_flag=True, help="List the waivers, expired ones too.")
 @config_options
@@ -35,6 +39,8 @@ def waive(
     reason: str | None,
     until: str | None,
     target: str | None,
+    given_by: str | None,
+    approved_by: str | None,
     lift: bool,
     listing: bool,
     config: str | None,
@@ -47,8 +53,13 @@ def waive(
     reason = one_line(reason or "")
     target = as_stored(target)
     if not listing:
-        _record(settings, _waiver_from(rule, reason, until, target, lift=lift), as_json=as_json)
-    elif lift or reason or until:
+        waiver = replace(
+            _waiver_from(rule, reason, until, target, lift=lift),
+            given_by=_person(given_by, "--by") or _login_name(),
+            approved_by=_person(approved_by, "--approved-by"),
+        )
+        _record(settings, waiver, as_json=as_json)
+    elif lift or reason or until or given_by or approved_by:
         raise click.UsageError("--list takes only --rule and --target")
     else:
         _list(settings, target, rule, as_json=as_json)
@@ -66,6 +77,21 @@ def _waiver_from(rule: str, reason: str, until: str | None, target: str | None, 
     if until is not None:
         until = _end_of_day(until)
     return Waiver(time=clock.now(), target=target, rule=rule, reason=reason, until=until, lifted=lift)
+
+
+def _person(name: str | None, flag: str) -> str | None:
+    if name is None:
+        return None
+    if not name.strip():  # Most likely a shell variable that is not set.
+        raise click.UsageError(f"{flag} is empty; give a name, or leave it out")
+    return one_line(name)
+
+
+def _login_name() -> str | None:
+    try:
+        return one_line(os.environ.get("SUDO_USER") or getpass.getuser())
+    except (KeyError, OSError):  # A container may run as a user id that has no name.
+        return None
 
 
 def _end_of_day(text: str) -> str:

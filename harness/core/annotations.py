@@ -55,6 +55,9 @@ class Waiver(Struct, frozen=True, kw_only=True):
     """Its last moment: ISO 8601, with the offset of whoever gave it, so that the date reads as they typed."""
     lifted: bool = False
     """The history only grows, so a waiver is lifted by a further one."""
+    given_by: str | None = None
+    approved_by: str | None = None
+    """Both are as they were typed. Nothing proves them."""
 
     def status_at(self, time: str) -> WaiverStatus:
         if self.lifted:

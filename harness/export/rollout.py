@@ -19,6 +19,7 @@ from harness.fixes import shell
 from harness.queries import runs
 from harness.queries.attempts import targets_of
 from harness.queries.waivers import Waivers
+from harness.report.waivers import sentence as waiver_sentence
 from harness.store.history import History
 
 _MOST_REASONS = 3
@@ -144,7 +145,9 @@ def _waived(waivers: Waivers, fixes: Sequence[Attempt]) -> Iterator[Notice]:
     for fix in fixes:
         waiver = waivers.of(fix.target, fix.rule)
         if waiver and waiver.in_force:
-            yield Notice("waived", f"{label(fix)} is exported, though its rule is waived: {waiver.reason}")
+            yield Notice(
+                "waived", f"{label(fix)} is exported in spite of a waiver. {waiver_sentence(waiver)}"
+            )
 
 
 def _with_secrets(fixes: Sequence[Attempt]) -> Iterator[Notice]:

@@ -18,6 +18,8 @@ class ListedWaiver(Struct, frozen=True):
     reason: str
     time: str
     until: str | None
+    given_by: str | None
+    approved_by: str | None
 
     @property
     def in_force(self) -> bool:
@@ -59,8 +61,16 @@ class Waivers:
         return found
 
     def with_status(self, waiver: Waiver) -> ListedWaiver:
-        status = waiver.status_at(self._now)
-        return ListedWaiver(waiver.rule, waiver.target, status, waiver.reason, waiver.time, waiver.until)
+        return ListedWaiver(
+            rule=waiver.rule,
+            target=waiver.target,
+            status=waiver.status_at(self._now),
+            reason=waiver.reason,
+            time=waiver.time,
+            until=waiver.until,
+            given_by=waiver.given_by,
+            approved_by=waiver.approved_by,
+        )
 
     def _has_general_waiver(self, keys: set[str]) -> bool:
         general = latest_waiver(self._all, None, keys)

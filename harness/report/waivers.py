@@ -16,6 +16,17 @@ def label(waiver: ListedWaiver) -> str:
 
 
 def sentence(waiver: ListedWaiver) -> str:
+    people = []
+    if waiver.given_by:
+        people.append(f"by {waiver.given_by}")
+    if waiver.approved_by:
+        people.append(f"approved by {waiver.approved_by}")
+    if not people:
+        return _terms(waiver)
+    return f"{_terms(waiver)} ({', '.join(people)})"
+
+
+def _terms(waiver: ListedWaiver) -> str:
     if waiver.status is WaiverStatus.LIFTED:
         if waiver.reason:
             return f"Its waiver is lifted: {waiver.reason}"
@@ -30,7 +41,7 @@ def sentence(waiver: ListedWaiver) -> str:
 def as_text(waivers: Sequence[ListedWaiver]) -> str:
     if not waivers:
         return "No waivers."
-    columns = ("Rule", "Target", "Status", "Given", "Until", "Reason")
+    columns = ("Rule", "Target", "Status", "Given", "By", "Approved by", "Until", "Reason")
     return Table(columns, [_row(waiver) for waiver in waivers]).as_text()
 
 
@@ -40,6 +51,8 @@ def _row(waiver: ListedWaiver) -> list[Cell]:
         waiver.target or "(all)",
         waiver.status.replace("_", " "),
         day(waiver.time),
+        waiver.given_by,
+        waiver.approved_by,
         _last_day(waiver),
         waiver.reason or None,
     ]

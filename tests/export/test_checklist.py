@@ -74,9 +74,10 @@ def test_results_decide_and_the_history_adds_attempts(cli):
 
 
 def test_a_waived_rule_stays_open(cli):
-    cli("waive", rule="CCE-90001-1", reason="the bastion needs it")
+    cli("waive", rule="CCE-90001-1", reason="the bastion needs it", by="ops")
     item = items(cli("export", "checklist", results=results("before")))[ROOT_LOGIN]
-    assert (item["STATUS"], item["COMMENTS"]) == ("Open", "Waived with no end date: the bastion needs it")
+    assert item["STATUS"] == "Open"
+    assert item["COMMENTS"] == "Waived with no end date: the bastion needs it (by ops)"
 
 
 @pytest.mark.parametrize("value", ["pass", "notapplicable"])

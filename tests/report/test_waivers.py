@@ -10,7 +10,7 @@ from harness.core.annotations import waiver_of
 from harness.core.events import Outcome, RuleEnded
 from harness.core.names import keys_of
 from tests.command import configure
-from tests.report.nights import CRONTAB, Night, usual_night, waive_until_yesterday
+from tests.report.nights import CRONTAB, HOSTILE, Night, usual_night, waive_until_yesterday
 from tests.samples import FULL_RULE, OPENSCAP, RULE
 
 
@@ -51,6 +51,7 @@ def test_a_waiver_holds_through_its_last_local_day(cli, far_from_utc):
         ({"reason": "x", "until": "soon"}, "until_invalid"),
         ({"reason": "x", "until": ""}, "until_invalid"),
         ({"reason": "x", "target": ""}, "usage"),
+        ({"reason": "x", "approved_by": " "}, "usage"),
     ],
 )
 def test_a_bad_waiver_is_refused(cli, options, code):
@@ -92,11 +93,28 @@ def test_a_waiver_is_for_one_target_or_all_and_can_be_lifted(cli):
 
 def test_every_report_shows_the_waiver_beside_the_real_result(cli):
     usual_night()
-    cli("waive", rule="CCE-90001-1", reason="the bastion needs it")
+    cli("waive", rule="CCE-90001-1", reason="the bastion needs it", by="ops", approved_by="the ISSM")
     rule = cli("report", "run", "--json").json["targets"][0]["rules"][0]
     assert (rule["standing"], rule["after"], rule["waiver"]["status"]) == ("waived", "fail", "in_force")
     for ran in every_report(cli):
         assert "Waived with no end date: the bastion needs it" in ran.out
+        assert "by ops, approved by the ISSM" in ran.out
+
+
+def test_a_waiver_is_given_by_whoever_is_logged_in(cli, monkeypatch):
+    monkeypatch.setenv("SUDO_USER", "ops")
+    cli("waive", rule=RULE, reason="x")
+    (waiver,) = cli("waive", "--list", "--json").json["waivers"]
+    assert (waiver["given_by"], waiver["approved_by"]) == ("ops", None)
+    assert " ops " in cli("waive", "--list").out
+
+
+def test_a_hostile_name_stays_text(cli):
+    usual_night()
+    cli("waive", rule=RULE, reason="x", by=HOSTILE, approved_by=HOSTILE)
+    for ran in every_report(cli):
+        assert "onerror" in ran.out and "\x1b" not in ran.out and "\u202e" not in ran.out
+    assert "<img" not in cli("report", "html", out="-").out
 
 
 def test_every_report_shows_an_expired_waiver_as_expired(cli):
