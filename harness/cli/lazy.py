@@ -1,6 +1,7 @@
 """A command group that imports only the command that runs: `evaluate` must start fast."""
 
 import importlib
+import keyword
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,8 @@ _SUMMARY_LIMIT = 200
 class LazyGroup(click.Group):
     """`sections` has the commands under each heading of `--help`.
 
-    A command is in the module of `package` that has its name, and goes by that name there too.
+    A command is in the module of `package` that has its name, and goes by that name there too. A
+    keyword of Python gets an underscore, as in `import_`.
     """
 
     def __init__(
@@ -44,5 +46,7 @@ class LazyGroup(click.Group):
                 formatter.write_dl(rows)
 
     def _load(self, name: str) -> click.Command:
+        if keyword.iskeyword(name):
+            name += "_"
         command: click.Command = getattr(importlib.import_module(f"{self._package}.{name}"), name)
         return command

@@ -102,7 +102,8 @@ class ClosingCheck:
     def _scan_profile(self) -> Failure | None:
         began = time.monotonic()
         try:
-            scanned = self._scan_state.as_event(self._scan_state.scan_profile(), final=True)
+            results = self._scan_state.scan_profile()
+            scanned = self._scan_state.as_event(results, final=True)
         except HarnessError as error:
             return Failure(FailureKind.NO_SCAN, error.message)
         failing = {rule for rule, result in scanned.results.items() if result.failing}
@@ -114,7 +115,7 @@ class ClosingCheck:
         self._scan_seconds = time.monotonic() - began
         failure = self._unhealthy(reboot=False)
         if failure is None:
-            self._log.add(scanned)
+            self._log.add_with_scan(results, scanned, final=True)
         return failure
 
     def _probe(self, fixes: int, watched: Collection[str]) -> Failure | None:

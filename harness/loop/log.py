@@ -14,6 +14,9 @@ from harness.core.run import Accepted, RunState
 from harness.errors import HistoryUnavailable
 from harness.evaluator.record import record_in
 from harness.retry import ONCE_MORE
+from harness.scans import packing
+from harness.scans.whole import whole_scan
+from harness.scap.results import Results
 from harness.store.database import Database
 from harness.store.history import History
 
@@ -80,6 +83,17 @@ class EventLog:
     def add(self, *happened: Event) -> None:
         """Commit events, all or none."""
         self._commit(lambda _: happened)
+
+    def add_with_scan(self, results: Results, *happened: Event, final: bool = False) -> None:
+        """Keep a scan of the whole profile, and commit its events with it."""
+        file = packing.pack(results.source)
+        scan = whole_scan(results, self.target, file.digest, time=now(), run=self.id, final=final)
+
+        def store(history: History) -> Sequence[Event]:
+            history.scans.append(scan, file)
+            return happened
+
+        self._commit(store)
 
     def add_attempt(
         self, attempt: Attempt, attempt_id: str, aliases: Sequence[str] = (), delta: Delta | None = None

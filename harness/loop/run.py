@@ -193,7 +193,7 @@ class Run:
             scanner=baseline.scanner,
         )
         # Together, so that every run on record has a scan to report.
-        self._log.add(started, scanned)
+        self._log.add_with_scan(results, started, scanned)
 
     def _prepare_checkpoints(self) -> None:
         if self._log.state.good is None:

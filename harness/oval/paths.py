@@ -1,5 +1,6 @@
 """The files that an OVAL object reads."""
 
+from functools import lru_cache
 from itertools import islice, product
 from posixpath import basename, dirname, join, normpath
 from typing import Self
@@ -39,12 +40,17 @@ class Name(Struct, frozen=True):
         """One name that it covers."""
         if not self.is_pattern:
             return self.text
-        guesses = [glob.replace("*", _NEW_NAME) for glob in self.globs()]
-        guesses += [sample.text for sample in islice(samples(self.text), _MOST_SAMPLES)]
-        for guess in guesses:
-            if guess and matches(self.text, guess):
-                return guess
-        return None
+        return _example_of(self.text)
+
+
+@lru_cache(maxsize=1024)  # Hundreds of rules read the same few files.
+def _example_of(pattern: str) -> str | None:
+    guesses = [glob.replace("*", _NEW_NAME) for glob in globs(pattern)]
+    guesses += [sample.text for sample in islice(samples(pattern), _MOST_SAMPLES)]
+    for guess in guesses:
+        if guess and matches(pattern, guess):
+            return guess
+    return None
 
 
 class Location(Struct, frozen=True):

@@ -8,9 +8,9 @@ _MOST_LISTED = 20
 
 
 def known(history: History) -> list[str]:
-    """Those with an attempt or a run, sorted. A run may have had nothing to attempt."""
+    """Those with an attempt, a scan or a run, sorted. A run may have had nothing to attempt."""
     with_runs = {log[0].target for log in runs.latest_logs(history)}
-    return sorted(with_runs.union(history.targets()))
+    return sorted(with_runs.union(history.targets(), history.scans.targets()))
 
 
 def unknown_message(target: str | None, known_targets: list[str]) -> str:

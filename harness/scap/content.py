@@ -1,7 +1,7 @@
 """The rules, values and fix scripts of an XCCDF Benchmark, in a data stream or inside results."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from lxml import etree
@@ -21,6 +21,8 @@ _STIG_ID = re.compile(
     r"|(?!SRG-|CCI-)[A-Z][A-Z0-9]+-[A-Z0-9]{2}-\d{6}"  # Its version, as in RHEL-08-010020.
 )
 _STIG_REFERENCES = etree.XPath("*[contains(@href, 'stig')]/text()", smart_strings=False)
+# A CIS Benchmark, as opposed to the CIS Controls, which are the same for every system.
+_CIS_REFERENCES = etree.XPath("*[contains(@href, 'cisecurity.org/benchmark')]/text()", smart_strings=False)
 
 
 class Substitution(Struct, frozen=True):
@@ -38,10 +40,14 @@ class Rule(Struct, frozen=True):
     role: str
     aliases: tuple[str, ...]
     """Its CCE and STIG ids."""
+    references: tuple[str, ...]
+    """What the benchmarks behind it call it: `CIS 5.1.20`, and its STIG ids. Rules may share one."""
     platforms: tuple[str, ...]
     """Its own `<platform>` references, of which one must hold."""
     groups: tuple[str, ...]
     """The ids of the groups around it, innermost first."""
+    depends_on_others: bool
+    """Whether it requires another rule, or conflicts with one."""
     check_systems: tuple[str, ...]
     check_names: tuple[str, ...]
     """What its checks name, such as an OVAL definition."""
@@ -64,13 +70,19 @@ class Content:
     platforms: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The `<platform>` references of each Group and Benchmark, by its id."""
     benchmarks: list[Element] = field(default_factory=list)
-    """The Benchmark elements, emptied of rules, values and profiles."""
+    """The Benchmark elements, emptied of rules and values."""
+    profiles: list[Element] = field(default_factory=list)
+    """The Profile elements, a tailoring's too. Few commands need them, so they are read on demand."""
+    unselected: set[str] = field(default_factory=set)
+    """The rules and groups that are left out unless a profile selects them."""
 
     TAGS = tuple(xccdf_tags("Rule", "Value", "plain-text", "Group", "Profile", "Benchmark"))
 
     def take(self, element: Element) -> None:
         """Keep what matters of a finished element named in `TAGS`, and free the rest."""
         id_ = element.get("id", "")
+        if element.get("selected") in ("false", "0"):
+            self.unselected.add(id_)
         match local_name(element):
             case "Rule":
                 self.rules[id_] = read_rule(element)
@@ -81,6 +93,9 @@ class Content:
                 self.values[id_] = Value(title=text, default=text)
             case "Group":
                 self.platforms[id_] = _platforms(element)
+            case "Profile":
+                self.profiles.append(element)
+                return
             case "Benchmark":
                 self.platforms[id_] = _platforms(element)
                 self.benchmarks.append(element)
@@ -132,22 +147,26 @@ def aliases_of(element: Element) -> list[str]:
     # DISA puts the STIG id in the version: an attribute of a rule-result, and a child of a Rule.
     versions = [element.get("version", "")]
     versions += [text_of(version) for version in element.iterchildren(f"{ns}version")]
-    return aliases + _stig_ids_among(versions)
+    return aliases + stig_ids_among(versions)
 
 
 def read_rule(element: Element) -> Rule:
     ns = tag_prefix(element)
     groups = tuple(group.get("id", "") for group in element.iterancestors(f"{ns}Group"))
     fix = _shell_fix(element)
+    aliases = (*aliases_of(element), *_cited_stig_ids(element, groups))
+    cis_numbers = [f"CIS {number.strip()}" for number in _CIS_REFERENCES(element)]
     return Rule(
         id=element.get("id", ""),
         title=text_of(first_child(element, f"{ns}title")),
         description=block_text_of(first_child(element, f"{ns}description")),
         severity=element.get("severity", "unknown"),
         role=element.get("role", "full"),
-        aliases=(*aliases_of(element), *_cited_stig_ids(element, groups)),
+        aliases=aliases,
+        references=(*cis_numbers, *stig_ids_among(aliases)),
         platforms=_platforms(element),
         groups=groups,
+        depends_on_others=any(True for _ in element.iterchildren(f"{ns}requires", f"{ns}conflicts")),
         check_systems=tuple(check.get("system", "") for check in element.iter(f"{ns}check")),
         check_names=tuple(ref.get("name", "") for ref in element.iter(f"{ns}check-content-ref")),
         fix=_fix_parts(fix),
@@ -160,10 +179,10 @@ def _cited_stig_ids(rule: Element, groups: tuple[str, ...]) -> list[str]:
     names = [reference.strip() for reference in _STIG_REFERENCES(rule)]
     if groups:
         names.append(groups[0].rpartition("_")[2])
-    return _stig_ids_among(names)
+    return stig_ids_among(names)
 
 
-def _stig_ids_among(names: list[str]) -> list[str]:
+def stig_ids_among(names: Iterable[str]) -> list[str]:
     return [name for name in names if _STIG_ID.fullmatch(name)]
 
 

@@ -1,11 +1,13 @@
 """What a content offers, short of its checks: the profiles, and the rules that each selects."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from harness.readers.source import Source
 from harness.scap import xml
 from harness.scap.content import Content, Rule
-from harness.scap.xml import Element, is_true, local_name, tag_prefix
+from harness.scap.xml import Element, is_true, tag_prefix
 
 
 class _Profile(Struct, frozen=True):
@@ -17,8 +19,6 @@ class Outline(Struct, frozen=True):
     content: Content
     definitions: dict[str, _Profile]
     """Each profile, by its id."""
-    unselected: frozenset[str]
-    """The rules and groups that are left out unless a profile selects them."""
 
     @property
     def profiles(self) -> tuple[str, ...]:
@@ -41,7 +41,7 @@ class Outline(Struct, frozen=True):
         return [id_ for id_ in self.profiles if id_.endswith(name)]
 
     def selected_by(self, name: str | None) -> list[Rule]:
-        selections = dict.fromkeys(self.unselected, False)
+        selections = dict.fromkeys(self.content.unselected, False)
         if name:
             for profile in self._lineage(self.profiles_named(name)[0]):
                 selections |= profile.selections
@@ -63,20 +63,17 @@ class Outline(Struct, frozen=True):
 def read_outline(*sources: Source) -> Outline:
     """Of a data stream, and perhaps its tailoring."""
     content = Content()
-    profiles: dict[str, _Profile] = {}
-    unselected = set()
-
-    def take(element: Element) -> None:
-        id_ = element.get("id", "")
-        if local_name(element) == "Profile":
-            profiles[id_] = _read_profile(element, profiles.get(id_))
-        elif element.get("selected") in ("false", "0"):
-            unselected.add(id_)
-        content.take(element)
-
     for source in sources:
-        xml.parse(source, code="content_unreadable", tags=Content.TAGS, on_end=take)
-    return Outline(content, profiles, frozenset(unselected))
+        xml.parse(source, code="content_unreadable", tags=Content.TAGS, on_end=content.take)
+    return outline_of(content, content.profiles)
+
+
+def outline_of(content: Content, profiles: Iterable[Element]) -> Outline:
+    definitions: dict[str, _Profile] = {}
+    for element in profiles:
+        id_ = element.get("id", "")
+        definitions[id_] = _read_profile(element, definitions.get(id_))
+    return Outline(content, definitions)
 
 
 def _read_profile(element: Element, namesake: _Profile | None) -> _Profile:

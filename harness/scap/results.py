@@ -1,8 +1,9 @@
 """Scan results from any container: ARF, an XCCDF 1.1 or 1.2 Benchmark, or a bare TestResult."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from harness.core import names
 from harness.core.evidence import AfterBoot, Result
@@ -38,6 +39,7 @@ class Results:
     """The latest scan of one host."""
 
     name: str
+    source: Source
     digest: str
     host: str | None
     profile: str | None
@@ -106,6 +108,16 @@ class Results:
 
 def read_results(source: Source, host: str | None = None) -> Results:
     """Read a results file. `host` picks among several hosts, which are never merged."""
+    readers = _readers_by_host(source)
+    return readers[_pick_host(list(readers), host, name_of(source))]()
+
+
+def read_every_host(source: Source) -> list[Results]:
+    return [read() for read in _readers_by_host(source).values()]
+
+
+def _readers_by_host(source: Source) -> dict[str, Callable[[], Results]]:
+    """The file is parsed here, and a host's part of it is read when its function is called."""
     name = name_of(source)
     root, content, digest = _parse(source)
     arf = Arf(root)
@@ -117,29 +129,35 @@ def read_results(source: Source, host: str | None = None) -> Results:
         )
 
     latest = _latest_by_host(scans, arf)
-    picked_host = _pick_host(list(latest), host, name)
-    scan = latest[picked_host]
-    # With one host all the OVAL results are its own, whatever name they have for it.
-    oval_results = arf.oval_results(picked_host if len(latest) > 1 else None)
 
-    ns = tag_prefix(scan)
-    return Results(
-        name=name,
-        digest=digest,
-        host=_host_of(scan, arf),
-        profile=child_attribute(scan, f"{ns}profile", "idref"),
-        benchmark=child_attribute(scan, f"{ns}benchmark", "id"),
-        benchmark_version=scan.get("version"),
-        scanner=scan.get("test-system"),
-        time=scan.get("end-time"),
-        rules=rule_results(scan, content),
-        set_values={item.get("idref", ""): item.text or "" for item in scan.iterchildren(f"{ns}set-value")},
-        content=content,
-        oval={id_: OvalReport(element) for id_, element in oval_results.items()},
-        platforms=Platforms(root),
-        is_arf=arf.is_arf,
-        check_scripts=arf.check_scripts(),
-    )
+    def read(host: str) -> Results:
+        scan = latest[host]
+        # With one host all the OVAL results are its own, whatever name they have for it.
+        oval_results = arf.oval_results(host if len(latest) > 1 else None)
+
+        ns = tag_prefix(scan)
+        return Results(
+            name=name,
+            source=source,
+            digest=digest,
+            host=_host_of(scan, arf),
+            profile=child_attribute(scan, f"{ns}profile", "idref"),
+            benchmark=child_attribute(scan, f"{ns}benchmark", "id"),
+            benchmark_version=scan.get("version"),
+            scanner=scan.get("test-system"),
+            time=scan.get("end-time"),
+            rules=rule_results(scan, content),
+            set_values={
+                item.get("idref", ""): item.text or "" for item in scan.iterchildren(f"{ns}set-value")
+            },
+            content=content,
+            oval={id_: OvalReport(element) for id_, element in oval_results.items()},
+            platforms=Platforms(root),
+            is_arf=arf.is_arf,
+            check_scripts=arf.check_scripts(),
+        )
+
+    return {host: partial(read, host) for host in latest}
 
 
 def _parse(source: Source) -> tuple[Element, Content, str]:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 from harness.core.evidence import AfterBoot, Result
-from harness.scap.content import Content, aliases_of
+from harness.scap.content import Content, aliases_of, stig_ids_among
 from harness.scap.xml import Element, child_attribute, is_true, tag_prefix, text_of
 
 # XCCDF's AND table, strongest first. `fixed` is not in it; it outranks `pass` so that it is not lost.
@@ -58,6 +58,10 @@ class RuleResult(Struct, frozen=True):
     fault: str | None = None
     """Why its result could not be read. That is then `unknown`, and the other rules are still of use."""
     after_boot: AfterBoot | None = None
+    severity: str = "unknown"
+    """As the profile has refined it: `high`, `medium`, `low`, `info` or `unknown`."""
+    references: tuple[str, ...] = ()
+    """Its CIS numbers and STIG ids."""
 
     @property
     def fix_output(self) -> str:
@@ -96,10 +100,14 @@ def _rule_result(element: Element, content: Content) -> RuleResult:
         result = Result.FAIL  # `error` is oscap's word for a fix that ran and did not help.
 
     title = ""
+    severity = "unknown"
     aliases = aliases_of(element)
+    references = stig_ids_among(aliases)
     if rule := content.rules.get(id_):
         title = rule.title
+        severity = rule.severity
         aliases += rule.aliases
+        references = [*rule.references, *references]
     return RuleResult(
         rule=id_,
         title=title,
@@ -110,6 +118,8 @@ def _rule_result(element: Element, content: Content) -> RuleResult:
         override=_override(overrides),
         fix_exit=fix_exit,
         fault=fault,
+        severity=element.get("severity", severity),
+        references=tuple(dict.fromkeys(references)),
     )
 
 
@@ -189,4 +199,6 @@ def _combined(first: RuleResult, second: RuleResult) -> RuleResult:
         override=first.override or second.override,
         fix_exit=strongest.fix_exit,
         fault=first.fault or second.fault,
+        severity=first.severity,
+        references=first.references,
     )

@@ -18,6 +18,7 @@ from harness.store.documents import is_unproven, read_attempt
 from harness.store.outbox import Outbox
 from harness.store.rules import KnownRule, Rules
 from harness.store.runs import Runs
+from harness.store.scans import Scans
 from harness.store.schema import attempts, calls, deliveries, deltas, labels, waivers, withdrawals
 
 _ACCEPTED = attempts.c.verdict == Verdict.ACCEPT.value
@@ -33,6 +34,7 @@ class History:
         self.rules = Rules(connection)
         self.outbox = Outbox(connection)
         self.runs = Runs(connection)
+        self.scans = Scans(connection)
         self.calls = Annotations(connection, calls, Call)
         self.labels = Annotations(connection, labels, Label)
         self.waivers = Annotations(connection, waivers, Waiver)

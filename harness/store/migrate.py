@@ -6,7 +6,7 @@ from sqlalchemy import Connection, column, inspect, select, table
 
 from harness.errors import HarnessError
 
-REVISIONS = ("0001", "0002", "0003", "0004")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005")
 """Every migration, oldest first. A test holds this to the files."""
 HEAD = REVISIONS[-1]
 _ONLY_GROWS = "the history only grows"

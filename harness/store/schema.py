@@ -1,6 +1,6 @@
 """The tables as they stand after the last migration. Only `outbox` ever loses or changes a row."""
 
-from sqlalchemy import Boolean, Column, Float, ForeignKey, Index, Integer, MetaData, Table, Text
+from sqlalchemy import Boolean, Column, Float, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
 metadata = MetaData()
 
@@ -71,6 +71,28 @@ events = Table(
     Column("event", Text, nullable=False),
     Index("events_by_run", "run"),
     Index("events_by_kind", "kind", "target"),
+)
+
+# Results files, unmasked and packed with xz, by the SHA-256 of what they unpack to.
+scan_files = Table(
+    "scan_files",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("packed", LargeBinary, nullable=False),
+)
+
+# Scans of a whole profile: the imported ones, and each run's first and last.
+scans = Table(
+    "scans",
+    metadata,
+    Column("seq", Integer, primary_key=True),
+    Column("target", Text, nullable=False),
+    Column("time", Text, nullable=False),
+    Column("digest", Text, ForeignKey("scan_files.digest"), nullable=False),
+    Column("summary", Text, nullable=False),
+    # JSON, packed with zlib. It comes last, so that SQLite reads the other columns without it.
+    Column("rules", LargeBinary, nullable=False),
+    Index("scans_by_target", "target", "time"),
 )
 
 

@@ -1,6 +1,7 @@
 """What holds on every back end."""
 
 import json
+import lzma
 import random
 import subprocess
 import sys
@@ -24,7 +25,7 @@ from harness.fixes import shell
 from harness.store import migrate, schema
 from harness.store.database import Database
 from tests.command import HARNESS, configure, flags, program, warnings_of
-from tests.samples import REJECTED, RULE, results, tried
+from tests.samples import FULL_RULE, REJECTED, RULE, results, tried
 
 
 def test_the_migrations_build_the_schema_that_the_code_expects(place):
@@ -232,3 +233,14 @@ def test_kill_9_at_random_moments_loses_no_verdict_that_was_printed(cli, new_pla
         assert printed[db] - {"ready"} <= {attempt["id"] for attempt in stored}
         assert [attempt["number"] for attempt in stored] == list(range(1, len(stored) + 1))
     assert all(len(ids) > 2 for ids in printed.values())
+
+
+def test_a_scan_and_its_file_come_back_and_cannot_be_deleted(cli, place):
+    assert cli("import", results("before"), results("plain"), results("before")).code == 0
+    with Database(place.url) as database, database.read() as history:
+        before, plain = history.scans.summaries("web01")
+        assert history.scans.whole(plain).rules[FULL_RULE].result == "pass"
+        assert lzma.decompress(history.scans.packed_file(before)) == results("before").read_bytes()
+    for table in ("scans", "scan_files"):
+        with pytest.raises(IntegrityError, match="only grows"):
+            place.sql(f"DELETE FROM {table}")

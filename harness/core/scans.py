@@ -1,0 +1,76 @@
+"""A scan of a whole profile, as the history keeps it."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from harness.core.evidence import AfterBoot, Result
+
+
+class Tailoring(Struct, frozen=True, kw_only=True):
+    """How a scan departs from the benchmark's own profile."""
+
+    id: str | None = None
+    """None if the results do not hold the tailoring file."""
+    extends: str | None = None
+    """The benchmark's profile that it starts from, if that is known."""
+    deselected: tuple[str, ...] = ()
+    """The rules of that profile, or else of the benchmark, that were not scanned."""
+    added: tuple[str, ...] = ()
+    values: Mapping[str, str] = {}
+    """By id, the values that it sets."""
+    refined: tuple[str, ...] = ()
+    """The rules whose severity, role or check it changes."""
+
+
+class ScanSummary(Struct, frozen=True, kw_only=True):
+    """All of a scan but its rules. A chart of many scans needs no more."""
+
+    target: str
+    time: str
+    """In UTC, as `clock.now` has it."""
+    digest: str
+    """The SHA-256 of its file, unpacked."""
+    file: str | None = None
+    """Where it was imported from."""
+    run: str | None = None
+    final: bool = False
+    """It is that of the run's closing check."""
+    is_arf: bool = True
+    host: str | None = None
+    scanner: str | None = None
+    benchmark: str | None = None
+    benchmark_version: str | None = None
+    profile: str | None = None
+    tailoring: Tailoring | None = None
+    counts: Mapping[Result, int] = {}
+
+
+class ScannedRule(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    rule: str
+    result: Result
+    title: str = ""
+    severity: str = "unknown"
+    references: tuple[str, ...] = ()
+    """Its CIS numbers and STIG ids. Rules may share one."""
+    aliases: tuple[str, ...] = ()
+    """Its CCE and STIG ids, but for those that another rule has too."""
+    after_boot: AfterBoot | None = None
+    override: str | None = None
+    """Who changed the result and why, if a person did."""
+    values: Mapping[str, str] = {}
+    """By id, the profile's values that its check or its own fix takes."""
+    explanation: str | None = None
+    """Of a rule that fails, or that the scanner could not judge."""
+
+
+class WholeScan(Struct, frozen=True):
+    summary: ScanSummary
+    rules: Mapping[str, ScannedRule]
+    """By id, those that the scan selected."""
+
+
+class PackedFile(Struct, frozen=True):
+    digest: str
+    packed: bytes
+    """With xz."""

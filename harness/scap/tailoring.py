@@ -1,0 +1,71 @@
+"""How a scan departs from the benchmark's own profile."""
+
+from harness.core.evidence import Result
+from harness.core.scans import Tailoring
+from harness.scap.outline import outline_of
+from harness.scap.results import Results
+from harness.scap.xml import Element, ancestor
+
+_TAILORING = "{*}Tailoring"
+
+
+def tailoring_of(results: Results) -> Tailoring | None:
+    """None if the scan is of a profile as the benchmark has it, or if the results do not tell.
+
+    An ARF holds the tailoring file. XCCDF results do not, and show one only by a profile that the benchmark
+    lacks, or by rules that its profile selects and the scan did not. A scan with `--rule` looks the same.
+    """
+    content = results.content
+    own_profiles = [profile for profile in content.profiles if ancestor(profile, _TAILORING) is None]
+    benchmark = outline_of(content, own_profiles)
+    lineage, base = _tailored_lineage(results)
+    if not content.rules and not lineage:
+        return None
+
+    scanned = {id_ for id_, rule in results.rules.items() if rule.result is not Result.NOT_SELECTED}
+    is_foreign = base is not None and base not in benchmark.profiles
+    if is_foreign:
+        base = None
+    selected = [rule.id for rule in benchmark.selected_by(base)]
+    # oscap itself leaves out a rule whose `requires` or `conflicts` is not met.
+    by_name = _named_in(lineage, "{*}select")
+    by_scanner = {rule.id for rule in content.rules.values() if rule.depends_on_others}.difference(by_name)
+    deselected = tuple(id_ for id_ in selected if id_ not in scanned and id_ not in by_scanner)
+    if not (lineage or is_foreign or deselected):
+        return None
+
+    file = ancestor(lineage[0], _TAILORING) if lineage else None
+    values = _named_in(lineage, "{*}set-value", "{*}refine-value")
+    return Tailoring(
+        id=None if file is None else file.get("id", ""),
+        extends=base,
+        deselected=deselected,
+        added=tuple(sorted(scanned.difference(selected))),
+        values={id_: results.set_values.get(id_, "") for id_ in values},
+        refined=tuple(_named_in(lineage, "{*}refine-rule")),
+    )
+
+
+def _tailored_lineage(results: Results) -> tuple[list[Element], str | None]:
+    """The scan's profile and its ancestors as far as a tailoring defines them, and the id of the next."""
+    tailored = {}
+    for profile in results.content.profiles:
+        if ancestor(profile, _TAILORING) is not None:
+            tailored[profile.get("id")] = profile
+    lineage = []
+    id_ = results.profile
+    # Each is taken out once it is used, since a tailoring may extend a profile under that one's own id.
+    while id_ is not None and id_ in tailored:
+        lineage.append(tailored.pop(id_))
+        id_ = lineage[-1].get("extends")
+    if lineage and id_ is None:
+        # One that extends nothing still takes the place of any profile of its id in the benchmark.
+        id_ = lineage[-1].get("id")
+    return lineage, id_
+
+
+def _named_in(profiles: list[Element], *tags: str) -> list[str]:
+    ids: set[str] = set()
+    for profile in profiles:
+        ids.update(child.get("idref", "") for child in profile.iterchildren(*tags))
+    return sorted(ids)
