@@ -16,11 +16,15 @@ ONE_TRY = f'<refine-value idref="{PREFIX}_value_max_auth_tries" selector="one"/>
 _TAILORING = f"""<Tailoring xmlns="http://checklists.nist.gov/xccdf/1.2" id="{PREFIX}_tailoring_site">
 <version time="2020-01-01T00:00:00">1</version>
 <Profile id="{PREFIX}_profile_{{profile}}" extends="{PREFIX}_profile_server">
-<title>Site</title>{{changes}}</Profile></Tailoring>"""
+<title>Site</title>
+{{changes}}
+</Profile></Tailoring>"""
 
 
 def deselect(rule):
-    return f'<select idref="{PREFIX}_rule_{rule}" selected="false"/>'
+    return (
+        f'<select idref="{PREFIX}_rule_{rule}" selected="false"/>\n'  # oscap may skip what follows at once.
+    )
 
 
 class Site:
