@@ -6,9 +6,10 @@ OLD_ANSIBLE := $(VENV)/ansible-2.14
 OLD_SQLITE := $(VENV)/sqlite-3.34
 # Loaded second, for two functions that Python links to, 3.34 lacks, and the harness does not call.
 OWN_SQLITE = $(shell /sbin/ldconfig -p | awk '/libsqlite3.so.0 / { print $$NF; exit }')
+READERS := $(VENV)/readers
 MODELS := .models
 
-.PHONY: help install demo test test-quick test-old-sqlite lint check-install check-model bench bench-history bench-night bench-scenarios bench-slicing lab fixtures
+.PHONY: help install demo test test-quick test-old-sqlite lint check-install check-checklist check-model bench bench-history bench-night bench-scenarios bench-slicing lab fixtures
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -37,6 +38,9 @@ lint: $(VENV)/.dev ## Run ruff, mypy and import-linter.
 
 check-install: $(VENV)/.dev ## Run the demo outside the checkout, from a wheel and from a git URL.
 	sh .ci/check-install $(BIN)/python
+
+check-checklist: $(VENV)/.dev $(READERS)/node_modules/.bin/saf ## Have SAF and STIG Manager read checklists. Needs micromamba.
+	HARNESS_READERS=$(READERS) $(BIN)/pytest -s tests/export/check_readers.py $(ARGS)
 
 check-model: $(VENV)/.dev $(MODELS)/smollm2.gguf ## Run chat against a real small model. Needs llama-server.
 	HARNESS_GGUF=$(MODELS)/smollm2.gguf $(BIN)/pytest -s tests/models/check_chat.py $(ARGS)
@@ -88,6 +92,11 @@ $(OLD_ANSIBLE)/bin/ansible-playbook:
 
 $(OLD_SQLITE)/lib/libsqlite3.so.0:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(OLD_SQLITE)" --channel conda-forge --no-deps sqlite=3.34.0
+
+$(READERS)/node_modules/.bin/saf:
+	micromamba create --yes --quiet --prefix "$(abspath $(READERS))" --channel conda-forge nodejs=22
+	PATH="$(abspath $(READERS))/bin:$$PATH" npm install --prefix $(READERS) --no-audit --no-fund --ignore-scripts \
+		@mitre/saf@1.5.3 @nuwcdivnpt/stig-manager-client-modules@1.6.7
 
 # An environment of its own, because it installs a package named `tests`.
 $(PEER)/bin/oscap-report:
