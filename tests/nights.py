@@ -11,7 +11,7 @@ from harness.store.database import Database
 from tests.command import HARNESS, spawn
 
 OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
-
+CIS = "https://www.cisecurity.org/benchmark/example/"
 
 INSTALL_GATE = """
 cd /run; mkdir -p gate/DEBIAN gate/usr/share/gate gate/etc; touch gate/usr/share/gate/data gate/etc/gate
@@ -44,8 +44,8 @@ def content(*rules, profile=None):
     """Write content.xml, a data stream.
 
     A rule is a dict with `name`, `file` and `pattern`, and perhaps `value` (what the pattern's group must
-    be), `fix`, `sysctl` (a key whose running value must be `value` too) and `needs` (a rule that must pass
-    for this one to apply).
+    be), `fix`, `severity`, `cis`, `sysctl` (a key whose running value must be `value` too) and `needs` (a
+    rule that must pass for this one to apply).
     """
     parts = dict.fromkeys(("platforms", "rules", "definitions", "tests", "objects", "states"), "")
     numbers = {rule["name"]: number for number, rule in enumerate(rules, start=1)}
@@ -113,11 +113,13 @@ def _markup(rule, number, needed):
             f"""<cpe-item name="cpe:/a:example:p{number}"><title>p</title>
             <check system="{OVAL}" href="cpe-oval.xml">oval:night:def:{needed}</check></cpe-item>""",
         )
+    cis = f'<reference href="{CIS}">{rule["cis"]}</reference>' if "cis" in rule else ""
     platform = f'<platform idref="cpe:/a:example:p{number}"/>' if needed else ""
     fix = f'<fix system="urn:xccdf:fix:script:sh">{escape(rule["fix"])}</fix>' if rule.get("fix") else ""
     yield (
         "rules",
-        f"""<Rule id="{full(rule["name"])}" selected="true"><title>{rule["name"]}</title>
+        f"""<Rule id="{full(rule["name"])}" selected="true" severity="{rule.get("severity", "unknown")}">
+        <title>{rule["name"]}</title>{cis}
         {platform}{fix}<check system="{OVAL}"><check-content-ref href="oval.xml" name="{id_("def")}"/></check>
         </Rule>""",
     )

@@ -21,7 +21,7 @@ from harness.scap.rule_results import RuleResult
 
 @click.command()
 @click.option("--results", required=True, type=FILE, metavar="FILE", help="ARF results; XCCDF tells less.")
-@click.option("--rule", metavar="RULE", help="One rule, by any of its names. [default: all that are open]")
+@click.option("--rule", metavar="RULE", help="A name, reference or pattern. [default: all that are open]")
 @click.option("--fix", type=FILE, metavar="FILE", help="A fix script, to compare with what the check reads.")
 @click.option("--host", metavar="NAME", help="Which host, if the results hold several.")
 @config_options
@@ -51,7 +51,7 @@ def explain(
 
 def _chosen_rules(scan: Results, name: str | None) -> list[RuleResult]:
     if name:
-        return [scan.find(name)]
+        return scan.find_all(name)
     return [rule for rule in scan.rules.values() if rule.result.is_open]
 
 

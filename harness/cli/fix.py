@@ -13,12 +13,17 @@ from harness.explain.conflicts import conflict_in_words
 from harness.fixes.edits import script_of_several
 from harness.fixes.proposals import RuleFix, fixes_for
 from harness.scap.results import read_results
+from harness.scap.rule_results import RuleResult
 
 
 @click.command()
 @click.option("--results", required=True, type=FILE, metavar="FILE", help="ARF results.")
 @click.option(
-    "--rule", "names", multiple=True, metavar="RULE", help="Repeatable. [default: all that are open]"
+    "--rule",
+    "names",
+    multiple=True,
+    metavar="RULE",
+    help="A name, reference or pattern. Repeatable. [default: all that are open]",
 )
 @click.option("--host", metavar="NAME", help="Which host, if the results hold several.")
 @config_options
@@ -29,7 +34,9 @@ def fix(
     """Print a script that is worked out from the scan's evidence. Runs nothing."""
     configuration.load(config, db)
     scan = read_results(results, host)
-    named = {rule.rule: rule for rule in map(scan.find, names)}
+    named: dict[str, RuleResult] = {}
+    for name in names:
+        named |= {rule.rule: rule for rule in scan.find_all(name)}
     fixes = fixes_for(
         scan, list(named.values()) or [rule for rule in scan.rules.values() if rule.result.is_open]
     )

@@ -19,16 +19,18 @@ from harness.report.figures import NO_ATTEMPTS
 
 
 @click.command()
-@click.option("--rule", metavar="RULE", help="Only this rule, by any of its names.")
+@click.option("--rule", metavar="RULE", help="Only these rules: a name, reference or pattern.")
 @target_option
 @config_options
 @json_option
 def history(rule: str | None, target: str | None, config: str | None, db: str | None, as_json: bool) -> None:
     """List the recorded attempts, oldest first."""
+    from harness.queries.rule_names import all_named
+
     with reading(configuration.load(config, db)) as stored:
         known_rule = None
         if rule:
-            known_rule = stored.rules.lookup(inert(rule))
+            known_rule = all_named(stored, inert(rule))
         attempts = stored.attempts(as_stored(target), known_rule)
         if not attempts:
             warn_if_unknown(stored, target)

@@ -5,11 +5,25 @@ import click
 
 from harness import config as configuration
 from harness.cli.options import config_options, json_option
+from harness.core.severity import LEVELS
 from harness.errors import HarnessError
 
 
 @click.command()
-@click.option("--rule", "rules", metavar="RULE", multiple=True, help="Work only on this rule. Repeatable.")
+@click.option(
+    "--rule",
+    "rules",
+    metavar="RULE",
+    multiple=True,
+    help="Only these: a name, reference or pattern. Repeatable.",
+)
+@click.option(
+    "--severity",
+    type=click.Choice(LEVELS, case_sensitive=False),
+    is_flag=False,
+    flag_value=LEVELS[0],
+    help="Work on the worst first. With a level, on nothing below it.",
+)
 @click.option("--target", "targets", metavar="NAME", multiple=True, help="Only this target. Repeatable.")
 @click.option(
     "--jobs", type=click.IntRange(min=1), default=1, metavar="N", help="Targets to work on at once."
@@ -25,6 +39,7 @@ from harness.errors import HarnessError
 @json_option
 def run(
     rules: tuple[str, ...],
+    severity: str | None,
     targets: tuple[str, ...],
     jobs: int,
     until: str | None,
@@ -47,7 +62,7 @@ def run(
     settings = configuration.load(config, db)
     named = [settings.configured_target(name) for name in dict.fromkeys(targets)]
     chosen = named or settings.targets
-    options = RunOptions(rules, _deadline(until, settings.run.seconds), dry_run, retry_harmful)
+    options = RunOptions(rules, _deadline(until, settings.run.seconds), dry_run, retry_harmful, severity)
     interrupt_on_endings()
     with listening(as_json=as_json, several=len(chosen) > 1) as listener:
         errors = run_targets(settings, chosen, options, listener, jobs)

@@ -20,11 +20,12 @@ from harness.core.text import inert, one_line
 from harness.errors import HarnessError, RuleNotFound
 
 if TYPE_CHECKING:
+    from harness.queries.waivers import Waivers
     from harness.store.history import History
 
 
 @click.command()
-@click.option("--rule", metavar="RULE", help="The rule, by any of its names.")
+@click.option("--rule", metavar="RULE", help="The rule, by any of its names, or a pattern.")
 @click.option("--reason", metavar="TEXT", help="Why. Reports and the checklist quote it.")
 @click.option("--until", metavar="DATE", help="The last day on which it holds, such as 2030-01-31.")
 @click.option("--target", metavar="NAME", help="Only this target. [default: all]")
@@ -107,11 +108,20 @@ def _end_of_day(text: str) -> str:
 
 
 def _list(settings: Config, target: str | None, rule: str, *, as_json: bool) -> None:
+    from harness.queries.rule_names import in_history
     from harness.queries.waivers import Waivers
     from harness.report.waivers import as_text
 
     with reading(settings) as history:
-        current = Waivers(history, clock.now()).current(target, rule)
+        waivers = Waivers(history, clock.now())
+        current = waivers.current(target, rule)
+        if rule and not current:  # It may be a reference or a pattern.
+            known = {waiver.rule: () for waiver in waivers.current(target)} | _by_short_name(
+                in_history(history)
+            )
+            for id_ in names.fitting(rule, known):
+                current += waivers.current(target, id_)
+        current = list(dict.fromkeys(current))
     if as_json:
         output.show_document(waivers=current)
     else:
@@ -128,56 +138,69 @@ def _record(settings: Config, waiver: Waiver, *, as_json: bool) -> None:
         # Reading the content can take seconds, for which a run must not be kept from writing.
         with database.read() as history:
             waivers = Waivers(history, waiver.time)
-            # A name that already has a waiver stays as it is, so that the new word replaces the old.
-            if not waivers.current(None, waiver.rule):
-                try:
-                    waiver = replace(waiver, rule=_own_name(history, settings, waiver.rule))
-                except RuleNotFound as error:  # A waiver may come before the first scan.
-                    warnings.append(Notice("rule_unknown", error.message))
+            try:
+                rules = _rules_meant(history, waivers, settings, waiver.rule)
+            except RuleNotFound as error:
+                if names.is_pattern(waiver.rule):
+                    raise
+                rules = [waiver.rule]  # A waiver may come before the first scan.
+                warnings.append(Notice("rule_unknown", error.message))
             if waiver.target is not None and not _is_known_target(history, settings, waiver.target):
                 message = f"neither the config nor the history has a target {waiver.target}"
                 warnings.append(Notice("target_unknown", message))
-            if waiver.lifted and not waivers.current(waiver.target, waiver.rule):
-                message = f"{waiver.rule} has no waiver to lift; see harness waive --list"
-                raise HarnessError("waiver_not_found", message)
+            if waiver.lifted:
+                rules = _waived_among(waivers, rules, waiver)
+        given = [replace(waiver, rule=rule) for rule in rules]
         with database.write() as history:
-            history.waivers.append(waiver)
+            for each in given:
+                history.waivers.append(each)
 
     output.warn(warnings)
-    recorded = waivers.with_status(waiver)
+    recorded = [waivers.with_status(each) for each in given]
     if as_json:
-        output.show_document(waiver=recorded, warnings=warnings)
-    else:
-        output.show(f"{waiver.rule} on {waiver.target or 'every target'}. {sentence(recorded)}")
+        output.show_document(waiver=recorded[0], waivers=recorded, warnings=warnings)
+        return
+    for listed in recorded:
+        output.show(f"{listed.rule} on {listed.target or 'every target'}. {sentence(listed)}")
 
 
-def _own_name(history: "History", settings: Config, name: str) -> str:
-    """The short name of the rule that `name` stands for. Until it has an attempt, reports know no other."""
-    aliases = _rules_in_history(history) | _rules_in_content(settings)
-    by_short_name = {names.short_name(rule): aliases[rule] for rule in aliases}
-    return names.resolve(name, by_short_name, "the history or the content")
+def _rules_meant(history: "History", waivers: "Waivers", settings: Config, name: str) -> list[str]:
+    """By their short names. A pattern is spelt out now, so that no later rule is waived unseen."""
+    from harness.queries.rule_names import in_history
+
+    # A name that already has a waiver stays as it is, so that the new word replaces the old.
+    if not names.is_pattern(name) and waivers.current(None, name):
+        return [name]
+    scanned = _by_short_name(in_history(history))
+    if names.is_pattern(name) and (found := names.fitting(name, scanned)):
+        return found  # The content has many more rules than the profile.
+    known = scanned | _by_short_name(_rules_in_content(settings))
+    if names.is_pattern(name):
+        return names.select(name, known, "the history or the content")
+    return [names.resolve(name, known, "the history or the content")]
 
 
-def _rules_in_history(history: "History") -> dict[str, tuple[str, ...]]:
-    """Each with its aliases, which the history learns only from an attempt."""
-    from harness.queries import runs
+def _waived_among(waivers: "Waivers", rules: list[str], lifting: Waiver) -> list[str]:
+    waived = [rule for rule in rules if waivers.current(lifting.target, rule)]
+    if not waived:
+        raise HarnessError(
+            "waiver_not_found", f"{lifting.rule} has no waiver to lift; see harness waive --list"
+        )
+    return waived
 
-    aliases = {rule: history.rules.lookup(rule).keys for rule in history.rules.ids()}
-    for log in runs.latest_logs(history):
-        if first_scan := runs.fold_log(log).before:
-            aliases = dict.fromkeys(first_scan.results, ()) | aliases
-    return aliases
+
+def _by_short_name(rules: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    return {names.short_name(rule): aliases for rule, aliases in rules.items()}
 
 
 def _rules_in_content(settings: Config) -> dict[str, tuple[str, ...]]:
-    from harness.scap.catalogue import read_catalogue
+    from harness.scap.outline import read_outline
 
-    aliases = {}
+    aliases: dict[str, tuple[str, ...]] = {}
     # A fleet mostly shares one content, which is large, so each file is read once.
     for content in {(target.scan or settings.scan).content for target in settings.targets}:
         if content and content.exists():
-            for rule, details in read_catalogue(content).rules.items():
-                aliases[rule] = details.aliases
+            aliases |= read_outline(content).content.names_by_rule()
     return aliases
 
 

@@ -8,6 +8,7 @@ from harness.errors import HarnessError, RuleNotFound
 
 _FULL_ID = re.compile(r"xccdf_[^_]+_rule_(.+)", re.DOTALL)
 _DISA_ID = re.compile(r"(SV-\d+)(?:r\d+)?(?:_rule)?", re.IGNORECASE)
+_CIS_NUMBER = re.compile(r"(?:cis[\s:_-]*)?(\d+(?:\.[\d*?]+)+)|cis[\s:-]+([\d*?]+)", re.IGNORECASE)
 _CHOICES_SHOWN = 6
 _SUGGESTIONS = 3
 _LONGEST_NAME = 200  # difflib takes quadratic time.
@@ -39,25 +40,41 @@ def matches(pattern: str, rule: str, aliases: Iterable[str] = ()) -> bool:
     return any(fnmatchcase(key, key_of(pattern)) for key in keys_of(rule, aliases))
 
 
+def is_pattern(name: str) -> bool:
+    return any(sign in name for sign in "*?[")
+
+
+def fitting(name: str, rules: Mapping[str, Iterable[str]]) -> list[str]:
+    """The ids among `rules` (ids and their aliases) that a name, a reference or a pattern stands for."""
+    if name in rules:
+        return [name]
+    # A rule's own name outranks an id that another rule merely cites.
+    if own := [rule for rule in rules if key_of(name) in keys_of(rule)]:
+        return own
+    if cis := _CIS_NUMBER.fullmatch(name):  # People write CIS 5.1.20, CIS-5.1.20 and 5.1.20.
+        name = f"CIS {cis[1] or cis[2]}"
+    return [rule for rule, aliases in rules.items() if matches(name, rule, aliases)]
+
+
+def select(name: str, rules: Mapping[str, Iterable[str]], where: str) -> list[str]:
+    """As `fitting`, but there must be some."""
+    found = fitting(name, rules)
+    if not found:
+        raise RuleNotFound(f"no rule {name} in {where}{suggestions(name, rules)}")
+    return found
+
+
 def resolve(name: str, rules: Mapping[str, Iterable[str]], where: str) -> str:
     """Find the one id among `rules` (ids and their aliases) that `name` stands for."""
-    if name in rules:
-        return name
-    key = key_of(name)
-    # A rule's own name outranks an id that another rule merely cites.
-    fitting = [rule for rule in rules if key in keys_of(rule)]
-    if not fitting:
-        fitting = [rule for rule, aliases in rules.items() if key in keys_of(rule, aliases)]
-    if not fitting:
-        raise RuleNotFound(f"no rule {name} in {where}{suggestions(name, rules)}")
-    if len(fitting) == 1:
-        return fitting[0]
+    found = select(name, rules, where)
+    if len(found) == 1:
+        return found[0]
 
-    choices = [short_name(rule) for rule in fitting]
+    choices = [short_name(rule) for rule in found]
     if len(set(choices)) < len(choices):  # Only their full ids tell them apart.
-        choices = fitting
+        choices = found
     shown = ", ".join(choices[:_CHOICES_SHOWN])
-    raise HarnessError("rule_ambiguous", f"{name} names {len(fitting)} rules in {where}; pick one: {shown}")
+    raise HarnessError("rule_ambiguous", f"{name} names {len(found)} rules in {where}; pick one: {shown}")
 
 
 def suggestions(name: str, rules: Mapping[str, Iterable[str]]) -> str:

@@ -1,7 +1,5 @@
 """`run --dry-run`: scan, and say what would be tried first for each rule. Changes and records nothing."""
 
-from collections.abc import Sequence
-
 from msgspec.structs import replace
 
 from harness.config import RunSettings
@@ -12,6 +10,7 @@ from harness.core.run import tally
 from harness.core.text import counted
 from harness.errors import TargetFailed
 from harness.fixes import lockouts, shell
+from harness.loop.choice import RuleChoice
 from harness.loop.derivations import Derivations
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
@@ -29,7 +28,7 @@ def dry_run(
     ladder: Ladder,
     log: EventLog,
     settings: RunSettings,
-    rules: Sequence[str],
+    rules: RuleChoice,
     *,
     retry_harmful: bool,
 ) -> None:
@@ -62,7 +61,7 @@ def dry_run(
             ready += 1
 
     for rule, after_boot in scan_state.after_boot.items():
-        if rule not in pending and (not rules or rule in rules):
+        if rule not in pending and rules.has(rule, scan_state.severities[rule]):
             log.show(events.Planned(rule, after_boot.in_words))
 
     failing = counted(len(pending), "failing rule")

@@ -16,6 +16,7 @@ from harness.loop import lock
 from harness.loop.attempt import AttemptRunner
 from harness.loop.bisection import Bisection
 from harness.loop.checkpoints import Checkpoints
+from harness.loop.choice import RuleChoice
 from harness.loop.closing_check import BootFails, ClosingCheck
 from harness.loop.dry_run import dry_run
 from harness.loop.health import HealthMonitor
@@ -45,6 +46,7 @@ class RunOptions(Struct, frozen=True):
     dry_run: bool = False
     retry_harmful: bool = False
     """Whether to apply scripts that harmed the target in an earlier run."""
+    severity: str | None = None
 
 
 def run_target(config: Config, settings: TargetSettings, options: RunOptions, listener: Listener) -> None:
@@ -56,7 +58,8 @@ def run_target(config: Config, settings: TargetSettings, options: RunOptions, li
         Database(config.db, config.history.timeout) as database,
     ):
         backend = open_checkpoints(settings)
-        rules = [names.resolve(rule, target.scanner.rule_ids, "the content") for rule in options.rules]
+        named = {rule: names.select(rule, target.scanner.rule_ids, "the content") for rule in options.rules}
+        rules = RuleChoice(named, options.severity)
         ladder = Ladder(config.worker, database, target.host)
         log = EventLog(database, name, listener)
 
@@ -132,7 +135,7 @@ class Run:
             boots=target.host.boots,
         )
 
-    def go(self, rules: Sequence[str], deadline: float | None) -> None:
+    def go(self, rules: RuleChoice, deadline: float | None) -> None:
         """Start or resume the run, and see that the host is at a checkpoint however it ends."""
         if self._log.state.started:
             self._require_no_other_claim()
@@ -143,7 +146,7 @@ class Run:
                 self._break_off(error)
             raise
 
-    def _take_steps(self, rules: Sequence[str], deadline: float | None) -> None:
+    def _take_steps(self, rules: RuleChoice, deadline: float | None) -> None:
         self._prepare_host()
         self._first_scan(rules)
         self._prepare_checkpoints()
@@ -176,7 +179,7 @@ class Run:
         self._checkpoints.save(good.fixes)
         self._reapplier.reapply_missing_fixes()
 
-    def _first_scan(self, rules: Sequence[str]) -> None:
+    def _first_scan(self, rules: RuleChoice) -> None:
         baseline = self._patience.despite(TargetFailed, self._host.baseline)
         results = self._scan_state.scan_profile()
         self._scan_state.require_selected(rules)

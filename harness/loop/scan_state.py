@@ -15,6 +15,7 @@ from harness.core.names import short_name
 from harness.core.text import counted
 from harness.errors import HarnessError, ScanCutShort, ScanFailed, TargetFailed
 from harness.fixes import shell
+from harness.loop.choice import RuleChoice
 from harness.loop.failure import Failure, FailureKind
 from harness.loop.log import EventLog
 from harness.oval.footprint import FILE_ACTIONS, Footprint, footprint_of
@@ -30,6 +31,7 @@ class ScanState:
         self.results: dict[str, Result] = {}
         """The rules of the profile, in its order."""
         self.aliases: dict[str, tuple[str, ...]] = {}
+        self.severities: dict[str, str] = {}
         self.after_boot: dict[str, AfterBoot] = {}
         self._footprints: dict[str, Footprint] = {}
         """Of the rules that a fix must not break."""
@@ -56,8 +58,10 @@ class ScanState:
             )
         return results
 
-    def require_selected(self, rules: Sequence[str]) -> None:
-        outside = [short_name(rule) for rule in rules if rule not in self.results]
+    def require_selected(self, rules: RuleChoice) -> None:
+        outside = [
+            short_name(name) for name, ids in rules.named.items() if self.results.keys().isdisjoint(ids)
+        ]
         if outside:
             message = f"the profile does not select {', '.join(outside)}; add a tailoring file"
             raise HarnessError("rule_not_selected", message)
@@ -97,6 +101,7 @@ class ScanState:
             rule_result = results.rules[rule]
             self.results[rule] = rule_result.result
             self.aliases[rule] = rule_result.aliases
+            self.severities[rule] = rule_result.severity
             self.after_boot.pop(rule, None)
             if rule_result.after_boot:
                 self.after_boot[rule] = rule_result.after_boot

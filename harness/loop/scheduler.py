@@ -11,6 +11,7 @@ from harness.core.events import Outcome, RuleEnded
 from harness.core.evidence import Result
 from harness.core.text import counted
 from harness.errors import HarnessError
+from harness.loop.choice import RuleChoice
 from harness.loop.log import EventLog
 from harness.loop.scan_state import ScanState
 
@@ -28,10 +29,10 @@ class Scheduler:
         scan_state: ScanState,
         log: EventLog,
         settings: RunSettings,
-        rules: Sequence[str],
+        rules: RuleChoice,
         deadline: float | None = None,
     ) -> None:
-        """`rules` are full ids, or none for the whole profile. `deadline` is in seconds since the epoch."""
+        """`deadline` is in seconds since the epoch."""
         self._scan_state = scan_state
         self._log = log
         self._settings = settings
@@ -43,9 +44,10 @@ class Scheduler:
         self._fixes_at_last_applicability_scan = len(log.state.accepted)
 
     def pending(self) -> list[str]:
-        """The failing rules still to work on, in the profile's order but for those that must come last."""
+        """The failing rules still to work on: the worst first if asked, and those of `run.last` last."""
         results = self._scan_state.results
         failing = [rule for rule in results if results[rule].failing and self._is_open(rule)]
+        failing.sort(key=lambda rule: -self._rules.urgency(self._scan_state.severities[rule]))
         return sorted(failing, key=self._lateness)
 
     def left_alone(self, rule: str) -> RuleEnded | None:
@@ -67,10 +69,20 @@ class Scheduler:
             self._log.add(ended)
             if ended.outcome is Outcome.PAUSED and rule not in self._had_second_turn:
                 self._paused.add(rule)
-        for rule in self._rules:
-            if rule not in self._log.state.ended and rule not in self._scan_state.after_boot:
-                message = f"{names.short_name(rule)} is {self._scan_state.results[rule]}, so needs no fix"
-                self._log.add(events.Warned("nothing_to_do", message))
+        for name, rules in self._rules.named.items():
+            self._warn_if_nothing_to_do(name, [rule for rule in rules if rule in self._scan_state.results])
+
+    def _warn_if_nothing_to_do(self, name: str, rules: Sequence[str]) -> None:
+        if any(rule in self._log.state.ended or rule in self._scan_state.after_boot for rule in rules):
+            return
+        results = [self._scan_state.results[rule] for rule in rules]
+        if any(result.failing for result in results):
+            message = f"what fails of {name} is below --severity {self._rules.severity}"
+        elif len(rules) == 1:
+            message = f"{names.short_name(rules[0])} is {results[0]}, so needs no fix"
+        else:
+            message = f"no rule of {name} fails"
+        self._log.add(events.Warned("nothing_to_do", message))
 
     def _in_turn(self) -> Iterator[str]:
         while True:
@@ -131,7 +143,7 @@ class Scheduler:
         return None
 
     def _is_open(self, rule: str) -> bool:
-        is_wanted = not self._rules or rule in self._rules
+        is_wanted = self._rules.has(rule, self._scan_state.severities[rule])
         # A fix from before a resume may be withdrawn after it.
         return is_wanted and rule not in self._done and not self._is_final(rule)
 

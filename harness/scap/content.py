@@ -102,6 +102,10 @@ class Content:
                 return  # It may hold the TestResult, so it is not cleared.
         element.clear()
 
+    def names_by_rule(self) -> dict[str, tuple[str, ...]]:
+        """Each rule's aliases and references."""
+        return {id_: tuple(dict.fromkeys(rule.aliases + rule.references)) for id_, rule in self.rules.items()}
+
     def fix_script(self, rule_id: str, set_values: Mapping[str, str]) -> str | None:
         """The rule's own shell fix with its variables filled in. None without one, or if one has no value."""
         rule = self.rules.get(rule_id)

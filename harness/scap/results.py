@@ -61,8 +61,7 @@ class Results:
 
     def find(self, name: str) -> RuleResult:
         """The result of the rule that `name` stands for, which the scan must have selected."""
-        aliases = {id_: rule.aliases for id_, rule in self.rules.items()}
-        found = self.rules[names.resolve(name, aliases, self.name)]
+        found = self.rules[names.resolve(name, self._names(), self.name)]
         if found.fault:
             raise HarnessError("results_unreadable", f"cannot read {self.name}: {found.fault}")
         if found.result is Result.NOT_SELECTED:
@@ -72,6 +71,15 @@ class Results:
                 f"scan with a profile that has it, or with --rule {found.rule}",
             )
         return found
+
+    def find_all(self, name: str) -> list[RuleResult]:
+        """The selected rules that a name, a reference or a pattern stands for. There must be some."""
+        fitting = names.select(name, self._names(), self.name)
+        selected = [id_ for id_ in fitting if self.rules[id_].result is not Result.NOT_SELECTED]
+        return [self.find(id_) for id_ in selected or fitting]
+
+    def _names(self) -> dict[str, tuple[str, ...]]:
+        return {id_: rule.aliases + rule.references for id_, rule in self.rules.items()}
 
     def own_aliases(self, rule: RuleResult) -> list[str]:
         """The CCE and STIG ids that name this rule and no other."""

@@ -73,10 +73,10 @@ class DataStream:
         self._always_needed = list(self._mentions(self._root))
 
     def rule_ids(self) -> Mapping[str, tuple[str, ...]]:
-        """Each rule's id, with its CCE and STIG ids."""
+        """Each rule's id, with its CCE and STIG ids and its CIS numbers."""
         content = Content()
         xml.parse(self.whole.content, code="content_unreadable", tags=_RULE, on_end=content.take)
-        return {id_: rule.aliases for id_, rule in content.rules.items()}
+        return content.names_by_rule()
 
     def slice(self, rules: Collection[str]) -> ScanInput:
         """Content in which every profile selects just these rules. Raises if they cannot be cut out."""

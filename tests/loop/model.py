@@ -13,6 +13,7 @@ from harness.core.delta import Changed, Delta
 from harness.core.effective import Effective, InForce
 from harness.core.evidence import Check
 from harness.errors import CheckpointFailed, ScanFailed
+from harness.loop.choice import RuleChoice
 from harness.loop.log import EventLog
 from harness.loop.run import Run
 from harness.process import Completed
@@ -199,5 +200,5 @@ def night(vm, listener=lambda _: None, more="", *, anew=False, history=Database,
         if log.state.finished:
             run.tidy_up()
         else:
-            run.go([], None)
+            run.go(RuleChoice(), None)
         return log.state
