@@ -30,7 +30,7 @@ class ScanSummary(Struct, frozen=True, kw_only=True):
     time: str
     """In UTC, as `clock.now` has it."""
     digest: str
-    """The SHA-256 of its file, unpacked."""
+    """The SHA-256 of its file, unpacked. Empty for a scan that is known only from a run's events."""
     file: str | None = None
     """Where it was imported from."""
     run: str | None = None
@@ -44,6 +44,12 @@ class ScanSummary(Struct, frozen=True, kw_only=True):
     profile: str | None = None
     tailoring: Tailoring | None = None
     counts: Mapping[Result, int] = {}
+
+    @property
+    def extends(self) -> str | None:
+        if self.tailoring is None:
+            return None
+        return self.tailoring.extends
 
 
 class ScannedRule(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -60,6 +66,8 @@ class ScannedRule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Who changed the result and why, if a person did."""
     values: Mapping[str, str] = {}
     """By id, the profile's values that its check or its own fix takes."""
+    check: str | None = None
+    """A digest of its check, if the results hold that."""
     explanation: str | None = None
     """Of a rule that fails, or that the scanner could not judge."""
 

@@ -1,7 +1,5 @@
 """Attempts, sorted by target and rule."""
 
-from functools import cache
-
 from harness.core.attempt import Attempt, Attempts
 from harness.store.history import History
 
@@ -11,11 +9,10 @@ AttemptsByRule = dict[str, list[Attempt]]
 
 def by_target(history: History, target: str | None = None) -> dict[str, AttemptsByRule]:
     found: dict[str, AttemptsByRule] = {}
-    # An attempt may have been recorded under any name of its rule. Each name is looked up once.
-    lookup = cache(history.rules.lookup)
     for attempt in history.attempts(target):
         by_rule = found.setdefault(attempt.target, {})
-        by_rule.setdefault(lookup(attempt.rule).id, []).append(attempt)
+        # It may have been recorded under any name of its rule.
+        by_rule.setdefault(history.rules.lookup(attempt.rule).id, []).append(attempt)
     return found
 
 

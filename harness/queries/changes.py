@@ -5,6 +5,7 @@ from msgspec import Struct
 from harness.core.attempt import AttemptId, Withdrawal
 from harness.core.effective import Effective
 from harness.core.host_change import HostChange
+from harness.core.scans import Tailoring
 from harness.core.verdict import Verdict
 from harness.queries.target_report import TargetReport
 
@@ -14,6 +15,8 @@ class FixChanges(Struct, frozen=True, kw_only=True):
 
     rule: str
     title: str
+    severity: str
+    references: tuple[str, ...]
     attempt: AttemptId | None
     time: str
     worker: str | None
@@ -29,6 +32,7 @@ class TargetChanges(Struct, frozen=True):
     target: str
     run: str | None
     profile: str | None
+    tailoring: Tailoring | None
     summary: str
     fixes: tuple[FixChanges, ...]
 
@@ -43,6 +47,8 @@ def changes_in(report: TargetReport, *, reverted: bool) -> TargetChanges:
             fix = FixChanges(
                 rule=rule.rule,
                 title=rule.title,
+                severity=rule.severity,
+                references=rule.references,
                 attempt=attempt.attempt,
                 time=attempt.time,
                 worker=attempt.worker,
@@ -55,4 +61,6 @@ def changes_in(report: TargetReport, *, reverted: bool) -> TargetChanges:
             )
             fixes.append(fix)
     fixes.sort(key=lambda fix: fix.time)
-    return TargetChanges(report.target, report.run, report.profile, report.summary, tuple(fixes))
+    return TargetChanges(
+        report.target, report.run, report.profile, report.tailoring, report.summary, tuple(fixes)
+    )

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
+from harness.queries import scans
 
 from harness.core.events import Outcome
 from harness.core.gaps import Gap, GapStatus, gaps_of
@@ -12,9 +13,12 @@ from harness.queries.waivers import ListedWaiver, Waivers
 from harness.store.history import History
 
 
-class ListedGap(Gap, frozen=True):
+class ListedGap(Gap, frozen=True, kw_only=True):
     """The fields are a gap's keys in `harness report gaps --json`."""
 
+    severity: str = "unknown"
+    references: tuple[str, ...] = ()
+    """Both are from the target's latest whole scan."""
     waiver: ListedWaiver | None
     open_on: tuple[str, ...]
     """Every target on which the rule has an open gap."""
@@ -39,7 +43,18 @@ def find(history: History, now: str, target: str | None, *, resolved: bool) -> l
         found = [gap for gap in found if gap.target == target]
     if not resolved:
         found = [gap for gap in found if gap.status is GapStatus.OPEN]
-    return sorted(found, key=lambda gap: (gap.status, gap.target, gap.detected_at))
+    return sorted(_with_labels(history, found), key=lambda gap: (gap.status, gap.target, gap.detected_at))
+
+
+def _with_labels(history: History, gaps: Sequence[ListedGap]) -> list[ListedGap]:
+    latest = {target: scans.latest(history, target) for target in {gap.target for gap in gaps}}
+    labelled = []
+    for gap in gaps:
+        scan = latest[gap.target]
+        if scan and (rule := scan.rules.get(gap.rule)):
+            gap = replace(gap, severity=rule.severity, references=rule.references)
+        labelled.append(gap)
+    return labelled
 
 
 def in_reports(reports: Sequence[TargetReport]) -> list[ListedGap]:

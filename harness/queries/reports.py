@@ -11,10 +11,11 @@ from harness.core.events import Logged, Outcome
 from harness.core.evidence import AfterBoot, Notice
 from harness.core.names import short_name
 from harness.core.run import RunState, count_results, seconds_worked, tally
+from harness.core.scans import ScannedRule, ScanSummary, WholeScan
 from harness.core.text import counted, listed
 from harness.core.verdict import Mode
 from harness.errors import HarnessError
-from harness.queries import runs, targets
+from harness.queries import runs, scans, targets
 from harness.queries.attempts import (
     AttemptsByRule,
     by_target,
@@ -32,41 +33,64 @@ from harness.queries.rules import (
     standing_of,
     suggestion_for,
 )
+from harness.queries.scanned import with_scans
 from harness.queries.target_report import ModeTime, Progress, TargetReport, attempts_in_run
 from harness.queries.waivers import Waivers
 from harness.store.history import History
 
 
-def find(history: History, now: str, target: str | None = None, run: str | None = None) -> list[TargetReport]:
-    """Of one run, or else of each target's latest. A target with no run is reported from its attempts."""
+def find(
+    history: History, now: str, target: str | None = None, run: str | None = None, *, runs_first: bool = False
+) -> list[TargetReport]:
+    """Of one run, or else of the latest that is known of each target: a run, an imported scan, or attempts.
+
+    With `runs_first`, a scan that was imported since a run does not take its place.
+    """
     if run:
         log = history.runs.events(runs.find(history, run, target))
         target = log[0].target
-        logs = [log]
+        logs = {target: log}
     else:
-        logs = runs.latest_logs(history, target)
+        logs = {log[0].target: log for log in runs.latest_logs(history, target)}
 
     waivers = Waivers(history, now)
-    unreported = by_target(history, target)
+    attempts = by_target(history, target)
+    scanned = [name for name in history.scans.targets() if target in (None, name)]
     reports = []
-    for log in logs:
-        by_rule = unreported.pop(log[0].target, {})
-        reports.append(_report_of_run(history, log, by_rule, waivers))
-    # What remains are the targets that are known only from `harness evaluate`.
-    for name, by_rule in unreported.items():
-        reports.append(_report_without_run(name, by_rule, waivers))
-    return sorted(reports, key=lambda report: report.target)
+    for name in sorted({*logs, *attempts, *scanned}):
+        by_rule = attempts.get(name, {})
+        summaries = scans.of_target(history, name)
+        imported = _imported_since(logs.get(name), summaries)
+        if name in logs and (run or runs_first or not imported):
+            report = _report_of_run(history, logs[name], by_rule, waivers)
+        elif imported:
+            report = _report_of_scan(history, history.scans.whole(imported), by_rule, waivers)
+        else:
+            report = _report_without_run(name, by_rule, waivers)
+        reports.append(with_scans(history, report, summaries, waivers))
+    return reports
 
 
-def require(history: History, now: str, target: str | None, run: str | None) -> list[TargetReport]:
+def require(
+    history: History, now: str, target: str | None, run: str | None, *, runs_first: bool = False
+) -> list[TargetReport]:
     """As `find`, but there must be something to report."""
-    if reports := find(history, now, target, run):
+    if reports := find(history, now, target, run, runs_first=runs_first):
         return reports
     if known := targets.known(history):
         raise HarnessError("target_unknown", targets.unknown_message(target, known))
     raise HarnessError(
-        "history_empty", "the history is empty; check --db, or start with harness run or evaluate"
+        "history_empty", "the history is empty; check --db, or start with harness run, import or evaluate"
     )
+
+
+def _imported_since(log: list[Logged] | None, summaries: list[ScanSummary]) -> ScanSummary | None:
+    """The latest scan, if it was imported and is later than the run."""
+    if not summaries or summaries[-1].run:
+        return None
+    if log and summaries[-1].time <= log[-1].time:
+        return None
+    return summaries[-1]
 
 
 def _report_of_run(
@@ -112,6 +136,59 @@ def _report_of_run(
         warnings=_warnings(log, flattened(by_rule)),
         rules=rules,
     )
+
+
+def _report_of_scan(
+    history: History, scan: WholeScan, by_rule: AttemptsByRule, waivers: Waivers
+) -> TargetReport:
+    summary = scan.summary
+    rules = []
+    evaluated_since = []
+    for name, scanned in scan.rules.items():
+        attempts = of_rule(history, by_rule, name)
+        if made_after(summary.time, attempts):
+            evaluated_since.append(name)
+            rule = _rule_without_run(name, attempts)
+            rule = replace(rule, after=rule.after or scanned.result)
+        else:
+            rule = _rule_in_scan(scanned, attempts)
+        waiver = waivers.of(summary.target, name, scanned.aliases)
+        rules.append(replace(rule, title=scanned.title or rule.title, waiver=waiver))
+    in_scan = {history.rules.lookup(name).id for name in scan.rules}
+    for name, attempts in by_rule.items():
+        if name not in in_scan and made_after(summary.time, attempts):
+            evaluated_since.append(name)
+            rules.append(replace(_rule_without_run(name, attempts), waiver=waivers.of(summary.target, name)))
+
+    sentence = "These results are from an imported scan."
+    if evaluated_since:
+        tried = counted(len(evaluated_since), "rule")
+        sentence = f"These results are from an imported scan, and from attempts since at {tried}."
+    last_runs = history.runs.ids(summary.target)
+    return TargetReport(
+        target=summary.target,
+        previous_run=last_runs[-1] if last_runs else None,
+        progress=Progress.SCANNED,
+        summary=sentence,
+        began=summary.time,
+        ended=summary.time,
+        benchmark=summary.benchmark,
+        benchmark_version=summary.benchmark_version,
+        profile=summary.profile,
+        before={},
+        after=count_results(rule.after for rule in rules),
+        confirmed=not evaluated_since,
+        modes=(),
+        rules=_with_standings(rules),
+    )
+
+
+def _rule_in_scan(scanned: ScannedRule, attempts: Attempts) -> RuleReport:
+    """The attempts are older than the scan. A gap or a doubt of theirs still holds, and no explanation."""
+    rule = from_attempts(scanned.rule, attempts, scanned.result, run=None)
+    if scanned.override and scanned.result.passing:
+        rule = replace(rule, doubts=(*rule.doubts, f"the scanner did not pass it: {scanned.override}"))
+    return replace(rule, explanation=scanned.explanation)
 
 
 def _report_without_run(target: str, by_rule: AttemptsByRule, waivers: Waivers) -> TargetReport:

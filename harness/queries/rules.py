@@ -41,6 +41,8 @@ class RuleReport(Struct, frozen=True, kw_only=True):
 
     rule: str
     title: str
+    severity: str = "unknown"
+    references: tuple[str, ...] = ()
     standing: Standing = Standing.OTHER
     before: Result | None = None
     after: Result | None = None

@@ -1,13 +1,15 @@
 """What is known of one target. The terminal, the page and the checklist all show this."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
 
 from harness.core.attempt import Attempt
 from harness.core.evidence import Notice, Result
+from harness.core.scans import Tailoring
 from harness.core.verdict import Mode
+from harness.queries.drift import Drift
 from harness.queries.rules import RuleReport
 
 
@@ -18,6 +20,8 @@ class Progress(StrEnum):
     """It is still going, or it was killed."""
     NO_RUN = "no_run"
     """All attempts came from `harness evaluate`."""
+    SCANNED = "scanned"
+    """The latest that is known of the target is an imported scan."""
 
 
 class ModeTime(Struct, frozen=True):
@@ -42,12 +46,15 @@ class TargetReport(Struct, frozen=True, kw_only=True):
     benchmark: str | None
     benchmark_version: str | None
     profile: str | None
+    tailoring: Tailoring | None = None
     before: Mapping[Result, int]
     after: Mapping[Result, int]
     confirmed: bool = False
-    """Whether `after` is the full scan of the closing check."""
+    """Whether `after` is a full scan: that of the closing check, or an imported one."""
     modes: tuple[ModeTime, ...]
     warnings: tuple[Notice, ...] = ()
+    drift: Drift | None = None
+    """None if the history has no whole scan to go with this report."""
     rules: tuple[RuleReport, ...]
 
     @property
@@ -61,6 +68,10 @@ class TargetReport(Struct, frozen=True, kw_only=True):
             return None
         in_attempts = sum(mode.seconds for mode in self.modes)
         return max(0.0, self.seconds - in_attempts)
+
+
+def drifts_in(reports: Sequence[TargetReport]) -> list[Drift]:
+    return [report.drift for report in reports if report.drift]
 
 
 def attempts_in_run(rules: tuple[RuleReport, ...], run: str | None) -> list[Attempt]:

@@ -10,6 +10,8 @@ from harness.core.text import counted, inert, listed, one_line
 from harness.core.verdict import Verdict
 from harness.queries.changes import FixChanges, TargetChanges
 from harness.report.figures import to_minute
+from harness.report.labels import with_labels
+from harness.report.scans import tailoring_sentence
 from harness.report.tables import Table, markdown_block, markdown_text
 
 _NOTHING = "The history has no run and no attempt."
@@ -18,7 +20,7 @@ _NOTHING = "The history has no run and no attempt."
 def as_text(targets: Sequence[TargetChanges]) -> str:
     blocks = []
     for target in targets:
-        blocks.append(f"{one_line(_heading(target))}\n{one_line(target.summary)}")
+        blocks.append(f"{one_line(_heading(target))}\n{one_line(_summary(target))}")
         if overview := _overview(target):
             blocks.append(overview.as_text())
         for fix in target.fixes:
@@ -34,7 +36,7 @@ def as_text(targets: Sequence[TargetChanges]) -> str:
 def as_markdown(targets: Sequence[TargetChanges]) -> str:
     blocks = []
     for target in targets:
-        blocks += [f"# {markdown_text(_heading(target))}", markdown_text(target.summary)]
+        blocks += [f"# {markdown_text(_heading(target))}", markdown_text(_summary(target))]
         if overview := _overview(target):
             blocks.append(overview.as_markdown())
         for fix in target.fixes:
@@ -51,6 +53,12 @@ def _heading(target: TargetChanges) -> str:
     kept = counted(sum(map(_stands, target.fixes)), "fix", "fixes")
     run = f" in run {target.run}" if target.run else ""
     return f"Changes to {target.target}{run}: {kept} kept"
+
+
+def _summary(target: TargetChanges) -> str:
+    if target.tailoring:
+        return f"{target.summary} {tailoring_sentence(target.tailoring)}"
+    return target.summary
 
 
 def _stands(fix: FixChanges) -> bool:
@@ -70,7 +78,7 @@ def _overview(target: TargetChanges) -> Table | None:
 
 
 def _title(fix: FixChanges) -> str:
-    return ": ".join(filter(None, (short_name(fix.rule), fix.title)))
+    return with_labels(": ".join(filter(None, (short_name(fix.rule), fix.title))), fix)
 
 
 def _notes(fix: FixChanges) -> Iterator[str]:

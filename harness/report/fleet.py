@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 
 from harness.queries.gaps import in_reports
-from harness.queries.target_report import TargetReport
-from harness.report import gaps
+from harness.queries.target_report import Progress, TargetReport
+from harness.queries.rules import Standing
+from harness.report.across import Account, SharedRule, by_rule
+from harness.report.scans import with_tailoring
+from harness.report import gaps, waivers
 from harness.report.compliance import Compliance
-from harness.report.sections import counted_as, listed_under
+from harness.report.sections import RuleSection, counted_as, listed_under, sections_of
 from harness.report.tables import Cell, Table
 
 # Counted as the run's summary counts them, so a rule may be in two: escalated and in a gap, for one.
@@ -17,7 +20,7 @@ def overview(reports: Sequence[TargetReport]) -> list[Table]:
     """How each target stands, and then the gaps rolled up across them. One target needs neither."""
     if len(reports) < 2:
         return []
-    columns = ("Target", "Run", "Before", "After", *_COUNTED, "Waivers")
+    columns = ("Target", "Run", "Before", "After", *_COUNTED, "Waivers", "Regressed")
     tables = [Table(columns, [_row(report) for report in reports])]
     if open_gaps := in_reports(reports):
         tables.append(gaps.rolled_up(open_gaps))
@@ -29,10 +32,33 @@ def _row(report: TargetReport) -> list[Cell]:
         report.target,
         report.progress.replace("_", " "),
         Compliance.of(report.before).percent,
-        Compliance.of(report.after).percent,
+        with_tailoring(Compliance.of(report.after).percent, report.tailoring),
     ]
     for column in _COUNTED:
         row.append(len(counted_as(column.lower(), report.rules)))
     # Those in force today, which need not be those that the run obeyed.
     row.append(len(listed_under("waived", report.rules)))
+    row.append(len(report.drift.regressed) if report.drift else None)
     return row
+
+
+def sections_in(report: TargetReport, reports: Sequence[TargetReport]) -> list[RuleSection]:
+    """A target's own sections. Hundreds of scans have the same rules open, which a fleet lists only once."""
+    sections = sections_of(report)
+    if len(reports) < 2 or report.progress is not Progress.SCANNED:
+        return sections
+    return [section for section in sections if section.standing not in (Standing.OPEN, Standing.OTHER)]
+
+
+def open_rules(reports: Sequence[TargetReport]) -> list[SharedRule]:
+    """Those that `sections_in` leaves to the fleet."""
+    if len(reports) < 2:
+        return []
+    found = []
+    for report in reports:
+        if report.progress is not Progress.SCANNED:
+            continue
+        for rule in counted_as("open", report.rules):
+            notes = (waivers.sentence(rule.waiver),) if rule.waiver else ()
+            found.append((report.target, rule, Account(rule.after, notes, rule.explanation)))
+    return by_rule(found)

@@ -10,6 +10,7 @@ from harness.core.text import listed, one_line
 from harness.queries.gaps import ListedGap
 from harness.report import waivers
 from harness.report.figures import to_minute
+from harness.report.labels import with_labels
 from harness.report.tables import Cell, Table, markdown_block, markdown_text
 
 _NO_GAPS = "No scanner gaps."
@@ -29,6 +30,8 @@ _CSV_COLUMNS = (
     "accepted_on",
     "gap_kind",
     "effective",
+    "severity",
+    "references",
 )
 
 
@@ -104,6 +107,8 @@ def _csv_row(gap: ListedGap) -> list[Cell]:
         "\n".join(gap.accepted_on),
         gap.gap_kind,
         "".join(_who_is_wrong(gap)),
+        gap.severity,
+        "\n".join(gap.references),
     ]
 
 
@@ -149,7 +154,7 @@ def _heading(group: Sequence[ListedGap]) -> str:
     heading = f"{short_name(first.rule)} on {targets}"
     if first.title:
         heading += f": {first.title}"
-    return heading
+    return with_labels(heading, first)
 
 
 def _waivers(group: Sequence[ListedGap]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -13,8 +13,13 @@ from harness.core.names import short_name
 from harness.core.secrets import mask
 from harness.core.text import clip_middle, counted, inert
 from harness.core.verdict import Mode
-from harness.queries.target_report import TargetReport
-from harness.report import figures, fleet, sections, waivers
+from harness.queries.target_report import TargetReport, drifts_in
+from harness.queries.drift import Drift
+from harness.core import severity
+from harness.report.across import SharedRule
+from harness.report.chart import Chart
+from harness.report.sections import RuleSection
+from harness.report import drift, figures, fleet, labels, matrix, scans, sections, waivers
 from harness.report.compliance import Compliance
 from harness.report.timeline import Timeline
 
@@ -26,10 +31,19 @@ def as_html(reports: Sequence[TargetReport], now: str) -> str:
     style = _asset("page.css")
     script = _asset("page.js")
     template = _environment().get_template("page.html")
+    drifts = drifts_in(reports)
+    sections_by_target = {report.target: fleet.sections_in(report, reports) for report in reports}
+    open_rules = fleet.open_rules(reports)
     return template.render(
         reports=reports,
+        sections_by_target=sections_by_target,
+        drifts=drifts if any(found.previous for found in drifts) else [],
+        open_rules=open_rules,
+        linked={_anchor("open", rule.rule, rule.severity, *rule.references) for rule in open_rules},
+        matrix=matrix.rows_of(reports) if len(reports) > 1 else [],
+        severities=_severities_in(reports),
         overview=fleet.overview(reports),
-        headings=_headings_in(reports),
+        headings=_headings_in(drifts, sections_by_target.values(), open_rules),
         modes=_modes_in(reports),
         now=now,
         policy=_security_policy(style, script),
@@ -51,18 +65,29 @@ def _environment() -> Environment:
     environment.globals.update(
         anchor=_anchor,
         compliance_of=Compliance.of,
-        sections_of=sections.sections_of,
+        chart_of=Chart,
+        marks=matrix.MARKS,
+        other_changes=drift.other_changes,
+        regressions=drift.regressions,
+        scan_changes=drift.scan_changes,
         timeline_of=Timeline,
     )
     environment.filters.update(
+        cells=_cells,
         changes_in_text=in_text,
+        cited=labels.cited,
         counted=counted,
         counts=figures.counts,
         day=figures.day,
         duration=figures.duration,
         excerpt=_excerpt,
+        labels_of=labels.labels_of,
+        profile_name=scans.profile_name,
         section_name=sections.section_name,
         short_name=short_name,
+        tailoring_details=scans.tailoring_details,
+        tailoring_label=scans.tailoring_label,
+        tailoring_sentence=scans.tailoring_sentence,
         to_minute=figures.to_minute,
         waiver_label=waivers.label,
         waiver_sentence=waivers.sentence,
@@ -71,13 +96,27 @@ def _environment() -> Environment:
     return environment
 
 
-def _headings_in(reports: Sequence[TargetReport]) -> dict[str, str]:
+def _headings_in(
+    drifts: Sequence[Drift], of_targets: Iterable[list[RuleSection]], open_rules: list[SharedRule]
+) -> dict[str, str]:
     """The sections that the filter offers, by name."""
-    used = set()
+    used = {"open"} if open_rules else set()
+    for of_target in of_targets:
+        used.update(section.name for section in of_target)
+    headings = {section.name: section.heading for section in drift.regressions(drifts)}
+    return headings | {name: heading for name, heading in sections.HEADINGS.items() if name in used}
+
+
+def _severities_in(reports: Sequence[TargetReport]) -> list[str]:
+    used: set[str] = set()
     for report in reports:
-        for section in sections.sections_of(report):
-            used.add(section.name)
-    return {name: heading for name, heading in sections.HEADINGS.items() if name in used}
+        used.update(rule.severity for rule in report.rules)
+    return [level for level in reversed(severity.LEVELS) if level in used]
+
+
+def _cells(marks: Sequence[str]) -> Markup:
+    """The template would take seconds over a fleet's. Each mark is one of our own letters."""
+    return Markup("".join(f'<td class="{mark}"></td>' for mark in marks))
 
 
 def _modes_in(reports: Sequence[TargetReport]) -> list[Mode]:

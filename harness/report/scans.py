@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from harness.core.names import short_name
 from harness.core.scans import ScanSummary, Tailoring
-from harness.core.text import counted
+from harness.core.text import counted, listed
 from harness.report.compliance import Compliance
 from harness.report.figures import to_minute
 from harness.report.tables import Cell, Table
@@ -37,3 +38,48 @@ def tailoring_label(tailoring: Tailoring) -> str:
     if tailoring.deselected:
         return f"tailored, {left_out}"
     return "tailored"
+
+
+def tailoring_sentence(tailoring: Tailoring) -> str:
+    base = "the benchmark"
+    if tailoring.extends:
+        base = f"the profile {profile_name(tailoring.extends)}"
+    left_out = counted(len(tailoring.deselected), "rule")
+    if tailoring.id is None and tailoring.extends:
+        return f"The scan left out {left_out} of {base}, by a tailoring or by --rule."
+    if tailoring.id is None:
+        return f"A tailoring, which the results do not hold, leaves out {left_out} of {base}."
+    return f"A tailoring of {base} {tailoring_changes(tailoring)}."
+
+
+def tailoring_changes(tailoring: Tailoring) -> str:
+    changes = []
+    if tailoring.deselected:
+        changes.append(f"leaves out {counted(len(tailoring.deselected), 'rule')}")
+    if tailoring.added:
+        changes.append(f"adds {counted(len(tailoring.added), 'rule')}")
+    if tailoring.refined:
+        changes.append(f"refines {counted(len(tailoring.refined), 'rule')}")
+    if tailoring.values:
+        changes.append(f"sets {counted(len(tailoring.values), 'value')}")
+    return listed(changes, last="and") or "changes nothing"
+
+
+def tailoring_details(tailoring: Tailoring) -> dict[str, list[str]]:
+    """The names behind the numbers of its sentence, by heading."""
+    details = {
+        "Left out": [short_name(rule) for rule in tailoring.deselected],
+        "Added": [short_name(rule) for rule in tailoring.added],
+        "Refined": [short_name(rule) for rule in tailoring.refined],
+        "Values": [f"{value_name(id_)} = {value}" for id_, value in tailoring.values.items()],
+    }
+    return {heading: names for heading, names in details.items() if names}
+
+
+def value_name(value: str) -> str:
+    return value.partition("_value_")[2] or value
+
+
+def content_name(benchmark: str | None, version: str | None) -> str:
+    name = (benchmark or "").rpartition("_benchmark_")[2]
+    return f"{name} {version or ''}".strip() or "not recorded"

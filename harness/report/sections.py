@@ -12,6 +12,7 @@ from msgspec import Struct
 from harness.core.events import Outcome
 from harness.queries.rules import RuleReport, Standing
 from harness.queries.target_report import TargetReport
+from harness.report.labels import worst_first
 
 # By name, in the order of a report. The names are the standings, and two more.
 HEADINGS = {
@@ -45,10 +46,10 @@ class RuleSection(Struct, frozen=True):
 
 
 def sections_of(report: TargetReport) -> list[RuleSection]:
-    """Those that have a rule."""
+    """Those that have a rule, each with the worst first."""
     sections = []
     for name in HEADINGS:
-        rules = listed_under(name, report.rules)
+        rules = worst_first(listed_under(name, report.rules))
         if rules:
             sections.append(RuleSection(name, rules, _remark(name, rules, report)))
     return sections

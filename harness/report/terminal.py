@@ -8,11 +8,14 @@ from harness.core.evidence import AfterBoot, Result
 from harness.core.names import short_name
 from harness.core.text import clip, counted, one_line
 from harness.queries.rules import RuleReport, Standing
-from harness.queries.target_report import TargetReport
-from harness.report import fleet, waivers
+from harness.queries.target_report import Progress, TargetReport, drifts_in
+from harness.report import drift, fleet, matrix, waivers
+from harness.report.labels import with_labels
+from harness.report.scans import tailoring_sentence, with_tailoring
+from harness.core.scans import Tailoring
 from harness.report.compliance import Compliance
 from harness.report.figures import counts, duration, to_minute
-from harness.report.sections import RuleSection, section_name, sections_of
+from harness.report.sections import RuleSection, section_name
 from harness.report.tables import Cell, Table
 
 _LONGEST_APPROACH = 160
@@ -21,12 +24,15 @@ _LONGEST_APPROACH = 160
 def as_text(reports: Sequence[TargetReport]) -> str:
     if not reports:
         return "No runs or attempts are recorded."
-    blocks = [table.as_text() for table in fleet.overview(reports)]
+    blocks = drift.lead(drifts_in(reports))
+    blocks += [table.as_text() for table in fleet.overview(reports)]
+    if fleet.open_rules(reports):
+        blocks += [matrix.as_table(reports).as_text(), "Give --target for the explanations of an imported scan."]
     for report in reports:
         blocks.append(_header(report))
         if report.modes:
             blocks.append(indent(_time_by_mode(report).as_text(), "  "))
-        for section in sections_of(report):
+        for section in fleet.sections_in(report, reports):
             if text := _section(section):
                 blocks.append(text)
     return "\n\n".join(blocks)
@@ -34,13 +40,16 @@ def as_text(reports: Sequence[TargetReport]) -> str:
 
 def _header(report: TargetReport) -> str:
     after_label = "after" if report.confirmed else "so far"
+    if report.progress is Progress.SCANNED:
+        after_label = "results"
     facts = [
         ("run", _run(report)),
         ("when", _when(report)),
         ("content", _join(" ", report.benchmark, report.benchmark_version)),
         ("profile", report.profile),
-        ("before", _compliance(report.before)),
-        (after_label, _compliance(report.after)),
+        ("tailoring", tailoring_sentence(report.tailoring) if report.tailoring else None),
+        ("before", _compliance(report.before, None)),
+        (after_label, _compliance(report.after, report.tailoring)),
     ]
     for warning in report.warnings:
         facts.append(("warning", f"{warning.code}: {warning.message}"))
@@ -53,12 +62,16 @@ def _header(report: TargetReport) -> str:
 
 
 def _run(report: TargetReport) -> str | None:
+    if report.previous_run and not report.run:
+        return f"none since {report.previous_run}"
     if report.previous_run:
         return f"{report.run} (the one before: {report.previous_run})"
     return report.run
 
 
 def _when(report: TargetReport) -> str:
+    if report.progress is Progress.SCANNED:
+        return f"{to_minute(report.ended)} UTC"
     text = f"{to_minute(report.began)} to {to_minute(report.ended)} UTC"
     if report.seconds:
         text += f", {duration(report.seconds)} of work"
@@ -67,8 +80,8 @@ def _when(report: TargetReport) -> str:
     return text
 
 
-def _compliance(results: Mapping[Result, int]) -> str:
-    return _join(": ", Compliance.of(results).percent, counts(results))
+def _compliance(results: Mapping[Result, int], tailoring: Tailoring | None) -> str:
+    return _join(": ", with_tailoring(Compliance.of(results).percent, tailoring), counts(results))
 
 
 def _time_by_mode(report: TargetReport) -> Table:
@@ -98,9 +111,15 @@ def _section(section: RuleSection) -> str | None:
 
 
 def _one_line_each(rules: Sequence[RuleReport]) -> str:
-    rows = [(short_name(rule.rule), rule.after, _notes(rule)) for rule in rules]
+    rows = [(with_labels(short_name(rule.rule), rule), rule.after, _notes(rule)) for rule in rules]
     # A table only for its alignment, so its empty line of headings is cut off.
-    lines = [Table(("", "", ""), rows).as_text().lstrip("\n")]
+    aligned = Table(("", "", ""), rows).as_text().split("\n")[1:]
+    listing = []
+    for rule, line in zip(rules, aligned, strict=True):
+        listing.append(line)
+        if rule.explanation and rule.standing is Standing.OPEN:
+            listing.append(indent(rule.explanation, "    "))
+    lines = ["\n".join(listing)]
     for rule in rules:
         if rule.suggestion:
             lines.append(one_line(f"{short_name(rule.rule)}: {rule.suggestion}"))
@@ -140,7 +159,7 @@ def _rule_in_full(rule: RuleReport) -> str:
     facts += [_attempt(attempt) for attempt in rule.attempts]
     facts.append(rule.suggestion or "")
 
-    lines = [one_line(heading)]
+    lines = [one_line(with_labels(heading, rule))]
     for fact in facts:
         if fact:
             lines.append(indent(one_line(fact), "  "))

@@ -37,19 +37,22 @@ class Timeline:
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        """The place and the label of each."""
-        step = _round_step(self._span / _MOST_TICKS)
-        first = math.ceil(self._start / step) * step
-        last = int(self._start + self._span)
-        ticks = []
-        for time in range(first, last + 1, step):
-            place = self._percent(time)
-            if _MARGIN < place < 100 - _MARGIN:
-                ticks.append((place, _label(time, step)))
-        return ticks
+        return ticks_between(self._start, self._span)
 
     def _percent(self, seconds: float) -> float:
         return round(100 * (seconds - self._start) / self._span, 2)
+
+
+def ticks_between(start: float, span: float) -> list[tuple[float, str]]:
+    """The place and the label of each."""
+    step = _round_step(span / _MOST_TICKS)
+    first = math.ceil(start / step) * step
+    ticks = []
+    for time in range(first, int(start + span) + 1, step):
+        place = round(100 * (time - start) / span, 2)
+        if _MARGIN < place < 100 - _MARGIN:
+            ticks.append((place, _label(time, step)))
+    return ticks
 
 
 def _round_step(at_least: float) -> int:
@@ -63,9 +66,10 @@ def _label(seconds: int, step: int) -> str:
     time = datetime.fromtimestamp(seconds, UTC)
     if step < _MINUTE:
         return f"{time:%H:%M:%S}"
-    if step < _DAY:
+    # Among hours, midnight tells the day.
+    if step < _DAY and seconds % _DAY:
         return f"{time:%H:%M}"
-    return f"{time:%m-%d}"
+    return f"{time:%Y-%m-%d}"
 
 
 def _seconds(time: str) -> float:

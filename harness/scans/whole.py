@@ -10,6 +10,7 @@ from harness.core.run import count_results
 from harness.core.scans import ScannedRule, ScanSummary, WholeScan
 from harness.core.secrets import mask
 from harness.explain import explain
+from harness.scap.check_digests import CheckDigests
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 from harness.scap.tailoring import tailoring_of
@@ -28,11 +29,12 @@ def whole_scan(
     uses: Counter[str] = Counter()
     for rule in results.rules.values():
         uses.update(rule.aliases)
+    checks = CheckDigests(results)
     rules = {}
     for id_, rule in results.rules.items():
         if rule.result is not Result.NOT_SELECTED:
             own_aliases = tuple(alias for alias in rule.aliases if uses[alias] == 1)
-            rules[id_] = _scanned_rule(results, rule, own_aliases)
+            rules[id_] = _scanned_rule(results, rule, own_aliases, checks.of(rule))
 
     tailoring = tailoring_of(results)
     if tailoring:
@@ -56,7 +58,9 @@ def whole_scan(
     return WholeScan(summary, rules)
 
 
-def _scanned_rule(results: Results, rule: RuleResult, aliases: tuple[str, ...]) -> ScannedRule:
+def _scanned_rule(
+    results: Results, rule: RuleResult, aliases: tuple[str, ...], check: str | None
+) -> ScannedRule:
     return ScannedRule(
         rule=rule.rule,
         result=rule.result,
@@ -67,6 +71,7 @@ def _scanned_rule(results: Results, rule: RuleResult, aliases: tuple[str, ...]) 
         after_boot=rule.after_boot,
         override=rule.override and mask(rule.override),
         values=_masked(results.profile_values(rule)),
+        check=check,
         explanation=_explanation(results, rule),
     )
 

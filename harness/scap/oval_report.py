@@ -29,6 +29,14 @@ class OvalReport:
         """The ids of all that were evaluated."""
         return list(self._index.section("definition result"))
 
+    def sources(self) -> dict[str, Element]:
+        """By id, the content's own definitions, tests, objects, states and variables."""
+        found = {}
+        for section in ("definition", "test", "object", "state", "variable"):
+            for id_, elements in self._index.section(section).items():
+                found[id_] = elements[0]
+        return found
+
 
 class _TreeReader:
     def __init__(self, index: OvalIndex, exported: Mapping[str, str]) -> None:

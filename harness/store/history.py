@@ -1,7 +1,6 @@
 """Attempts, written once and read back whole."""
 
 from collections.abc import Iterator
-from functools import cache
 
 import msgspec
 from msgspec.structs import replace
@@ -132,7 +131,8 @@ class History:
         return self._load(_of(target, rule))
 
     def is_empty(self) -> bool:
-        return self._connection.scalar(select(attempts.c.seq).limit(1)) is None
+        """Whether it has neither an attempt nor a whole scan."""
+        return self._connection.scalar(select(attempts.c.seq).limit(1)) is None and not self.scans.targets()
 
     def targets(self) -> list[str]:
         """Every target that has an attempt."""
@@ -174,14 +174,13 @@ class History:
         ).select_from(attempts.outerjoin(withdrawals).outerjoin(deliveries))
         rows = self._connection.execute(query.where(where).order_by(attempts.c.seq)).all()
 
-        lookup = cache(self.rules.lookup)
         loaded = []
         for seq, document, withdrawn_at, reason, reply in rows:
             withdrawal = None if reason is None else Withdrawal(withdrawn_at, reason)
             attempt = read_attempt(document, withdrawal, reply)
             # Without results, as after a health failure, it has only the name that the caller typed.
             if not attempt.scan.result:
-                attempt = self._linked(attempt, seq, lookup(attempt.rule), renumber=renumber)
+                attempt = self._linked(attempt, seq, self.rules.lookup(attempt.rule), renumber=renumber)
             loaded.append(attempt)
         return loaded
 

@@ -19,9 +19,16 @@ class KnownRule(Struct, frozen=True):
 class Rules:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        # A fleet's report asks for each rule once for each target.
+        self._looked_up: dict[str, KnownRule] = {}
 
     def lookup(self, name: str) -> KnownRule:
         """The rule that a name stands for. A name never seen stands for itself."""
+        if name not in self._looked_up:
+            self._looked_up[name] = self._query(name)
+        return self._looked_up[name]
+
+    def _query(self, name: str) -> KnownRule:
         rule_key = self._connection.scalar(
             select(rule_names.c.rule_key).where(rule_names.c.name_key == key_of(name))
         )
@@ -41,6 +48,7 @@ class Rules:
         rule_key = self._rule_key_for(rule, known)
         for key in sorted(keys - known.keys()):
             self._connection.execute(insert(rule_names).values(name_key=key, rule_key=rule_key, rule=rule))
+        self._looked_up.clear()
 
     def ids(self) -> list[str]:
         return list(self._connection.scalars(select(rule_names.c.rule).distinct()))

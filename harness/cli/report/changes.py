@@ -33,9 +33,8 @@ def changes(
     target = as_stored(target)
     with reading(configuration.load(config, db)) as history:
         find = reports.require if target else reports.find
-        found = [
-            changes_in(report, reverted=reverted) for report in find(history, clock.now(), target, run_id)
-        ]
+        of_runs = find(history, clock.now(), target, run_id, runs_first=True)
+        found = [changes_in(report, reverted=reverted) for report in of_runs]
     if as_json or format_ == "json":
         output.show_document(targets=found)
     elif format_ == "markdown":
