@@ -9,7 +9,7 @@ OWN_SQLITE = $(shell /sbin/ldconfig -p | awk '/libsqlite3.so.0 / { print $$NF; e
 READERS := $(VENV)/readers
 MODELS := .models
 
-.PHONY: help install demo test test-quick test-old-sqlite lint check-install check-checklist check-model bench bench-history bench-night bench-scenarios bench-slicing lab fixtures
+.PHONY: help install demo test test-quick test-old-sqlite lint check-install check-checklist check-model bench bench-history bench-import bench-night bench-scenarios bench-slicing lab fixtures
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -51,6 +51,10 @@ bench: $(VENV)/.dev $(PEER)/bin/oscap-report ## Measure evaluate against oscap-r
 
 bench-history: $(VENV)/.dev ## Measure the commands on a history of 100,000 attempts.
 	$(BIN)/python -m tests.benchmarks.history $(ARGS)
+
+bench-import: $(VENV)/.dev ## Measure the import of 200 scans, and their page in Chromium. ARGS names an ARF.
+	$(BIN)/python -m compileall -q harness
+	$(BIN)/python -m tests.benchmarks.scans $(ARGS)
 
 bench-night: $(VENV)/.dev ## Compare a run with oscap --remediate. ARGS are the flags of `lab up`, or --root DIR.
 	$(BIN)/python -m compileall -q harness

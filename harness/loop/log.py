@@ -13,6 +13,7 @@ from harness.core.events import Event, Logged, Phase
 from harness.core.run import Accepted, RunState
 from harness.errors import HistoryUnavailable
 from harness.evaluator.record import record_in
+from harness.report.scans import tailoring_sentence
 from harness.retry import ONCE_MORE
 from harness.scans import packing
 from harness.scans.whole import whole_scan
@@ -94,6 +95,8 @@ class EventLog:
             return happened
 
         self._commit(store)
+        if scan.summary.tailoring and not final:
+            self.show(events.Warned("tailored", tailoring_sentence(scan.summary.tailoring)))
 
     def add_attempt(
         self, attempt: Attempt, attempt_id: str, aliases: Sequence[str] = (), delta: Delta | None = None

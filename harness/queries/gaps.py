@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict, replace
-from harness.queries import scans
 
 from harness.core.events import Outcome
 from harness.core.gaps import Gap, GapStatus, gaps_of
+from harness.queries import scans
 from harness.queries.target_report import TargetReport
 from harness.queries.waivers import ListedWaiver, Waivers
 from harness.store.history import History

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from harness.queries.gaps import in_reports
-from harness.queries.target_report import Progress, TargetReport
 from harness.queries.rules import Standing
-from harness.report.across import Account, SharedRule, by_rule
-from harness.report.scans import with_tailoring
+from harness.queries.target_report import Progress, TargetReport
 from harness.report import gaps, waivers
+from harness.report.across import Account, SharedRule, by_rule
 from harness.report.compliance import Compliance
+from harness.report.scans import with_tailoring
 from harness.report.sections import RuleSection, counted_as, listed_under, sections_of
 from harness.report.tables import Cell, Table
 

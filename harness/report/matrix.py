@@ -46,7 +46,9 @@ def rows_of(reports: Sequence[TargetReport]) -> list[MatrixRow]:
             # Two benchmarks may have one rule, under other numbers.
             key = (rule.rule, rule.severity, rule.references)
             if key not in rows:
-                rows[key] = MatrixRow(rule.rule, rule.title, rule.severity, rule.references, ["n"] * len(reports))
+                rows[key] = MatrixRow(
+                    rule.rule, rule.title, rule.severity, rule.references, ["n"] * len(reports)
+                )
             rows[key].marks[column] = _mark(rule, rule.rule in drifted)
     telling = [row for row in rows.values() if not set(row.marks) <= {"p", "n"}]
     return worst_first(sorted(telling, key=lambda row: -row.open_on))
@@ -58,7 +60,9 @@ def as_table(reports: Sequence[TargetReport]) -> Table:
     for row in rows_of(reports):
         targets = [report.target for report, mark in zip(reports, row.marks, strict=True) if mark in _OPEN]
         if targets:
-            rows.append((short_name(row.rule), row.severity, cited(row) or None, len(targets), listed(targets)))
+            rows.append(
+                (short_name(row.rule), row.severity, cited(row) or None, len(targets), listed(targets))
+            )
     return Table(("Open rule", "Severity", "References", "Targets", "Open on"), rows)
 
 

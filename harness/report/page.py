@@ -8,19 +8,19 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from harness.core import severity
 from harness.core.host_change import in_text
 from harness.core.names import short_name
 from harness.core.secrets import mask
 from harness.core.text import clip_middle, counted, inert
 from harness.core.verdict import Mode
-from harness.queries.target_report import TargetReport, drifts_in
 from harness.queries.drift import Drift
-from harness.core import severity
+from harness.queries.target_report import TargetReport, drifts_in
+from harness.report import drift, figures, fleet, labels, matrix, scans, sections, waivers
 from harness.report.across import SharedRule
 from harness.report.chart import Chart
-from harness.report.sections import RuleSection
-from harness.report import drift, figures, fleet, labels, matrix, scans, sections, waivers
 from harness.report.compliance import Compliance
+from harness.report.sections import RuleSection
 from harness.report.timeline import Timeline
 
 _LONGEST_EXCERPT = 20_000

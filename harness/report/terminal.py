@@ -6,15 +6,15 @@ from textwrap import indent
 from harness.core.attempt import Attempt
 from harness.core.evidence import AfterBoot, Result
 from harness.core.names import short_name
+from harness.core.scans import Tailoring
 from harness.core.text import clip, counted, one_line
 from harness.queries.rules import RuleReport, Standing
 from harness.queries.target_report import Progress, TargetReport, drifts_in
 from harness.report import drift, fleet, matrix, waivers
-from harness.report.labels import with_labels
-from harness.report.scans import tailoring_sentence, with_tailoring
-from harness.core.scans import Tailoring
 from harness.report.compliance import Compliance
 from harness.report.figures import counts, duration, to_minute
+from harness.report.labels import with_labels
+from harness.report.scans import tailoring_sentence, with_tailoring
 from harness.report.sections import RuleSection, section_name
 from harness.report.tables import Cell, Table
 
@@ -27,7 +27,10 @@ def as_text(reports: Sequence[TargetReport]) -> str:
     blocks = drift.lead(drifts_in(reports))
     blocks += [table.as_text() for table in fleet.overview(reports)]
     if fleet.open_rules(reports):
-        blocks += [matrix.as_table(reports).as_text(), "Give --target for the explanations of an imported scan."]
+        blocks += [
+            matrix.as_table(reports).as_text(),
+            "Give --target for the explanations of an imported scan.",
+        ]
     for report in reports:
         blocks.append(_header(report))
         if report.modes:

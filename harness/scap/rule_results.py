@@ -7,6 +7,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 from harness.core.evidence import AfterBoot, Result
+from harness.core.severity import LEVELS
 from harness.scap.content import Content, aliases_of, stig_ids_among
 from harness.scap.xml import Element, child_attribute, is_true, tag_prefix, text_of
 
@@ -118,9 +119,16 @@ def _rule_result(element: Element, content: Content) -> RuleResult:
         override=_override(overrides),
         fix_exit=fix_exit,
         fault=fault,
-        severity=element.get("severity", severity),
+        severity=_known_severity(element.get("severity", severity)),
         references=tuple(dict.fromkeys(references)),
     )
+
+
+def _known_severity(stated: str) -> str:
+    severity = stated.strip().casefold()
+    if severity in LEVELS:
+        return severity
+    return "unknown"
 
 
 def _standing_result(element: Element, overrides: Sequence[Element]) -> Result:

@@ -2,12 +2,14 @@
 
 import stat
 from pathlib import Path
+from xml.sax.saxutils import escape
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.installed import installed
-from tests.report.nights import Night, hostile_night, usual_night
+from tests.report.nights import HOSTILE, Night, hostile_night, usual_night
+from tests.scans.scanning import Site, deselect
 
 GAP = "Disable SSH root login"
 
@@ -150,3 +152,79 @@ def test_the_file_is_private_and_never_replaces_the_history(cli):
     assert "No such file" in cli("report", "html", out="missing/page.html").err
     assert "is an input" in cli("report", "html", out=".harness/history.db").err
     assert GAP in cli("report", "run").out
+
+
+def test_drift_leads_the_page_of_a_scanned_host_and_its_tailoring_is_in_the_headline(cli, visit):
+    site = Site()
+    first = site.scan(1)
+    site.sshd_config.write_text("PermitRootLogin yes\nMaxAuthTries 4\nLogLevel VERBOSE\n")
+    cli("import", first, site.scan(2, tailoring=deselect("crontab_private")))
+    page = visit()
+    drifted = page.locator(".rule").first
+    assert drifted.bounding_box()["y"] < page.locator(".score").bounding_box()["y"]
+    for words in (GAP, "high", "CIS 5.1.20", "The host changed.", "PermitRootLogin yes"):
+        assert words in drifted.inner_text()
+    assert "Tailored, 1 rule left out" in page.locator(".score").inner_text()
+    earlier, later = (dot.bounding_box() for dot in page.locator(".chart circle").all())
+    assert earlier["x"] < later["x"] and earlier["y"] < later["y"]
+    assert page.locator(".chart .break").get_attribute("d")
+    page.fill("#search", "SV-900001")
+    assert shown(page) == ["ssh_no_root_login"] * 2
+
+
+def test_a_fleet_of_scans_has_a_table_of_rules_by_targets_and_lists_each_rule_once(cli, visit):
+    one, two = Site("one"), Site("two")
+    earlier = two.scan(1)
+    one.crontab.chmod(0o644)
+    two.crontab.chmod(0o666)
+    cli("import", one.scan(2), earlier, two.scan(2))
+    page = visit()
+    cells = page.locator("#matrix tr", has_text="crontab_private").locator("td[class]").all()
+    for cell in cells:
+        cell.hover()
+    assert [cell.get_attribute("title") for cell in cells] == ["one: fails", "two: drifted"]
+
+    page.fill("#search", "crontab_private")
+    assert page.locator("#matrix tbody tr:visible").count() == 1
+    page.locator("#matrix tbody a:visible").click()
+    entry = page.locator("#open .rule[open]")
+    assert "0644" in entry.inner_text() and "0666" in entry.inner_text()
+    page.select_option("#target", label="one")
+    assert shown(page) == ["crontab_private"]
+    assert "0644" in entry.inner_text() and "0666" not in entry.inner_text()
+    page.keyboard.press("Escape")
+    page.select_option("#severity", "medium")
+    assert shown(page) == ["crontab_private"] * 2
+
+
+def test_hostile_text_in_scans_stays_text(cli, visit):
+    text = HOSTILE.replace("\x1b", "\x9b")  # XML cannot hold the first.
+    in_xml = escape(text, {'"': "&quot;"})
+    site = Site()
+    for old in ("Disable SSH root login", "5.1.20"):
+        site.edit_content(old, in_xml)
+    scans = [site.scan(1)]
+    site.sshd_config.write_text(f"PermitRootLogin {text}\npassword=Leak-me-1\n")
+    scans.append(site.scan(2, tailoring=deselect("crontab_private")))
+    for day, scan in enumerate(scans):
+        hostile = (
+            scan.read_text()
+            .replace("web01", in_xml)
+            .replace('version="1.0" test', f'version="{day}{in_xml}" test')
+        )
+        for old in ("crontab_private", "ssh_password_tries", "profile_server", "profile_site"):
+            hostile = hostile.replace(f'{old}"', f'{old}{in_xml}"')
+        scan.write_text(hostile.replace('severity="medium"', f'severity="{in_xml}"'))
+    printed = cli("import", *scans).out
+    cli("import", scans[1], target="other")
+
+    page = visit(bypass_csp=True, viewport={"width": 360, "height": 640})
+    assert (page.locator("script").count(), page.locator("img").count()) == (1, 0)
+    assert page.locator("[onerror]").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    texts = [page.content(), printed]
+    for command in ("run", "drift", "changes"):
+        texts += [cli("report", command).out, cli("report", command, "--json").out]
+    assert "<img src=x onerror=alert(1)>" in page.locator("#drift").inner_text()
+    assert set("\x9b\u202e").isdisjoint("".join(texts))
+    assert "Leak" not in "".join(texts)

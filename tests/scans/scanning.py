@@ -32,6 +32,7 @@ class Site:
 
     def __init__(self, host="web01"):
         self.host = host
+        self.profile = "server"
         self.folder = Path(shutil.copytree(OPENSCAP / "content", f"site-{len(list(Path().glob('site-*')))}"))
         self.crontab = self.folder / "root/etc/crontab"
         self.sshd_config = self.folder / "root/etc/ssh/sshd_config"
@@ -50,7 +51,7 @@ class Site:
     def scan(self, day, *options, tailoring=None, profile="site"):
         """The ARF, dated that day of January 2020. The XCCDF results are beside it, as `.xccdf`."""
         if tailoring is None:
-            profile = "server"
+            profile = self.profile
         else:
             (self.folder / "tailoring.xml").write_text(_TAILORING.format(profile=profile, changes=tailoring))
             options += ("--tailoring-file", "tailoring.xml")
