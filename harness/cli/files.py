@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from harness.config import Config, file_of
@@ -12,6 +13,7 @@ from harness.readers.source import expand
 
 STDOUT = "-"
 _OWNER_ONLY = 0o600
+_OWNER_ONLY_FOLDER = 0o700
 
 Input = str | Path | None
 
@@ -43,6 +45,41 @@ def write(out: str, document: bytes, *, inputs: Iterable[Input]) -> None:
             _replace(_real(file), document)
     except OSError as error:
         raise HarnessError("out_unwritable", f"cannot write {out}: {error.strerror}") from None
+
+
+def write_folder(out: str, documents: Iterable[tuple[str, bytes]]) -> list[str]:
+    """As `write`, into a folder that is new or empty. Returns the names, which are paths within it."""
+    folder = expand(out)
+    try:
+        is_new = not folder.exists()
+        if is_new:
+            folder.mkdir(mode=_OWNER_ONLY_FOLDER, parents=True)
+        elif any(folder.iterdir()):
+            raise HarnessError("out_unwritable", f"{out} is not empty; give a new folder")
+        try:
+            return _fill(folder, documents)
+        except BaseException:
+            if is_new:
+                with suppress(OSError):
+                    folder.rmdir()
+            raise
+    except OSError as error:
+        raise HarnessError("out_unwritable", f"cannot write {out}: {error.strerror}") from None
+
+
+def _fill(folder: Path, documents: Iterable[tuple[str, bytes]]) -> list[str]:
+    names = []
+    # The folder itself may be a mount point or the working directory, and so cannot be replaced.
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".harness-") as drafts:
+        for name, document in documents:
+            draft = Path(drafts, name)
+            draft.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch(mode=_OWNER_ONLY, exist_ok=False)
+            draft.write_bytes(document)
+            names.append(name)
+        for draft in list(Path(drafts).iterdir()):
+            draft.rename(folder / draft.name)
+    return names
 
 
 def _is_among(file: Path, inputs: Iterable[Input]) -> bool:

@@ -1,25 +1,30 @@
 """What a checklist is made from: one target's rules, as its history or a scan has them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness import explain
 from harness.config import DEFAULT_TARGET
 from harness.core.attempt import Attempts
-from harness.core.evidence import Result
+from harness.core.evidence import Notice
+from harness.core.scans import Tailoring
 from harness.export.citations import CitingRule
+from harness.queries import of_results
 from harness.queries.attempts import made_after, of_rule, on_target
-from harness.queries.rules import RuleReport, from_attempts, result_after
-from harness.queries.target_report import TargetReport
-from harness.queries.waivers import Waivers
+from harness.queries.rules import RuleReport, result_after
+from harness.queries.target_report import Progress, TargetReport
 from harness.report.figures import to_minute
-from harness.scap.catalogue import Catalogue, RuleDetails
+from harness.report.scans import tailoring_sentence
+from harness.scap.catalogue import Catalogue, RuleDetails, read_catalogue
 from harness.scap.checklist import StigRelease, benchmark_name
 from harness.scap.results import Results
-from harness.scap.rule_results import RuleResult
+from harness.scap.tailoring import tailoring_of
 from harness.store.history import History
+
+ContentOf = Callable[[str], Path | None]
+"""Gives the content with which a target is scanned, if there is any."""
 
 
 class Assessment(Struct, frozen=True):
@@ -36,10 +41,31 @@ class _Provenance(Struct, frozen=True):
     benchmark: str | None
     version: str | None
     profile: str | None
+    tailoring: Tailoring | None
     sentence: str
 
 
-def from_history(history: History, report: TargetReport, catalogue: Catalogue) -> Assessment:
+def of_report(
+    history: History, now: str, report: TargetReport, content_of: ContentOf
+) -> tuple[Assessment, list[Notice]]:
+    """With its warnings. The scan that the history kept outranks the content of today's config."""
+    catalogue = Catalogue()
+    if scan := of_results.scan_behind(report):
+        catalogue = read_catalogue(history.scans.packed_file(scan))
+    if not catalogue.title and (content := content_of(report.target)):
+        catalogue = read_catalogue(content)
+
+    warnings = []
+    if any(rule.rule not in catalogue.rules for rule in report.rules):
+        message = "some severities, CCIs and STIG ids are missing; give --results, or set scan.content"
+        warnings.append(Notice("content_missing", message))
+    if results := of_results.imported_results(history, report):
+        imported = from_results(history, now, report.target, results, report, catalogue)
+        return replace(imported, host=_host_of(report)), warnings
+    return _from_history(history, report, catalogue), warnings
+
+
+def _from_history(history: History, report: TargetReport, catalogue: Catalogue) -> Assessment:
     by_rule = on_target(history, report.target)
     rules = []
     for rule in report.rules:
@@ -50,6 +76,7 @@ def from_history(history: History, report: TargetReport, catalogue: Catalogue) -
         benchmark=report.benchmark,
         version=report.benchmark_version,
         profile=report.profile,
+        tailoring=report.tailoring,
         sentence=f"From {_basis(report)}, as of {to_minute(report.ended)} UTC.",
     )
     return _assessment(history, provenance, rules, catalogue)
@@ -63,30 +90,14 @@ def from_results(
     report: TargetReport | None,
     catalogue: Catalogue,
 ) -> Assessment:
-    """The results decide each status. The history adds attempts, outcomes and waivers."""
-    by_rule = on_target(history, target)
-    waivers = Waivers(history, now)
-    reported = {}
-    if report:
-        reported = {rule.rule: rule for rule in report.rules}
-
-    rules = []
-    for name, scanned in results.rules.items():
-        if scanned.result is Result.NOT_SELECTED:
-            continue
-        rule = reported.get(name)
-        # An outcome would mislead beside a result other than the one that the run left.
-        if rule is None or rule.after is not scanned.result:
-            rule = _without_outcome(name, of_rule(history, by_rule, name), scanned.result)
-        rule = _with_scan(rule, results, scanned)
-        rules.append(replace(rule, waiver=waivers.of(target, name, scanned.aliases)))
-
+    rules = of_results.rules_in(history, now, target, results, report)
     date = results.time or "unknown date"
     provenance = _Provenance(
         host=results.host or target,
         benchmark=results.benchmark,
         version=results.benchmark_version,
         profile=results.profile,
+        tailoring=tailoring_of(results),
         sentence=f"From the scan of {date}, whose results have SHA-256 {results.digest}.",
     )
     return _assessment(history, provenance, rules, catalogue)
@@ -104,6 +115,8 @@ def _doubted_if_contradicted(rule: RuleReport, later: Attempts) -> RuleReport:
 
 
 def _basis(report: TargetReport) -> str:
+    if report.progress is Progress.SCANNED:
+        return "an imported scan and the attempts made since"
     if not report.run:
         return "the recorded attempts"
     if report.confirmed:
@@ -113,35 +126,16 @@ def _basis(report: TargetReport) -> str:
 
 def _host_of(report: TargetReport) -> str:
     """A target that nobody named would be "default" to an assessor."""
+    if report.target != DEFAULT_TARGET:
+        return report.target
+    scan = of_results.scan_behind(report)
+    if scan and scan.host:
+        return scan.host
     scanned = [attempt for attempt in report.attempts if attempt.scan.host]
-    if report.target != DEFAULT_TARGET or not scanned:
+    if not scanned:
         return report.target
     latest = max(scanned, key=lambda attempt: attempt.time)
     return str(latest.scan.host)
-
-
-def _without_outcome(name: str, attempts: Attempts, result: Result) -> RuleReport:
-    latest_run = attempts[-1].run if attempts else None
-    return from_attempts(name, attempts, result, latest_run)
-
-
-def _with_scan(rule: RuleReport, results: Results, scanned: RuleResult) -> RuleReport:
-    """Only a scan has the evidence for a rule that was never attempted."""
-    doubts = []
-    if scanned.override:
-        doubts.append(f"this is not the scanner's finding: {scanned.override}")
-    if hollow := explain.hollow_pass(results, scanned):
-        doubts.append(hollow)
-    doubts += rule.doubts
-
-    explanation = explain.explain(results, scanned)
-    return replace(
-        rule,
-        title=scanned.title or rule.title,
-        explanation=explanation.text if explanation else None,
-        # The accepted attempt may have had the very same doubt.
-        doubts=tuple(dict.fromkeys(doubts)),
-    )
 
 
 def _assessment(
@@ -155,6 +149,8 @@ def _assessment(
     comment = provenance.sentence
     if provenance.profile:
         comment += f" Profile {provenance.profile}."
+    if provenance.tailoring:
+        comment += f" {tailoring_sentence(provenance.tailoring)}"
     benchmark = benchmark_name(provenance.benchmark or "unknown")
     content = StigRelease(
         benchmark=benchmark,

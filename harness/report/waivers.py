@@ -41,8 +41,12 @@ def _terms(waiver: ListedWaiver) -> str:
 def as_text(waivers: Sequence[ListedWaiver]) -> str:
     if not waivers:
         return "No waivers."
+    return as_table(waivers).as_text()
+
+
+def as_table(waivers: Sequence[ListedWaiver]) -> Table:
     columns = ("Rule", "Target", "Status", "Given", "By", "Approved by", "Until", "Reason")
-    return Table(columns, [_row(waiver) for waiver in waivers]).as_text()
+    return Table(columns, [_row(waiver) for waiver in waivers])
 
 
 def _row(waiver: ListedWaiver) -> list[Cell]:

@@ -1,11 +1,9 @@
 """CKL, the checklist of STIG Viewer 2, which is XML."""
 
-import re
 from collections import defaultdict
 
 from lxml import etree
 
-from harness.core.text import inert
 from harness.scap.checklist import (
     DEFAULT_WEIGHT,
     Checklist,
@@ -15,10 +13,7 @@ from harness.scap.checklist import (
     StigRelease,
     StigRequirement,
 )
-from harness.scap.xml import Element, block_text_of, text_of
-
-# Beyond the control characters, XML has no way to hold these two.
-_NOT_IN_XML = re.compile("[\ufffe\uffff]")
+from harness.scap.xml import Element, block_text_of, text_of, writable
 
 
 def stigs_in_ckl(root: Element) -> list[Stig]:
@@ -164,4 +159,4 @@ def _add(parent: Element, tag: str, **children: str) -> Element:
 def _fill(element: Element, **children: str) -> None:
     for tag, text in children.items():
         child = etree.SubElement(element, tag)
-        child.text = _NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", inert(text))
+        child.text = writable(text)

@@ -2,6 +2,8 @@
 
 from harness.core.evidence import Result
 from harness.core.scans import Tailoring
+from harness.readers.source import Source
+from harness.scap import xml
 from harness.scap.outline import outline_of
 from harness.scap.results import Results
 from harness.scap.xml import Element, ancestor
@@ -44,6 +46,15 @@ def tailoring_of(results: Results) -> Tailoring | None:
         values={id_: results.set_values.get(id_, "") for id_ in values},
         refined=tuple(_named_in(lineage, "{*}refine-rule")),
     )
+
+
+def tailoring_file(results: Source) -> bytes | None:
+    """The tailoring that an ARF holds, as a file of its own."""
+    root = xml.parse(results, code="results_unreadable", mend=True)
+    tailoring = next(root.iter(_TAILORING), None)
+    if tailoring is None:
+        return None
+    return xml.serialise(tailoring)
 
 
 def _tailored_lineage(results: Results) -> tuple[list[Element], str | None]:

@@ -1,10 +1,12 @@
 """Parse XML that came from a host: streamed, bounded, and with errors that name the cause."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 from lxml import etree
 
+from harness.core.text import inert
 from harness.readers.source import MIB, Source, chunks, unreadable
 from harness.scap.mending import mended
 from harness.scap.prolog import DocumentRefused, without_prolog
@@ -66,6 +68,11 @@ def block_text_of(element: Element | None) -> str:
     if element is None:
         return ""
     return etree.tostring(element, method="text", encoding="unicode", with_tail=False).strip()
+
+
+def writable(text: str) -> str:
+    """Any text, as XML can hold it. Beyond the control characters, it has no way to hold these two."""
+    return re.sub("[\ufffe\uffff]", "\N{REPLACEMENT CHARACTER}", inert(text))
 
 
 def serialise(root: Element) -> bytes:

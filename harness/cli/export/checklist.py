@@ -1,5 +1,7 @@
 """`harness export checklist`."""
 
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -16,7 +18,6 @@ from harness.errors import HarnessError
 if TYPE_CHECKING:
     from harness.export.assessment import Assessment
     from harness.queries.target_report import TargetReport
-    from harness.scap.catalogue import Catalogue
 
 FORMATS = ("ckl", "cklb")
 _MOST_TARGETS_LISTED = 20
@@ -82,18 +83,16 @@ def checklist(
 
 
 def _of_history(settings: Config, target: str | None, run_id: str | None) -> "Assessment":
-    from harness.export.assessment import from_history
+    from harness.export.assessment import of_report
     from harness.queries import reports
 
+    now = clock.now()
     with reading(settings) as history:
-        found = reports.require(history, clock.now(), target, run_id)
+        found = reports.require(history, now, target, run_id)
         _refuse_several([report.target for report in found])
-        report = found[0]
-        catalogue = _catalogue_of(settings, report.target)
-        if any(rule.rule not in catalogue.rules for rule in report.rules):
-            message = "some severities, CCIs and STIG ids are missing; give --results, or set scan.content"
-            output.warn([Notice("content_missing", message)])
-        return from_history(history, report, catalogue)
+        assessment, warnings = of_report(history, now, found[0], partial(content_of, settings))
+    output.warn(warnings)
+    return assessment
 
 
 def _of_results(settings: Config, target: str | None, file: str, host: str | None) -> "Assessment":
@@ -120,18 +119,16 @@ def _of_results(settings: Config, target: str | None, file: str, host: str | Non
         return from_results(history, now, target, results, report, read_catalogue(source))
 
 
-def _catalogue_of(settings: Config, name: str) -> "Catalogue":
-    """That of the content with which the target is scanned, or else an empty one."""
-    from harness.scap.catalogue import Catalogue, read_catalogue
-
+def content_of(settings: Config, name: str) -> Path | None:
+    """That with which the target is scanned, if it is at hand."""
     scan = settings.scan
     for target in settings.targets:
         if target.name in (None, name):  # A target with no name answers to any.
             scan = target.scan or settings.scan
             break
     if scan.content and scan.content.exists():
-        return read_catalogue(scan.content)
-    return Catalogue()
+        return scan.content
+    return None
 
 
 def _target_of(host: str | None, known: list[str]) -> str | None:

@@ -34,13 +34,13 @@ def gap(rule: str, target: str | None, remove: tuple[str, ...], config: str | No
         attempts = attempts_of(history, settings, target, rule)
         last = attempts[-1]
         waiver = Waivers(history, clock.now()).of(last.target, last.rule)
-        names = _host_names(history, settings)
+        names = host_names(history, settings)
     if not streak.has_gap(attempts):
         output.warn([Notice("no_gap", f"{rule} has had no scanner gap, so the note only lists its attempts")])
     output.show(as_markdown(attempts, waiver, [*names, *remove]))
 
 
-def _host_names(history: "History", settings: Config) -> set[str]:
+def host_names(history: "History", settings: Config) -> set[str]:
     """Those of every target, since a script for one host may well name another."""
     from harness.queries import targets
 

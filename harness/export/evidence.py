@@ -1,0 +1,137 @@
+"""`export evidence`: the files that an assessor takes, by their names in the folder."""
+
+import hashlib
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from harness.core.document import to_json
+from harness.core.evidence import Notice
+from harness.core.names import short_name
+from harness.core.scans import ScanSummary
+from harness.core.text import inert
+from harness.export import assessment, gap
+from harness.export.checklist import checklist_of
+from harness.queries import of_results, reports, scans
+from harness.queries.changes import TargetChanges, changes_in
+from harness.queries.target_report import TargetReport
+from harness.queries.waivers import ListedWaiver, Waivers
+from harness.readers.source import read_bytes
+from harness.report import changes, page, waivers
+from harness.scap.checklist import Stig
+from harness.scap.ckl import as_ckl
+from harness.scap.cklb import as_cklb
+from harness.scap.tailoring import tailoring_file
+from harness.scap.xml import SIZE_LIMIT
+from harness.store.history import History
+
+NamedFile = tuple[str, bytes]
+
+_NOT_IN_NAMES = re.compile(r"[^\w.-]|^[.-]|\.$", re.ASCII)
+_LONGEST_NAME = 80
+
+
+class EvidencePack:
+    """The files come one at a time, since a fleet's scans would not fit in memory together."""
+
+    def __init__(
+        self,
+        history: History,
+        now: str,
+        *,
+        stigs: Sequence[Stig],
+        contents: assessment.ContentOf,
+        host_names: Collection[str],
+    ) -> None:
+        """`host_names` are taken out of the gap notes."""
+        self._history = history
+        self._now = now
+        self._stigs = stigs
+        self._contents = contents
+        self._host_names = host_names
+        self.warnings: list[Notice] = []
+
+    def files(self, target: str | None, run: str | None) -> Iterator[NamedFile]:
+        found = reports.require(self._history, self._now, target, run)
+        yield "report.html", page.as_html(found, self._now).encode()
+        given = self._waivers(found)
+        yield "waivers.csv", _text(waivers.as_table(given).as_csv())
+        yield "waivers.json", _text(to_json(given, indent=2))
+        for report in found:
+            for name, data in self._of_target(report, every_run=run is None):
+                yield f"targets/{_file_name(report.target)}/{name}", data
+
+    def _waivers(self, found: Sequence[TargetReport]) -> list[ListedWaiver]:
+        recorded = Waivers(self._history, self._now)
+        if len(found) == 1:
+            return recorded.current(found[0].target)
+        return recorded.current()
+
+    def _of_target(self, report: TargetReport, *, every_run: bool) -> Iterator[NamedFile]:
+        assessed, warnings = assessment.of_report(self._history, self._now, report, self._contents)
+        checklist, more_warnings = checklist_of(assessed, self._stigs)
+        self.warnings += warnings + more_warnings
+        yield "checklist.ckl", as_ckl(checklist)
+        yield "checklist.cklb", as_cklb(checklist)
+        yield "changes.md", _text(changes.as_markdown(self._changes(report, every_run=every_run)))
+        for rule in report.rules:
+            if rule.gap:
+                attempts = self._history.attempts(report.target, self._history.rules.lookup(rule.rule))
+                note = gap.as_markdown(attempts, rule.waiver, self._host_names)
+                yield f"gaps/{_file_name(short_name(rule.rule))}.md", _text(note)
+        yield from self._scans(report)
+
+    def _changes(self, report: TargetReport, *, every_run: bool) -> list[TargetChanges]:
+        """The fixes of earlier runs are still on the host."""
+        found = []
+        if every_run:
+            for run in self._history.runs.ids(report.target):
+                if run != report.run:
+                    found += reports.find(self._history, self._now, report.target, run)
+        of_each = [changes_in(each, reverted=False) for each in [*found, report]]
+        return [each for each in of_each if each.fixes] or of_each[-1:]
+
+    def _scans(self, report: TargetReport) -> Iterator[NamedFile]:
+        latest = of_results.scan_behind(report)
+        if latest is None:
+            self.warnings.append(Notice("scans_missing", f"the history has no scan file of {report.target}"))
+            return
+        summaries = [latest]
+        if report.run:
+            summaries = scans.of_run(self._history, report.target, report.run)
+        for scan in summaries:
+            packed = self._history.scans.packed_file(scan)
+            yield (
+                f"scans/{_scan_name(scan)}.xml",
+                read_bytes(packed, limit=SIZE_LIMIT, code="results_unreadable"),
+            )
+        message = "the scans are as the scanner wrote them, and may hold secrets such as password hashes"
+        self.warnings.append(Notice("scans_unmasked", message))
+
+        if latest.tailoring is None:
+            return
+        if tailoring := tailoring_file(self._history.scans.packed_file(latest)):
+            yield "tailoring.xml", tailoring
+        else:
+            message = f"the scan of {report.target} departs from its profile, and holds no tailoring file"
+            self.warnings.append(Notice("tailoring_missing", f"{message}; report.html lists the differences"))
+
+
+def _scan_name(scan: ScanSummary) -> str:
+    time = re.sub(r"[-:]", "", scan.time[: len("2030-01-31T06:30:00")]) + "Z"
+    if scan.run is None:
+        return f"{time}-imported"
+    if scan.final:
+        return f"{time}-closing"
+    return f"{time}-first"
+
+
+def _file_name(name: str) -> str:
+    """A host chooses its own name, which must not lead out of the folder or be another's."""
+    safe = _NOT_IN_NAMES.sub("_", name)[:_LONGEST_NAME]
+    if safe and safe == name:
+        return name
+    return f"{safe}-{hashlib.sha256(inert(name).encode()).hexdigest()[:8]}"
+
+
+def _text(text: str) -> bytes:
+    return inert(text).encode() + b"\n"
