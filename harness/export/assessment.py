@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.config import DEFAULT_TARGET
 from harness.core.attempt import Attempts
-from harness.core.evidence import Notice
+from harness.core.evidence import Notice, Result
 from harness.core.scans import Tailoring
 from harness.export.citations import CitingRule
 from harness.queries import of_results
@@ -32,6 +32,8 @@ class Assessment(Struct, frozen=True):
     comment: str
     content: StigRelease
     rules: Sequence[CitingRule]
+    left_out: Sequence[CitingRule]
+    """The rules of the profile that a tailoring kept from the scan."""
 
 
 class _Provenance(Struct, frozen=True):
@@ -149,8 +151,12 @@ def _assessment(
     comment = provenance.sentence
     if provenance.profile:
         comment += f" Profile {provenance.profile}."
+    left_out = []
     if provenance.tailoring:
         comment += f" {tailoring_sentence(provenance.tailoring)}"
+        for id_ in provenance.tailoring.deselected:
+            unscanned = RuleReport(rule=id_, title="", after=Result.NOT_SELECTED)
+            left_out.append(CitingRule(unscanned, catalogue.rules.get(id_, RuleDetails())))
     benchmark = benchmark_name(provenance.benchmark or "unknown")
     content = StigRelease(
         benchmark=benchmark,
@@ -158,7 +164,7 @@ def _assessment(
         version=provenance.version or "",
         release=catalogue.release,
     )
-    return Assessment(provenance.host, comment, content, citing)
+    return Assessment(provenance.host, comment, content, citing, left_out)
 
 
 def _details_from_history(history: History, rule: str) -> RuleDetails:

@@ -28,7 +28,9 @@ def checklist_of(assessment: Assessment, stigs: Sequence[Stig]) -> tuple[Checkli
         rules = _requirements_of_content(assessment.rules)
         warnings = list(_missing_texts(list(rules), release.benchmark))
 
-    entries = [entry_of(requirement, citing) for requirement, citing in rules.items()]
+    # A requirement of which a part was not checked is not known to be met.
+    left_out = rules_of_each(list(rules), assessment.left_out)
+    entries = [entry_of(each, [*rules[each], *left_out[each]]) for each in rules]
     checklist = Checklist(host=assessment.host, comment=assessment.comment, stig=release, entries=entries)
     return checklist, warnings
 

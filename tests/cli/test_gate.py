@@ -126,7 +126,13 @@ def test_junit_is_red_for_just_what_fails_the_gate(cli):
     suite = etree.parse("gate.xml").find("testsuite")
     red = [case.get("name") for case in suite.xpath("testcase[failure or error]")]
     assert red == having(ran, "failed") and RULE in red
-    assert dict(suite.attrib) == {"name": "web", "tests": "10", "failures": "2", "errors": "1", "skipped": "5"}
+    assert dict(suite.attrib) == {
+        "name": "web",
+        "tests": "10",
+        "failures": "2",
+        "errors": "1",
+        "skipped": "5",
+    }
     assert "a ticket" in suite.findtext("testcase[@name='crontab_private']/skipped")
 
 

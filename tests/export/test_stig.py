@@ -11,7 +11,8 @@ from tests.command import spawn
 from tests.corpus import CORPUS, needs_corpus
 from tests.export.checklists import STIG, column, items
 from tests.report.nights import hostile_night
-from tests.samples import OPENSCAP, results
+from tests.samples import OPENSCAP, RULE, results
+from tests.scans.scanning import Site, deselect
 
 
 def citing(root_login, tries):
@@ -70,6 +71,18 @@ def test_a_waiver_of_one_rule_among_several_names_it(cli):
     cli("waive", rule="ssh_password_tries", reason="keys only")
     comments = column(cli("export", "checklist", results=results("plain")), "COMMENTS")
     assert comments["SV-900002r1_rule"].startswith("ssh_password_tries: Waived")
+
+
+def test_a_requirement_is_not_met_if_a_tailoring_left_out_a_part(cli):
+    site = Site()
+    assert (
+        column(cli("export", "checklist", results=site.scan(1)), "STATUS")["SV-900002r1_rule"]
+        == "NotAFinding"
+    )
+    item = items(cli("export", "checklist", results=site.scan(2, tailoring=deselect(RULE))))[
+        "SV-900002r1_rule"
+    ]
+    assert item["STATUS"] == "Not_Reviewed" and f"{RULE}: notselected" in item["FINDING_DETAILS"]
 
 
 def test_missing_texts_are_warned_of(cli):
