@@ -36,7 +36,7 @@ def unjudged(attempt: Attempt, mode: Mode, reason: str) -> Attempt:
 
 
 def place(
-    attempt: Attempt, attempt_id: AttemptId, earlier: Attempts, payload_id: str, adviser: payload.Adviser
+    attempt: Attempt, attempt_id: AttemptId, earlier: Attempts, build_payload: payload.Builder
 ) -> Attempt:
     """Add what follows from the rule's earlier attempts: repeats, the streak, the gap and the payload."""
     policy = attempt.policy
@@ -51,7 +51,7 @@ def place(
     trigger = payload.trigger_for(attempts, policy)
     if trigger is None:
         return replace(attempt, reengagement=None)
-    return replace(attempt, reengagement=payload.build(payload_id, attempts, trigger, policy, adviser))
+    return replace(attempt, reengagement=build_payload(attempts, trigger, policy))
 
 
 def difference(one: Attempt, other: Attempt) -> Difference | None:

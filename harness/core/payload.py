@@ -23,6 +23,8 @@ from harness.core.verdict import Mode
 
 Adviser = Callable[[Attempts, Thresholds], Intervention | None]
 """Says what to change about the worker, given a rule's failed attempts. No decision depends on it."""
+Builder = Callable[[Attempts, Trigger, Policy], Reengagement]
+"""`build` or `outline`, with the other arguments given."""
 
 REPEAT_LIMIT = 3
 _MOST_ATTEMPTS = 30
@@ -81,13 +83,27 @@ def build(
 ) -> Reengagement:
     """The payload for a rule that has at least one attempt."""
     reverts = streak.since_accept(attempts)
+    probed = streak.most_telling_probe(reverts)
+    return replace(
+        outline(payload_id, attempts, trigger, policy),
+        attempts=tuple(map(summary_of, reverts[-_MOST_ATTEMPTS:])),
+        explanation=masked(streak.latest_explanation(reverts)),
+        vendor_fix=streak.latest_vendor_fix(reverts),
+        effective=masked(probed.effective) if probed else None,
+        gap_kind=probed.gap_kind if probed else None,
+        intervention=adviser(reverts, policy.advise),
+    )
+
+
+def outline(payload_id: str, attempts: Attempts, trigger: Trigger | None, policy: Policy) -> Reengagement:
+    """What the payload decides, without the evidence and the advice, which take most of the time."""
+    reverts = streak.since_accept(attempts)
     measured = streak.measure(streak.members(reverts))
     in_gap = measured.distinct_approaches >= policy.gap_threshold
     if in_gap:
         recommendation = _recommend_in_gap(measured, policy)
     else:
         recommendation = _recommend_outside_gap(reverts, trigger)
-    probed = streak.most_telling_probe(reverts)
     return Reengagement(
         id=payload_id,
         target=attempts[-1].target,
@@ -96,13 +112,9 @@ def build(
         trigger=trigger,
         scanner_gap_detected=in_gap,
         streak=measured,
-        attempts=tuple(map(summary_of, reverts[-_MOST_ATTEMPTS:])),
-        explanation=masked(streak.latest_explanation(reverts)),
-        vendor_fix=streak.latest_vendor_fix(reverts),
-        effective=masked(probed.effective) if probed else None,
-        gap_kind=probed.gap_kind if probed else None,
+        attempts=(),
+        explanation=None,
         recommendation=recommendation,
-        intervention=adviser(reverts, policy.advise),
     )
 
 

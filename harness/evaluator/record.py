@@ -3,10 +3,11 @@
 import logging
 import uuid
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
-from harness.core import judge
+from harness.core import judge, payload
 from harness.core.attempt import Attempt, AttemptId, Withdrawal, overruled
 from harness.core.delta import Delta
 from harness.core.evidence import Notice
@@ -73,7 +74,8 @@ def record_in(
 
     numbered = AttemptId(attempt_id or str(uuid.uuid4()), history.count(attempt.target, rule) + 1)
     earlier = history.recent(attempt.target, rule)
-    attempt = judge.place(attempt, numbered, earlier, payload_id=str(uuid.uuid4()), adviser=advise_on)
+    build_payload = partial(payload.build, str(uuid.uuid4()), adviser=advise_on)
+    attempt = judge.place(attempt, numbered, earlier, build_payload)
     if dry_run:
         return replace(attempt, attempt=None)
     attempt = replace(attempt, recorded=True)

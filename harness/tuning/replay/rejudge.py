@@ -1,16 +1,16 @@
 """A rule's recorded attempts through the core again, under a scenario."""
 
 import sys
+from functools import partial
 
 from msgspec.structs import replace
 
-from harness.core import judge, noise, streak
+from harness.core import judge, noise, payload, streak
 from harness.core.attempt import Attempt, Attempts
 from harness.core.evidence import Health, Journal, JournalStatus
 from harness.core.fix import Approach, Basis
 from harness.core.policy import Policy
 from harness.core.verdict import TABLE, Mode, Row, Signals, decide
-from harness.tuning.advice import advise_on
 from harness.tuning.replay.caveats import CaveatCode
 from harness.tuning.replay.scenario import Scenario
 
@@ -21,6 +21,9 @@ def _passes_with_noise(signals: Signals) -> bool:
 
 # The order in which noise outranks a pass. It is here, not in the core, so that no host is judged by it.
 _JOURNAL_FIRST: tuple[Row, ...] = ((Mode.JOURNAL_ERRORS, _passes_with_noise), *TABLE)
+
+# A replay counts its payloads and sends none, so they need no evidence.
+_outline_payload = partial(payload.outline, "replay")
 
 
 class Rejudge:
@@ -49,7 +52,7 @@ class Rejudge:
             replayed, caveat = self._judge(recorded)
             if caveat:
                 caveats.append(caveat)
-            replayed = judge.place(replayed, recorded.attempt, earlier, "replay", advise_on)
+            replayed = judge.place(replayed, recorded.attempt, earlier, _outline_payload)
             if replayed.mode is not recorded.mode:
                 same_streak = False
 
