@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection
+from itertools import chain
 
 from harness.core.secret_kinds import KINDS
 
 MASK = "[masked]"
 
+_HINTS = frozenset(chain.from_iterable(kind.hints for kind in KINDS))
 _MOST_FOLLOWED = 50
 _SHORTEST_KNOWN = 6
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w{0,63})")
@@ -37,8 +39,10 @@ def _mask_by_kind(text: str) -> tuple[str, list[str]]:
         return found[1] + MASK
 
     lower = text.lower()
+    # Many kinds share their hints, and every text of every attempt comes through here.
+    hints = {hint for hint in _HINTS if hint in lower}
     for kind in KINDS:
-        if any(hint in lower for hint in kind.hints):
+        if not hints.isdisjoint(kind.hints):
             text = re.sub(kind.pattern, take, text)
     # What stood in a secret's place may have been a variable, under any name.
     for name in list(dict.fromkeys(_VARIABLE.findall(" ".join(taken))))[:_MOST_FOLLOWED]:
