@@ -16,7 +16,7 @@ from harness.cli.options import (
     warn_if_unknown,
 )
 from harness.tuning.replay import files, text
-from harness.tuning.replay.compare import compare
+from harness.tuning.replay.compare import UNREAD, compare
 from harness.tuning.replay.load import SETTABLE_KEYS, load, presets
 
 
@@ -56,7 +56,7 @@ def replay(
     """Judge the recorded attempts again, to see what another policy would have done."""
     scenario = load(source, assignments)
     with reading(configuration.load(config, db)) as history:
-        comparison = compare(history.attempts_by_rule(as_stored(target)), scenario)
+        comparison = compare(history.attempts_by_rule(as_stored(target), unread=UNREAD), scenario)
         if not comparison.totals.attempts:
             warn_if_unknown(history, target)
     if out:

@@ -1,9 +1,12 @@
 """From an attempt's stored JSON back to values."""
 
+from collections.abc import Callable, Collection
+from typing import Any
+
 import msgspec
 from msgspec.structs import replace
 
-from harness.core.attempt import Attempt, Fix, Reply, Withdrawal, doubts_of
+from harness.core.attempt import Attempt, Fix, Reengagement, Reply, Withdrawal, doubts_of
 from harness.core.evidence import Notice
 from harness.core.fix import Basis
 from harness.fixes import shell
@@ -16,13 +19,40 @@ class _Warnings(msgspec.Struct):
     fix: Fix = Fix()
 
 
-_decode_attempt = msgspec.json.Decoder(Attempt).decode
+class _Unread:
+    """Stands in a field that was skipped. None or () would pass for what was recorded."""
+
+    def __bool__(self) -> bool:
+        raise AssertionError("this field was not read from the history")
+
+
+_EVIDENCE_OF_PAYLOAD = ("attempts", "explanation", "vendor_fix", "effective", "intervention")
+
+Decode = Callable[[str], Attempt]
+
+decode_whole: Decode = msgspec.json.Decoder(Attempt).decode
 _decode_warnings = msgspec.json.Decoder(_Warnings).decode
 
 
-def read_attempt(document: str, withdrawal: Withdrawal | None, reply_document: str | None) -> Attempt:
+def decoder_without(unread: Collection[str]) -> Decode:
+    """Skips these fields and a payload's evidence. Building them is most of the cost of reading."""
+    outline = _without(Reengagement, _EVIDENCE_OF_PAYLOAD)
+    partial = _without(Attempt, unread, ("reengagement", outline | None, None))
+    decode: Decode = msgspec.json.Decoder(partial).decode
+    return decode
+
+
+def _without(base: type, unread: Collection[str], *other_fields: tuple[str, Any, Any]) -> Any:
+    """A subclass that takes none of these fields from a document."""
+    fields = list(other_fields)
+    for name in unread:
+        # msgspec skips a key that it does not know, so the field gets a key that no document has.
+        fields.append((name, Any, msgspec.field(name=f"unread {name}", default=_Unread())))
+    return msgspec.defstruct(f"Partial{base.__name__}", fields, bases=(base,), kw_only=True)
+
+
+def as_it_stands(attempt: Attempt, withdrawal: Withdrawal | None, reply_document: str | None) -> Attempt:
     """The attempt as it stands now, with what has happened to it since it was stored."""
-    attempt = _decode_attempt(document)
     if withdrawal is not None:
         attempt = replace(attempt, withdrawn=withdrawal)
     if reply_document is not None and attempt.reengagement:

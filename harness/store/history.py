@@ -1,6 +1,10 @@
 """Attempts, written once and read back whole."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -13,7 +17,7 @@ from harness.core.document import to_json
 from harness.core.names import key_of
 from harness.core.verdict import Verdict
 from harness.store.annotations import Annotations
-from harness.store.documents import is_unproven, read_attempt
+from harness.store.documents import Decode, as_it_stands, decode_whole, decoder_without, is_unproven
 from harness.store.outbox import Outbox
 from harness.store.rules import KnownRule, Rules
 from harness.store.runs import Runs
@@ -23,6 +27,14 @@ from harness.store.schema import attempts, calls, deliveries, deltas, labels, wa
 _ACCEPTED = attempts.c.verdict == Verdict.ACCEPT.value
 # For a query that has an outer join with `withdrawals`.
 _STANDING = _ACCEPTED & withdrawals.c.attempt.is_(None)
+_DOCUMENTS = select(
+    attempts.c.target,
+    attempts.c.seq,
+    attempts.c.evaluation,
+    withdrawals.c.time,
+    withdrawals.c.reason,
+    deliveries.c.reply,
+).select_from(attempts.outerjoin(withdrawals).outerjoin(deliveries))
 
 
 class History:
@@ -146,38 +158,52 @@ class History:
         # LIKE would ignore case in SQLite.
         return self._load(among & (func.substr(attempts.c.id, 1, len(prefix)) == prefix))
 
-    def attempts_by_rule(self, target: str | None = None) -> Iterator[list[Attempt]]:
-        """All the attempts of each target and rule, one rule at a time, numbered as they were recorded."""
-        return self._by_rule(_of(target, None))
+    def attempts_by_rule(
+        self, target: str | None = None, *, unread: Collection[str] = ()
+    ) -> Iterator[list[Attempt]]:
+        """All the attempts of each target and rule, one rule at a time, numbered as they were recorded.
+
+        For sums over a long history: the fields in `unread` are left out, and so is a payload's evidence.
+        """
+        decode = decoder_without(unread)
+        for rule, targets in self._rules_and_targets(_of(target, None)):
+            # One query for all the targets, since making a query costs as much as reading fifty attempts.
+            query = _DOCUMENTS.where(_of(target, rule)).order_by(attempts.c.target, attempts.c.seq)
+            for name, rows in groupby(self._connection.execute(query), key=itemgetter(0)):
+                if name in targets:
+                    yield self._read(rows, decode, renumber=False)
 
     def attempts_by_rule_with_gaps(self, target: str | None = None) -> Iterator[list[Attempt]]:
         """All the attempts of each target and rule that ever had a gap. No other attempt is read."""
-        return self._by_rule((attempts.c.gap == true()) & _of(target, None))
+        for rule, targets in self._rules_and_targets((attempts.c.gap == true()) & _of(target, None)):
+            for name in sorted(targets):
+                yield self._load(_of(name, rule), renumber=False)
 
-    def _by_rule(self, where: ColumnElement[bool]) -> Iterator[list[Attempt]]:
-        """All the attempts of each target and rule that has one which matches."""
-        names = select(attempts.c.target, attempts.c.name_key).where(where).distinct()
-        done = set()
-        for target, name_key in self._connection.execute(names).all():
+    def _rules_and_targets(self, where: ColumnElement[bool]) -> Iterator[tuple[KnownRule, set[str]]]:
+        """Each rule with the targets on which one of its attempts matches. No pair comes twice."""
+        names = select(attempts.c.name_key, attempts.c.target).where(where).distinct()
+        targets_by_name = defaultdict(set)
+        for name_key, target in self._connection.execute(names):
+            targets_by_name[name_key].add(target)
+
+        # A rule comes up once for each name that it was stored under.
+        done: defaultdict[KnownRule, set[str]] = defaultdict(set)
+        for name_key, targets in sorted(targets_by_name.items()):
             rule = self.rules.lookup(name_key)
-            if (target, rule) not in done:  # A rule comes up once for each name that it was stored under.
-                done.add((target, rule))
-                yield self._load(_of(target, rule), renumber=False)
+            if new_targets := targets - done[rule]:
+                yield rule, new_targets
+            done[rule] |= targets
 
     def _load(self, where: ColumnElement[bool], *, renumber: bool = True) -> list[Attempt]:
-        query = select(
-            attempts.c.seq,
-            attempts.c.evaluation,
-            withdrawals.c.time,
-            withdrawals.c.reason,
-            deliveries.c.reply,
-        ).select_from(attempts.outerjoin(withdrawals).outerjoin(deliveries))
-        rows = self._connection.execute(query.where(where).order_by(attempts.c.seq)).all()
+        rows = self._connection.execute(_DOCUMENTS.where(where).order_by(attempts.c.seq)).all()
+        return self._read(rows, decode_whole, renumber=renumber)
 
+    def _read(self, rows: Iterable[Sequence[Any]], decode: Decode, *, renumber: bool) -> list[Attempt]:
+        """The attempts in rows of `_DOCUMENTS`."""
         loaded = []
-        for seq, document, withdrawn_at, reason, reply in rows:
+        for _, seq, document, withdrawn_at, reason, reply in rows:
             withdrawal = None if reason is None else Withdrawal(withdrawn_at, reason)
-            attempt = read_attempt(document, withdrawal, reply)
+            attempt = as_it_stands(decode(document), withdrawal, reply)
             # Without results, as after a health failure, it has only the name that the caller typed.
             if not attempt.scan.result:
                 attempt = self._linked(attempt, seq, self.rules.lookup(attempt.rule), renumber=renumber)

@@ -1,6 +1,6 @@
 """The history cut into episodes: one rule on one target, until a fix is accepted or its run ends."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 
 from msgspec import Struct
@@ -28,7 +28,7 @@ class Episode(Struct, frozen=True):
         return self.outcome is Outcome.FIXED
 
 
-def read_episodes(history: History, selection: Selection) -> Iterator[Episode]:
+def read_episodes(history: History, selection: Selection, *, unread: Collection[str]) -> Iterator[Episode]:
     """One rule at a time, and so not in the order of time. None whose end only a boot would tell."""
 
     # Every rule of a run asks, and each answer takes all of the run's events.
@@ -36,7 +36,7 @@ def read_episodes(history: History, selection: Selection) -> Iterator[Episode]:
     def outcomes_of(run: str) -> dict[str, Outcome]:
         return runs.state_of(history, run).outcomes
 
-    for attempts in history.attempts_by_rule(selection.target):
+    for attempts in history.attempts_by_rule(selection.target, unread=unread):
         # A resumed run takes up a fixed rule that fails again, so one run can have two episodes of it.
         last_in_run = {attempt.run: attempt for attempt in attempts}
         for span in spans(attempts):

@@ -8,7 +8,7 @@ from harness.cli.options import config_options, json_option, reading, target_opt
 from harness.cli.report.scope import run_option
 from harness.tuning.episodes import read_episodes
 from harness.tuning.scores import text
-from harness.tuning.scores.grades import GroupBy, grade
+from harness.tuning.scores.grades import UNREAD, GroupBy, grade
 from harness.tuning.selection import select
 
 
@@ -26,7 +26,7 @@ def workers(
     budget = settings.run.rule_attempts
     with reading(settings) as history:
         selection = select(history, target, run)
-        grades = grade(read_episodes(history, selection), GroupBy(by), budget)
+        grades = grade(read_episodes(history, selection, unread=UNREAD), GroupBy(by), budget)
         if not grades:
             warn_if_unknown(history, target)
     if as_json:

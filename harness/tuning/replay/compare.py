@@ -15,6 +15,9 @@ from harness.tuning.replay.rejudge import Rejudge
 from harness.tuning.replay.scenario import Scenario
 from harness.tuning.replay.stops import GapStop, caveats_of_stopping, stop_in
 
+UNREAD = ("changes", "diagnostics", "effective", "explanation", "vendor_fix")
+"""The fields of an attempt that no replay depends on."""
+
 
 class Judgement(Struct, frozen=True):
     """The part of an attempt in which a difference counts as a change."""

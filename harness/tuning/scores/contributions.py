@@ -40,14 +40,12 @@ class Contribution(Struct, frozen=True):
     author: str | None
     steps: list[BudgetStep]
     """The author's own attempts. There is at least one."""
+    attempts: Attempts
+    """Those of the steps."""
     episode: Attempts
     """Everybody's attempts."""
     ended_fixed: bool
     """An ACCEPT is not enough, since a later scan of the run may not bear it out."""
-
-    @property
-    def attempts(self) -> Attempts:
-        return [step.attempt for step in self.steps]
 
     @property
     def fixed(self) -> bool:
@@ -74,7 +72,8 @@ def contributions(
 ) -> Iterator[Contribution]:
     by_author = grouped(_steps(episode.attempts, assumed_budget), lambda step: author_of(step.attempt))
     for author, steps in by_author.items():
-        yield Contribution(author, steps, episode.attempts, ended_fixed=episode.fixed)
+        own = [step.attempt for step in steps]
+        yield Contribution(author, steps, own, episode.attempts, ended_fixed=episode.fixed)
 
 
 def _steps(episode: Attempts, assumed_budget: int) -> Iterator[BudgetStep]:

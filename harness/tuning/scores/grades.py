@@ -15,6 +15,9 @@ from harness.tuning.scores import habits
 from harness.tuning.scores.contributions import Contribution, contributions
 from harness.tuning.scores.formula import level_of, score
 
+UNREAD = ("changes", "diagnostics", "effective", "policy", "regressions", "streak", "vendor_fix", "warnings")
+"""The fields of an attempt that no grade depends on."""
+
 _NO_PROMPT = "Its scripts are ready-made, so there is no prompt to change."
 _SCORE_DECIMALS = 4
 

@@ -41,6 +41,8 @@ _LOG_FOR_OTHERS = ("systemd", "kernel")
 
 def ignores_old_noise(contribution: Contribution) -> Iterator[bool]:
     """Whether a fix left alone the programs, units and paths that noise from before it names."""
+    if not any(attempt.journal.old_noise for attempt in contribution.attempts):
+        return  # As is usual, and the topic is not worth working out.
     topic = _topic_of(contribution.episode)
     unrelated: set[str] = set()
     for attempt in contribution.attempts:

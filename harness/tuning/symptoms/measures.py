@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from harness.core.attempt import Attempt, Attempts, Fix
 from harness.core.events import Outcome
-from harness.core.evidence import Health, Journal
 from harness.core.run import seconds_worked
 from harness.core.verdict import Mode, Verdict
 from harness.store.history import History
@@ -20,16 +19,21 @@ from harness.tuning.symptoms.fallbacks import WorkerCost, by_worker
 from harness.tuning.symptoms.redundancy import redundant_fixes
 
 # No measure reads these, and they are most of an attempt's size.
-_NO_EVIDENCE = {
-    "explanation": None,
-    "reengagement": None,
-    "diagnostics": None,
-    "regressions": None,
-    "health": Health.of(()),
-    "journal": Journal(),
-    "fix": Fix(),
-    "warnings": (),
-}
+_UNREAD = (
+    "changes",
+    "diagnostics",
+    "effective",
+    "explanation",
+    "health",
+    "journal",
+    "policy",
+    "reason",
+    "regressions",
+    "streak",
+    "title",
+    "warnings",
+)
+_NO_FIX = Fix()
 
 
 class ModeCost(Struct, frozen=True):
@@ -81,9 +85,10 @@ class Measures(Struct, frozen=True, kw_only=True):
 def read_without_evidence(history: History, selection: Selection) -> list[Episode]:
     """The episodes to measure, made small, since all are in memory at once."""
     loaded = []
-    for episode in read_episodes(history, selection):
-        attempts = [replace(attempt, **_NO_EVIDENCE) for attempt in episode.attempts]
-        loaded.append(replace(episode, attempts=attempts))
+    for episode in read_episodes(history, selection, unread=_UNREAD):
+        # The fix has to be read, since an earlier release's fingerprint is worked out again from it.
+        attempts = [replace(attempt, fix=_NO_FIX) for attempt in episode.attempts]
+        loaded.append(Episode(attempts, episode.outcome))
     return loaded
 
 
