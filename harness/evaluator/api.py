@@ -111,11 +111,11 @@ def evaluate(
     )
     attempt = errors.settle(attempt)
     _require_health_evidence(attempt)
-    aliases, delta = evidence.aliases, evidence.delta
     if scan and attempt.accepted and not dry_run:
         _mark_for_next_fix(settings, target_settings)
-    del evidence  # Free the scan, which is large, before a new history has Alembic loaded.
-    return _record_and_deliver(attempt, settings, aliases, delta, arguments.text(attempt_id), dry_run=dry_run)
+    return _record_and_deliver(
+        attempt, settings, evidence.aliases, evidence.delta, arguments.text(attempt_id), dry_run=dry_run
+    )
 
 
 class _InputErrors:

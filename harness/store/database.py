@@ -1,6 +1,5 @@
 """Opening the history, and its transactions."""
 
-import gc
 import logging
 import re
 import sqlite3
@@ -121,19 +120,23 @@ class Database:
 
     def _bring_up_to_date(self, revision: str | None) -> None:
         if revision != migrate.HEAD:
-            self._upgrade()
+            self._upgrade(is_blank=revision is None)
         self._is_current = True
 
-    def _upgrade(self) -> None:
+    def _upgrade(self, *, is_blank: bool) -> None:
         self._backend.prepare()
-        gc.collect()  # A cycle in lxml holds on to a scan that has served. Alembic can have its memory.
-        import alembic.command  # noqa: F401 (slow to import, so not while others wait for the lock)
+        if not is_blank:
+            import alembic.command  # noqa: F401 (slow to import, so not while others wait for the lock)
 
         with self._transaction(write=True) as connection:
             # Another process may have done it while we waited for the lock.
             revision = migrate.revision_of(connection, self.name)
-            if revision != migrate.HEAD:
-                logger.info("migrating %s from schema %s to %s", self.name, revision or "none", migrate.HEAD)
+            if revision == migrate.HEAD:
+                return
+            logger.info("migrating %s from schema %s to %s", self.name, revision or "none", migrate.HEAD)
+            if revision is None:
+                migrate.create(connection)
+            else:
                 migrate.upgrade(connection)
 
     @contextmanager

@@ -1,15 +1,33 @@
-"""Create or upgrade the schema. Alembic is imported only when there is something for it to do."""
+"""Create or upgrade the schema. Alembic is imported only for an upgrade."""
 
 from pathlib import Path
 
-from sqlalchemy import Connection, column, inspect, select, table
+from sqlalchemy import (
+    Column,
+    Connection,
+    MetaData,
+    PrimaryKeyConstraint,
+    String,
+    Table,
+    insert,
+    inspect,
+    select,
+)
 
 from harness.errors import HarnessError
+from harness.store import schema
 
 REVISIONS = ("0001", "0002", "0003", "0004", "0005")
 """Every migration, oldest first. A test holds this to the files."""
 HEAD = REVISIONS[-1]
 _ONLY_GROWS = "the history only grows"
+# As Alembic makes it.
+_VERSION = Table(
+    "alembic_version",
+    MetaData(),
+    Column("version_num", String(32), nullable=False),
+    PrimaryKeyConstraint("version_num", name="alembic_version_pkc"),
+)
 
 
 def scripts_folder() -> Path:
@@ -25,9 +43,9 @@ def revision_of(connection: Connection, location: str) -> str | None:
     """None for a blank database. One that we can neither use nor upgrade is an error."""
     tables = inspect(connection).get_table_names()
     revision = None
-    if "alembic_version" in tables:
-        revision = connection.scalar(select(column("version_num")).select_from(table("alembic_version")))
-    if revision is None and set(tables) - {"alembic_version"}:
+    if _VERSION.name in tables:
+        revision = connection.scalar(select(_VERSION.c.version_num))
+    if revision is None and set(tables) - {_VERSION.name}:
         raise HarnessError(
             "history_foreign", f"{location} is a database, but not a history; choose another --db"
         )
@@ -38,6 +56,19 @@ def revision_of(connection: Connection, location: str) -> str | None:
             "untouched; upgrade remediation-harness",
         )
     return revision
+
+
+def create(connection: Connection) -> None:
+    """Give a blank database what the migrations would, and a test holds it to that.
+
+    Loading Alembic to run them would add a third to the first `evaluate`.
+    """
+    schema.metadata.create_all(connection, checkfirst=False)
+    for table in schema.metadata.sorted_tables:
+        if table is not schema.outbox:
+            _make_append_only(connection, table.name)
+    _VERSION.create(connection, checkfirst=True)
+    connection.execute(insert(_VERSION).values(version_num=HEAD))
 
 
 def upgrade(connection: Connection, revision: str = HEAD) -> None:
@@ -54,8 +85,12 @@ def append_only(name: str) -> None:
     """For migrations: have the database itself refuse to change or drop a table's rows."""
     from alembic import op
 
-    if op.get_context().dialect.name == "postgresql":
-        op.execute(
+    _make_append_only(op.get_bind(), name)
+
+
+def _make_append_only(connection: Connection, name: str) -> None:
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(
             "CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql "
             f"AS $$BEGIN RAISE integrity_constraint_violation USING MESSAGE = '{_ONLY_GROWS}'; END$$"
         )
@@ -65,4 +100,4 @@ def append_only(name: str) -> None:
         verbs = ["update", "delete"]
         refusal = f"BEGIN SELECT RAISE(ABORT, '{_ONLY_GROWS}'); END"
     for verb in verbs:
-        op.execute(f"CREATE TRIGGER {name}_no_{verb} BEFORE {verb} ON {name} {refusal}")
+        connection.exec_driver_sql(f"CREATE TRIGGER {name}_no_{verb} BEFORE {verb} ON {name} {refusal}")

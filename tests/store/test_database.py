@@ -29,11 +29,34 @@ from tests.samples import FULL_RULE, REJECTED, RULE, results, tried
 
 
 def test_the_migrations_build_the_schema_that_the_code_expects(place):
-    evaluate(**tried("quoted"))
     with place.connect() as connection:
+        migrate.upgrade(connection)
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
     scripts = ScriptDirectory(str(migrate.scripts_folder()))
     assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == migrate.REVISIONS
+
+
+def schema_of(place):
+    """In the database's own words."""
+    queries = ["SELECT type, name, sql FROM sqlite_master"]
+    if place.url.startswith("postgresql"):
+        queries = [
+            "SELECT table_name, column_name, ordinal_position, data_type, character_maximum_length, "
+            "is_nullable, column_default FROM information_schema.columns WHERE table_schema = 'public'",
+            "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'",
+            "SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid > 0",
+            "SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal",
+        ]
+    return [set(place.sql(query)) for query in (*queries, "SELECT * FROM alembic_version")]
+
+
+def test_a_new_history_is_just_what_the_migrations_build(new_place):
+    created, migrated = new_place(), new_place()
+    with Database(created.url) as database, database.write():
+        pass
+    with migrated.connect() as connection:
+        migrate.upgrade(connection)
+    assert schema_of(created) == schema_of(migrated)
 
 
 @pytest.mark.parametrize("statement", ["DELETE FROM attempts", "UPDATE attempts SET verdict = 'ACCEPT'"])
@@ -209,7 +232,6 @@ def test_sixteen_processes_into_a_new_history_lose_and_double_nothing(cli, place
 WRITER = """
 import sys
 from harness import evaluate
-import alembic.command
 print("ready", flush=True)
 while True:
     evaluation = evaluate("rule", health="failed", db=sys.argv[1])
