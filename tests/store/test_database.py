@@ -164,6 +164,27 @@ def test_a_gap_is_found_resolved_and_reopened(cli, place):
     assert statuses() == ["open"]
 
 
+def test_each_rule_of_each_target_is_read_once_with_all_its_names(place):
+    for target in ("web2", "web1"):
+        evaluate(RULE, target=target, health="failed")  # Stored under the name as it was typed.
+    for name in REJECTED:
+        for target in ("web3", "web1"):
+            evaluate(**tried(name, target=target))
+    with Database(place.url) as database, database.read() as history:
+        read = list(history.attempts_by_rule(unread=["explanation"]))
+        assert len(list(history.attempts_by_rule("web1"))) == 1
+    assert [(attempts[0].target, len(attempts)) for attempts in read] == [
+        ("web1", 4),
+        ("web2", 1),
+        ("web3", 3),
+    ]
+    assert [attempt.number for attempt in read[0]] == [1, 2, 3, 4]
+    last = read[2][-1]
+    assert (last.rule, last.reengagement.trigger) == (FULL_RULE, "scanner_gap")
+    with pytest.raises(AssertionError, match="not read"):
+        bool(last.explanation)
+
+
 def test_any_text_is_stored_and_found_again(place):
     odd = "a\0b %s :name ' \\ \N{SNOWMAN}"
     accept = replace(evaluate(**tried("plain", dry_run=True)), target=odd, attempt=AttemptId(odd, 1))
