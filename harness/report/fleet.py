@@ -8,7 +8,8 @@ from harness.queries.target_report import Progress, TargetReport
 from harness.report import gaps, waivers
 from harness.report.across import Account, SharedRule, by_rule
 from harness.report.compliance import Compliance
-from harness.report.scans import with_tailoring
+from harness.report.figures import to_minute
+from harness.report.scans import profile_name, with_tailoring
 from harness.report.sections import RuleSection, counted_as, listed_under, sections_of
 from harness.report.tables import Cell, Table
 
@@ -20,11 +21,25 @@ def overview(reports: Sequence[TargetReport]) -> list[Table]:
     """How each target stands, and then the gaps rolled up across them. One target needs neither."""
     if len(reports) < 2:
         return []
-    columns = ("Target", "Run", "Before", "After", *_COUNTED, "Waivers", "Regressed")
-    tables = [Table(columns, [_row(report) for report in reports])]
+    if all(report.progress is Progress.SCANNED for report in reports):
+        tables = [_of_scans(reports)]
+    else:
+        columns = ("Target", "Run", "Before", "After", *_COUNTED, "Waivers", "Regressed")
+        tables = [Table(columns, [_row(report) for report in reports])]
     if open_gaps := in_reports(reports):
         tables.append(gaps.rolled_up(open_gaps))
     return tables
+
+
+def _of_scans(reports: Sequence[TargetReport]) -> Table:
+    rows = []
+    for report in reports:
+        profile = report.profile and profile_name(report.profile)
+        numbers = [len(counted_as("open", report.rules)), len(listed_under("waived", report.rules))]
+        rows.append(
+            [report.target, to_minute(report.ended), profile, _after(report), *numbers, _regressed(report)]
+        )
+    return Table(("Target", "Scanned (UTC)", "Profile", "Compliance", "Open", "Waivers", "Regressed"), rows)
 
 
 def _row(report: TargetReport) -> list[Cell]:
@@ -32,14 +47,24 @@ def _row(report: TargetReport) -> list[Cell]:
         report.target,
         report.progress.replace("_", " "),
         Compliance.of(report.before).percent,
-        with_tailoring(Compliance.of(report.after).percent, report.tailoring),
+        _after(report),
     ]
     for column in _COUNTED:
         row.append(len(counted_as(column.lower(), report.rules)))
     # Those in force today, which need not be those that the run obeyed.
     row.append(len(listed_under("waived", report.rules)))
-    row.append(len(report.drift.regressed) if report.drift else None)
+    row.append(_regressed(report))
     return row
+
+
+def _after(report: TargetReport) -> str | None:
+    return with_tailoring(Compliance.of(report.after).percent, report.tailoring)
+
+
+def _regressed(report: TargetReport) -> int | None:
+    if report.drift is None or report.drift.previous is None:
+        return None
+    return len(report.drift.regressed)
 
 
 def sections_in(report: TargetReport, reports: Sequence[TargetReport]) -> list[RuleSection]:

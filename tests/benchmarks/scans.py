@@ -91,20 +91,35 @@ def measure(*arguments):
     print(f"  peak memory in each quarter of that time: {peaks} MB", flush=True)
 
 
+def visit(browser, file):
+    """For opening the page and for each step: the time by the clock, and that of the page's own thread."""
+    page = browser.new_context(offline=True).new_page()
+    tools = page.context.new_cdp_session(page)
+    tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def worked():
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        return 1000 * next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
+
+    page.goto(file.absolute().as_uri())
+    times = [(page.evaluate(OPENED), worked())]
+    page.locator("#matrix").scroll_into_view_if_needed()
+    for step in STEPS:
+        page.wait_for_timeout(300)
+        before = worked()
+        times.append((page.evaluate(SET, step), worked() - before))
+    page.close()
+    return times
+
+
 def measure_page(file):
-    opened, filtered = [], []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        for _ in range(PAGE_LOADS):
-            page = browser.new_context(offline=True).new_page()
-            page.goto(file.absolute().as_uri())
-            opened.append(page.evaluate(OPENED))
-            page.locator("#matrix").scroll_into_view_if_needed()
-            filtered.append([page.evaluate(SET, step) for step in STEPS])
-            page.close()
-    print(f"page: {file.stat().st_size / MB:.1f} MB, opens in {statistics.median(opened):.0f} ms (medians)")
-    for step, times in zip(STEPS, zip(*filtered, strict=True), strict=True):
-        print(f"  {step[0]} = {step[1]!r}: {statistics.median(times):.0f} ms")
+        visits = [visit(browser, file) for _ in range(PAGE_LOADS)]
+    print(f"page: {file.stat().st_size / MB:.1f} MB; medians of {PAGE_LOADS} visits")
+    for step, times in zip(["open", *STEPS], zip(*visits, strict=True), strict=True):
+        by_clock, of_thread = (statistics.median(each) for each in zip(*times, strict=True))
+        print(f"  {step}: {by_clock:.0f} ms, {of_thread:.0f} ms of processor time")
 
 
 def main():
