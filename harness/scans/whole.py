@@ -85,4 +85,9 @@ def _explanation(results: Results, rule: RuleResult) -> str | None:
 
 
 def _masked(values: Mapping[str, str]) -> dict[str, str]:
-    return {id_: mask(value) for id_, value in values.items()}
+    """A value's id is the key by which a secret is known."""
+    masked = {}
+    for id_, value in values.items():
+        key = f"{id_}="
+        masked[id_] = mask(key + value).removeprefix(key)
+    return masked

@@ -143,3 +143,11 @@ def test_a_rule_that_the_scanner_leaves_out_for_a_conflict_is_no_tailoring(cli):
     cli("import", site.scan(1))
     assert f"{PREFIX}_rule_door_locked" not in latest().rules
     assert latest().summary.tailoring is None
+
+
+def test_a_secret_that_a_tailoring_sets_is_masked(cli):
+    site = Site()
+    secret = f"{PREFIX}_value_boot_password"
+    site.edit_content("</Value>", f'</Value>\n<Value id="{secret}"><value>none</value></Value>')
+    ran = cli("import", "--json", site.scan(1, tailoring=f'<set-value idref="{secret}">Leak-me-1</set-value>'))
+    assert ran.json["scans"][0]["tailoring"]["values"] == {secret: "[masked]"}
