@@ -33,6 +33,15 @@ class SharedRule(Struct, frozen=True):
             names += targets
         return names
 
+    @property
+    def result(self) -> Result | None:
+        """One that is open, if it is on any target."""
+        results = [account.result for account in self.accounts]
+        for result in results:
+            if result and result.is_open:
+                return result
+        return results[0]
+
 
 def by_rule(found: Iterable[tuple[str, RuleReport | DriftedRule, Account]]) -> list[SharedRule]:
     """Each of `found` starts with its target. The worst come first, and among them the most widespread."""

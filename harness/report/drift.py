@@ -6,6 +6,7 @@ from textwrap import indent
 from msgspec import Struct
 
 from harness.core.drift import Aspect, DriftCause
+from harness.core.evidence import Result
 from harness.core.names import short_name
 from harness.core.scans import ScanSummary
 from harness.core.text import clip, listed, one_line
@@ -47,7 +48,8 @@ def regressions(drifts: Sequence[Drift]) -> list[DriftSection]:
     of_host, of_check = [], []
     for drift in drifts:
         for rule in drift.regressed:
-            found = (drift.target, rule, Account(rule.after, _notes(rule), rule.explanation))
+            result = Result.FIXED if rule.fixed_again else rule.after
+            found = (drift.target, rule, Account(result, _notes(rule), rule.explanation))
             if rule.cause is DriftCause.HOST:
                 of_host.append(found)
             else:
@@ -151,7 +153,7 @@ def _notes(rule: DriftedRule) -> tuple[str, ...]:
     if rule.undone_fix:
         notes.append(_undone(rule.undone_fix))
     if rule.fixed_again:
-        notes.append("The run has fixed it again.")
+        notes.append("The run found it failing, and has fixed it again.")
     if rule.waiver:
         notes.append(waivers.sentence(rule.waiver))
     return tuple(notes)

@@ -22,7 +22,9 @@ _STIG_ID = re.compile(
 )
 _STIG_REFERENCES = etree.XPath("*[contains(@href, 'stig')]/text()", smart_strings=False)
 # A CIS Benchmark, as opposed to the CIS Controls, which are the same for every system.
-_CIS_REFERENCES = etree.XPath("*[contains(@href, 'cisecurity.org/benchmark')]/text()", smart_strings=False)
+_CIS_REFERENCES = etree.XPath(
+    "*[contains(@href, 'cisecurity.org') and contains(@href, 'benchmark')]/text()", smart_strings=False
+)
 
 
 class Substitution(Struct, frozen=True):

@@ -3,6 +3,7 @@ import hashlib
 import lzma
 import os
 import pty
+import signal
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 from harness.queries import scans
 from harness.store.database import Database
 from tests.command import HARNESS, spawn
+from tests.nights import wait_until
 from tests.samples import FULL_RULE, appended, from_host, results
 from tests.scans.scanning import ONE_TRY, PREFIX, Site, dated, deselect
 
@@ -47,8 +49,12 @@ def test_severity_is_the_profiles_and_references_are_the_benchmarks_own(cli):
     assert rule.references == ("CIS 5.1.20", "SV-900001r1_rule", "DEMO-01-000010", "DEMO-01-000099")
     assert rule.aliases == ("CCE-90001-1", "SV-900001r1_rule", "DEMO-01-000010")
 
+    site.edit_content("benchmark/debian_linux/", "cis-benchmarks/")  # As the content for Debian 13 has it.
     cli("import", site.scan(2, tailoring=f'<refine-rule idref="{FULL_RULE}" severity="low"/>'))
-    assert latest().rules[FULL_RULE].severity == "low"
+    assert (latest().rules[FULL_RULE].severity, latest().rules[FULL_RULE].references[0]) == (
+        "low",
+        "CIS 5.1.20",
+    )
     assert latest().summary.tailoring.refined == (FULL_RULE,)
 
 
@@ -149,5 +155,22 @@ def test_a_secret_that_a_tailoring_sets_is_masked(cli):
     site = Site()
     secret = f"{PREFIX}_value_boot_password"
     site.edit_content("</Value>", f'</Value>\n<Value id="{secret}"><value>none</value></Value>')
-    ran = cli("import", "--json", site.scan(1, tailoring=f'<set-value idref="{secret}">Leak-me-1</set-value>'))
+    ran = cli(
+        "import", "--json", site.scan(1, tailoring=f'<set-value idref="{secret}">Leak-me-1</set-value>')
+    )
     assert ran.json["scans"][0]["tailoring"]["values"] == {secret: "[masked]"}
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_an_import_that_is_cut_short_leaves_no_process_and_can_be_run_again(cli, ending):
+    Path("scans").mkdir()
+    for number in range(60):
+        Path(f"scans/{number:02}.xml").write_bytes(from_host("before", f"host{number}"))
+    cli("import", "scans/00.xml")
+    with subprocess.Popen([*HARNESS, "import", "scans"], stdout=subprocess.PIPE) as process:
+        wait_until(lambda: latest("host1"))
+        process.send_signal(ending)
+        process.communicate(timeout=60)  # Its processes hold the pipe open for as long as they live.
+    again = spawn("import", "scans", "--json").json
+    assert len(again["scans"]) + len(again["already_stored"]) == 60
+    assert "scans/01.xml" in again["already_stored"]
