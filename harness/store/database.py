@@ -61,7 +61,7 @@ class Database:
                 self._bring_up_to_date(self._stored_revision())
             with self._transaction(write=True) as connection:
                 # A newer release may have upgraded a shared history since we opened it.
-                migrate.revision_of(connection, self.name)
+                migrate.require_known(connection, self.name)
                 yield History(connection)
 
     def is_writable(self) -> bool:

@@ -28,6 +28,7 @@ _VERSION = Table(
     Column("version_num", String(32), nullable=False),
     PrimaryKeyConstraint("version_num", name="alembic_version_pkc"),
 )
+_REVISION = select(_VERSION.c.version_num)
 
 
 def scripts_folder() -> Path:
@@ -44,18 +45,27 @@ def revision_of(connection: Connection, location: str) -> str | None:
     tables = inspect(connection).get_table_names()
     revision = None
     if _VERSION.name in tables:
-        revision = connection.scalar(select(_VERSION.c.version_num))
+        revision = connection.scalar(_REVISION)
     if revision is None and set(tables) - {_VERSION.name}:
         raise HarnessError(
             "history_foreign", f"{location} is a database, but not a history; choose another --db"
         )
+    _refuse_newer(revision, location)
+    return revision
+
+
+def require_known(connection: Connection, location: str) -> None:
+    """For a history that is known to exist. It spares each write the listing of the tables."""
+    _refuse_newer(connection.scalar(_REVISION), location)
+
+
+def _refuse_newer(revision: str | None, location: str) -> None:
     if revision is not None and revision not in REVISIONS:
         raise HarnessError(
             "history_newer",
             f"{location} has schema {revision}, newer than this release knows ({HEAD}), and was left "
             "untouched; upgrade remediation-harness",
         )
-    return revision
 
 
 def create(connection: Connection) -> None:

@@ -1,11 +1,15 @@
 """The events of runs."""
 
 import msgspec
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import Connection, bindparam, func, insert, select
 
 from harness.core.document import to_json
 from harness.core.events import Event, Logged, Withdrawn
 from harness.store.schema import events
+
+# Every step of a run takes these two, and making a statement costs more than running it.
+_APPEND = insert(events)
+_COUNT = select(func.count()).where(events.c.run == bindparam("run"))
 
 
 class Runs:
@@ -13,18 +17,18 @@ class Runs:
         self._connection = connection
 
     def append(self, logged: Logged) -> None:
-        statement = insert(events).values(
-            target=logged.target,
-            run=logged.run,
-            time=logged.time,
-            kind=logged.event.kind,
-            event=to_json(logged.event),
-        )
-        self._connection.execute(statement)
+        row = {
+            "target": logged.target,
+            "run": logged.run,
+            "time": logged.time,
+            "kind": logged.event.kind,
+            "event": to_json(logged.event),
+        }
+        self._connection.execute(_APPEND, row)
 
     def count(self, run: str) -> int:
         """Of the run's events."""
-        return self._connection.execute(select(func.count()).where(events.c.run == run)).scalar_one()
+        return self._connection.execute(_COUNT, {"run": run}).scalar_one()
 
     def ids(self, target: str | None = None) -> list[str]:
         """Oldest first."""
