@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
@@ -58,6 +59,15 @@ class Worker:
     upsets_host: bool = False
     authorship: dict = field(default_factory=dict)
 
+    @property
+    def its_authorship(self):
+        return Authorship(kind=self.kind, **self.authorship)
+
+    @property
+    def behaviour(self):
+        """Equal for two workers that would do the same."""
+        return self.write, self.attempts, self.seconds, self.upsets_host, self.its_authorship
+
 
 def heeds(finding, _):
     if finding.attribute == "mode":
@@ -86,6 +96,7 @@ def chases_noise(_, number):
     return f"mkdir -p /etc/backup && touch /etc/backup/{number}.conf"
 
 
+@cache  # The same function each time, so that `night` knows the worker again.
 def heeds_at(attempt, before=writes_drop_ins):
     return lambda finding, number: (heeds if number == attempt else before)(finding, number)
 
@@ -115,7 +126,7 @@ class OnLadder:
         script = worker.write(situation.explanation.findings[0], situation.own_step)
         # A run refuses the very same script, so each gets a line that changes nothing.
         script += f"\n: {situation.run} {situation.step}"
-        return Proposal(script, Authorship(kind=worker.kind, **worker.authorship))
+        return Proposal(script, worker.its_authorship)
 
 
 @contextmanager
@@ -133,6 +144,34 @@ def example_host(folder):
 
 def night(ladder, rules=RULES, target="web01", budget=10, *, as_run=True):
     """Run the workers on a fresh host. Without `as_run`, record only what `evaluate` can."""
+    if as_run:
+        _run_once(Path(DB), ladder, rules, target, budget)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        history_of_run = Path(folder, "history.db")
+        _run_once(history_of_run, ladder, rules, target, budget)
+        _record_bare(str(history_of_run))
+
+
+_HISTORIES = {}
+"""The history that each run has left, by all that went into it."""
+
+
+def _run_once(db, ladder, rules, target, budget):
+    """A run takes a second an attempt, and many tests ask their questions of the same one."""
+    before = db.read_bytes() if db.exists() else None
+    workers = tuple((name, worker.behaviour) for name, worker in ladder.items())
+    key = (before, workers, tuple(rules), target, budget)
+    if key in _HISTORIES:
+        db.parent.mkdir(exist_ok=True)
+        db.write_bytes(_HISTORIES[key])
+        return
+    _run(db, ladder, rules, target, budget)
+    assert not Path(f"{db}-wal").exists(), "the history is still open, and its file is not all of it"
+    _HISTORIES[key] = db.read_bytes()
+
+
+def _run(db, ladder, rules, target, budget):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.enter_context(example_host(folder))
@@ -140,7 +179,7 @@ def night(ladder, rules=RULES, target="web01", budget=10, *, as_run=True):
         for name, worker in ladder.items():
             text += f"[[worker]]\nkind = 'vendor'\nname = '{name}'\nattempts = {worker.attempts or budget}\n"
         (folder / "harness.toml").write_text(text)
-        settings = config.load(folder / "harness.toml", DB if as_run else folder / "history.db")
+        settings = config.load(folder / "harness.toml", db)
 
         clock = Clock()
         stand_ins = {
@@ -159,8 +198,6 @@ def night(ladder, rules=RULES, target="web01", budget=10, *, as_run=True):
             patch.multiple(FolderHost, boots=True, reboot=lambda _: True, journal_since=lambda *_: journal)
         )
         run_target(settings, settings.target, RunOptions(rules), listener=lambda _: None)
-        if not as_run:
-            _record_bare(settings.db)
 
 
 def _record_bare(history_of_run):
