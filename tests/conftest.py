@@ -1,5 +1,9 @@
+import sqlite3
+from contextlib import suppress
+
 import pytest
 from hypothesis import HealthCheck, settings
+from sqlalchemy import Engine, event
 
 from harness.cli.main import run
 from tests import roots
@@ -16,6 +20,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+@event.listens_for(Engine, "connect")
+def commit_without_waiting_for_the_disk(connection, _):
+    """In this process alone. Only a power cut could tell, and the waits would be a third of tests/loop."""
+    if isinstance(connection, sqlite3.Connection):
+        with suppress(sqlite3.Error):  # A damaged or locked file is for the product to find.
+            connection.execute("PRAGMA synchronous = OFF")
 
 
 @pytest.fixture(autouse=True)
