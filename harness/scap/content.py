@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from lxml import etree
 from msgspec import Struct
 
 from harness.scap.namespaces import xccdf_tags
@@ -19,11 +18,6 @@ _STIG_ID = re.compile(
     r"SV-\d+(r\d+)?(_rule)?"  # The rule, as in SV-230223r1_rule.
     r"|V-\d+"  # Its group, as in V-230223.
     r"|(?!SRG-|CCI-)[A-Z][A-Z0-9]+-[A-Z0-9]{2}-\d{6}"  # Its version, as in RHEL-08-010020.
-)
-_STIG_REFERENCES = etree.XPath("*[contains(@href, 'stig')]/text()", smart_strings=False)
-# A CIS Benchmark, as opposed to the CIS Controls, which are the same for every system.
-_CIS_REFERENCES = etree.XPath(
-    "*[contains(@href, 'cisecurity.org') and contains(@href, 'benchmark')]/text()", smart_strings=False
 )
 
 
@@ -160,8 +154,8 @@ def read_rule(element: Element) -> Rule:
     ns = tag_prefix(element)
     groups = tuple(group.get("id", "") for group in element.iterancestors(f"{ns}Group"))
     fix = _shell_fix(element)
-    aliases = (*aliases_of(element), *_cited_stig_ids(element, groups))
-    cis_numbers = [f"CIS {number.strip()}" for number in _CIS_REFERENCES(element)]
+    stig_ids, cis_numbers = _citations(element, groups)
+    aliases = (*aliases_of(element), *stig_ids)
     return Rule(
         id=element.get("id", ""),
         title=text_of(first_child(element, f"{ns}title")),
@@ -180,12 +174,21 @@ def read_rule(element: Element) -> Rule:
     )
 
 
-def _cited_stig_ids(rule: Element, groups: tuple[str, ...]) -> list[str]:
-    # The SCAP Security Guide cites STIG ids as references. DISA ends the id of a rule's group with one.
-    names = [reference.strip() for reference in _STIG_REFERENCES(rule)]
-    if groups:
-        names.append(groups[0].rpartition("_")[2])
-    return stig_ids_among(names)
+def _citations(rule: Element, groups: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """Its STIG ids, and its numbers in CIS Benchmarks."""
+    stig_names = []
+    cis_numbers = []
+    # The SCAP Security Guide cites both as references. It has fifty to a rule, and XPath is twice as slow.
+    for child in rule:
+        href = child.get("href", "")
+        if "stig" in href and child.text:
+            stig_names.append(child.text.strip())
+        # Not the CIS Controls, which are the same for every system.
+        if "cisecurity.org" in href and "benchmark" in href and child.text:
+            cis_numbers.append(f"CIS {child.text.strip()}")
+    if groups:  # DISA ends the id of a rule's group with a STIG id.
+        stig_names.append(groups[0].rpartition("_")[2])
+    return stig_ids_among(stig_names), cis_numbers
 
 
 def stig_ids_among(names: Iterable[str]) -> list[str]:
