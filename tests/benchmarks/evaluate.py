@@ -1,4 +1,4 @@
-"""Whole-process time and memory of `harness evaluate` beside `oscap-report -f JSON`, and of a large file.
+"""Whole-process CPU time and memory of `harness evaluate` beside `oscap-report -f JSON`, and of a large file.
 
 make bench [ARGS="ARF [RULE]"]
 """
@@ -9,25 +9,25 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from tests.corpus import CORPUS
 
 BIN = Path(sys.executable).parent
 ROUNDS = 11
+LARGE_SIZE = 150_000_000
 FIX = "echo 'PermitRootLogin no' > /etc/ssh/sshd_config.d/10-hardening.conf\n"
 
 
 def measure(command, folder):
-    """Seconds and peak megabytes. GNU time forks from a small process, so ours does not count."""
-    started = time.perf_counter()
+    """CPU seconds and peak megabytes. GNU time forks from a small process, so ours does not count."""
     done = subprocess.run(
-        ["time", "-f", "%M", *command], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        ["time", "-f", "%U %S %M", *command], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
     if done.returncode not in (0, 1, 3):
         raise SystemExit(done.stderr.decode())
-    return time.perf_counter() - started, int(done.stderr.split()[-1]) / 1000
+    user, system, kilobytes = map(float, done.stderr.split()[-3:])
+    return user + system, kilobytes / 1000
 
 
 def enlarged(arf, times):
@@ -55,8 +55,9 @@ def main(source=CORPUS / "vm" / "before.xml.xz", rule="sshd_disable_root_login")
     if not Path(source).exists():
         raise SystemExit('Name an ARF and a rule that fails in it: make bench ARGS="arf.xml RULE"')
     arf = read_bytes(source, limit=1 << 30, code="results_unreadable")
+    times = min(10, round(LARGE_SIZE / len(arf)))  # Ten times a large scan is past the limit on elements.
     with tempfile.TemporaryDirectory() as folder:
-        files = {"arf.xml": arf, "large.xml": enlarged(arf, 10), "fix.sh": FIX.encode()}
+        files = {"arf.xml": arf, "large.xml": enlarged(arf, times), "fix.sh": FIX.encode()}
         for name, data in files.items():
             Path(folder, name).write_bytes(data)
         evaluate = [
@@ -91,13 +92,15 @@ def main(source=CORPUS / "vm" / "before.xml.xz", rule="sshd_disable_root_login")
         [statistics.median(part) for part in zip(*runs, strict=True)]
         for runs in zip(*rounds[1:], strict=True)
     ]
-    print(f"Median of {ROUNDS} runs on {os.cpu_count()} cores; the file has {len(arf) / 1e6:.1f} MB.")
+    print(
+        f"Median CPU time of {ROUNDS} runs on {os.cpu_count()} cores; the file has {len(arf) / 1e6:.1f} MB."
+    )
     for name, (seconds, megabytes) in zip(commands, medians, strict=True):
         print(f"{name:<24}{seconds:6.2f} s{megabytes:7.0f} MB")
     (their_time, their_memory), (our_time, our_memory), _, (large_time, _) = medians
     growth = len(files["large.xml"]) / len(arf)
     print(
-        f"{their_time / our_time:.2f} times as fast (goal 2.5), "
+        f"{their_time / our_time:.2f} times as fast (goal 3), "
         f"in {our_memory / their_memory:.0%} of the memory (goal 60%)."
     )
     print(f"A file {growth:.1f} times the size takes {large_time / our_time:.1f} times as long.")
