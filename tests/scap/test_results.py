@@ -264,7 +264,12 @@ def test_the_last_override_stands_but_makes_no_pass_by_itself(stated, changes, s
 
 
 @pytest.mark.parametrize(
-    ("limit", "element"), [("ELEMENT_LIMIT", b"<b/>"), ("ATTRIBUTE_LIMIT", b'<b c="" d = ""/>')]
+    ("limit", "element"),
+    [
+        ("ELEMENT_LIMIT", b"<b/>"),
+        ("ELEMENT_LIMIT", b"<b c='/'>/</b >"),
+        ("ATTRIBUTE_LIMIT", b'<b c="" d = ""/>'),
+    ],
 )
 def test_elements_and_attributes_have_a_limit(monkeypatch, limit, element):
     monkeypatch.setattr(xml, limit, 1000)
