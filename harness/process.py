@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import re
 import selectors
 import signal
 import subprocess
@@ -23,7 +24,11 @@ OUTPUT_CAP = 1 << 20
 _CHUNK = 1 << 16
 _POLL_SECONDS = 0.05
 _COMPLAINT_LIMIT = 300
+_LONGEST_END = 1 << 12
 _WRITE_STATUS = 'status=$1; shift; (exec "$@"); echo $? >"$status"'
+
+Watcher = Callable[[bytes], None]
+"""Gets each piece of a stream as it comes."""
 
 
 class Completed(Struct, frozen=True):
@@ -85,9 +90,10 @@ def run(
     cap: int = OUTPUT_CAP,
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
+    on_stderr: Watcher | None = None,
 ) -> Completed:
     """Run a program to its end. `env` adds to our environment; `cap` is the bytes kept of each stream."""
-    start = partial(_run, timeout=timeout, stdin=stdin, cap=cap, env=env, cwd=cwd)
+    start = partial(_run, timeout=timeout, stdin=stdin, cap=cap, env=env, cwd=cwd, on_stderr=on_stderr)
     if signal.getsignal(signal.SIGCHLD) is signal.SIG_DFL:
         completed = start(argv)
     else:
@@ -95,6 +101,61 @@ def run(
     # Only the program's name: its arguments may hold a user's token or password.
     logger.debug("%s %s (%.2f s)", argv[0], completed.ending, completed.seconds)
     return completed
+
+
+class Dialogue:
+    """A program that stays, and answers one question after another. It is ended if it leaves one open."""
+
+    def __init__(self, argv: Sequence[str]) -> None:
+        """Raises OSError."""
+        self._child = _start(argv)
+        self.is_open = True
+
+    def ask(
+        self, question: bytes, end: bytes, *, timeout: float, cap: int, on_stderr: Watcher | None = None
+    ) -> Completed:
+        """An answer is whole once both streams have the pattern `end`, whose group is the exit code."""
+        started = time.monotonic()
+        stdout, stderr = _Stream(cap, end=end), _Stream(cap, on_stderr, end)
+        try:
+            _exchange(self._child, question, started + timeout, stdout, stderr, then_close=False)
+        finally:
+            is_whole = stdout.code is not None and stderr.code is not None
+            if not is_whole:
+                self.close()
+        completed = _completed(stdout.code if is_whole else None, stdout, stderr, started)
+        if not is_whole and completed.seconds >= timeout:
+            return completed.as_timed_out(timeout)
+        return completed
+
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            with self._child:
+                _end(self._child)
+
+
+class _Stream:
+    """What has come from one pipe."""
+
+    def __init__(self, cap: int, watcher: Watcher | None = None, end: bytes | None = None) -> None:
+        self.cap = cap
+        self.kept = bytearray()
+        self.code: int | None = None
+        self._watcher = watcher
+        self._end = end
+        self._tail = b""
+
+    def take(self, chunk: bytes) -> None:
+        # Reading goes on past the cap, or the child would block on a full pipe.
+        if len(self.kept) <= self.cap:
+            self.kept += chunk
+        if self._watcher:
+            self._watcher(chunk)
+        if self._end:
+            self._tail = self._tail[-_LONGEST_END:] + chunk
+            if found := re.search(self._end, self._tail):
+                self.code = int(found[1])
 
 
 def _through_shell(start: Callable[..., Completed], argv: Sequence[str]) -> Completed:
@@ -130,69 +191,94 @@ def _run(
     cap: int,
     env: Mapping[str, str] | None,
     cwd: Path | None,
+    on_stderr: Watcher | None,
     setup: Callable[[], None] | None = None,
 ) -> Completed:
     started = time.monotonic()
+    deadline = started + timeout
     try:
-        # In a session of its own the child cannot prompt on our terminal, and a timeout reaches all of it.
-        child = subprocess.Popen(
-            argv,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env={**os.environ, **(env or {})},
-            cwd=cwd,
-            start_new_session=True,
-            bufsize=0,
-            preexec_fn=setup,
-        )
+        child = _start(argv, env, cwd, setup)
     except (OSError, ValueError) as error:
         return Completed(None, fault=f"could not start {argv[0]}: {getattr(error, 'strerror', error)}")
-    return _see_through(child, stdin, started, timeout, cap)
-
-
-def _see_through(
-    child: subprocess.Popen[bytes], stdin: bytes, started: float, timeout: float, cap: int
-) -> Completed:
+    stdout, stderr = _Stream(cap), _Stream(cap, on_stderr)
     with child:
         try:
-            stdout, stderr = _exchange(child, stdin, started + timeout, cap)
+            _exchange(child, stdin, deadline, stdout, stderr, then_close=True)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(max(0.0, deadline - time.monotonic()))
         finally:
             # On Ctrl-C too, which does not reach a child in another session.
-            timed_out = child.poll() is None
-            if timed_out:
-                # PermissionError: the child has become root, through sudo.
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(child.pid, signal.SIGKILL)
-    completed = Completed(
-        code=child.returncode,
-        stdout=bytes(stdout[:cap]),
-        stderr=bytes(stderr[:cap]),
-        seconds=time.monotonic() - started,
-        truncated=max(len(stdout), len(stderr)) > cap,
-    )
+            timed_out = _end(child)
+    completed = _completed(child.returncode, stdout, stderr, started)
     if timed_out:
         return completed.as_timed_out(timeout)
     return completed
 
 
+def _start(
+    argv: Sequence[str],
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    setup: Callable[[], None] | None = None,
+) -> subprocess.Popen[bytes]:
+    # In a session of its own the child cannot prompt on our terminal, and a timeout reaches all of it.
+    return subprocess.Popen(
+        argv,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        start_new_session=True,
+        bufsize=0,
+        preexec_fn=setup,
+    )
+
+
+def _end(child: subprocess.Popen[bytes]) -> bool:
+    """Whether it was still running."""
+    if child.poll() is not None:
+        return False
+    # PermissionError: the child has become root, through sudo.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGKILL)
+    return True
+
+
+def _completed(code: int | None, stdout: _Stream, stderr: _Stream, started: float) -> Completed:
+    cap = stdout.cap
+    return Completed(
+        code=code,
+        stdout=bytes(stdout.kept[:cap]),
+        stderr=bytes(stderr.kept[:cap]),
+        seconds=time.monotonic() - started,
+        truncated=max(len(stdout.kept), len(stderr.kept)) > cap,
+    )
+
+
 def _exchange(
-    child: subprocess.Popen[bytes], stdin: bytes, deadline: float, cap: int
-) -> tuple[bytearray, bytearray]:
-    """Feed and drain the child until it exits.
+    child: subprocess.Popen[bytes],
+    stdin: bytes,
+    deadline: float,
+    stdout: _Stream,
+    stderr: _Stream,
+    *,
+    then_close: bool,
+) -> None:
+    """Feed and drain the child until it exits, or has ended its answer.
 
     `Popen.communicate` has no cap, and waits for the pipes to close, which a daemon that the child left
     behind never does.
     """
     assert child.stdin and child.stdout and child.stderr
-    kept = {child.stdout: bytearray(), child.stderr: bytearray()}
+    streams = {child.stdout: stdout, child.stderr: stderr}
     unsent = memoryview(stdin)
     os.set_blocking(child.stdin.fileno(), False)
     with selectors.DefaultSelector() as pipes:
         pipes.register(child.stdin, selectors.EVENT_WRITE, child.stdin)
-        for stream in kept:
-            pipes.register(stream, selectors.EVENT_READ, stream)
-        while pipes.get_map() and time.monotonic() < deadline:
+        for pipe in streams:
+            pipes.register(pipe, selectors.EVENT_READ, pipe)
+        while pipes.get_map() and time.monotonic() < deadline and None in (stdout.code, stderr.code):
             signals.check()
             if child.poll() is None:
                 ready = pipes.select(min(deadline - time.monotonic(), _POLL_SECONDS))
@@ -205,15 +291,15 @@ def _exchange(
                 pipe = key.data
                 if pipe is child.stdin:
                     unsent = _send(pipe, unsent)
-                    is_open = bool(unsent)
+                    is_done = not unsent
                 else:
-                    is_open = _receive(pipe, kept[pipe], cap)
-                if not is_open:
+                    chunk = os.read(pipe.fileno(), _CHUNK)
+                    streams[pipe].take(chunk)
+                    is_done = not chunk
+                if is_done:
                     pipes.unregister(pipe)
+                if is_done and then_close:
                     pipe.close()
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        child.wait(max(0.0, deadline - time.monotonic()))
-    return kept[child.stdout], kept[child.stderr]
 
 
 def _send(pipe: IO[bytes], unsent: memoryview) -> memoryview:
@@ -224,12 +310,3 @@ def _send(pipe: IO[bytes], unsent: memoryview) -> memoryview:
         return unsent
     except BrokenPipeError:  # A child need not read its input.
         return memoryview(b"")
-
-
-def _receive(pipe: IO[bytes], kept: bytearray, cap: int) -> bool:
-    """False at the end of the stream."""
-    # Reading goes on past the cap, or the child would block on a full pipe.
-    chunk = os.read(pipe.fileno(), _CHUNK)
-    if len(kept) <= cap:
-        kept += chunk
-    return bool(chunk)

@@ -84,6 +84,9 @@ class Delta(Struct, frozen=True):
     groups: Mapping[int, str] = {}
     """The names of the files' owners."""
 
+    def file_at(self, path: str) -> FileDelta | None:
+        return next((file for file in self.files if file.path == path), None)
+
     def still_installed(self, packages: Collection[str]) -> list[str]:
         """Those of these packages that the fix brought."""
         return [name for name, (before, _) in self.packages.items() if before is None and name in packages]

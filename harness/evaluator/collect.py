@@ -36,7 +36,7 @@ class MarkedStart:
     mark: str
     old_noise: Sequence[Entry]
 
-    def split(self, entries: Sequence[Entry]) -> tuple[Sequence[Entry], Sequence[Entry]]:
+    def split(self, entries: Sequence[Entry], _host: Host) -> tuple[Sequence[Entry], Sequence[Entry]]:
         """The entries from before the fix, and those since."""
         return self.old_noise, entries
 
@@ -48,11 +48,10 @@ class TimedStart:
     began: float
     mark: None = None
 
-    def split(self, entries: Sequence[Entry]) -> tuple[Sequence[Entry], Sequence[Entry]]:
+    def split(self, entries: Sequence[Entry], host: Host) -> tuple[Sequence[Entry], Sequence[Entry]]:
         timed = [(datetime.fromisoformat(entry.time).timestamp(), entry) for entry in entries if entry.time]
-        # The guest's clock need not agree with ours. Its latest entry is of our own commands, and so is now.
-        guest_now = max((logged_at for logged_at, _ in timed), default=0)
-        guest_began = guest_now - (time.monotonic() - self.began)
+        # The guest's clock need not agree with ours.
+        guest_began = host.now() - (time.monotonic() - self.began)
         before = [entry for logged_at, entry in timed if logged_at < guest_began]
         since = [entry for logged_at, entry in timed if logged_at >= guest_began]
         return before, since
@@ -124,8 +123,7 @@ def _with_journal(evidence: Evidence, host: Host, start: FixStart, policy: Polic
         return replace(evidence, warnings=[warning])
     file = JournalFile(journal)
     try:
-        entries = list(file)
+        before, since = start.split(list(file), host)
     except HarnessError as error:
         return replace(evidence, warnings=[Notice(error.code, error.message)])
-    before, since = start.split(entries)
     return replace(evidence, journal=noise.assess(since, before, policy), warnings=file.warnings)

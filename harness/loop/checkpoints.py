@@ -48,6 +48,7 @@ class Checkpoints:
         self._write_token(name)
         self._host.disconnect()
         self._patience.despite(CheckpointFailed, partial(self._backend.save, name))
+        self._host.note_save(name)
         self._log.add(events.Saved(name, fixes, as_base))
         self.drop_spare()
 
@@ -119,3 +120,4 @@ class Checkpoints:
             raise TargetFailed("the host does not answer")
         if self._host.read_token() != name:
             raise CheckpointFailed("the disk did not go back")
+        self._host.note_restore(name)

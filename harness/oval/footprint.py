@@ -7,13 +7,15 @@ from fnmatch import fnmatchcase
 from posixpath import basename, normpath
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from harness.core.delta import Changed
+from harness.core.delta import Changed, Delta
 from harness.core.explanation import Subject
 from harness.core.fix import CONTENT_ACTIONS, Action
 from harness.oval.compare import ExpectedStates
 from harness.oval.paths import KERNEL_FOLDERS, Files, Location, Name, globs_in
 from harness.oval.resources import type_of
+from harness.oval.searches import TextSearch
 from harness.oval.tree import FIXED_FACTS, objects_of, tests_of, trees_of
 from harness.scap.oval import Object, Test
 from harness.scap.results import Results
@@ -53,6 +55,13 @@ class Footprint(Struct, frozen=True):
     unknown: bool = False
     """The results do not tell what it reads, so it may be anything."""
     script_sweeps: bool = False
+    # The same once more, in the detail that a delta can be held against.
+    searches: tuple[TextSearch, ...] = ()
+    other_files: tuple[Location, ...] = ()
+    sysctls: tuple[str, ...] = ()
+    reads_mounts: bool = False
+    unlisted: bool = False
+    """It reads running state of which a delta has nothing, such as processes."""
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -84,6 +93,18 @@ class Footprint(Struct, frozen=True):
             return True
         return any(_touches_any(path, self.files.locations) for path in changed.paths)
 
+    def is_disturbed_by(self, delta: Delta) -> bool:
+        """As `meets`, but a search is disturbed only if it now finds other text, and a sysctl by its key."""
+        if _any_matches(delta.sysctls, self.sysctls) or (delta.mounts and self.reads_mounts):
+            return True
+        if replace(self, files=Files(self.other_files)).meets(delta.touched):
+            return True
+        for path in delta.touched.paths:
+            for search in self.searches:
+                if _touches_any(path, search.files.locations) and search.finds_other_text(path, delta):
+                    return True
+        return False
+
 
 def footprint_of(results: Results, rule: RuleResult) -> Footprint:
     """What the rule's check reads. If a bug keeps that from being known, it may read anything."""
@@ -103,11 +124,16 @@ def footprint_of_tests(tests: Sequence[Test]) -> Footprint:
     subjects = {type_of(query).subject for query in queries}
     kinds = {query.kind for query in queries}
 
-    locations = list(Files.of(*queries).locations)
+    searches = [query for query in queries if query.kind == TextSearch.KIND]
+    other_files = list(Files.of(*(query for query in queries if query not in searches)).locations)
+    named = Files.of(*queries).locations
+    locations = list(named)
     for subject, paths in _IMPLIED.items():
         if subject in subjects:
             locations += _folders(paths)
-    reads_kernel = any(_fixed_start(location).startswith(KERNEL_FOLDERS) for location in locations)
+        if subject in subjects and subject is not Subject.SYSCTL:  # A delta has the values themselves.
+            other_files += _folders(paths)
+    reads_kernel_files = any(_fixed_start(location).startswith(KERNEL_FOLDERS) for location in named)
 
     units = _names(queries, Subject.UNIT)
     for test in tests:
@@ -117,8 +143,13 @@ def footprint_of_tests(tests: Sequence[Test]) -> Footprint:
         files=Files(tuple(locations)),
         packages=_names(queries, Subject.PACKAGE),
         units=units,
-        running=reads_kernel or bool(subjects & _RUNNING),
+        running=reads_kernel_files or bool(subjects & _RUNNING),
         unknown=not objects or "" in kinds,  # An object whose source is missing has no kind.
+        searches=tuple(map(TextSearch.of, searches)),
+        other_files=tuple(other_files),
+        sysctls=_names(queries, Subject.SYSCTL),
+        reads_mounts=Subject.MOUNT in subjects,
+        unlisted=reads_kernel_files or Subject.OTHER in subjects,
     )
 
 

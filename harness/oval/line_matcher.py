@@ -44,8 +44,11 @@ def pattern_of(object_: Object) -> str | None:
 
 def flagged_pattern(object_: Object) -> str:
     """The pattern with the object's behaviours as inline flags."""
-    pattern = pattern_of(object_) or _NEVER_MATCHES
-    behaviors = queries_of(object_)[0].behaviors
+    return flagged(pattern_of(object_) or _NEVER_MATCHES, queries_of(object_)[0])
+
+
+def flagged(pattern: str, query: Object) -> str:
+    behaviors = query.behaviors
     flags = "".join(flag for flag, name, default in _FLAGS if is_true(behaviors.get(name, default)))
     if not flags:
         return pattern

@@ -66,10 +66,10 @@ class FolderHost(Host):
 
     # In a run, the draft holds what has changed since the last checkpoint, and the folder what was there.
 
-    def _picture_for_changes(self) -> Picture:
-        if not self._folder.in_run:
-            return self.picture()
-        return picture.take(self._folder, None, with_files=False)
+    def _picture_for_changes(self, like: Picture | None = None) -> Picture:
+        if self._folder.in_run:
+            return picture.without_files(self._folder)
+        return super()._picture_for_changes(like)
 
     def _compare(self, before: Picture, after: Picture) -> Delta:
         if not self._folder.in_run:

@@ -17,6 +17,7 @@ from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 from harness.target import files, health, journal, login, packages, probes, scripts, token
 from harness.target.changes import comparison, picture
+from harness.target.changes.album import Album
 from harness.target.changes.picture import Picture
 from harness.target.connections import Connection
 from harness.target.health import UNITS_CHECK, Baseline
@@ -45,10 +46,11 @@ class Host:
         self._oscap = oscap
         self._uses_sudo = uses_sudo
         self._marked: Picture | None = None
-        self._latest: Picture | None = None
+        self._album = Album(connection)
 
     def apply(self, script: str, timeout: float) -> Completed:
         """Run a fix as root. One that fails, hangs or is cut off raises nothing."""
+        self._album.note_change()
         return scripts.apply(self.connection, script, timeout)
 
     def baseline(self) -> Baseline:
@@ -73,15 +75,21 @@ class Host:
         """JSON lines since a mark, or of this boot. None if the journal cannot be read."""
         return journal.since(self.connection, mark)
 
+    def now(self) -> float:
+        """By its own clock, in seconds since the epoch. Raises if the host cannot be asked."""
+        return float(self.connection.require(self.connection.shell("date +%s.%N"), "read the clock").text)
+
     def picture(self) -> Picture:
         """Raises if the host cannot be asked."""
-        self._latest = picture.take(self.connection, self._latest)
-        return self._latest
+        return self._album.take()
 
-    def mark(self) -> None:
+    def mark(self, *, reuse: bool = False) -> None:
+        """With `reuse`, the picture from after the fix before will do, if that was a moment ago."""
         self._marked = None
+        if reuse:
+            self._marked = self._album.recent()
         with _surviving("the host could not be listed"):
-            self._marked = self._picture_for_changes()
+            self._marked = self._marked or self._picture_for_changes()
 
     def changed(self) -> Delta | None:
         """Since `mark`. None if unknown."""
@@ -91,12 +99,11 @@ class Host:
 
     def changed_since(self, before: Picture) -> Delta | None:
         with _surviving("the changes could not be listed"):
-            self._latest = self._latest or before
-            return self._compare(before, self._picture_for_changes())
+            return self._compare(before, self._picture_for_changes(before))
         return None
 
-    def _picture_for_changes(self) -> Picture:
-        return self.picture()
+    def _picture_for_changes(self, like: Picture | None = None) -> Picture:
+        return self._album.take(like)
 
     def _compare(self, before: Picture, after: Picture) -> Delta:
         spelt = comparison.changed_paths(before, after)
@@ -113,7 +120,7 @@ class Host:
 
     def state_of(self, delta: Delta) -> HostNow:
         """How all that a fix changed stands now. Raises if the host cannot be asked."""
-        now = picture.take(self.connection, None, with_files=False)
+        now = picture.without_files(self.connection)
         files = comparison.read_now(self.connection, [file.path for file in delta.files])
         packaged = packages.files_of(self.connection, delta.still_installed(now.packages))
         return HostNow(files, now.packages, now.sysctls, now.mounts, packaged)
@@ -148,11 +155,20 @@ class Host:
 
     def reboot(self) -> bool:
         """False unless the host is back, and has finished starting up, within `boot_timeout`."""
+        self._album.note_new_disk()
         return self.connection.reboot()
 
     def reconnect(self) -> bool:
         """Call after a restore. False unless the host answers within `boot_timeout`."""
+        self._album.note_new_disk()
         return self.connection.reconnect()
+
+    def note_save(self, checkpoint: str) -> None:
+        self._album.note_save(checkpoint)
+
+    def note_restore(self, checkpoint: str) -> None:
+        """Call once the disk is known to have gone back."""
+        self._album.note_restore(checkpoint)
 
     def disconnect(self) -> None:
         """Call before a save, so that the checkpoint holds no session of ours."""

@@ -27,6 +27,9 @@ class VmWithJournal(Vm):
         stamp = str((GUEST_NOW - seconds_ago) * 1_000_000)
         self.journal.append(json.dumps({"MESSAGE": message, "PRIORITY": "3", "__REALTIME_TIMESTAMP": stamp}))
 
+    def now(self):
+        return GUEST_NOW
+
     def journal_since(self, mark):
         return "\n".join(self.journal[int(mark or 0) :]).encode()
 

@@ -53,10 +53,10 @@ class Faulty:
         if name not in _HOW_EACH_CALL_FAILS:
             return member
 
-        def call(*arguments):
+        def call(*arguments, **options):
             fault = self._next_fault(name)
             if fault is not Fault.DROPPED:
-                answer = member(*arguments)
+                answer = member(*arguments, **options)
                 self._timer_fails &= name != "reboot"
                 if fault is not Fault.UNANSWERED:
                     return answer

@@ -127,7 +127,7 @@ class Vm:
             return "unknown"
         return "pass"
 
-    def mark(self):
+    def mark(self, reuse=False):
         self._marked = set(self.disk.files)
 
     def changed(self):
@@ -173,10 +173,10 @@ class Vm:
     def journal_since(self, _mark):
         return b""
 
-    def _nothing(self):
+    def _nothing(self, *_):
         return None
 
-    disconnect = journal_mark = diagnostics = _nothing
+    disconnect = note_save = note_restore = journal_mark = diagnostics = _nothing
 
 
 def _script(names):

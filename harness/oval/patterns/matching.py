@@ -49,6 +49,16 @@ class Pattern:
             self._compiled = None
             return None
 
+    def find_all(self, text: str) -> list[tuple[str, ...]] | None:
+        """Each match and its groups. None if that cannot be told in time."""
+        if self._compiled is None:
+            return None
+        try:
+            matches = self._compiled.finditer(text, timeout=_TIMEOUT_SECONDS)
+            return [(match[0], *match.groups("")) for match in matches]
+        except TimeoutError:
+            return None
+
 
 @lru_cache(maxsize=2048)
 def compiled(source: str) -> Pattern:

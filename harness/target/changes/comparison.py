@@ -11,7 +11,8 @@ from harness.core import private_files
 from harness.core.delta import Changed, Delta, FileDelta, FileRecord, FileType, Transitions
 from harness.target import packages, units
 from harness.target.changes import churn, copies
-from harness.target.changes.picture import STATE_OF_EACH, Picture, record_of, states_in
+from harness.target.changes.listing import STATE_OF_EACH, record_of, states_in
+from harness.target.changes.picture import Picture
 from harness.target.connections import Connection
 
 _Key = TypeVar("_Key")

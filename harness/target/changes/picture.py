@@ -4,30 +4,18 @@ import re
 from collections.abc import Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.core import private_files
-from harness.core.delta import FileRecord, FileType
 from harness.target import packages, units
-from harness.target.changes import copies
+from harness.target.changes import copies, listing
+from harness.target.changes.listing import Listing, record_of
 from harness.target.connections import Connection
-from harness.target.token import TOKEN_PATH
 
-_LISTING_CAP = 256 << 20
-# A folder's time changes with its entries, and a log grows by itself: for those, only mode and owner count.
-STATE_OF_EACH = r"""\( -type d -o -path '/var/log/*' \) -printf '%y %m %U %G\0%p\0' \
-    -o -type l -printf 'l 777 %U %G %l\0%p\0' -o -printf '%y %m %U %G %s %T@ %C@ %i\0%p\0'"""
-# find exits 1 when a file vanishes under it.
-_LIST_FILES = rf"""
-set -f; IFS='
-'
-mounts=$(df -l --output=target -x tmpfs -x devtmpfs -x squashfs -x overlay -x efivarfs | grep '^/.' || :)
-find / $mounts -xdev -path '/dev/*' -o {STATE_OF_EACH} || [ $? = 1 ]
-"""
 # Only those that can be set, and not the few of these that move by themselves or are secret.
 _LIST_SYSCTLS = """
-cd /proc/sys; find * -type f -perm -600 |
-    grep -vE 'ns_last_pid|stat_refresh|sample_rate|tainted|secret|_key|/random/' |
-    xargs -d '\\n' grep -s '' || :
+cd /proc/sys; left_out='.*(ns_last_pid|stat_refresh|sample_rate|tainted|secret|_key|/random/).*'
+find * -regextype posix-extended -type f -perm -600 ! -regex "$left_out" -exec grep -s '' {} + || :
 """
 _LIST_MOUNTS = "findmnt --raw --noheadings --output TARGET,OPTIONS || :"
 _LIST_IN_USE = r"""
@@ -35,7 +23,6 @@ find /proc/[0-9]*/fd /proc/[0-9]*/cwd -maxdepth 1 -lname '/*' -perm -u+w -printf
 """
 _NEXT_PART = r"printf '\0'"
 _FLEETING_MOUNT = re.compile(r"/(?:run|sys|proc|snap|var/lib/(?:docker|containers|kubelet))/")
-_TYPES = {"f": FileType.FILE, "d": FileType.FOLDER, "l": FileType.LINK}
 
 
 class Picture(Struct, frozen=True):
@@ -45,46 +32,41 @@ class Picture(Struct, frozen=True):
     mounts: Mapping[str, str]
     in_use: frozenset[str]
     """The files that processes have open for writing, and the folders that they work in."""
-    files: Mapping[bytes, bytes]
-    """For each path, its state as `record_of` reads it."""
-    copies: Mapping[bytes, bytes]
+    listing: Listing = Listing()
+    copies: Mapping[bytes, bytes] = {}
+
+    @property
+    def files(self) -> Mapping[bytes, bytes]:
+        return self.listing.files
 
 
-def take(connection: Connection, earlier: Picture | None, *, with_files: bool = True) -> Picture:
-    """Only what differs from `earlier` is copied again. Raises TargetFailed."""
+def take(connection: Connection, earlier: Picture | None, *, goes_on_from_it: bool = False) -> Picture:
+    """Only what differs from `earlier` is copied again. Raises TargetFailed.
+
+    `goes_on_from_it` is the caller's word that the disk has not been restored since.
+    """
+    now = without_files(connection)
+    if earlier and goes_on_from_it and now.mounts.keys() == earlier.mounts.keys():
+        listed = listing.updated(connection, earlier.listing)
+    else:
+        listed = listing.of_all(connection)
+    return replace(now, listing=listed, copies=_copies(connection, listed.files, earlier))
+
+
+def without_files(connection: Connection) -> Picture:
+    """Raises TargetFailed."""
     running = [units.LIST_RUNNING, _LIST_SYSCTLS, _LIST_MOUNTS, _LIST_IN_USE]
     parts = [packages.LIST, *(running if connection.boots else [":"] * len(running))]
     script = "set -e\n" + "".join(f"({part}\n); {_NEXT_PART}\n" for part in parts)
-    if with_files:
-        script += _LIST_FILES
-    completed = connection.require(connection.shell(script, timeout=120, cap=_LISTING_CAP), "list the files")
-    fields = completed.stdout.split(b"\0")
-    of_packages, of_units, sysctls, mounts, in_use = (field.decode(errors="replace") for field in fields[:5])
-    files = states_in(fields[5:])
-    files.pop(TOKEN_PATH.encode(), None)
+    completed = connection.require(connection.shell(script, timeout=120, cap=64 << 20), "list what runs")
+    of_packages, of_units, sysctls, mounts, in_use, _ = completed.text.split("\0")
     return Picture(
         packages.versions(of_packages),
         units.states(of_units),
         _sysctls(sysctls),
         _mounts(mounts),
         frozenset(in_use.splitlines()),
-        files,
-        _copies(connection, files, earlier),
     )
-
-
-def states_in(fields: list[bytes]) -> dict[bytes, bytes]:
-    """From the output of `STATE_OF_EACH`, split at its NULs."""
-    return dict(zip(fields[1::2], fields[::2], strict=False))
-
-
-def record_of(state: bytes, data: bytes | None = None, sha256: str | None = None) -> FileRecord:
-    kind, mode, uid, gid, rest = [*state.decode(errors="replace").split(" ", 4), ""][:5]
-    type_ = _TYPES.get(kind, FileType.OTHER)
-    if type_ is FileType.LINK:
-        return FileRecord(type_, int(mode, 8), int(uid), int(gid), link=rest)
-    size, modified, *_ = rest.split() or ("0", "")
-    return FileRecord(type_, int(mode, 8), int(uid), int(gid), int(size), modified, None, data, sha256)
 
 
 def _copies(

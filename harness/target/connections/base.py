@@ -7,7 +7,7 @@ from typing import Self
 
 from harness import process
 from harness.errors import TargetFailed
-from harness.process import OUTPUT_CAP, Completed
+from harness.process import OUTPUT_CAP, Completed, Watcher
 
 _KILLED = 128 + signal.SIGKILL
 
@@ -31,6 +31,7 @@ class Connection(ABC):
         fresh: bool = False,
         once: bool = False,
         cap: int = OUTPUT_CAP,
+        on_stderr: Watcher | None = None,
     ) -> Completed:
         """Run a program on the target. `code` is None if it timed out or was cut off.
 
@@ -59,11 +60,17 @@ class Connection(ABC):
         return process.run(argv, timeout=timeout)
 
     def shell(
-        self, script: str, *args: str, timeout: float = 60, stdin: bytes = b"", cap: int = OUTPUT_CAP
+        self,
+        script: str,
+        *args: str,
+        timeout: float = 60,
+        stdin: bytes = b"",
+        cap: int = OUTPUT_CAP,
+        on_stderr: Watcher | None = None,
     ) -> Completed:
         """Run one of our own `sh` scripts as root, with `args` as `$1` and so on."""
         argv = ["sh", "-c", f"export LC_ALL=C; umask 077; {script}", "harness", *args]
-        return self.run(argv, timeout=timeout, stdin=stdin, root=True, cap=cap)
+        return self.run(argv, timeout=timeout, stdin=stdin, root=True, cap=cap, on_stderr=on_stderr)
 
     def require(self, completed: Completed, purpose: str) -> Completed:
         """Pass on a command that worked, and raise for one that did not."""

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from harness import process
 from harness.config.target import TargetSettings
-from harness.process import OUTPUT_CAP, Completed
+from harness.process import OUTPUT_CAP, Completed, Watcher
 from harness.target.connections.base import Connection
 from harness.target.rootfs import draft, fitness, isolation, lent_scanner
 from harness.target.rootfs.workspace import Workspace
@@ -63,9 +63,10 @@ class RootFolder(Connection):
         fresh: bool = False,
         once: bool = False,
         cap: int = OUTPUT_CAP,
+        on_stderr: Watcher | None = None,
     ) -> Completed:
         """Always as root. What the command writes is gone when it ends."""
-        return self._isolated(_VIEW_TO_READ, self._scanner_mounts, argv, timeout, stdin, cap)
+        return self._isolated(_VIEW_TO_READ, self._scanner_mounts, argv, timeout, stdin, cap, on_stderr)
 
     def change(self, argv: Sequence[str], *, timeout: float, stdin: bytes) -> Completed:
         assert self.in_run
@@ -109,11 +110,20 @@ class RootFolder(Connection):
             logger.warning("could not tidy up after %s: %s", self.name, error)
 
     def _isolated(
-        self, view: str, mounts: Sequence[str], argv: Sequence[str], timeout: float, stdin: bytes, cap: int
+        self,
+        view: str,
+        mounts: Sequence[str],
+        argv: Sequence[str],
+        timeout: float,
+        stdin: bytes,
+        cap: int,
+        on_stderr: Watcher | None = None,
     ) -> Completed:
         inside = [*self._isolation, *mounts, "sh", "-c", _FIRST_PROCESS, "harness", *argv]
         outside = self._with_mounts(view, _ISOLATED, inside)
-        completed = process.run(outside, timeout=timeout, stdin=stdin, cap=len(_BEGUN) + cap)
+        completed = process.run(
+            outside, timeout=timeout, stdin=stdin, cap=len(_BEGUN) + cap, on_stderr=on_stderr
+        )
         if not completed.stdout.startswith(_BEGUN):
             return replace(completed, code=None, cut_off=True, fault="could not start in its sandbox")
         if completed.code is not None and completed.code < 0:  # Somebody on this machine ended bubblewrap.

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
@@ -16,11 +17,12 @@ from msgspec.structs import replace
 from harness import process
 from harness.config.target import TargetSettings
 from harness.errors import HarnessError
-from harness.process import OUTPUT_CAP, Completed
+from harness.process import OUTPUT_CAP, Completed, Watcher
 from harness.retry import Patience
 from harness.target.connections import boot
 from harness.target.connections.base import Connection, with_expiry
 from harness.target.connections.pace import LoginPace
+from harness.target.connections.root_shell import SERVE, RootShell
 
 # These outrank the user's config. Host key checking is not among them: it stays as the user has it.
 _OPTIONS = (
@@ -58,6 +60,19 @@ class _Fate(Enum):
     LOST = auto()
 
 
+class _Command(NamedTuple):
+    argv: Sequence[str]
+    timeout: float
+    stdin: bytes
+    cap: int
+    on_stderr: Watcher | None
+
+    @property
+    def limited(self) -> list[str]:
+        """The arguments of `timeout`."""
+        return [f"{self.timeout:.3f}", *self.argv]
+
+
 class _SshCall(NamedTuple):
     completed: Completed
     fate: _Fate
@@ -67,7 +82,7 @@ class _SshCall(NamedTuple):
 
 
 class Ssh(Connection):
-    """Commands share one SSH connection, which opens on first use."""
+    """Commands share one SSH connection, which opens on first use. Those for root share a shell too."""
 
     def __init__(self, settings: TargetSettings) -> None:
         if not settings.host:
@@ -78,6 +93,7 @@ class Ssh(Connection):
         self._pace = LoginPace(settings.login_interval)
         self._is_out_of_reach = False
         self._shared_has_failed = False
+        self._root_shell: RootShell | None = None
 
     def run(
         self,
@@ -89,16 +105,21 @@ class Ssh(Connection):
         fresh: bool = False,
         once: bool = False,
         cap: int = OUTPUT_CAP,
+        on_stderr: Watcher | None = None,
     ) -> Completed:
+        command = _Command(argv, timeout, stdin, cap + _NOISE_ALLOWANCE, on_stderr)
+        # A shell would drop a NUL, which has to be refused.
+        shares_shell = root and not (fresh or once) and "\0" not in "".join(argv)
+
         def call() -> _SshCall:
             mark = secrets.token_hex(8)
-            remote = ["sh", "-c", _FRAME, "harness", mark, f"{timeout:.3f}", *argv]
-            if root and self._settings.sudo:
-                remote = ["sudo", "-n", "--", *remote]
             is_new_login = fresh or self._socket is None
             if is_new_login:
                 self._pace.wait_for_turn()
-            raw = self._call_ssh(remote, timeout, stdin, cap, fresh=fresh)
+            raw = None
+            if shares_shell:
+                raw = self._in_root_shell(command, mark)
+            raw = raw or self._in_own_session(command, mark, root=root, fresh=fresh)
             called = _unframed(raw, mark.encode(), timeout, cap)
             if is_new_login:
                 self._pace.note(refused=called.fate is _Fate.NO_LOGIN)
@@ -106,6 +127,8 @@ class Ssh(Connection):
                 self._is_out_of_reach = False
             if not fresh:
                 self._drop_if_unsound(called, timed_out=raw.timed_out)
+            if shares_shell and not called.completed.cut_off:
+                self._open_root_shell()
             return called
 
         if once:
@@ -141,18 +164,52 @@ class Ssh(Connection):
             self._pace.slow_down()
         return called
 
-    def _call_ssh(
-        self, remote: list[str], timeout: float, stdin: bytes, cap: int, *, fresh: bool
-    ) -> Completed:
-        socket = None if fresh else self._shared_socket()
+    def _in_own_session(self, command: _Command, mark: str, *, root: bool, fresh: bool) -> Completed:
         return process.run(
-            [*self._ssh(socket), "--", self.name, shlex.join(remote)],
-            timeout=timeout + self._settings.connect_timeout,
-            stdin=stdin,
-            cap=cap + _NOISE_ALLOWANCE,
+            self._remote(["sh", "-c", _FRAME, "harness", mark, *command.limited], root=root, fresh=fresh),
+            timeout=command.timeout + self._settings.connect_timeout,
+            stdin=command.stdin,
+            cap=command.cap,
+            on_stderr=command.on_stderr,
         )
 
+    def _in_root_shell(self, command: _Command, mark: str) -> Completed | None:
+        """None if there is none, or it has gone. Only a session of its own can tell why."""
+        if not (self._root_shell and self._root_shell.is_open):
+            return None
+        raw = self._root_shell.run(
+            mark,
+            command.limited,
+            command.stdin,
+            timeout=command.timeout + self._settings.connect_timeout,
+            cap=command.cap,
+            on_stderr=command.on_stderr,
+        )
+        if raw.code is not None or raw.timed_out:
+            return raw
+        if f"{mark}<".encode() in raw.stdout:
+            return replace(raw, code=_SSH_ERROR)
+        return None
+
+    def _remote(self, argv: list[str], *, root: bool, fresh: bool = False) -> list[str]:
+        """The command that runs this one on the target."""
+        if root and self._settings.sudo:
+            argv = ["sudo", "-n", "--", *argv]
+        socket = None if fresh else self._shared_socket()
+        return [*self._ssh(socket), "--", self.name, shlex.join(argv)]
+
+    def _open_root_shell(self) -> None:
+        """Call once a command has got through as root. The shell is then no login, and no sudo that fails."""
+        if self._root_shell and self._root_shell.is_open:
+            return
+        if self._socket and self._socket.exists():
+            serve = self._remote(["sh", "-c", SERVE], root=True)
+            with suppress(OSError):
+                self._root_shell = RootShell(serve, self._settings.connect_timeout)
+
     def disconnect(self) -> None:
+        if self._root_shell:
+            self._root_shell.close()
         socket = self._socket
         if socket is None:
             return
