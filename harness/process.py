@@ -28,7 +28,7 @@ _LONGEST_END = 1 << 12
 _WRITE_STATUS = 'status=$1; shift; (exec "$@"); echo $? >"$status"'
 
 Watcher = Callable[[bytes], None]
-"""Gets each piece of a stream as it comes."""
+"""Gets each piece of a stream as it comes, and an empty one now and then while none does."""
 
 
 class Completed(Struct, frozen=True):
@@ -287,6 +287,8 @@ def _exchange(
                 ready = pipes.select(0)
                 if not ready:
                     break
+            if not ready:
+                stderr.take(b"")
             for key, _ in ready:
                 pipe = key.data
                 if pipe is child.stdin:

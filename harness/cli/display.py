@@ -48,7 +48,7 @@ def listening(*, as_json: bool, several: bool) -> Iterator[Listener]:
                     click.echo(to_json(_flat(logged)))
                 elif isinstance(logged.event, events.Finished):
                     summaries.append(f"{logged.target}: {progress.summary(logged.event)}")
-                else:
+                elif not (live and isinstance(logged.event, events.Scanning)):
                     _print_line(logged, live, name_target=several)
                 if live:
                     live.update(logged)
@@ -140,6 +140,8 @@ class _Live(contextlib.AbstractContextManager["_Live"]):
                 self._verdicts[target, verdict] += 1
             case events.Working(phase, detail):
                 self._bars.update(task, status=self._status(target, f"{phase} {detail}"))
+            case events.Scanning() as scanning:
+                self._bars.update(task, status=self._status(target, f"scan: {progress.how_far(scanning)}"))
             case events.Finished() | events.Stopped():
                 self._bars.update(task, visible=False)
 

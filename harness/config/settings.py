@@ -71,6 +71,7 @@ class RunSettings(Section, frozen=True):
     fix_timeout: Seconds = 300.0
     retry_timeout: Seconds = 90.0
     outage_timeout: Seconds = 300.0
+    group: Count = 12
     reboot: bool = True
     rescan_sweeps: bool = False
     hold: tuple[str, ...] = ()

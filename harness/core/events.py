@@ -34,6 +34,18 @@ class Phase(StrEnum):
     ARCHITECT = "architect"
     BLAME = "blame"
     WAIT = "wait"
+    CHANGES = "changes"
+    """Listing what is on the host, before and after a fix."""
+    PROBE = "probe"
+    """Asking programs whether they load, and what they have in force."""
+    JOURNAL = "journal"
+    JUDGE = "judge"
+
+
+class Stage(StrEnum):
+    START = "start"
+    RULES = "rules"
+    CLOSING = "closing"
 
 
 class Outcome(StrEnum):
@@ -89,6 +101,23 @@ class Working(_Event, frozen=True):
 
     phase: Phase
     detail: str = ""
+
+
+class Scanning(_Event, frozen=True):
+    """How far a long scan has come. It is shown and not stored."""
+
+    done: int
+    total: int | None
+    """None in a run's first scan."""
+    rule: str | None
+    """The one that the scanner is at."""
+
+
+class Timed(_Event, frozen=True):
+    """The seconds that each phase has taken since the last of these."""
+
+    stage: Stage
+    seconds: Mapping[Phase, float]
 
 
 class Warned(_Event, frozen=True):
@@ -170,6 +199,8 @@ class Withdrawn(_Event, frozen=True):
     reason: str
     harmless: bool = False
     """The fix only failed to work again, so a later run may try it."""
+    left_on_host: bool = False
+    """It does no harm, but does not outlast a reboot."""
 
 
 class Diverging(_Event, frozen=True):
@@ -225,6 +256,8 @@ Event = (
     | Resumed
     | Scanned
     | Working
+    | Scanning
+    | Timed
     | Warned
     | Planned
     | RuleBegun

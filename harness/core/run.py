@@ -48,7 +48,7 @@ class RunState(Struct, frozen=True):
     # The attempts.
     undecided: events.AttemptBegun | None = None
     unsaved: Accepted | None = None
-    """An ACCEPT that is on the host and not yet in a checkpoint."""
+    """An ACCEPT that is on the host and not yet in a checkpoint. Of a group, the last."""
     accepted: tuple[Accepted, ...] = ()
     """The ACCEPTs that stand, in order."""
     attempts: int = 0
@@ -68,6 +68,9 @@ class RunState(Struct, frozen=True):
         if self.before is None:
             return None
         return self.before.results.get(rule)
+
+    def is_withdrawn(self, rule: str) -> bool:
+        return rule in self.ended and self.ended[rule].outcome is Outcome.WITHDRAWN
 
     def in_force(self, rule: str) -> Effective | None:
         """As of the closing check."""
@@ -180,7 +183,7 @@ def _update_attempts(state: RunState, event: Event) -> RunState:
                 return state
             fix = Accepted(event.attempt, event.rule)
             return replace(state, accepted=(*state.accepted, fix), unsaved=fix)
-        case events.Withdrawn(attempt):
+        case events.Withdrawn(attempt, left_on_host=False):
             remaining = tuple(fix for fix in state.accepted if fix.attempt != attempt)
             return replace(state, accepted=remaining, unsaved=None)
         case events.Declined() if event not in state.declines:

@@ -5,15 +5,19 @@ to the end of the scan.
 """
 
 import logging
+import math
 import time
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from harness.core import names, noise
 from harness.core.delta import Delta
+from harness.core.events import Phase
 from harness.core.evidence import Entry, Notice, Result
 from harness.core.policy import Policy
+from harness.core.text import counted
 from harness.errors import HarnessError
 from harness.evaluator.evidence import Evidence
 from harness.evaluator.watch import Watch
@@ -27,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 Before = Callable[[Delta | None], Mapping[str, Result] | None]
 """Gives the results from before the fix, knowing what it changed. Those that passed are scanned again."""
+Working = Callable[[Phase, str], None]
+"""Is told of each step after the health checks."""
 
 
 @dataclass(frozen=True)
@@ -63,13 +69,17 @@ FixStart = MarkedStart | TimedStart
 def collect(
     target: Target,
     rule: str,
-    start: FixStart,
+    start: FixStart | None,
     before: Before,
     policy: Policy,
     watch: Watch,
     baseline: Baseline | None = None,
+    working: Working = lambda _phase, _detail: None,
 ) -> Evidence:
-    """Whatever the host will give. A scan that fails is noted in `scan_error`, and raises nothing."""
+    """Whatever the host will give. A scan that fails is noted in `scan_error`, and raises nothing.
+
+    With no `start`, the journal is left to the caller.
+    """
     host = target.host
     evidence = Evidence(checks=host.check_health(baseline))
     if not all(check.ok for check in evidence.checks if check.name in ACCESS_CHECKS):
@@ -78,14 +88,38 @@ def collect(
         if not evidence.checks[0].ok:
             return evidence
     else:
-        evidence = _with_load_checks(replace(evidence, delta=watch.changed()), host, watch)
+        working(Phase.CHANGES, "")
+        evidence = replace(evidence, delta=watch.changed())
+        working(Phase.PROBE, "")
+        evidence = _with_load_checks(evidence, host, watch)
         if evidence.health_failed:
             evidence = replace(evidence, diagnostics=host.diagnostics())
         else:
-            evidence = _with_scan(evidence, target, rule, before(evidence.delta))
-    if not target.host.boots:
+            evidence = _with_scan(evidence, target, rule, before(evidence.delta), working)
+    if start is None or not host.boots:
         return evidence
-    return _with_journal(evidence, target.host, start, policy)
+    working(Phase.JOURNAL, "")
+    return _with_journal(evidence, host, start, policy)
+
+
+def journals_between(
+    host: Host, mark: str, starts: Sequence[float], old_noise: Sequence[Entry], policy: Policy
+) -> list[Evidence]:
+    """For fixes that began at these times by the host's clock: each one's journal, up to the next one's."""
+    entries, warnings = _entries_since(host, mark)
+    if entries is None:
+        return [Evidence(warnings=warnings) for _ in starts]
+    shares: list[list[Entry]] = [[] for _ in starts]
+    for entry in entries:
+        logged_at = datetime.fromisoformat(entry.time).timestamp() if entry.time else math.inf
+        shares[max(bisect_right(starts, logged_at) - 1, 0)].append(entry)
+    journals = []
+    known = list(old_noise)
+    for share in shares:
+        journal = noise.assess(share, known, policy)
+        journals.append(Evidence(journal=journal, warnings=warnings))
+        known += journal.noise
+    return journals
 
 
 def _with_load_checks(evidence: Evidence, host: Host, watch: Watch) -> Evidence:
@@ -97,7 +131,7 @@ def _with_load_checks(evidence: Evidence, host: Host, watch: Watch) -> Evidence:
 
 
 def _with_scan(
-    evidence: Evidence, target: Target, rule: str, before: Mapping[str, Result] | None
+    evidence: Evidence, target: Target, rule: str, before: Mapping[str, Result] | None, working: Working
 ) -> Evidence:
     scanner = target.scanner
     try:
@@ -106,24 +140,41 @@ def _with_scan(
         for other, result in (before or {}).items():
             if result.passing and other != rule and other in scanner.rule_ids:
                 rules.append(other)
+        working(Phase.SCAN, _rule_and(len(rules) - 1))
         results = scanner.scan(rules)
         rule_result = results.find(rule)
     except HarnessError as error:
         logger.warning("no results for %s: %s", rule, error)
         return replace(evidence, scan_error=error)
+    working(Phase.PROBE, "")
     effective = target.host.effective(results, [rule_result])[rule_result.rule]
     return replace(evidence, results=results, rule_result=rule_result, before=before, effective=effective)
 
 
+def _rule_and(others: int) -> str:
+    if others:
+        return f"the rule and {counted(others, 'other')}"
+    return "the rule"
+
+
 def _with_journal(evidence: Evidence, host: Host, start: FixStart, policy: Policy) -> Evidence:
     """The journal never decides, so trouble with it is only a warning."""
-    journal = host.journal_since(start.mark)
+    entries, warnings = _entries_since(host, start.mark)
+    if entries is None:
+        return replace(evidence, warnings=warnings)
+    try:
+        before, since = start.split(entries, host)
+    except HarnessError as error:
+        return replace(evidence, warnings=[Notice("journal_unreadable", error.message)])
+    return replace(evidence, journal=noise.assess(since, before, policy), warnings=warnings)
+
+
+def _entries_since(host: Host, mark: str | None) -> tuple[list[Entry] | None, Sequence[Notice]]:
+    journal = host.journal_since(mark)
     if journal is None:
-        warning = Notice("journal_unreadable", "the host's journal could not be read")
-        return replace(evidence, warnings=[warning])
+        return None, [Notice("journal_unreadable", "the host's journal could not be read")]
     file = JournalFile(journal)
     try:
-        before, since = start.split(list(file), host)
+        return list(file), file.warnings
     except HarnessError as error:
-        return replace(evidence, warnings=[Notice(error.code, error.message)])
-    return replace(evidence, journal=noise.assess(since, before, policy), warnings=file.warnings)
+        return None, [Notice(error.code, error.message)]

@@ -7,7 +7,7 @@ import msgspec
 
 from harness.core import judge
 from harness.core.attempt import Attempt, Fix
-from harness.core.events import AttemptBegun, Diverging
+from harness.core.events import AttemptBegun, Diverging, Phase
 from harness.core.evidence import Entry, Notice
 from harness.core.policy import Policy
 from harness.core.verdict import Mode
@@ -85,7 +85,7 @@ class AttemptRunner:
         def judged() -> Attempt:
             last = tries[-1]
             evidence = _with_warnings(last.evidence, tries)
-            return _judge(self._log, policy, begun, last.fix, evidence, worker_seconds + last.seconds)
+            return judge_begun(self._log, policy, begun, last.fix, evidence, worker_seconds + last.seconds)
 
         def record(attempt: Attempt) -> Attempt:
             evidence = tries[-1].evidence
@@ -98,10 +98,11 @@ class AttemptRunner:
             reason = f"No verdict was reached: {tries[-1].failure}, and the revert did not cure that."
             record(judge.unjudged(judged(), Mode.INTERRUPTED, reason))
             raise
+        self._log.working(Phase.JUDGE)
         attempt = judged()
         self.last_results = tries[-1].evidence.results
         if attempt.accepted:
-            return self._keep(record(attempt), tries[-1].evidence)
+            return self._keep(record(attempt), tries[-1])
         # The revert comes before the record, so that a stalled history never keeps a host broken.
         try:
             if not is_reverted:
@@ -139,8 +140,10 @@ class AttemptRunner:
             raise FailsRebootAnyway(f"after a reboot without the fix too, {failure}")
         self._reverts.revert()
 
-    def _keep(self, attempt: Attempt, evidence: Evidence) -> Attempt:
+    def _keep(self, attempt: Attempt, kept: Try) -> Attempt:
+        evidence = kept.evidence
         assert evidence.results
+        self._scan_state.outdate(kept.fix.script or "", evidence.delta, rebooted=kept.fix.rebooted)
         self._scan_state.learn(evidence.results)
         self._fixes.old_noise += attempt.journal.noise
         self._fixes.old_complaints |= evidence.complaints
@@ -152,11 +155,11 @@ def add_unjudged(
     log: EventLog, policy: Policy, begun: AttemptBegun, mode: Mode, reason: str, seconds: float | None = None
 ) -> Attempt:
     """Record an attempt that never reached the verdict table."""
-    attempt = _judge(log, policy, begun, Fix(begun.script), Evidence(), seconds)
+    attempt = judge_begun(log, policy, begun, Fix(begun.script), Evidence(), seconds)
     return log.add_attempt(judge.unjudged(attempt, mode, reason), begun.attempt)
 
 
-def _judge(
+def judge_begun(
     log: EventLog, policy: Policy, begun: AttemptBegun, fix: Fix, evidence: Evidence, seconds: float | None
 ) -> Attempt:
     return judge_attempt(

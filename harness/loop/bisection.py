@@ -40,15 +40,16 @@ class Bisection:
         self._reapplier = reapplier
         self._log = log
 
-    def inquire(self, probe: Probe, when: str) -> Inquiry:
+    def inquire(self, probe: Probe, when: str, suspect: int | None = None) -> Inquiry:
         """Withdraw the fix to blame, if one is, and leave the host with all the others.
 
-        `when` says what the probe does, as in "after a reboot".
+        `when` says what the probe does, as in "after a reboot". `suspect` is a place among the accepted fixes,
+        from 1, at which to look first.
         """
         at_first = self._log.state.good
         assert at_first
         with self._checkpoints.keeping(at_first):
-            onset = self._find_onset(probe)
+            onset = self._find_onset(probe, suspect)
             if onset and onset.fixes > 0:
                 to_blame = self._log.state.accepted[onset.fixes - 1]
                 self._log.withdraw(to_blame, f"With this fix, {when} {onset.failure}.")
@@ -78,7 +79,7 @@ class Bisection:
             self._checkpoints.save(fixes)  # So that the next step applies only the fixes after these.
         return failure
 
-    def _find_onset(self, probe: Probe) -> _Onset | None:
+    def _find_onset(self, probe: Probe, suspect: int | None) -> _Onset | None:
         """Where there is an onset, the host is left just before its last fix."""
         state = self._log.state
         assert state.base
@@ -90,7 +91,8 @@ class Bisection:
         failure_at_bad = None
         has_just_failed = False
         while bad - good > 1:
-            middle = (good + bad + 1) // 2
+            likely = [] if suspect is None else [suspect - 1, suspect]
+            middle = next((fixes for fixes in likely if good < fixes < bad), (good + bad + 1) // 2)
             failure = self.try_with(middle, probe)
             has_just_failed = failure is not None
             if failure:

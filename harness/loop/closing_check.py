@@ -5,20 +5,26 @@ A root folder has the same check without the reboot.
 
 import time
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import partial
 
 from harness import signals
 from harness.core import events
+from harness.core.events import Phase
 from harness.core.evidence import AfterBoot
+from harness.core.run import Accepted
 from harness.core.text import listed
 from harness.errors import CodedError, HarnessError
 from harness.loop.bisection import Bisection
 from harness.loop.checkpoints import Checkpoints
 from harness.loop.failure import Failure, FailureKind
+from harness.loop.fleeting import FleetingFixes
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
 from harness.loop.reverts import Reverts
 from harness.loop.scan_state import ScanState
+from harness.loop.suspects import suspect_of
+from harness.scap.results import Results
 
 _FAILURES_TO_BISECT = 2
 """A second reboot costs far less than a bisection."""
@@ -32,11 +38,21 @@ class BootFails(CodedError):
     CODE = "boot_fails"
 
 
+@dataclass(frozen=True)
+class _FullScan:
+    """After a reboot, and with the host healthy to its end."""
+
+    fixes: tuple[Accepted, ...]
+    results: Results
+    scanned: events.Scanned
+
+
 class ClosingCheck:
     def __init__(
         self,
         checkpoints: Checkpoints,
         reverts: Reverts,
+        fleeting: FleetingFixes,
         bisection: Bisection,
         health: HealthMonitor,
         scan_state: ScanState,
@@ -50,6 +66,7 @@ class ClosingCheck:
         self._when = "after a reboot" if boots else "in the closing check"
         self._checkpoints = checkpoints
         self._reverts = reverts
+        self._fleeting = fleeting
         self._bisection = bisection
         self._health = health
         self._scan_state = scan_state
@@ -62,12 +79,17 @@ class ClosingCheck:
         self._excused_rules: set[str] = set()
         self._scan_seconds: float | None = None
         """Set if the host failed only after the scan, so that a probe has to wait as long."""
+        self._full_scan: _FullScan | None = None
 
     def run(self) -> None:
         """Return once the host has come back from a reboot healthy, with no rule lost through a fix."""
         fruitless = 0
         while failure := self._reverts.repeated_failure(self._reboot_and_scan, _FAILURES_TO_BISECT):
-            inquiry = self._bisection.inquire(partial(self._probe, watched=failure.rules), self._when)
+            results = self._full_scan.results if self._full_scan and failure.rules else None
+            if self._boots and results and self._fleeting.withdraw_among(failure.rules, results):
+                continue
+            probe = partial(self._probe, watched=failure.rules)
+            inquiry = self._bisection.inquire(probe, self._when, suspect_of(failure, results, self._log))
             if inquiry.withdrew_a_fix:
                 continue
             innate = inquiry.failure_with_no_fix
@@ -94,29 +116,44 @@ class ClosingCheck:
     def _reboot_and_scan(self) -> Failure | None:
         self._checkpoints.diverge(events.Diverging(self._name))
         self._scan_seconds = None
-        failure = self._unhealthy(reboot=True) or self._scan_profile()
+        failure = self._unhealthy(reboot=True) or self._scan()
         if failure:
             self._log.note(events.Warned("closing_check_failed", f"{self._when} {failure}"))
         return failure
 
+    def _scan(self) -> Failure | None:
+        """A full scan takes minutes. So with the same fixes, only the rules that it lost are scanned again."""
+        earlier = self._full_scan
+        if earlier is None or earlier.fixes != self._log.state.accepted:
+            return self._scan_profile()
+        if lost := self._lost_in(earlier):
+            return self._scan_state.failure_among(sorted(lost)) or self._scan_profile()
+        self._log.add_with_scan(earlier.results, earlier.scanned, final=True)
+        return None
+
     def _scan_profile(self) -> Failure | None:
+        self._full_scan = None
         began = time.monotonic()
         try:
             results = self._scan_state.scan_profile()
+            self._log.working(Phase.PROBE)
             scanned = self._scan_state.as_event(results, final=True)
         except HarnessError as error:
             return Failure(FailureKind.NO_SCAN, error.message)
-        failing = {rule for rule, result in scanned.results.items() if result.failing}
-        lost = failing & self._must_pass(len(self._log.state.accepted))
-        if lost:
-            return Failure(FailureKind.RULES_LOST, rules=frozenset(lost))
 
-        # The scan takes minutes, in which a service that started well may have died.
-        self._scan_seconds = time.monotonic() - began
-        failure = self._unhealthy(reboot=False)
-        if failure is None:
-            self._log.add_with_scan(results, scanned, final=True)
-        return failure
+        # In those minutes, a service that started well may have died.
+        if failure := self._unhealthy(reboot=False):
+            self._scan_seconds = time.monotonic() - began
+            return failure
+        self._full_scan = _FullScan(self._log.state.accepted, results, scanned)
+        if lost := self._lost_in(self._full_scan):
+            return Failure(FailureKind.RULES_LOST, rules=frozenset(lost))
+        self._log.add_with_scan(results, scanned, final=True)
+        return None
+
+    def _lost_in(self, scan: _FullScan) -> set[str]:
+        failing = {rule for rule, result in scan.scanned.results.items() if result.failing}
+        return failing & self._must_pass(len(scan.fixes))
 
     def _probe(self, fixes: int, watched: Collection[str]) -> Failure | None:
         rules = sorted(self._must_pass(fixes).intersection(watched))
@@ -129,7 +166,9 @@ class ClosingCheck:
     def _must_pass(self, fixes: int) -> set[str]:
         """The rules that the first `fixes` fixes are for, and those that passed before the run."""
         state = self._log.state
-        rules = {accepted.rule for accepted in state.accepted[:fixes]}
+        rules = {
+            accepted.rule for accepted in state.accepted[:fixes] if not state.is_withdrawn(accepted.rule)
+        }
         if self._guard_passing_rules and state.before:
             rules |= {rule for rule, result in state.before.results.items() if result.passing}
             after_boot = state.before.after_boot or {}

@@ -13,12 +13,8 @@ from harness.scap.results import Results
 def conflict_of(rule: str, results: Results, scan_state: ScanState) -> RuleEnded | None:
     ways = ways_to_pass(results, results.find(rule), longer_too=True)
     readers = scan_state.passing_readers_of(conflicts.at_stake(ways[0])) if ways else []
-    if not readers:
-        return None
-    theirs = scan_state.scan(readers)
     for other in readers:
-        if not theirs.by_rule[other].passing:
-            continue
+        theirs = scan_state.latest_scan(other)
         if disputed := conflicts.disputed(ways, trees_of(theirs, theirs.rules[other])):
             explanation = explain.explain(results, results.find(rule))
             text = explanation.text if explanation else None

@@ -52,6 +52,7 @@ class HealthMonitor:
             self._log.working(Phase.REBOOT)
             if not self._host.reboot():
                 return failure_of([NOT_BACK])
+            self._log.working(Phase.CHECK)
         return self.failure(excused_units)
 
     def lasting_failure(self, patience: Patience = ONCE_MORE) -> Failure | None:

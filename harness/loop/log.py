@@ -3,16 +3,18 @@
 import logging
 import secrets
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Self, TypeVar
 
 from harness.clock import now
 from harness.core import events, run
 from harness.core.attempt import Attempt, Withdrawal
 from harness.core.delta import Delta
-from harness.core.events import Event, Logged, Phase
+from harness.core.events import Event, Logged, Phase, Stage
 from harness.core.run import Accepted, RunState
 from harness.errors import HistoryUnavailable
 from harness.evaluator.record import record_in
+from harness.loop.stopwatch import Stopwatch
 from harness.report.scans import tailoring_sentence
 from harness.retry import ONCE_MORE
 from harness.scans import packing
@@ -27,6 +29,17 @@ T = TypeVar("T")
 Listener = Callable[[Logged], None]
 
 
+@dataclass(frozen=True)
+class GroupedAttempt:
+    """All that is stored of one attempt in a group."""
+
+    turn: events.RuleBegun | None
+    begun: events.AttemptBegun
+    attempt: Attempt
+    aliases: Sequence[str]
+    delta: Delta
+
+
 class EventLog:
     """`state` is the fold of the events, and so is what a resumed run would find."""
 
@@ -39,6 +52,7 @@ class EventLog:
         """With the history."""
         self._listener = listener
         self._noted: list[Logged] = []
+        self._stopwatch = Stopwatch()
 
     @classmethod
     def latest(cls, database: Database, target: str, listener: Listener) -> Self | None:
@@ -70,7 +84,11 @@ class EventLog:
 
     def working(self, phase: Phase, detail: str = "") -> None:
         logger.info("%s: %s %s", self.target, phase, detail)
+        self._stopwatch.begin(phase)
         self.show(events.Working(phase, detail))
+
+    def note_times(self, stage: Stage) -> None:
+        self.note(self._stopwatch.lap(stage))
 
     def show_retry(self, fault: BaseException) -> None:
         self.show(events.Warned("trying_again", str(fault)))
@@ -112,13 +130,32 @@ class EventLog:
         self._commit(store)
         return stored
 
-    def withdraw(self, accepted: Accepted, reason: str, *, harmless: bool = False) -> None:
+    def add_group(self, group: Sequence[GroupedAttempt]) -> None:
+        """All or none, since the host has all of the fixes or none."""
+
+        def store(history: History) -> list[Event]:
+            happened: list[Event] = []
+            for each in group:
+                id_ = each.begun.attempt
+                stored = record_in(
+                    history, each.attempt, aliases=each.aliases, delta=each.delta, attempt_id=id_
+                )
+                if each.turn:
+                    happened.append(each.turn)
+                happened += [each.begun, _judged(stored, id_)]
+            return happened
+
+        self._commit(store)
+
+    def withdraw(
+        self, accepted: Accepted, reason: str, *, harmless: bool = False, left_on_host: bool = False
+    ) -> None:
         attempt = self.attempt(accepted)
 
         def store(history: History) -> list[Event]:
             if attempt.accepted:  # A repeated `evaluate --attempt-id` may have withdrawn it already.
                 history.withdraw(attempt, Withdrawal(now(), reason))
-            return [events.Withdrawn(accepted.attempt, accepted.rule, reason, harmless)]
+            return [events.Withdrawn(accepted.attempt, accepted.rule, reason, harmless, left_on_host)]
 
         self._commit(store)
 
@@ -128,6 +165,10 @@ class EventLog:
         )
         assert attempt
         return attempt
+
+    def delta_of(self, accepted: Accepted) -> Delta | None:
+        attempt = self.attempt(accepted)
+        return self.read(lambda history: history.delta_of(attempt))
 
     def recent_attempts(self, rule: str) -> list[Attempt]:
         """A rule's attempts on this target from its last ACCEPT on, those of earlier runs included."""

@@ -1,5 +1,6 @@
 """Put accepted fixes back on a host that has gone back to a checkpoint without them."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from harness.core import events
@@ -7,6 +8,7 @@ from harness.core.attempt import Attempt
 from harness.core.events import Phase
 from harness.core.names import short_name
 from harness.core.run import Accepted
+from harness.core.text import listed
 from harness.errors import TargetFailed
 from harness.loop.checkpoints import Checkpoints
 from harness.loop.failure import Failure, FailureKind
@@ -41,16 +43,17 @@ class Reapplier:
         self._fix_timeout = fix_timeout
 
     def reapply_missing_fixes(self) -> None:
-        """One at a time, each checked and saved. One that no longer works is withdrawn."""
-        while True:
-            state = self._log.state
-            if state.good is None or state.good.fixes >= len(state.accepted):
-                return
-            accepted = state.accepted[state.good.fixes]
-            trial = partial(self._apply_and_check, accepted)
+        """All at once, or else one at a time, each checked and saved. One that no longer works is withdrawn."""
+        if len(missing := self._missing()) > 1:
+            trial = partial(self._apply_and_check, missing)
+            if self._reverts.repeated_failure(trial, times=1) is None:
+                self._checkpoints.save(len(self._log.state.accepted))
+        while missing := self._missing():
+            accepted = missing[0]
+            trial = partial(self._apply_and_check, [accepted])
             failure = self._reverts.repeated_failure(trial, _FAILURES_TO_WITHDRAW, _well_apart)
             if failure is None:
-                self._checkpoints.save(state.good.fixes + 1)
+                self._checkpoints.save(len(self._log.state.accepted) - len(missing) + 1)
                 continue
             # It may only have needed a fix that is gone, or a server that is down.
             is_harmless = failure.kind is FailureKind.RULES_LOST
@@ -70,16 +73,37 @@ class Reapplier:
             f"the fix for {short_name(attempt.rule)} did not take again: it {completed.complaint}"
         )
 
-    def check(self, accepted: Accepted) -> Failure | None:
-        """Whether the fix holds on the host as it is."""
-        self._log.working(Phase.CHECK, short_name(accepted.rule))
-        return self._health.failure() or self._scan_state.failure_among([accepted.rule], strict=True)
+    def check(self, fixes: Sequence[Accepted]) -> Failure | None:
+        """Whether the fixes hold on the host as it is."""
+        self._log.working(Phase.CHECK, _names(fixes))
+        return self._health.failure() or self._scan_state.failure_among(
+            self._rules_to_pass(fixes), strict=True
+        )
 
-    def _apply_and_check(self, accepted: Accepted) -> Failure | None:
-        self._checkpoints.diverge(events.Diverging(f"applying the fix for {short_name(accepted.rule)} again"))
-        attempt = self._log.attempt(accepted)
-        self._apply(attempt)
-        return self._reboot_if_it_did(attempt) or self.check(accepted)
+    def apply(self, fixes: Sequence[Accepted]) -> Failure | None:
+        self._checkpoints.diverge(events.Diverging(f"applying the fix for {_names(fixes)} again"))
+        for accepted in fixes:
+            attempt = self._log.attempt(accepted)
+            self._apply(attempt)
+            if failure := self._reboot_if_it_did(attempt):
+                return failure
+        return None
+
+    def _apply_and_check(self, fixes: Sequence[Accepted]) -> Failure | None:
+        return self.apply(fixes) or self.check(fixes)
+
+    def _missing(self) -> Sequence[Accepted]:
+        state = self._log.state
+        if state.good is None:
+            return ()
+        return state.accepted[state.good.fixes :]
+
+    def _rules_to_pass(self, fixes: Sequence[Accepted]) -> list[str]:
+        return [
+            rule
+            for rule in dict.fromkeys(fix.rule for fix in fixes)
+            if not self._log.state.is_withdrawn(rule)
+        ]
 
     def _apply(self, attempt: Attempt) -> Completed:
         name = short_name(attempt.rule)
@@ -96,6 +120,10 @@ class Reapplier:
         if self._host.reboot():
             return None
         return failure_of([NOT_BACK])
+
+
+def _names(fixes: Sequence[Accepted]) -> str:
+    return listed([short_name(accepted.rule) for accepted in fixes])
 
 
 def _well_apart(failure: Failure, seconds: float, may_be_last: bool) -> float:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -81,12 +82,25 @@ class RuleRunner:
             return conflict
 
         ended = self._try_fixes(rule, results, run_limit_reached, leading_up=())
-        if ended.outcome in (Outcome.FIXED, Outcome.AFTER_BOOT):
-            kept = self._log.recent_attempts(rule)[0]
-            if kept.is_ineffective:
-                # The rule is fixed as far as the scanner goes, whatever comes of this.
-                self._try_fixes(rule, self._scan(rule), run_limit_reached, self._log.attempts_in_run(rule))
+        is_kept = ended.outcome in (Outcome.FIXED, Outcome.AFTER_BOOT)
+        if is_kept and self._log.recent_attempts(rule)[0].is_ineffective:
+            self._try_for_effect(rule, run_limit_reached)
         return ended
+
+    def put_in_force(self, rule: str, run_limit_reached: Callable[[], str | None]) -> None:
+        """For a rule whose fix was kept in a group, and is not in force."""
+        fixes = len(self._log.state.accepted)
+
+        def step() -> None:
+            if len(self._log.state.accepted) == fixes:
+                self._try_for_effect(rule, run_limit_reached)
+
+        with suppress(ScanError, NoHeadway):
+            self._recovery.see_through(step)
+
+    def _try_for_effect(self, rule: str, run_limit_reached: Callable[[], str | None]) -> None:
+        """The rule is fixed as far as the scanner goes, whatever comes of this."""
+        self._try_fixes(rule, self._scan(rule), run_limit_reached, self._log.attempts_in_run(rule))
 
     def _try_fixes(
         self, rule: str, results: Results, run_limit_reached: Callable[[], str | None], leading_up: Attempts
@@ -148,15 +162,16 @@ class RuleRunner:
             decided = self._consult_architect(attempt)
 
     def _scan(self, rule: str) -> Results:
-        self._log.working(Phase.SCAN, "the rule")
         try:
-            return self._scan_state.refresh([rule])
+            self._scan_state.bring_up_to_date([rule])
         except ScanError:
             # A host that has crashed between two rules has to be restored, or every later rule would pause.
             failure = self._health.lasting_failure()
             if failure:
                 raise TargetFailed(f"between two rules {failure}") from None
             raise
+        self._log.working(Phase.PROPOSE)
+        return self._scan_state.latest_scan(rule)
 
     def _note_declining(self, rule: str, worker: str, decline: Decline) -> None:
         self._log.note(events.Declined(rule, worker, decline.reason, decline.needs_person))

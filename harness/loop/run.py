@@ -10,6 +10,7 @@ from harness import signals
 from harness.config import DEFAULT_TARGET, Config
 from harness.config.target import TargetSettings
 from harness.core import events, names
+from harness.core.events import Stage
 from harness.core.run import tally
 from harness.errors import HarnessError, RevertFailed, TargetFailed
 from harness.loop import lock
@@ -19,6 +20,9 @@ from harness.loop.checkpoints import Checkpoints
 from harness.loop.choice import RuleChoice
 from harness.loop.closing_check import BootFails, ClosingCheck
 from harness.loop.dry_run import dry_run
+from harness.loop.fleeting import FleetingFixes
+from harness.loop.group import GroupRunner
+from harness.loop.grouping import Grouping
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog, Listener
 from harness.loop.reapply import Reapplier
@@ -124,9 +128,16 @@ class Run:
         self._rules = RuleRunner(
             ladder, attempts, recovery, health, scan_state, log, settings, config.architect
         )
+        groups = GroupRunner(
+            target, fixes, checkpoints, reverts, health, scan_state, log, policy, settings.fix_timeout
+        )
+        self._grouping = Grouping(
+            target.host, ladder, groups, self._rules, recovery, refusals, scan_state, log, settings
+        )
         self._closing_check = ClosingCheck(
             checkpoints,
             reverts,
+            FleetingFixes(checkpoints, reverts, reapplier, health, scan_state, log),
             bisection,
             health,
             scan_state,
@@ -150,7 +161,10 @@ class Run:
         self._prepare_host()
         self._first_scan(rules)
         self._prepare_checkpoints()
-        Scheduler(self._scan_state, self._log, self._settings, rules, deadline).run(self._rules.run)
+        self._log.note_times(Stage.START)
+        scheduler = Scheduler(self._scan_state, self._log, self._settings, rules, deadline)
+        # A root folder has little to gain, and its draft could not tell one fix's changes from another's.
+        scheduler.run(self._rules.run, self._grouping.run if self._host.boots else None)
         try:
             self._recovery.see_through(self._close)
         except BootFails as error:
@@ -210,6 +224,7 @@ class Run:
         self._checkpoints.release_host()
 
     def _finish(self, summary: str) -> None:
+        self._log.note_times(Stage.CLOSING)
         self._add_finished(summary)
         self._checkpoints.drop_all_but()
 

@@ -1,10 +1,10 @@
 """What is known of each rule on the host as it is, and which rules a fix may have disturbed."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 from harness.core import events
-from harness.core.delta import Changed
+from harness.core.delta import Changed, Delta
 from harness.core.effective import Effective, InForce
 from harness.core.events import Phase
 from harness.core.evidence import AfterBoot, Result
@@ -33,8 +33,11 @@ class ScanState:
         self.aliases: dict[str, tuple[str, ...]] = {}
         self.severities: dict[str, str] = {}
         self.after_boot: dict[str, AfterBoot] = {}
+        self._scans: dict[str, Results] = {}
+        """The latest that has each rule."""
         self._footprints: dict[str, Footprint] = {}
-        """Of the rules that a fix must not break."""
+        """Of the rules that pass or fail."""
+        self._outdated: set[str] = set()
         self._host = target.host
         self._scanner = target.scanner
         self._log = log
@@ -77,6 +80,26 @@ class ScanState:
         self.learn(results)
         return results
 
+    def latest_scan(self, rule: str) -> Results:
+        return self._scans[rule]
+
+    def bring_up_to_date(self, rules: Sequence[str]) -> None:
+        """Scan those that read something which has changed since their latest scan."""
+        outdated = [rule for rule in rules if rule in self._outdated]
+        if outdated:
+            self._log.working(Phase.SCAN, counted(len(outdated), "rule"))
+            self.refresh(outdated)
+
+    def outdate(self, script: str, delta: Delta | None, *, rebooted: bool) -> None:
+        """Call for a fix that is kept, before learning from its scan."""
+        # A footprint does not have the packages without which a rule no longer applies.
+        lost_a_package = delta is not None and any(new is None for _, new in delta.packages.values())
+        for rule, result in self.results.items():
+            if (lost_a_package and result.failing) or self.is_disturbed(
+                rule, script, delta, rebooted=rebooted
+            ):
+                self._outdated.add(rule)
+
     def failure_among(self, rules: Sequence[str], *, strict: bool = False) -> Failure | None:
         """Scan rules that should pass. Unless `strict`, only a result that fails counts against them."""
         # With no rule to scan, any one shows whether the scanner still works.
@@ -105,8 +128,10 @@ class ScanState:
             self.after_boot.pop(rule, None)
             if rule_result.after_boot:
                 self.after_boot[rule] = rule_result.after_boot
+            self._scans[rule] = results
+            self._outdated.discard(rule)
             self._footprints.pop(rule, None)
-            if result.passing:
+            if result.passing or result.failing:
                 self._footprints[rule] = footprint_of(results, rule_result)
 
     def warn_of_fallback(self) -> None:
@@ -132,46 +157,57 @@ class ScanState:
     def host_facts(self) -> HostFacts | None:
         return self._host.facts()
 
-    def disturbed_by(self, script: str, changed: Changed | None, *, rebooted: bool) -> dict[str, Result]:
-        """The passing rules that read something that changed, or running state that the script may have.
-
-        `changed` is None if the host could not be listed.
-        """
-        running_state_changed = rebooted or not _only_touches_files(script)
+    def disturbed_by(self, script: str, delta: Delta | None, *, rebooted: bool) -> dict[str, Result]:
+        """The passing rules that have to be scanned again after this fix."""
         disturbed = {}
-        for rule, footprint in self._footprints.items():
-            if self._is_disturbed(footprint, changed, running_state_changed):
+        for rule, footprint in self._passing():
+            # A walk of the whole disk reads whatever changed, and can take minutes. The closing check does it.
+            is_put_off = footprint.sweeps and not self._rescan_sweeps
+            if not is_put_off and self.is_disturbed(rule, script, delta, rebooted=rebooted):
                 disturbed[rule] = Result.PASS
         return disturbed
 
+    def is_disturbed(self, rule: str, script: str, delta: Delta | None, *, rebooted: bool = False) -> bool:
+        """Whether it reads something that changed, or running state that the script may have changed.
+
+        `delta` is None if the host could not be listed.
+        """
+        footprint = self._footprints.get(rule)
+        if footprint is None or delta is None or (rebooted and footprint.running):
+            return True
+        if footprint.unlisted and not _only_touches_files(script):
+            return True
+        return footprint.is_disturbed_by(delta)
+
+    def may_read_anything(self, rule: str) -> bool:
+        footprint = self._footprints.get(rule)
+        return footprint is None or footprint.sweeps or footprint.unknown
+
     def passing_readers_of(self, changed: Changed) -> list[str]:
-        """But for those that walk the disk, or read more than can be told."""
+        """But for those that may read anything."""
         readers = []
-        for rule, footprint in self._footprints.items():
-            if not (footprint.sweeps or footprint.unknown) and footprint.meets(changed):
+        for rule, footprint in self._passing():
+            if not self.may_read_anything(rule) and footprint.meets(changed):
                 readers.append(rule)
         return readers
 
+    def _passing(self) -> list[tuple[str, Footprint]]:
+        return [
+            (rule, footprint) for rule, footprint in self._footprints.items() if self.results[rule].passing
+        ]
+
     def _scan_patiently(self, rules: Sequence[str] | None) -> Results:
+        def show_progress(done: int, rule: str | None) -> None:
+            self._log.show(events.Scanning(done, len(rules or self.results) or None, rule))
+
         def scan() -> Results:
             # oscap may crash by chance, but a second failure is its answer, and waiting will not change that.
-            return ONCE_MORE.despite(ScanFailed, partial(self._scanner.scan, rules))
+            return ONCE_MORE.despite(ScanFailed, partial(self._scanner.scan, rules, show_progress))
 
         return self._patience.despite((ScanCutShort, TargetFailed), scan)
 
-    def _is_disturbed(
-        self, footprint: Footprint, changed: Changed | None, running_state_changed: bool
-    ) -> bool:
-        # A walk of the whole disk reads whatever changed, and can take minutes. The closing check does it.
-        if footprint.sweeps and not self._rescan_sweeps:
-            return False
-        if changed is None:
-            return True
-        if running_state_changed and footprint.running:
-            return True
-        return footprint.meets(changed)
 
-
+@lru_cache(maxsize=32)
 def _only_touches_files(script: str) -> bool:
     actions = {change.action for change in shell.changes_of(script)}
     # A script that we cannot read shows no action, and may do anything.

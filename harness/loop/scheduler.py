@@ -7,7 +7,7 @@ from harness.clock import now
 from harness.config import RunSettings
 from harness.core import events, names
 from harness.core.annotations import waiver_of
-from harness.core.events import Outcome, RuleEnded
+from harness.core.events import Outcome, Phase, RuleEnded, Stage
 from harness.core.evidence import Result
 from harness.core.text import counted
 from harness.errors import HarnessError
@@ -17,6 +17,8 @@ from harness.loop.scan_state import ScanState
 
 WorkOnRule = Callable[[str, Callable[[], str | None]], RuleEnded]
 """Takes a rule, and a function that says whether the run has reached a limit."""
+WorkTogether = Callable[[Sequence[events.RuleBegun], Callable[[], str | None]], list[RuleEnded]]
+"""Takes the coming turns, and ends any number of them from the first on."""
 
 _FINAL = (Outcome.ESCALATED, Outcome.WITHDRAWN)
 """What a resumed run does not take up again."""
@@ -62,13 +64,17 @@ class Scheduler:
             return RuleEnded(rule, Outcome.WAIVED, waiver.reason)
         return None
 
-    def run(self, work_on: WorkOnRule) -> None:
+    def run(self, work_on: WorkOnRule, work_together: WorkTogether | None = None) -> None:
         for rule in self._in_turn():
-            self._done.add(rule)
-            ended = self._take_turn(rule, work_on)
-            self._log.add(ended)
-            if ended.outcome is Outcome.PAUSED and rule not in self._had_second_turn:
-                self._paused.add(rule)
+            endings = []
+            if work_together:
+                endings = work_together(self._coming_turns(), self._limit_reached)
+            for ended in endings or [self._take_turn(rule, work_on)]:
+                self._done.add(ended.rule)
+                self._log.add(ended)
+                if ended.outcome is Outcome.PAUSED and rule not in self._had_second_turn:
+                    self._paused.add(rule)
+            self._log.note_times(Stage.RULES)
         for name, rules in self._rules.named.items():
             self._warn_if_nothing_to_do(name, [rule for rule in rules if rule in self._scan_state.results])
 
@@ -96,7 +102,18 @@ class Scheduler:
                 return
             yield pending[0]
 
+    def _coming_turns(self) -> list[events.RuleBegun]:
+        """Up to the first rule that is left alone, or that has a place of its own in the order."""
+        pending = self.pending()
+        turns = []
+        for position, rule in enumerate(pending[: self._settings.group], start=len(self._done) + 1):
+            if self._lateness(rule) or self.left_alone(rule):
+                break
+            turns.append(events.RuleBegun(rule, position, total=len(self._done) + len(pending)))
+        return turns
+
     def _take_turn(self, rule: str, work_on: WorkOnRule) -> RuleEnded:
+        self._done.add(rule)
         left_alone = self.left_alone(rule)
         if left_alone:
             return left_alone
@@ -129,6 +146,7 @@ class Scheduler:
         if not rules:
             return
         self._fixes_at_last_applicability_scan = fixes
+        self._log.working(Phase.SCAN, "the rules that did not apply")
         try:
             self._scan_state.refresh(rules)
         except HarnessError as error:

@@ -16,7 +16,6 @@ from harness.core.delta import Delta
 from harness.core.events import AttemptBegun, Phase
 from harness.core.evidence import Entry, Result
 from harness.core.policy import Policy
-from harness.core.text import counted
 from harness.errors import HarnessError, ScanCutOff, TargetFailed
 from harness.evaluator.collect import MarkedStart, collect
 from harness.evaluator.evidence import Evidence
@@ -86,11 +85,14 @@ class FixRunner:
         """Raises TargetFailed if the script may not have run to its end, through no fault of its own."""
         began = time.monotonic()
         host = self._target.host
+        self._log.working(Phase.JOURNAL)
         start = MarkedStart(host.journal_mark(), self.old_noise)
-        host.mark()
+        self._log.working(Phase.CHANGES)
+        # A program or a model takes its time, and may have been on the host itself.
+        host.mark(reuse=begun.authorship.was_ready)
         self._log.working(Phase.APPLY, begun.worker)
         completed = host.apply(begun.script, self._settings.fix_timeout)
-        fix = _fix_of(begun.script, completed)
+        fix = fix_of(begun.script, completed)
         # Listed once, and so before any reboot, whose own churn is not the fix's doing.
         changed = cache(host.changed)
 
@@ -104,6 +106,7 @@ class FixRunner:
             self._log.working(Phase.REBOOT)
             fix = msgspec.structs.replace(fix, rebooted=True)
             if host.reboot():
+                self._log.working(Phase.CHECK)
                 evidence = self._collect(begun, start, changed, rebooted=True)
             else:
                 evidence = Evidence(checks=[NOT_BACK], delta=changed(), diagnostics=host.diagnostics())
@@ -118,11 +121,7 @@ class FixRunner:
         rebooted: bool,
     ) -> Evidence:
         def disturbed_rules(delta: Delta | None) -> dict[str, Result]:
-            others = self._scan_state.disturbed_by(
-                begun.script, delta.touched if delta else None, rebooted=rebooted
-            )
-            self._log.working(Phase.SCAN, _rule_and(len(others)))
-            return others
+            return self._scan_state.disturbed_by(begun.script, delta, rebooted=rebooted)
 
         evidence = collect(
             self._target,
@@ -132,6 +131,7 @@ class FixRunner:
             self._policy,
             Watch(changed, self.old_complaints),
             self._health.baseline,
+            self._log.working,
         )
         if evidence.results:
             self._scan_state.warn_of_fallback()
@@ -145,7 +145,7 @@ class FixRunner:
         raise TargetFailed(evidence.scan_error.message)
 
 
-def _fix_of(script: str, completed: Completed) -> Fix:
+def fix_of(script: str, completed: Completed) -> Fix:
     if completed.code is not None:
         return Fix(script, exit_code=completed.code, output=completed.output)
     output = f"{completed.output}\nThe fix {completed.ending}.".strip()
@@ -160,9 +160,3 @@ def _needs_reboot(evidence: Evidence) -> bool:
         return False
     explanation = explain.explain(evidence.results, evidence.rule_result)
     return explanation is not None and explanation.only_not_loaded
-
-
-def _rule_and(others: int) -> str:
-    if others:
-        return f"the rule and {counted(others, 'other')}"
-    return "the rule"

@@ -7,7 +7,7 @@ from harness.core import events
 from harness.core.events import Event, Outcome
 from harness.core.names import short_name
 from harness.core.run import tally
-from harness.core.text import listed, one_line
+from harness.core.text import counted, listed, one_line
 from harness.core.verdict import Verdict
 from harness.report.figures import counts
 
@@ -25,6 +25,8 @@ def line(event: Event) -> str | None:
             return f"closing scan: {counts(tally(event))}{_not_in_force(event)}"
         case events.Scanned():
             return f"scanned: {counts(tally(event))}"
+        case events.Scanning():
+            return f"scanning: {how_far(event)}"
         case events.Warned(code, message):
             return one_line(f"warning ({code}): {message}")
         case events.Planned(rule, plan):
@@ -40,6 +42,15 @@ def line(event: Event) -> str | None:
         case events.RuleEnded():
             return _rule_ended(event)
     return None
+
+
+def how_far(scanning: events.Scanning) -> str:
+    text = f"{counted(scanning.done, 'rule')} done"
+    if scanning.total:
+        text = f"{scanning.done} of {counted(scanning.total, 'rule')} done"
+    if scanning.rule:
+        text += f", now at {short_name(scanning.rule)}"
+    return one_line(text)
 
 
 def _not_in_force(scanned: events.Scanned) -> str:

@@ -25,6 +25,7 @@ from harness.scap.results import Results, read_results
 from harness.scap.slicing import DataStream, ScanInput
 from harness.target import units
 from harness.target.connections import Connection
+from harness.target.scan_progress import Progress, ProgressWatcher
 
 logger = logging.getLogger(__name__)
 
@@ -74,28 +75,28 @@ class Scanner:
         """The content's rules and their aliases. Needs no connection."""
         return self._stream.rule_ids()
 
-    def scan(self, rules: Sequence[str] | None = None) -> Results:
+    def scan(self, rules: Sequence[str] | None = None, progress: Progress | None = None) -> Results:
         """Scan the whole profile, or these full rule ids whether the profile has them or not."""
-        return self._read(self.arf(rules))
+        return self._read(self.arf(rules, progress))
 
-    def arf(self, rules: Sequence[str] | None = None) -> bytes:
+    def arf(self, rules: Sequence[str] | None = None, progress: Progress | None = None) -> bytes:
         """As `scan`, but the results file itself."""
         self.fallback = None
         stream = self._stream
         if rules is None:
             logger.info("scanning the whole profile on %s", self._connection.name)
-            return self._oscap(stream.whole).stdout
+            return self._oscap(stream.whole, progress).stdout
         if not rules:
             raise ValueError("there are no rules to scan")
         logger.info("scanning %s on %s", counted(len(rules), "rule"), self._connection.name)
         if self._settings.slice:
             try:
-                return self._scan_slice(stream.slice(rules), rules)
+                return self._scan_slice(stream.slice(rules), rules, progress)
             except (RuleNotFound, ScanCutShort, TargetFailed):
                 raise  # The whole stream would fare no better.
             except HarnessError as error:
                 self.fallback = error.message
-        return self._oscap(stream.whole, *self._rule_options(rules)).stdout
+        return self._oscap(stream.whole, progress, *self._rule_options(rules)).stdout
 
     def ask_version(self) -> Completed:
         return self._connection.shell('"$@" --version', *self._oscap_argv)
@@ -117,9 +118,9 @@ class Scanner:
             options += ["--rule", rule]
         return options
 
-    def _scan_slice(self, files: ScanInput, rules: Sequence[str]) -> bytes:
+    def _scan_slice(self, files: ScanInput, rules: Sequence[str], progress: Progress | None) -> bytes:
         no_validation = "--skip-validation" if self._version >= _TAKES_SKIP_VALIDATION else "--skip-valid"
-        completed = self._oscap(files, no_validation)
+        completed = self._oscap(files, progress, no_validation)
         results = dict(_PROGRESS.findall(completed.error_text))
         if not self._connection.boots and set(results.values()).intersection(_DOUBTFUL):
             results = self._read(completed.stdout).by_rule  # It may only be that no systemd answered.
@@ -129,7 +130,7 @@ class Scanner:
                 raise HarnessError("slice_failed", f"the slice gave {result} for {rule}")
         return completed.stdout
 
-    def _oscap(self, files: ScanInput, *options: str) -> Completed:
+    def _oscap(self, files: ScanInput, progress: Progress | None, *options: str) -> Completed:
         settings = self._settings
         folder = f"/var/tmp/harness-scan-{secrets.token_hex(8)}"
         argv = [*self._oscap_argv, "xccdf", "eval", "--progress", "--results-arf", _RESULTS, *options]
@@ -146,6 +147,7 @@ class Scanner:
                 stdin=_archive(files),
                 timeout=settings.timeout,
                 cap=_RESULTS_CAP,
+                on_stderr=progress and ProgressWatcher(progress),
             )
         except KeyboardInterrupt:
             self._end_scan(folder)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -84,6 +85,14 @@ class Ladder:
     def adaptive(self) -> list[str]:
         """The names of the workers that could follow a plan."""
         return [configured.name for configured in self._workers if configured.worker.adapts]
+
+    def offer_before_any_model(self, situation: Situation) -> Offer | None:
+        """The next fix, unless it is the turn of a worker that would have to write one."""
+        ready = [each.name for each in takewhile(lambda each: not each.worker.adapts, self._workers)]
+        offer = self.offer(situation, ready_only=True)
+        if offer and offer.worker in ready and not situation.plan:
+            return offer
+        return None
 
     def offer(
         self,

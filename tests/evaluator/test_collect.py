@@ -33,7 +33,7 @@ class VmWithJournal(Vm):
     def journal_since(self, mark):
         return "\n".join(self.journal[int(mark or 0) :]).encode()
 
-    def scan(self, rules=None):
+    def scan(self, rules=None, progress=None):
         self.log("from the scan")
         return super().scan(rules)
 

@@ -114,7 +114,7 @@ class Vm:
         self.disk.sick = "no-boot" in self.disk.files or self.reboots in self.failing_reboots
         return not self.disk.sick
 
-    def scan(self, rules=None):
+    def scan(self, rules=None, progress=None):
         if "no-scan" in self.disk.booted_with:
             raise ScanFailed("no room")
         self.scanned.append(rules)

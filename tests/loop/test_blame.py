@@ -113,7 +113,7 @@ def test_a_unit_that_an_accepted_fix_broke_is_not_excused_by_the_closing_check()
 
 def test_a_service_that_dies_during_the_closing_scan_is_traced_to_its_fix():
     class DiesLate(Vm):
-        def scan(self, rules=None):
+        def scan(self, rules=None, progress=None):
             self.disk.sick |= "frail" in self.disk.booted_with
             return super().scan(rules)
 
@@ -247,7 +247,7 @@ def test_scans_that_are_cut_off_spend_no_attempt():
     class Dropping(Vm):
         drops = 3
 
-        def scan(self, rules=None):
+        def scan(self, rules=None, progress=None):
             if self.disk.files and self.drops:
                 self.drops -= 1
                 raise ScanCutOff("lost the connection")
