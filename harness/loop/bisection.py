@@ -43,8 +43,8 @@ class Bisection:
     def inquire(self, probe: Probe, when: str, suspect: int | None = None) -> Inquiry:
         """Withdraw the fix to blame, if one is, and leave the host with all the others.
 
-        `when` says what the probe does, as in "after a reboot". `suspect` is a place among the accepted fixes,
-        from 1, at which to look first.
+        `when` says what the probe does, as in "after a reboot". `suspect` is a place among the accepted
+        fixes, from 1, at which to look first.
         """
         at_first = self._log.state.good
         assert at_first

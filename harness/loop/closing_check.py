@@ -122,7 +122,7 @@ class ClosingCheck:
         return failure
 
     def _scan(self) -> Failure | None:
-        """A full scan takes minutes. So with the same fixes, only the rules that it lost are scanned again."""
+        """A full scan takes minutes. With the same fixes, only the rules that it lost are scanned again."""
         earlier = self._full_scan
         if earlier is None or earlier.fixes != self._log.state.accepted:
             return self._scan_profile()

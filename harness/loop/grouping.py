@@ -16,7 +16,7 @@ from harness.core.events import Phase, RuleBegun, RuleEnded
 from harness.core.login import Login
 from harness.core.names import short_name
 from harness.core.text import listed
-from harness.errors import ScanError
+from harness.errors import HarnessError, ScanError
 from harness.fixes import lockouts
 from harness.loop.conflicts import conflict_of
 from harness.loop.derivations import Derivations
@@ -97,7 +97,7 @@ class Grouping:
         try:
             self._recovery.see_through(try_groups)
         except (ScanError, NoHeadway):
-            self._alone.update(turns)  # Each meets that again in its own turn, and reports it.
+            self._alone.update(turns)
         return fixed()
 
     def _split(self, trouble: Trouble) -> None:
@@ -145,7 +145,10 @@ class Grouping:
         has_failed_before = len(situation.earlier) > len(leading_up)
         if has_failed_before or situation.step > situation.budget:
             return None
-        offer = self._ladder.offer_before_any_model(situation)
+        try:
+            offer = self._ladder.offer_before_any_model(situation)
+        except HarnessError:
+            return None  # The rule meets that again in its own turn, and reports it.
         if offer is None or not _is_trusted(offer, situation):
             return None
         script = offer.proposal.script

@@ -43,7 +43,7 @@ class Reapplier:
         self._fix_timeout = fix_timeout
 
     def reapply_missing_fixes(self) -> None:
-        """All at once, or else one at a time, each checked and saved. One that no longer works is withdrawn."""
+        """All at once, or else each checked and saved in turn. One that no longer works is withdrawn."""
         if len(missing := self._missing()) > 1:
             trial = partial(self._apply_and_check, missing)
             if self._reverts.repeated_failure(trial, times=1) is None:

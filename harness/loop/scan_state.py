@@ -161,7 +161,7 @@ class ScanState:
         """The passing rules that have to be scanned again after this fix."""
         disturbed = {}
         for rule, footprint in self._passing():
-            # A walk of the whole disk reads whatever changed, and can take minutes. The closing check does it.
+            # A walk of the whole disk reads whatever changed, and takes minutes. The closing check does it.
             is_put_off = footprint.sweeps and not self._rescan_sweeps
             if not is_put_off and self.is_disturbed(rule, script, delta, rebooted=rebooted):
                 disturbed[rule] = Result.PASS

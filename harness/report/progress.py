@@ -19,12 +19,8 @@ def line(event: Event) -> str | None:
     match event:
         case events.Resumed():
             return "resuming the last run, which did not finish"
-        case events.Scanned(final=True, after_boot=None):
-            return f"after the closing reboot: {counts(tally(event))}{_not_in_force(event)}"
-        case events.Scanned(final=True):
-            return f"closing scan: {counts(tally(event))}{_not_in_force(event)}"
         case events.Scanned():
-            return f"scanned: {counts(tally(event))}"
+            return _scanned(event)
         case events.Scanning():
             return f"scanning: {how_far(event)}"
         case events.Warned(code, message):
@@ -42,6 +38,13 @@ def line(event: Event) -> str | None:
         case events.RuleEnded():
             return _rule_ended(event)
     return None
+
+
+def _scanned(scanned: events.Scanned) -> str:
+    if not scanned.final:
+        return f"scanned: {counts(tally(scanned))}"
+    when = "after the closing reboot" if scanned.after_boot is None else "closing scan"
+    return f"{when}: {counts(tally(scanned))}{_not_in_force(scanned)}"
 
 
 def how_far(scanning: events.Scanning) -> str:
