@@ -7,7 +7,7 @@ from harness.core.events import Phase
 from harness.core.run import Accepted
 from harness.core.text import one_line
 from harness.loop.checkpoints import Checkpoints
-from harness.loop.failure import FailureKind
+from harness.loop.failure import Failure, FailureKind
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
 from harness.loop.reapply import Reapplier
@@ -45,29 +45,30 @@ class FleetingFixes:
         assert state.good and state.base
         with self._checkpoints.keeping(state.good):
             self._reverts.go_to(state.base, "trying whether some fixes outlast a reboot")
-            undone = self._undone_by_a_reboot(own)
+            failure = self._try_alone(own)
+            if failure and failure.kind is not FailureKind.RULES_LOST:  # That may have come by chance.
+                self._reverts.revert()
+                failure = self._try_alone(own)
             self._reverts.revert(state.good)
         self._checkpoints.drop_spare()
+        undone = failure.rules if failure else frozenset()
         for accepted in own:
             if accepted.rule in undone:
                 self._log.withdraw(accepted, _reason(accepted.rule, results), left_on_host=True)
         return bool(undone)
 
-    def _undone_by_a_reboot(self, fixes: Sequence[Accepted]) -> frozenset[str]:
+    def _try_alone(self, fixes: Sequence[Accepted]) -> Failure | None:
+        """Any rules in the failure are those that passed until the reboot."""
         self._log.working(Phase.BLAME, "trying the lost rules' own fixes alone")
         rules = {accepted.rule for accepted in fixes}
-        if self._reapplier.apply(fixes):
-            return frozenset()
-        # One that needs another fix in order to pass is left to the bisection.
-        not_passing = self._scan_state.failure_among(sorted(rules), strict=True)
-        if not_passing:
-            rules -= not_passing.rules
-        if not rules or (not_passing and not_passing.kind is FailureKind.NO_SCAN):
-            return frozenset()
-        failure = self._health.failure_after_reboot() or self._scan_state.failure_among(sorted(rules))
-        if failure is None:
-            return frozenset()
-        return failure.rules
+        failure = self._reapplier.apply(fixes) or self._scan_state.failure_among(sorted(rules), strict=True)
+        if failure and not failure.rules:
+            return failure
+        if failure:  # One that needs another fix in order to pass is left to the bisection.
+            rules -= failure.rules
+        if not rules:
+            return None
+        return self._health.failure_after_reboot() or self._scan_state.failure_among(sorted(rules))
 
 
 def _reason(rule: str, results: Results) -> str:

@@ -4,7 +4,9 @@ OVAL = "http://oval.mitre.org/XMLSchema/oval"
 _TRUTH = {"pass": "true", "fail": "false", "unknown": "unknown"}
 
 
-def arf(results):
+def arf(results, vendor_fixes=None):
+    rules = "".join(_FIX.format(rule=rule, script=script) for rule, script in (vendor_fixes or {}).items())
+
     def each(template):
         return "".join(
             template.format(rule=rule, result=result, truth=_TRUTH[result])
@@ -12,7 +14,10 @@ def arf(results):
         )
 
     return f"""
-<asset-report-collection xmlns="http://scap.nist.gov/schema/asset-reporting-format/1.1"><reports>
+<asset-report-collection xmlns="http://scap.nist.gov/schema/asset-reporting-format/1.1">
+<report-requests><report-request id="content"><content>
+<Benchmark xmlns="http://checklists.nist.gov/xccdf/1.2">{rules}</Benchmark>
+</content></report-request></report-requests><reports>
 <report id="xccdf"><content><TestResult xmlns="http://checklists.nist.gov/xccdf/1.2">{each(_RULE)}</TestResult>
 </content></report>
 <report id="oval"><content><oval_results xmlns="{OVAL}-results-5">
@@ -26,6 +31,7 @@ def arf(results):
 </reports></asset-report-collection>""".encode()
 
 
+_FIX = '<Rule id="{rule}"><fix system="urn:xccdf:fix:script:sh">{script}</fix></Rule>'
 _RULE = f"""<rule-result idref="{{rule}}"><result>{{result}}</result>
 <check system="{OVAL}-definitions-5">
 <check-content-ref name="def:{{rule}}" href="#oval"/></check></rule-result>"""

@@ -31,7 +31,7 @@ _HOW_EACH_CALL_FAILS = {
     "reconnect": False,
     "scan": ScanCutOff("lost the connection"),
     **dict.fromkeys(("changed", "journal_since", "journal_mark", "mark", "diagnostics")),
-    **dict.fromkeys(("baseline", "failed_units"), TargetFailed("lost the connection")),
+    **dict.fromkeys(("baseline", "failed_units", "login", "now"), TargetFailed("lost the connection")),
     **dict.fromkeys(("write_token", "read_token", "remove_token"), TargetFailed("lost the connection")),
     **dict.fromkeys(("save", "restore", "delete", "names"), CheckpointFailed("the hypervisor is busy")),
 }

@@ -12,6 +12,7 @@ from harness import config
 from harness.core.delta import Changed, Delta
 from harness.core.effective import Effective, InForce
 from harness.core.evidence import Check
+from harness.core.login import Login
 from harness.errors import CheckpointFailed, ScanFailed
 from harness.loop.choice import RuleChoice
 from harness.loop.log import EventLog
@@ -24,6 +25,7 @@ from harness.target.target import Target
 from harness.workers.ladder import Ladder
 from tests.loop.arf import arf
 
+LADDER = "[[worker]]\nkind = 'vendor'\n[[worker]]\nkind = 'scripts'\nfolder = 'fixes'"
 LATE = 40
 """The seconds after which /late makes the host ill."""
 
@@ -55,7 +57,9 @@ class Vm:
     boots = True
     token_place = "its token"
 
-    def __init__(self, **fixes):
+    def __init__(self, *, vendor=False, **fixes):
+        """With `vendor`, each rule's first fix is the content's own."""
+        self.vendor_fixes = {}
         self.rules = list(fixes)
         self.rule_ids = dict.fromkeys(fixes, ())
         self.disk = Disk()
@@ -69,7 +73,9 @@ class Vm:
         self._marked = None
         for rule, scripts in fixes.items():
             Path("fixes", rule).mkdir(parents=True, exist_ok=True)
-            for number, names in enumerate(scripts):
+            if vendor and scripts:
+                self.vendor_fixes[rule] = _script(scripts[0])
+            for number, names in enumerate(scripts[1:] if vendor else scripts):
                 Path("fixes", rule, f"{number}.sh").write_text(_script(names))
 
     def pause(self, seconds):
@@ -118,7 +124,9 @@ class Vm:
         if "no-scan" in self.disk.booted_with:
             raise ScanFailed("no room")
         self.scanned.append(rules)
-        return read_results(arf({rule: self._result(rule) for rule in rules or self.rules}))
+        return read_results(
+            arf({rule: self._result(rule) for rule in rules or self.rules}, self.vendor_fixes)
+        )
 
     def _result(self, rule):
         if rule not in self.disk.files or f"undo-{rule}" in self.disk.booted_with:
@@ -140,6 +148,12 @@ class Vm:
 
     def effective(self, results, rules):
         return {rule.rule: Effective(InForce.UNKNOWN) for rule in rules}
+
+    def login(self):
+        return Login("ours")
+
+    def now(self):
+        return self.clock
 
     def facts(self):
         return None
@@ -186,7 +200,7 @@ def _script(names):
 
 def night(vm, listener=lambda _: None, more="", *, anew=False, history=Database, **options):
     """Start or resume a run, and return its state. Waiting takes no time but the VM's."""
-    Path("harness.toml").write_text(f"{more}\n[[worker]]\nkind = 'scripts'\nfolder = 'fixes'")
+    Path("harness.toml").write_text(f"{more}\n{LADDER}")
     settings = config.load()
     with history(settings.db) as database, patch("harness.signals.pause", vm.pause):
 
@@ -202,3 +216,8 @@ def night(vm, listener=lambda _: None, more="", *, anew=False, history=Database,
         else:
             run.go(RuleChoice(), None)
         return log.state
+
+
+def stored_attempts():
+    with Database(config.load().db) as database, database.read() as history:
+        return history.attempts()

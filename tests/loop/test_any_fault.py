@@ -9,13 +9,11 @@ import pytest
 from hypothesis import Phase, given, note, settings
 from hypothesis import strategies as st
 
-from harness import config
 from harness.core import events
 from harness.errors import HarnessError
 from harness.loop.run import Run
-from harness.store.database import Database
 from tests.loop.faults import Fault, Faulty
-from tests.loop.model import Vm, night
+from tests.loop.model import Vm, night, stored_attempts
 
 RULES = "abcd"
 CULPRITS = ("no-boot", "no-scan", "no-unit", "undo-")
@@ -30,9 +28,12 @@ class Killed(BaseException):
 
 @st.composite
 def nights(draw):
-    """For each rule, up to three scripts: right, useless, harmful, or at odds with another rule."""
+    """For each rule, up to three scripts: right, useless, harmful, or at odds with another rule.
+
+    In half of the nights the first is the vendor's, and so may go in a group.
+    """
     rules = RULES[: draw(st.integers(1, len(RULES)))]
-    fixes = {}
+    fixes = {"vendor": draw(st.booleans())}
     for rule in rules:
         other = draw(st.sampled_from(RULES.replace(rule, "")))
         harms = ("ill", f"-{other}", other, "no-boot", "no-scan", "no-unit", f"undo-{rule}")
@@ -57,20 +58,33 @@ def ending(world):
     return state.outcomes, vm.disk.files, is_broken, vm.snapshots, vm.disk.token
 
 
-def test_a_fault_at_each_call_of_the_host_and_the_hypervisor_in_turn_changes_nothing():
-    fixes = {"a": ["a"], "b": ["b ill", "b"], "c": ["c -a", "c"], "d": ["x"]}
+@pytest.mark.parametrize(
+    ("fixes", "unfixed"),
+    [
+        ({"a": ["a"], "b": ["b ill", "b"], "c": ["c -a", "c"], "d": ["x"]}, {"d": "unfixed"}),
+        ({"vendor": True, "a": ["a"], "b": ["b"], "c": ["c"]}, {}),
+    ],
+    ids=["alone", "in a group"],
+)
+def test_a_fault_at_each_call_of_the_host_and_the_hypervisor_in_turn_changes_nothing(fixes, unfixed):
     calm = fresh(fixes)
     expected = ending(calm)
-    assert expected == (
-        {"a": "fixed", "b": "fixed", "c": "fixed", "d": "unfixed"},
-        set("abc"),
-        False,
-        {},
-        None,
-    )
+    assert expected == (dict.fromkeys("abc", "fixed") | unfixed, set("abc"), False, {}, None)
     for number, name in enumerate(calm.calls):
         if name not in ("read", "write"):
             assert ending(fresh(fixes, {number: Fault.DROPPED})) == expected, (number, name)
+
+
+@some_nights
+@given(nights())
+def test_a_night_in_groups_ends_as_it_does_with_each_fix_alone(fixes):
+    def attempts_and_ending(most):
+        world = fresh(fixes | {"vendor": True})
+        state = night(world, more=f"run.group = {most}")
+        judged = [(attempt.rule, attempt.mode, attempt.fix.script) for attempt in stored_attempts()]
+        return judged, state.outcomes, world.vm.disk.files
+
+    assert attempts_and_ending(4) == attempts_and_ending(1)
 
 
 @some_nights
@@ -130,5 +144,4 @@ def scattered_faults(seed, rate):
 
 
 def withdrawn_scripts():
-    with Database(config.load().db) as database, database.read() as history:
-        return [attempt.fix.script for attempt in history.attempts() if attempt.withdrawn]
+    return [attempt.fix.script for attempt in stored_attempts() if attempt.withdrawn]

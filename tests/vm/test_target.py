@@ -17,6 +17,7 @@ from harness.errors import HarnessError
 from harness.lab import qemu
 from harness.readers.journal import read_entries
 from harness.target import scripts
+from harness.target.changes import listing
 from harness.target.connections.ssh import Ssh
 from harness.target.host import Baseline
 from harness.target.target import open_target
@@ -117,6 +118,20 @@ def test_everything_works_on_a_hardened_and_noisy_host(host, scanner):
     assert "ours" in messages(host.journal_since(mark))
     assert failures(host, baseline) == {}
     assert verdicts(scanner.scan([ROOT_LOGIN])) == {ROOT_LOGIN: Result.FAIL}
+
+
+def test_a_listing_that_is_brought_up_to_date_equals_a_full_one(host):
+    host.picture()
+    for change in (
+        "mkdir -p a/b/c x/b/c; touch a/b/c/1 x/b/c/2 'a/new\nline'; ln a/b/c/1 hard; touch /run/unlisted",
+        "chmod 600 hard; rm -r x/b; ln -s a x/b; chown bin /var/log/wtmp; rm 'a/new\nline'",
+        "rm x/b; mkdir -p x/b/c; touch x/b/c/2; rm -r a/b/c; touch a/b/c",
+        "mv a was; mv x a; mv was x",
+        "mount -t tmpfs tmpfs a",
+        "date --set='-1 hour'; touch x/in-the-past",
+    ):
+        sh(host, f"cd /srv; {change}; sleep 2")  # So that the next listing but one finds it old.
+        assert host.picture().files == listing.of_all(host.connection).files, change
 
 
 def test_health_notices_the_application_new_failures_and_a_changed_scanner(lab):

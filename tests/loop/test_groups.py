@@ -1,0 +1,92 @@
+"""What a night saves itself: checks and checkpoints by groups, scans, and steps of the closing check."""
+
+import pytest
+
+from harness.core.events import Stage
+from tests.loop.model import Vm, night, stored_attempts
+from tests.loop.test_corners import stop_at
+
+
+def plain(rules="abcdef", **others):
+    return Vm(vendor=True, **{rule: others.get(rule, [rule]) for rule in rules})
+
+
+def kinds(vm, kind, more=""):
+    seen = []
+    night(vm, lambda event: event.kind == kind and seen.append(event), more)
+    return seen
+
+
+def test_trusted_fixes_share_a_scan_and_a_checkpoint_and_keep_their_own_changes():
+    vm = plain()
+    assert [saved.fixes for saved in kinds(vm, "saved", "run.group = 4")] == [0, 4, 6]
+    assert vm.scanned == [None, list("abcd"), list("ef"), None]
+    assert [(attempt.rule, attempt.accepted) for attempt in stored_attempts()] == [
+        (r, True) for r in "abcdef"
+    ]
+
+
+def test_the_users_own_scripts_go_alone_with_no_scan_before_them():
+    vm = Vm(a=["a"], b=["b"])
+    assert [saved.fixes for saved in kinds(vm, "saved")] == [0, 1, 2]
+    assert vm.scanned == [None, ["a"], ["b"], None]
+
+
+def test_a_rule_that_an_earlier_fix_cures_gets_no_fix():
+    state = night(plain("abc", a=["a b"]))
+    assert state.outcomes == {"a": "fixed", "b": "cured", "c": "fixed"}
+    assert [attempt.rule for attempt in stored_attempts()] == ["a", "c"]
+
+
+def test_a_useless_fix_gets_no_credit_for_a_later_one():
+    night(plain("ab", a=["nothing"], b=["b a"]))
+    assert [attempt.accepted for attempt in stored_attempts()] == [False, True]
+
+
+@pytest.mark.parametrize(("script", "mode"), [("d ill", "health_failure"), ("x", "scanner_rejected")])
+def test_a_group_with_a_bad_fix_is_split_and_only_that_one_is_blamed(script, mode):
+    vm = plain(d=[script])
+    assert "group_split" in [warned.code for warned in kinds(vm, "warned")]
+    assert [(attempt.rule, attempt.mode) for attempt in stored_attempts() if not attempt.accepted] == [
+        ("d", mode)
+    ]
+    assert vm.disk.files == set("abcef")
+
+
+def test_a_group_keeps_to_the_runs_attempts_and_to_held_rules():
+    state = night(plain(), more="run.attempts = 4\nrun.hold = ['c']")
+    assert list(state.outcomes.values()) == ["fixed", "fixed", "held", "fixed", "fixed", "not_reached"]
+
+
+@pytest.mark.parametrize(("moment", "kept"), [({"phase": "journal"}, set()), ({"phase": "save"}, set("abc"))])
+def test_an_interrupt_leaves_the_whole_group_or_none_of_it(moment, kept):
+    vm, stop = plain("abc"), stop_at("working", **moment)
+    with pytest.raises(KeyboardInterrupt):
+        night(vm, lambda event: vm.disk.files and stop(event))
+    assert vm.disk.files == kept == {attempt.rule for attempt in stored_attempts()}
+    assert set(night(vm).outcomes.values()) == {"fixed"}
+
+
+def test_a_fix_that_does_not_outlast_a_reboot_is_named_with_no_bisection_and_one_full_scan():
+    vm = plain(b=["b undo-b"])
+    state = night(vm)
+    assert [rule for rule, outcome in state.outcomes.items() if outcome != "fixed"] == ["b"]
+    (withdrawn,) = [attempt for attempt in stored_attempts() if attempt.withdrawn]
+    assert "does not outlast a reboot" in withdrawn.withdrawn.reason
+    assert (vm.scanned.count(None), vm.reboots, vm.applied.count("touch /f")) == (2, 4, 1)
+    assert state.after.results["b"] == "fail"
+
+
+def test_the_fixes_after_a_withdrawn_one_are_put_back_together():
+    vm = plain(b=["b no-boot"])
+    assert [saved.fixes for saved in kinds(vm, "saved")][-2:] == [1, 5]
+    assert vm.disk.files == set("acdef")
+
+
+def test_each_stage_stores_the_time_of_its_phases():
+    phases = {stage: set() for stage in Stage}
+    for timed in kinds(plain(), "timed"):
+        phases[timed.stage] |= set(timed.seconds)
+    assert phases["start"] >= {"scan", "save", "prove"}
+    assert phases["rules"] >= {"apply", "changes", "check", "scan", "probe", "journal", "save"}
+    assert phases["closing"] >= {"reboot", "scan"}
