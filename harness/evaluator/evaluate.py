@@ -103,8 +103,10 @@ def judge_attempt(
     if evidence.delta:
         attempt, steps = _with_changes(attempt, evidence.delta)
     if results and rule_result:
-        # A script that changed nothing may still have meant well, which its text tells.
-        attempt = _explained(attempt, results, rule_result, steps or shell.changes_of(fix.script or ""))
+        # A script that changed nothing may have found its work done, which its text tells. Not if it failed.
+        if not (steps or (evidence.delta and fix.exit_code)):
+            steps = shell.changes_of(fix.script or "")
+        attempt = _explained(attempt, results, rule_result, steps)
     if results and changed and changed.broken:
         attempt = replace(attempt, regressions=_with_explanations(changed, results))
     return masked_but_for_script(attempt)

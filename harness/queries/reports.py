@@ -25,6 +25,7 @@ from harness.queries.attempts import (
     made_by,
     of_rule,
 )
+from harness.queries.phases import phase_times
 from harness.queries.rules import (
     RuleReport,
     doubts_of_pass,
@@ -133,6 +134,7 @@ def _report_of_run(
         after=count_results(state.results.values()),
         confirmed=state.after is not None,
         modes=_time_by_mode(attempts_in_run(rules, run)),
+        phases=tuple(phase_times([log])),
         warnings=_warnings(log, flattened(by_rule)),
         rules=rules,
     )

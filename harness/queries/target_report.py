@@ -10,6 +10,7 @@ from harness.core.evidence import Notice, Result
 from harness.core.scans import Tailoring
 from harness.core.verdict import Mode
 from harness.queries.drift import Drift
+from harness.queries.phases import PhaseTime
 from harness.queries.rules import RuleReport
 
 
@@ -52,6 +53,7 @@ class TargetReport(Struct, frozen=True, kw_only=True):
     confirmed: bool = False
     """Whether `after` is a full scan: that of the closing check, or an imported one."""
     modes: tuple[ModeTime, ...]
+    phases: tuple[PhaseTime, ...] = ()
     warnings: tuple[Notice, ...] = ()
     drift: Drift | None = None
     """None if the history has no whole scan to go with this report."""

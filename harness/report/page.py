@@ -16,7 +16,7 @@ from harness.core.text import clip_middle, counted, inert
 from harness.core.verdict import Mode
 from harness.queries.drift import Drift
 from harness.queries.target_report import TargetReport, drifts_in
-from harness.report import drift, figures, fleet, labels, matrix, scans, sections, waivers
+from harness.report import drift, figures, fleet, labels, matrix, phases, scans, sections, waivers
 from harness.report.across import SharedRule
 from harness.report.chart import Chart
 from harness.report.compliance import Compliance
@@ -68,6 +68,7 @@ def _environment() -> Environment:
         chart_of=Chart,
         marks=matrix.MARKS,
         other_changes=drift.other_changes,
+        phases_table=phases.table_of,
         regressions=drift.regressions,
         scan_changes=drift.scan_changes,
         timeline_of=Timeline,

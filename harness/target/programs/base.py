@@ -18,12 +18,15 @@ export PATH="$PATH:/usr/sbin:/sbin:/usr/lib/systemd:/lib/systemd" SYSTEMD_COLORS
 need() { command -v "$1" >/dev/null || exit 127; }
 booted() { [ -d /run/systemd/system ]; }
 """
+# The names, and then each line after its file's name. One process for them all, since a folder has dozens.
 _READ_FILES = r"""
-IFS=
+IFS=; globs=$# seen=
 for glob; do for file in $glob; do
-    [ -f "$file" ] || [ "$(readlink "$file")" = /dev/null ] || continue
-    printf '%s\0' "$file"; head -c 1048576 "$file" | tr -d '\0'; printf '\0'
+    [ -f "$file" ] || { [ -L "$file" ] && [ "$(readlink "$file")" = /dev/null ]; } || continue
+    case $seen in *"<$file>"*) continue; esac; seen="$seen<$file>"
+    printf '%s\0' "$file"; set -- "$@" "$file"
 done; done
+printf '\0'; shift $globs; grep --text --with-filename --null '' /dev/null "$@" || :
 """
 
 
@@ -59,8 +62,13 @@ class Asker:
 
     def files(self, *globs: str) -> Mapping[str, str]:
         """The texts of those that exist, in the order of the globs and then of their names."""
-        parts = self.output(_READ_FILES, *globs).split("\0")
-        return dict(zip(parts[::2], parts[1::2], strict=False))
+        names, _, lines = f"\0{self.output(_READ_FILES, *globs)}".partition("\0\0")
+        found: dict[str, list[str]] = {name: [] for name in names.split("\0")[1:]}
+        for line in lines.split("\n"):
+            name, _, text = line.partition("\0")
+            if name in found:
+                found[name].append(text.replace("\0", "") + "\n")
+        return {name: "".join(texts) for name, texts in found.items()}
 
     def _run_anew(self, script: str, *args: str) -> Completed:
         return self._connection.shell(_PRELUDE + script, *args, timeout=_TIMEOUT, cap=8 << 20)
