@@ -51,7 +51,8 @@ def start(folder: Path, port: int) -> None:
     argv += ["-accel", "tcg"]
     argv += ["-m", str(_MEMORY_MIB)]
     # Relative paths keep the socket's short, and commas in the folder's name out of QEMU's options.
-    argv += ["-drive", f"file={DISK},format=qcow2,if=virtio"]
+    # A disposable disk need not outlast a crash of this machine, so nothing waits for it to be flushed.
+    argv += ["-drive", f"file={DISK},format=qcow2,if=virtio,cache=unsafe"]
     if (folder / "kernel").exists():
         argv += _WITHOUT_GRUB
     # The guest never boots from the network, so its card needs no ROM.
