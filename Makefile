@@ -9,7 +9,7 @@ OWN_SQLITE = $(shell /sbin/ldconfig -p | awk '/libsqlite3.so.0 / { print $$NF; e
 READERS := $(VENV)/readers
 MODELS := .models
 
-.PHONY: help install demo test test-quick test-old-sqlite lint check-install check-checklist check-model bench bench-history bench-import bench-night bench-scenarios bench-slicing lab fixtures
+.PHONY: help install demo test test-quick test-old-sqlite lint check-install check-checklist check-model bench bench-history bench-import bench-night bench-scaling bench-scenarios bench-slicing lab fixtures
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -59,6 +59,9 @@ bench-import: $(VENV)/.dev ## Measure the import of 200 scans, and their page in
 bench-night: $(VENV)/.dev ## Compare a run with oscap --remediate. ARGS are the flags of `lab up`, or --root DIR.
 	$(BIN)/python -m compileall -q harness
 	$(BIN)/python -m tests.benchmarks.night $(ARGS)
+
+bench-scaling: $(VENV)/.dev ## Measure a run with ten times the rules, and with ten times the files.
+	$(BIN)/python -m tests.benchmarks.scaling $(ARGS)
 
 bench-scenarios: $(VENV)/.dev ## Measure derive on spoilt settings. ARGS are a data stream and a profile.
 	$(BIN)/python -m tests.benchmarks.scenarios $(ARGS)

@@ -1,5 +1,7 @@
 """The events of runs."""
 
+from collections.abc import Collection
+
 import msgspec
 from sqlalchemy import Connection, bindparam, func, insert, select
 
@@ -50,7 +52,12 @@ class Runs:
             return ids[-1:]
         return [id_ for id_ in ids if id_.startswith(name)]
 
-    def events(self, run: str) -> list[Logged]:
+    def events(self, run: str, kinds: Collection[str] | None = None) -> list[Logged]:
         decode = msgspec.json.Decoder(Event).decode
-        rows = self._connection.execute(select(events).where(events.c.run == run).order_by(events.c.seq))
-        return [Logged(row.target, row.run, row.time, decode(row.event)) for row in rows]
+        query = select(events).where(events.c.run == run).order_by(events.c.seq)
+        if kinds is not None:
+            query = query.where(events.c.kind.in_(kinds))
+        return [
+            Logged(row.target, row.run, row.time, decode(row.event))
+            for row in self._connection.execute(query)
+        ]

@@ -4,6 +4,7 @@ Neither is taken at its word. A plain scan with the whole content judges both, o
 """
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -96,6 +97,16 @@ def remediate(file):
         return before, after, time.monotonic() - began, faults(host)
 
 
+def peak_memory(process):
+    """Waits for its end. What wait(2) reports would include the memory of this process."""
+    peak = 0
+    while process.poll() is None:
+        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+            peak = int(found[1]) >> 10
+        time.sleep(0.5)
+    return peak
+
+
 def run(file):
     began = time.monotonic()
     with file.with_name("run.log").open("w") as log:
@@ -109,8 +120,11 @@ def run(file):
             "--db",
             file.with_name("history.db"),
         ]
-        subprocess.run(command, stdout=log, stderr=log, check=True)
+        with subprocess.Popen(command, stdout=log, stderr=log) as process:
+            peak = peak_memory(process)
     seconds = time.monotonic() - began
+    assert process.returncode == 0, f"the run failed; see {log.name}"
+    print(f"the run's peak memory: {peak} MB")
     with opened(file) as (_, target):
         assert not target.host.boots or target.host.reboot()
         return plain_scan(target, file.with_name("after.xml")), seconds, faults(target.host)
@@ -143,7 +157,9 @@ def main(out, root, release, stream, profile):
         before, *remediated = remediate(file)
     theirs = summarise("oscap --remediate", before, *remediated)
     with fresh(out.resolve() / "run", root, choices) as file:
-        ours = summarise("harness run", before, *run(file))
+        ran = run(file)
+    ours = summarise("harness run", before, *ran)
+    print(f"the run took {ran[1] / remediated[1]:.2f} times as long")
     print(f"only by --remediate: {names(theirs - ours)}\nonly by the run: {names(ours - theirs)}")
 
 

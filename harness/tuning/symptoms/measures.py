@@ -1,6 +1,6 @@
 """Where the attempts and the time went."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from harness.core.attempt import Attempt, Attempts, Fix
 from harness.core.events import Outcome
 from harness.core.run import seconds_worked
 from harness.core.verdict import Mode, Verdict
+from harness.queries.phases import PhaseTime, phase_times
 from harness.store.history import History
 from harness.tuning.authorship import count_by_last_worker, was_ready
 from harness.tuning.episodes import Episode, read_episodes
@@ -70,6 +71,7 @@ class Measures(Struct, frozen=True, kw_only=True):
     untimed_attempts: int
     run_seconds: float | None
     """The runs from start to end, with their scans, checkpoints and reverts."""
+    phases: list[PhaseTime]
     by_mode: list[ModeCost]
     by_outcome: list[OutcomeCost]
     attempts_per_rule: list[HistogramRow]
@@ -95,12 +97,14 @@ def read_without_evidence(history: History, selection: Selection) -> list[Episod
 def measure(history: History, selection: Selection, episodes: Sequence[Episode]) -> Measures:
     attempts = _attempts_of(episodes)
     calls = [call for call in history.calls.all(selection.target) if selection.covers(call.run)]
+    runs = [run for run in history.runs.ids(selection.target) if selection.covers(run)]
     return Measures(
         attempts=len(attempts),
         rules=len(episodes),
         seconds=seconds_of(attempts),
         untimed_attempts=sum(attempt.duration is None for attempt in attempts),
-        run_seconds=total(_seconds_of_runs(history, selection)),
+        run_seconds=total(seconds_worked(history.runs.events(run)) for run in runs),
+        phases=phase_times(history.runs.events(run, kinds=("judged", "timed")) for run in runs),
         by_mode=_by_mode(attempts),
         by_outcome=_by_outcome(episodes),
         attempts_per_rule=_histogram(episodes),
@@ -119,12 +123,6 @@ def _attempts_of(episodes: Iterable[Episode]) -> Attempts:
     for episode in episodes:
         attempts.extend(episode.attempts)
     return attempts
-
-
-def _seconds_of_runs(history: History, selection: Selection) -> Iterator[float]:
-    for run in history.runs.ids(selection.target):
-        if selection.covers(run):
-            yield seconds_worked(history.runs.events(run))
 
 
 def _by_mode(attempts: Attempts) -> list[ModeCost]:

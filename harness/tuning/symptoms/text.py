@@ -7,6 +7,7 @@ from textwrap import fill
 
 from harness.core.names import short_name
 from harness.core.text import counted, one_line
+from harness.report import phases
 from harness.report.figures import NO_ATTEMPTS, NOT_RECORDED, duration, number
 from harness.report.tables import Table
 from harness.tuning.figures import percentage
@@ -31,6 +32,8 @@ def as_text(measures: Measures, symptoms: Sequence[Symptom]) -> str:
         _histogram(measures.attempts_per_rule),
         _workers(measures.by_worker),
     ]
+    if measures.phases:
+        blocks.append(phases.table_of(measures.phases).as_text())
     if measures.tokens_by_model:
         blocks.append(_tokens_by_model(measures.tokens_by_model))
         blocks.append(_tokens_by_rule(measures.tokens_by_rule))
