@@ -100,15 +100,22 @@ class GroupRunner:
             if applied and (must_stop() or self._comes_too_late(member, applied)):
                 break
             done = self._apply_one(member)
-            # An earlier rule might now pass only thanks to this fix.
-            if done is None or any(self._disturbs(done, earlier.member.rule) for earlier in applied):
+            if done is None or self._must_go_alone(done, applied):
                 return Trouble([member.rule], [member.rule])
             applied.append(done)
         return None
 
+    def _must_go_alone(self, done: _Applied, earlier: Sequence[_Applied]) -> bool:
+        if not earlier:
+            return done.fix.exit_code != 0  # It will likely be rejected, and there is nothing to lose yet.
+        # An earlier rule might now pass only thanks to this fix.
+        return any(self._disturbs(done, each.member.rule) for each in earlier)
+
     def _comes_too_late(self, member: Member, applied: Sequence[_Applied]) -> bool:
-        # With a package, other rules come to apply or cease to. And it is slow to install once more.
-        return any(done.delta.packages or self._disturbs(done, member.rule) for done in applied)
+        # With a package, other rules come to apply or cease to. After a failed script, a revert is likely.
+        if applied[-1].delta.packages or applied[-1].fix.exit_code != 0:
+            return True
+        return any(self._disturbs(done, member.rule) for done in applied)
 
     def _disturbs(self, done: _Applied, rule: str) -> bool:
         return self._scan_state.is_disturbed(rule, done.member.offer.proposal.script, done.delta)

@@ -145,7 +145,7 @@ def footprint_of_tests(tests: Sequence[Test]) -> Footprint:
         units=units,
         running=reads_kernel_files or bool(subjects & _RUNNING),
         unknown=not objects or "" in kinds,  # An object whose source is missing has no kind.
-        searches=tuple(map(TextSearch.of, searches)),
+        searches=tuple(dict.fromkeys(map(TextSearch.of, searches))),
         other_files=tuple(other_files),
         sysctls=_names(queries, Subject.SYSCTL),
         reads_mounts=Subject.MOUNT in subjects,

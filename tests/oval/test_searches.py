@@ -52,7 +52,9 @@ def test_a_rule_that_is_not_disturbed_keeps_its_result(content, pattern, text, p
 )
 def test_another_rules_line_in_the_same_file_disturbs_no_search(content, after, disturbed):
     before = {CONF: "open no\n"}
-    _, reach = footprint(content, content.line_test(r"^/etc/gate\.(conf|d/.*)$", r"^open (\w+)$"), before)
+    _, reach = footprint(
+        content, content.line_test(r"^/etc/gate\.(conf|d/.*)$", r"^\s*open (\w+)\s*$"), before
+    )
     assert reach.is_disturbed_by(delta(before, after)) is disturbed
 
 
