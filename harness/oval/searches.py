@@ -56,7 +56,7 @@ class TextSearch(Struct, frozen=True):
             matches = compiled(pattern).find_all(record.data.decode())
             if matches is None:
                 return None
-            # A pattern with `\s*` at an end takes in the line breaks there, and so a line after it would count.
+            # A pattern with `\s*` at an end takes in line breaks, so any line next to it would count.
             found += [(pattern, whole.strip("\n"), *groups) for whole, *groups in matches]
         return found
 
