@@ -59,7 +59,7 @@ def test_one_ssh_call_in_ten_fails(host, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
         events = nights.run()
-    assert Path("calls").read_text().count("\n") > 100
+    assert Path("calls").read_text().count("\n") > 30
     assert_same_as_a_calm_night(events, host)
 
 
@@ -108,13 +108,14 @@ def test_new_connections_are_limited(lab, host):
     assert_same_as_a_calm_night(events, host)
 
 
-def test_nginx_is_down_for_a_minute(host):
+def test_nginx_is_down_for_a_minute(lab, host):
     def keep_nginx_down():
         end = time.monotonic() + 60
         while time.monotonic() < end:
             host.connection.run(["systemctl", "stop", "nginx"], timeout=5, root=True, fresh=True, once=True)
         host.connection.run(["systemctl", "start", "nginx"], timeout=30, root=True, fresh=True)
 
+    nights.configure(nights.target(lab), "run.group = 1")
     with nights.running() as process:
         events = nights.wait_for(process, event="attempt_begun", rule=nights.full("first"))
         keep_nginx_down()

@@ -1,6 +1,7 @@
 """One night with the kinds of trouble that need a running system. tests/folder has the others."""
 
 import os
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -18,6 +19,10 @@ pytestmark = pytest.mark.vm
 RULES = (
     switch("lockout"),
     switch("noisy"),
+    *(
+        switch(name, fix=enable(name) + f"logger -p daemon.err -t {name} {name}; sleep 1")
+        for name in ("one", "two")
+    ),
     {
         "name": "swappiness",
         "file": "/etc/sysctl.d/90-swap.conf",
@@ -59,7 +64,7 @@ def in_its_folder(night, scratch_folder):
 
 
 def test_each_rule_ends_as_it_should(night):
-    assert nights.outcomes(night.events) == {"lockout": "fixed", "noisy": "fixed", "swappiness": "fixed"}
+    assert nights.outcomes(night.events) == {rule["name"]: "fixed" for rule in RULES}
 
 
 def test_a_lock_out_is_reverted_with_diagnostics_and_the_next_worker_takes_over():
@@ -82,6 +87,22 @@ def test_a_noisy_pass_is_kept():
     ]
 
 
+def test_fixes_that_share_a_snapshot_keep_their_own_changes_and_journal(night):
+    assert [event["fixes"] for event in night.events if event["event"] == "saved"] == [0, 1, 2, 4, 5]
+    for name in ("one", "two"):
+        (attempt,) = nights.attempts(name)
+        assert [change["path"] for change in attempt["changes"]] == [f"/etc/{name}.conf"]
+        assert {"one", "two"} & {entry["source"] for entry in attempt["journal"]["noise"]} == {name}
+
+
+def test_the_time_of_each_phase_is_in_the_report_and_on_the_page():
+    phases = {(row["stage"], row["phase"]): row for row in spawn("report", "loop", "--json").json["phases"]}
+    assert phases["rules", "apply"]["per_attempt"] > 0 and phases["closing", "reboot"]["seconds"] > 1
+    assert "PER ATTEMPT" in spawn("report", "loop").out
+    assert spawn("report", "html", out="page.html").code == 0
+    assert "Time by phase" in Path("page.html").read_text()
+
+
 def test_a_setting_that_is_only_not_loaded_gets_a_reboot_within_its_attempt():
     assert [
         (attempt["rule"], attempt["verdict"]) for attempt in nights.attempts() if attempt["fix"]["rebooted"]
@@ -91,7 +112,7 @@ def test_a_setting_that_is_only_not_loaded_gets_a_reboot_within_its_attempt():
 def test_the_host_is_left_healthy_with_the_kept_fixes_and_nothing_else(night):
     assert Health.of(night.host.check_health(None)).status == "ok"
     kept = night.host.apply("cd /etc; grep -lx 'enabled yes' *.conf; grep DenyUsers ssh/sshd_config", 60)
-    assert kept.text.split() == ["lockout.conf", "noisy.conf"]
+    assert kept.text.split() == ["lockout.conf", "noisy.conf", "one.conf", "two.conf"]
     assert (night.host.read_token(), night.left) == (None, set())
 
 
