@@ -50,7 +50,7 @@ class RootFolder(Connection):
         self.in_run = in_run
         hostname = re.sub(r"[^A-Za-z0-9.-]", "-", settings.name or self.workspace.folder.name)
         self._isolation = isolation.command(hostname[:_LONGEST_HOSTNAME], network=settings.network)
-        self._scanner_mounts: Sequence[str] = ()
+        self._lent: lent_scanner.LentScanner | None = None
         self._stage: Path | None = None
 
     def run(
@@ -66,7 +66,10 @@ class RootFolder(Connection):
         on_stderr: Watcher | None = None,
     ) -> Completed:
         """Always as root. What the command writes is gone when it ends."""
-        return self._isolated(_VIEW_TO_READ, self._scanner_mounts, argv, timeout, stdin, cap, on_stderr)
+        mounts: Sequence[str] = ()
+        if self._lent and self._lent.is_run_by(argv):  # A mount for each library doubles a sandbox's cost.
+            mounts = self._lent.mounts
+        return self._isolated(_VIEW_TO_READ, mounts, argv, timeout, stdin, cap, on_stderr)
 
     def change(self, argv: Sequence[str], *, timeout: float, stdin: bytes) -> Completed:
         assert self.in_run
@@ -82,11 +85,10 @@ class RootFolder(Connection):
         """How to run this machine's oscap from now on, if the folder has none and the machine has."""
         if self.shell('command -v "$1"', oscap).ok:
             return None
-        lent = lent_scanner.find(oscap)
-        if lent is None:
+        self._lent = lent_scanner.find(oscap)
+        if self._lent is None:
             return None
-        self._scanner_mounts = lent.mounts
-        return lent.argv
+        return self._lent.argv
 
     def disconnect(self) -> None:
         """Nothing stays open between commands."""

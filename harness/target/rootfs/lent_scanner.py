@@ -6,6 +6,7 @@ would, check scripts included, which its offline mode (`OSCAP_PROBE_ROOT`) does 
 
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -21,6 +22,9 @@ class LentScanner(Struct, frozen=True):
     argv: tuple[str, ...]
     mounts: tuple[str, ...]
     """Options for bubblewrap."""
+
+    def is_run_by(self, argv: Sequence[str]) -> bool:
+        return self.argv[-1] in argv
 
 
 def find(oscap: str) -> LentScanner | None:
