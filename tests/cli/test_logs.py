@@ -115,4 +115,5 @@ def test_help_starts_with_what_a_compliance_engineer_needs(cli):
         "fix",
         "run",
         "report",
+        "gate",
     ]

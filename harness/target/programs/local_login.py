@@ -31,6 +31,7 @@ for service in su login; do
     said=$(try "$password") || echo "$service refuses a right password:" ${said#Password:}
 done
 sed -i -E '/pam_faildelay/d; s/(auth.*pam_unix\.so)/\1 nodelay/' /etc/pam.d/*
+echo 'FAIL_DELAY 0' >>/etc/login.defs
 ! try wrong >/dev/null || echo "login takes a wrong password"
 # Not a random one, which some rule about repeats or classes would now and then refuse.
 said=$(echo "$user:qW7#zK2%vB9&xM4@tH6^nR3+cJ8=gL5?" | timeout 20 chpasswd 2>&1) ||
