@@ -116,7 +116,7 @@ class Dialogue:
     ) -> Completed:
         """An answer is whole once both streams have the pattern `end`, whose group is the exit code."""
         started = time.monotonic()
-        stdout, stderr = _Stream(cap, end=end), _Stream(cap, on_stderr, end)
+        stdout, stderr = _Received(cap, end=end), _Received(cap, on_stderr, end)
         try:
             _exchange(self._child, question, started + timeout, stdout, stderr, then_close=False)
         finally:
@@ -135,7 +135,7 @@ class Dialogue:
                 _end(self._child)
 
 
-class _Stream:
+class _Received:
     """What has come from one pipe."""
 
     def __init__(self, cap: int, watcher: Watcher | None = None, end: bytes | None = None) -> None:
@@ -200,7 +200,7 @@ def _run(
         child = _start(argv, env, cwd, setup)
     except (OSError, ValueError) as error:
         return Completed(None, fault=f"could not start {argv[0]}: {getattr(error, 'strerror', error)}")
-    stdout, stderr = _Stream(cap), _Stream(cap, on_stderr)
+    stdout, stderr = _Received(cap), _Received(cap, on_stderr)
     with child:
         try:
             _exchange(child, stdin, deadline, stdout, stderr, then_close=True)
@@ -245,7 +245,7 @@ def _end(child: subprocess.Popen[bytes]) -> bool:
     return True
 
 
-def _completed(code: int | None, stdout: _Stream, stderr: _Stream, started: float) -> Completed:
+def _completed(code: int | None, stdout: _Received, stderr: _Received, started: float) -> Completed:
     cap = stdout.cap
     return Completed(
         code=code,
@@ -260,8 +260,8 @@ def _exchange(
     child: subprocess.Popen[bytes],
     stdin: bytes,
     deadline: float,
-    stdout: _Stream,
-    stderr: _Stream,
+    stdout: _Received,
+    stderr: _Received,
     *,
     then_close: bool,
 ) -> None:

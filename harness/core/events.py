@@ -42,7 +42,7 @@ class Phase(StrEnum):
     JUDGE = "judge"
 
 
-class Stage(StrEnum):
+class RunStage(StrEnum):
     START = "start"
     RULES = "rules"
     CLOSING = "closing"
@@ -116,7 +116,7 @@ class Scanning(_Event, frozen=True):
 class Timed(_Event, frozen=True):
     """The seconds that each phase has taken since the last of these."""
 
-    stage: Stage
+    stage: RunStage
     seconds: Mapping[Phase, float]
 
 

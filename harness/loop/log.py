@@ -10,7 +10,7 @@ from harness.clock import now
 from harness.core import events, run
 from harness.core.attempt import Attempt, Withdrawal
 from harness.core.delta import Delta
-from harness.core.events import Event, Logged, Phase, Stage
+from harness.core.events import Event, Logged, Phase, RunStage
 from harness.core.run import Accepted, RunState
 from harness.errors import HistoryUnavailable
 from harness.evaluator.record import record_in
@@ -87,7 +87,7 @@ class EventLog:
         self._stopwatch.begin(phase)
         self.show(events.Working(phase, detail))
 
-    def note_times(self, stage: Stage) -> None:
+    def note_times(self, stage: RunStage) -> None:
         self.note(self._stopwatch.lap(stage))
 
     def show_retry(self, fault: BaseException) -> None:

@@ -10,7 +10,7 @@ from harness import signals
 from harness.config import DEFAULT_TARGET, Config
 from harness.config.target import TargetSettings
 from harness.core import events, names
-from harness.core.events import Stage
+from harness.core.events import RunStage
 from harness.core.run import tally
 from harness.errors import HarnessError, RevertFailed, TargetFailed
 from harness.loop import lock
@@ -161,7 +161,7 @@ class Run:
         self._prepare_host()
         self._first_scan(rules)
         self._prepare_checkpoints()
-        self._log.note_times(Stage.START)
+        self._log.note_times(RunStage.START)
         scheduler = Scheduler(self._scan_state, self._log, self._settings, rules, deadline)
         # A root folder has little to gain, and its draft could not tell one fix's changes from another's.
         scheduler.run(self._rules.run, self._grouping.run if self._host.boots else None)
@@ -224,7 +224,7 @@ class Run:
         self._checkpoints.release_host()
 
     def _finish(self, summary: str) -> None:
-        self._log.note_times(Stage.CLOSING)
+        self._log.note_times(RunStage.CLOSING)
         self._add_finished(summary)
         self._checkpoints.drop_all_but()
 

@@ -7,7 +7,7 @@ from harness.clock import now
 from harness.config import RunSettings
 from harness.core import events, names
 from harness.core.annotations import waiver_of
-from harness.core.events import Outcome, Phase, RuleEnded, Stage
+from harness.core.events import Outcome, Phase, RuleEnded, RunStage
 from harness.core.evidence import Result
 from harness.core.text import counted
 from harness.errors import HarnessError
@@ -74,7 +74,7 @@ class Scheduler:
                 self._log.add(ended)
                 if ended.outcome is Outcome.PAUSED and rule not in self._had_second_turn:
                     self._paused.add(rule)
-            self._log.note_times(Stage.RULES)
+            self._log.note_times(RunStage.RULES)
         for name, rules in self._rules.named.items():
             self._warn_if_nothing_to_do(name, [rule for rule in rules if rule in self._scan_state.results])
 

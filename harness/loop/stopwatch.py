@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 
-from harness.core.events import Phase, Stage, Timed
+from harness.core.events import Phase, RunStage, Timed
 
 
 class Stopwatch:
@@ -20,7 +20,7 @@ class Stopwatch:
             self._seconds[self._phase] += now - self._since
         self._phase, self._since = phase, now
 
-    def lap(self, stage: Stage) -> Timed:
+    def lap(self, stage: RunStage) -> Timed:
         """The time since the lap before."""
         self.begin(self._phase)
         seconds = {phase: round(spent, 3) for phase, spent in self._seconds.items()}

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from harness.core import events
-from harness.core.events import Logged, Phase, Stage
+from harness.core.events import Logged, Phase, RunStage
 
 
 class PhaseTime(Struct, frozen=True):
-    stage: Stage
+    stage: RunStage
     phase: Phase
     seconds: float
     per_attempt: float | None
@@ -19,7 +19,7 @@ class PhaseTime(Struct, frozen=True):
 
 def phase_times(logs: Iterable[Iterable[Logged]]) -> list[PhaseTime]:
     """By stage, and then the longest first. Runs of a release that took no times count for nothing."""
-    seconds = defaultdict[tuple[Stage, Phase], float](float)
+    seconds = defaultdict[tuple[RunStage, Phase], float](float)
     attempts = 0
     for log in logs:
         judged = 0
@@ -35,7 +35,7 @@ def phase_times(logs: Iterable[Iterable[Logged]]) -> list[PhaseTime]:
     times = []
     for (stage, phase), spent in seconds.items():
         per_attempt = None
-        if stage is Stage.RULES and attempts:
+        if stage is RunStage.RULES and attempts:
             per_attempt = round(spent / attempts, 3)
         times.append(PhaseTime(stage, phase, round(spent, 3), per_attempt))
-    return sorted(times, key=lambda time: (list(Stage).index(time.stage), -time.seconds))
+    return sorted(times, key=lambda time: (list(RunStage).index(time.stage), -time.seconds))

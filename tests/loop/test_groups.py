@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.core.events import Stage
+from harness.core.events import RunStage
 from tests.loop.model import Vm, night, stored_attempts
 from tests.loop.test_corners import stop_at
 
@@ -84,7 +84,7 @@ def test_the_fixes_after_a_withdrawn_one_are_put_back_together():
 
 
 def test_each_stage_stores_the_time_of_its_phases():
-    phases = {stage: set() for stage in Stage}
+    phases = {stage: set() for stage in RunStage}
     for timed in kinds(plain(), "timed"):
         phases[timed.stage] |= set(timed.seconds)
     assert phases["start"] >= {"scan", "save", "prove"}
