@@ -10,6 +10,8 @@ from msgspec import Struct
 
 Transitions = Mapping[str, tuple[str | None, str | None]]
 """By name, the state before and the state after. None stands for one that is absent."""
+UNLISTED_SYSCTLS = "ns_last_pid|stat_refresh|sample_rate|tainted|secret|_key|[./]random[./]"
+"""Those that move by themselves or are secret, as a pattern that Python and find(1) both read."""
 
 
 class FileType(StrEnum):

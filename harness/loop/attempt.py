@@ -8,7 +8,7 @@ import msgspec
 from harness.core import judge
 from harness.core.attempt import Attempt, Fix
 from harness.core.events import AttemptBegun, Diverging, Phase
-from harness.core.evidence import Entry, Notice
+from harness.core.evidence import Entry, Notice, Result
 from harness.core.policy import Policy
 from harness.core.verdict import Mode
 from harness.errors import RevertFailed, TargetFailed
@@ -100,6 +100,10 @@ class AttemptRunner:
             raise
         self._log.working(Phase.JUDGE)
         attempt = judged()
+        if not must_take_effect and self._may_have_needed_no_fix(attempt, tries[-1]):
+            raise TargetFailed(
+                "the rule may have been settled by an earlier fix, and is scanned without this one"
+            )
         self.last_results = tries[-1].evidence.results
         if attempt.accepted:
             return self._keep(record(attempt), tries[-1])
@@ -111,6 +115,14 @@ class AttemptRunner:
             record(attempt)
             raise
         return record(attempt)
+
+    def _may_have_needed_no_fix(self, attempt: Attempt, last: Try) -> bool:
+        """A scan before the fix is spared by the rule's footprint, which lacks links, tmpfs and platforms."""
+        is_unexplained = attempt.accepted and not self._scan_state.is_disturbed(
+            attempt.rule, last.fix.script or "", last.evidence.delta, rebooted=last.fix.rebooted
+        )
+        is_moot = attempt.scan.result is Result.NOT_APPLICABLE
+        return (is_unexplained or is_moot) and self._scan_state.doubt(attempt.rule)
 
     def _try_until_clear(self, begun: AttemptBegun, tries: list[Try]) -> bool:
         """Add tries until one can be judged. True if that one has been reverted."""

@@ -12,7 +12,7 @@ from harness import signals
 from harness.core import events
 from harness.core.events import Phase
 from harness.core.evidence import AfterBoot
-from harness.core.run import Accepted
+from harness.core.run import Checkpoint
 from harness.core.text import listed
 from harness.errors import CodedError, HarnessError
 from harness.loop.bisection import Bisection
@@ -42,7 +42,7 @@ class BootFails(CodedError):
 class _FullScan:
     """After a reboot, and with the host healthy to its end."""
 
-    fixes: tuple[Accepted, ...]
+    checkpoint: Checkpoint | None
     results: Results
     scanned: events.Scanned
 
@@ -122,9 +122,9 @@ class ClosingCheck:
         return failure
 
     def _scan(self) -> Failure | None:
-        """A full scan takes minutes. With the same fixes, only the rules that it lost are scanned again."""
+        """A full scan takes minutes. From the same checkpoint, only the rules that it lost get another."""
         earlier = self._full_scan
-        if earlier is None or earlier.fixes != self._log.state.accepted:
+        if earlier is None or earlier.checkpoint != self._log.state.good:
             return self._scan_profile()
         if lost := self._lost_in(earlier):
             return self._scan_state.failure_among(sorted(lost)) or self._scan_profile()
@@ -145,7 +145,7 @@ class ClosingCheck:
         if failure := self._unhealthy(reboot=False):
             self._scan_seconds = time.monotonic() - began
             return failure
-        self._full_scan = _FullScan(self._log.state.accepted, results, scanned)
+        self._full_scan = _FullScan(self._log.state.good, results, scanned)
         if lost := self._lost_in(self._full_scan):
             return Failure(FailureKind.RULES_LOST, rules=frozenset(lost))
         self._log.add_with_scan(results, scanned, final=True)
@@ -153,7 +153,7 @@ class ClosingCheck:
 
     def _lost_in(self, scan: _FullScan) -> set[str]:
         failing = {rule for rule, result in scan.scanned.results.items() if result.failing}
-        return failing & self._must_pass(len(scan.fixes))
+        return failing & self._must_pass(len(self._log.state.accepted))
 
     def _probe(self, fixes: int, watched: Collection[str]) -> Failure | None:
         rules = sorted(self._must_pass(fixes).intersection(watched))

@@ -106,6 +106,8 @@ class GroupRunner:
         return None
 
     def _must_go_alone(self, done: _Applied, earlier: Sequence[_Applied]) -> bool:
+        if done.member.turn and not self._disturbs(done, done.member.rule):
+            return True  # If its rule passes, that may be another's doing.
         if not earlier:
             return done.fix.exit_code != 0  # It will likely be rejected, and there is nothing to lose yet.
         # An earlier rule might now pass only thanks to this fix.

@@ -23,13 +23,20 @@ class Refusals:
         harmful = self._harmful.get(digest)
         if harmful and not self._retry_harmful:
             return (
-                f"it harmed this host in attempt {harmful.number} of {short_name(harmful.rule)} "
+                f"it {self._what_it_did(harmful)} in attempt {harmful.number} of {short_name(harmful.rule)} "
                 f"({_harm(harmful)}); waive the rule, or run with --retry-harmful"
             )
         for attempt in self._rejected(rule):
             if attempt.fix.script and shell.text_digest(attempt.fix.script) == digest:
                 return f"it is the one rejected in attempt {attempt.number}"
         return None
+
+    def _what_it_did(self, attempt: Attempt) -> str:
+        withdrawals = self._log.read(lambda history: history.runs.withdrawals(self._log.target))
+        withdrawn = attempt.attempt and withdrawals.get(attempt.attempt.id)
+        if withdrawn and withdrawn.left_on_host:
+            return "did not last on this host"
+        return "harmed this host"
 
     @cached_property
     def _harmful(self) -> dict[str, Attempt]:

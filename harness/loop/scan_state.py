@@ -38,6 +38,8 @@ class ScanState:
         self._footprints: dict[str, Footprint] = {}
         """Of the rules that pass or fail."""
         self._outdated: set[str] = set()
+        self._certain: set[str] = set()
+        """Scanned since the last fix was kept. For the others, we only know of no change that they read."""
         self._host = target.host
         self._scanner = target.scanner
         self._log = log
@@ -92,6 +94,7 @@ class ScanState:
 
     def outdate(self, script: str, delta: Delta | None, *, rebooted: bool) -> None:
         """Call for a fix that is kept, before learning from its scan."""
+        self._certain.clear()
         # A footprint does not have the packages without which a rule no longer applies.
         lost_a_package = delta is not None and any(new is None for _, new in delta.packages.values())
         for rule, result in self.results.items():
@@ -99,6 +102,13 @@ class ScanState:
                 rule, script, delta, rebooted=rebooted
             ):
                 self._outdated.add(rule)
+
+    def doubt(self, rule: str) -> bool:
+        """Have the rule scanned before its next fix. False if no fix was kept since its latest scan."""
+        if rule in self._certain:
+            return False
+        self._outdated.add(rule)
+        return True
 
     def failure_among(self, rules: Sequence[str], *, strict: bool = False) -> Failure | None:
         """Scan rules that should pass. Unless `strict`, only a result that fails counts against them."""
@@ -130,6 +140,7 @@ class ScanState:
                 self.after_boot[rule] = rule_result.after_boot
             self._scans[rule] = results
             self._outdated.discard(rule)
+            self._certain.add(rule)
             self._footprints.pop(rule, None)
             if result.passing or result.failing:
                 self._footprints[rule] = footprint_of(results, rule_result)

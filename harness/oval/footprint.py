@@ -9,7 +9,7 @@ from posixpath import basename, normpath
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.core.delta import Changed, Delta
+from harness.core.delta import UNLISTED_SYSCTLS, Changed, Delta
 from harness.core.explanation import Subject
 from harness.core.fix import CONTENT_ACTIONS, Action
 from harness.oval.compare import ExpectedStates
@@ -135,6 +135,8 @@ def footprint_of_tests(tests: Sequence[Test]) -> Footprint:
             other_files += _folders(paths)
     reads_kernel_files = any(_fixed_start(location).startswith(KERNEL_FOLDERS) for location in named)
 
+    sysctls = _names(queries, Subject.SYSCTL)
+    has_unlisted_sysctl = any(re.search(UNLISTED_SYSCTLS, key) for key in sysctls)
     units = _names(queries, Subject.UNIT)
     for test in tests:
         if test.object.kind == "systemdunitdependency":
@@ -147,9 +149,9 @@ def footprint_of_tests(tests: Sequence[Test]) -> Footprint:
         unknown=not objects or "" in kinds,  # An object whose source is missing has no kind.
         searches=tuple(dict.fromkeys(map(TextSearch.of, searches))),
         other_files=tuple(other_files),
-        sysctls=_names(queries, Subject.SYSCTL),
+        sysctls=sysctls,
         reads_mounts=Subject.MOUNT in subjects,
-        unlisted=reads_kernel_files or Subject.OTHER in subjects,
+        unlisted=reads_kernel_files or has_unlisted_sysctl or Subject.OTHER in subjects,
     )
 
 

@@ -39,11 +39,16 @@ class Runs:
             query = query.where(events.c.target == target)
         return list(self._connection.scalars(query))
 
+    def withdrawals(self, target: str) -> dict[str, Withdrawn]:
+        """The latest of each attempt, by its id."""
+        query = select(events.c.event).where(events.c.kind == "withdrawn", events.c.target == target)
+        rows = self._connection.scalars(query.order_by(events.c.seq))
+        withdrawals = [msgspec.json.decode(row, type=Withdrawn) for row in rows]
+        return {withdrawn.attempt: withdrawn for withdrawn in withdrawals}
+
     def harmless_withdrawals(self, target: str) -> set[str]:
         """The ids of their attempts."""
-        query = select(events.c.event).where(events.c.kind == "withdrawn", events.c.target == target)
-        withdrawals = [msgspec.json.decode(row, type=Withdrawn) for row in self._connection.scalars(query)]
-        return {withdrawn.attempt for withdrawn in withdrawals if withdrawn.harmless}
+        return {id_ for id_, withdrawn in self.withdrawals(target).items() if withdrawn.harmless}
 
     def named(self, name: str, target: str | None) -> list[str]:
         """The ids that `--run` may mean, oldest first. `name` is `last`, an id or the start of one."""

@@ -1,7 +1,7 @@
 """The results of a scan in which rule R wants the file /R, with the OVAL that tells a run what R reads."""
 
 OVAL = "http://oval.mitre.org/XMLSchema/oval"
-_TRUTH = {"pass": "true", "fail": "false", "unknown": "unknown"}
+_TRUTH = {"pass": "true", "fail": "false", "unknown": "unknown", "notapplicable": "not evaluated"}
 
 
 def arf(results, vendor_fixes=None):

@@ -2,7 +2,9 @@
 
 import pytest
 
+from harness.core.delta import Changed, Delta
 from harness.core.events import RunStage
+from harness.process import Completed
 from tests.loop.model import Vm, night, stored_attempts
 from tests.loop.test_corners import stop_at
 
@@ -90,3 +92,58 @@ def test_each_stage_stores_the_time_of_its_phases():
     assert phases["start"] >= {"scan", "save", "prove"}
     assert phases["rules"] >= {"apply", "changes", "check", "scan", "probe", "journal", "save"}
     assert phases["closing"] >= {"reboot", "scan"}
+
+
+def test_a_rule_that_any_boot_breaks_does_not_keep_the_closing_check_going():
+    vm = plain("ap")
+    vm.disk.files.add("p")
+    reboot = vm.reboot
+    vm.reboot = lambda: vm.disk.files.discard("p") or (vm.reboots < 30 and reboot())
+    with pytest.raises(KeyboardInterrupt):
+        night(vm, stop_at("working", phase="reboot"))
+    vm.reboot()
+    assert night(vm).outcomes == {"a": "fixed", "p": "withdrawn"}
+
+
+@pytest.mark.parametrize("others", [{"b": ["b undo-a undo-b"]}, {"b": ["b undo-a"], "c": ["c undo-b"]}])
+def test_a_fix_that_another_undoes_at_boot_is_not_taken_for_fleeting(others):
+    state = night(plain("abc", **others))
+    assert (state.outcomes["a"], state.outcomes["b"]) == ("fixed", "withdrawn")
+
+
+def test_a_fix_that_locks_us_out_when_it_is_tried_alone_is_left_to_the_bisection():
+    vm = plain("abc", b=["b undo-b"])
+    apply = vm.apply
+
+    def apply_and_lock_out(script, timeout):
+        completed = apply(script, timeout)
+        vm.disk.sick = "b" in vm.disk.files and "a" not in vm.disk.files
+        return Completed(None, cut_off=True) if vm.disk.sick else completed
+
+    vm.apply = apply_and_lock_out
+    assert night(vm).outcomes == {"a": "fixed", "b": "withdrawn", "c": "fixed"}
+
+
+def test_a_later_run_does_not_apply_a_fleeting_fix_again():
+    vm = plain("ab", b=["b undo-b"])
+    night(vm)
+    night(vm, anew=True)
+    assert "it did not last on this host" in stored_attempts()[-1].reason
+
+
+@pytest.mark.parametrize("most", [1, 12])
+@pytest.mark.parametrize(("a", "b", "unseen"), [("a b", "nothing", "/b"), ("nothing", "b a", "/a")])
+def test_a_useless_fix_is_not_accepted_where_a_change_was_made_behind_a_link(most, a, b, unseen):
+    vm = plain("ab", a=[a], b=[b])
+    changed = vm.changed
+    vm.changed = lambda: Delta(Changed([path for path in changed().touched.paths if path != unseen]))
+    assert night(vm, more=f"run.group = {most}").outcomes[unseen[1:]] == "cured"
+    assert unseen[1:] not in [attempt.rule for attempt in stored_attempts() if attempt.accepted]
+
+
+def test_a_rule_that_no_longer_applies_spends_no_attempt():
+    vm = plain("ab", b=["b", "b x"])
+    result = vm._result
+    vm._result = lambda rule: "notapplicable" if rule == "b" and "a" in vm.disk.files else result(rule)
+    state = night(vm)
+    assert (state.outcomes, state.attempts) == ({"a": "fixed", "b": "cured"}, 1)

@@ -26,7 +26,8 @@ date +%s; find / $disks -xdev {_EACH} || [ $? = 1 ]
 """
 _NEWER = """
 each=$1 since=$2; shift 2; date +%s
-find "$@" -xdev -newerct "@$since" -print0 | xargs -0 -r sh -c "$each" sh || [ $? = 123 ]
+{ find "$@" -xdev -newerct "@$since" -print0 || [ $? = 1 ] || kill $$; } |
+    xargs -0 -r sh -c "$each" sh || [ $? = 123 ]
 """
 _WITH_ENTRIES = f'exec find "$@" -maxdepth 1 {_EACH}'
 _CAP = 256 << 20

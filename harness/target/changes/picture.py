@@ -7,15 +7,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.core import private_files
+from harness.core.delta import UNLISTED_SYSCTLS
 from harness.target import packages, units
 from harness.target.changes import copies, listing
 from harness.target.changes.listing import Listing, record_of
 from harness.target.connections import Connection
 
-# Only those that can be set, and not the few of these that move by themselves or are secret.
-_LIST_SYSCTLS = """
-cd /proc/sys; left_out='.*(ns_last_pid|stat_refresh|sample_rate|tainted|secret|_key|/random/).*'
-find * -regextype posix-extended -type f -perm -600 ! -regex "$left_out" -exec grep -s '' {} + || :
+# Only those that can be set.
+_LIST_SYSCTLS = f"""
+cd /proc/sys; left_out='.*({UNLISTED_SYSCTLS}).*'
+find * -regextype posix-extended -type f -perm -600 ! -regex "$left_out" -exec grep -s '' {{}} + || :
 """
 _LIST_MOUNTS = "findmnt --raw --noheadings --output TARGET,OPTIONS || :"
 _LIST_IN_USE = r"""

@@ -111,6 +111,9 @@ class Ssh(Connection):
         # A shell would drop a NUL, which has to be refused.
         shares_shell = root and not (fresh or once) and "\0" not in "".join(argv)
 
+        if fresh and root and self._root_shell:
+            self._root_shell.close()  # It has the environment that sudo gave it before any fix since.
+
         def call() -> _SshCall:
             mark = secrets.token_hex(8)
             is_new_login = fresh or self._socket is None
