@@ -64,13 +64,19 @@ def gate(
         raise click.UsageError("--junit takes a file, since the verdict goes to standard output")
     settings = configuration.load(config, db)
     policy = GatePolicy(severity, strict, rules)
-    if results:
-        gated, warnings = _on_results(settings, results, host, as_stored(target), policy)
-    else:
-        gated, warnings = _on_history(settings, as_stored(target), policy)
+    inputs = [*files.inputs_of(settings, config), results]
+    try:
+        if results:
+            gated, warnings = _on_results(settings, results, host, as_stored(target), policy)
+        else:
+            gated, warnings = _on_history(settings, as_stored(target), policy)
+    except HarnessError as error:
+        if junit:  # Or a pipeline would show the file of an earlier run, in which all may pass.
+            files.write(junit, as_test_results([_unjudged(target, error)]), inputs=inputs)
+        raise
 
     if junit:
-        files.write(junit, as_test_results(gated), inputs=[*files.inputs_of(settings, config), results])
+        files.write(junit, as_test_results(gated), inputs=inputs)
     passed = not any(each.having(GateStatus.FAILED) for each in gated)
     unjudged = [f"{each.target}: {each.cannot_judge}" for each in gated if each.cannot_judge]
     if passed and unjudged:
@@ -85,6 +91,13 @@ def gate(
         else:
             output.show(as_text(gated))
     return 0 if passed else _SOMETHING_FAILS
+
+
+def _unjudged(target: str | None, error: HarnessError) -> GatedTarget:
+    name = target or DEFAULT_TARGET
+    return GatedTarget(
+        target=name, time=None, profile=None, tailoring=None, cannot_judge=error.message, rules=()
+    )
 
 
 def _on_results(
@@ -118,7 +131,7 @@ def _on_history(
     now = clock.now()
     with reading(settings) as history:
         found = reports.require(history, now, target, None)
-        gated = [gating.on_report(history, now, report, policy) for report in found]
+        gated = [gating.on_report(history, report, policy) for report in found]
 
     warnings = []
     for report in found:

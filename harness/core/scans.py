@@ -44,6 +44,14 @@ class ScanSummary(Struct, frozen=True, kw_only=True):
     profile: str | None = None
     tailoring: Tailoring | None = None
     counts: Mapping[Result, int] = {}
+    completed_from: str | None = None
+    """The time of the earlier scan from which a report takes the rules that this one left out. Not stored."""
+
+    @property
+    def is_partial(self) -> bool:
+        """It leaves out rules of its profile with no tailoring file, as `oscap --rule` does."""
+        tailoring = self.tailoring
+        return tailoring is not None and tailoring.id is None and tailoring.extends == self.profile
 
     @property
     def extends(self) -> str | None:
@@ -70,6 +78,8 @@ class ScannedRule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A digest of its check, if the results hold that."""
     explanation: str | None = None
     """Of a rule that fails, or that the scanner could not judge."""
+    hollow: str | None = None
+    """Why its pass is due only to something being absent."""
 
 
 class WholeScan(Struct, frozen=True):

@@ -58,8 +58,8 @@ def _missing_texts(requirements: Sequence[StigRequirement], benchmark: str) -> I
     if without_cci or without_fix:
         yield Notice(
             "texts_missing",
-            f"of {counted(len(requirements), 'entry', 'entries')}, {without_cci} lack a CCI and "
-            f"{without_fix} a fix text, and the stigid is the content's, {benchmark}; for DISA's, "
+            f"of {counted(len(requirements), 'entry', 'entries')}, a CCI is missing in {without_cci} and "
+            f"a fix text in {without_fix}, and the stigid is the content's, {benchmark}; for DISA's, "
             "give --stig the STIG's XCCDF or a blank checklist",
         )
 

@@ -8,7 +8,7 @@ from harness.core.document import to_json
 from harness.core.evidence import Notice
 from harness.core.names import short_name
 from harness.core.scans import ScanSummary
-from harness.core.text import inert
+from harness.core.text import inert, listed
 from harness.export import assessment, gap
 from harness.export.checklist import checklist_of
 from harness.queries import of_results, reports, scans
@@ -106,6 +106,13 @@ class EvidencePack:
             )
         message = "the scans are as the scanner wrote them, and may hold secrets such as password hashes"
         self.warnings.append(Notice("scans_unmasked", message))
+        if after_boot := [short_name(rule.rule) for rule in report.rules if rule.after_boot]:
+            message = (
+                f"{report.target} was not booted, so its scans show the running state of the machine that "
+                f"scanned for {listed(after_boot, most=len(after_boot))}; those results do not count"
+            )
+            self.warnings.append(Notice("scans_not_booted", message))
+            yield "scans/README.txt", _text(f"{message}.")
 
         if latest.tailoring is None:
             return

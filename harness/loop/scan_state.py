@@ -37,6 +37,8 @@ class ScanState:
         """The latest that has each rule."""
         self._footprints: dict[str, Footprint] = {}
         """Of the rules that pass or fail."""
+        self._guarded: set[str] = set()
+        """Those that pass, or in a root folder are right on disk."""
         self._outdated: set[str] = set()
         self._certain: set[str] = set()
         """Scanned since the last fix was kept. For the others, we only know of no change that they read."""
@@ -52,6 +54,7 @@ class ScanState:
         self.results.clear()
         self.after_boot.clear()
         self._footprints.clear()
+        self._guarded.clear()
         self.learn(results)
         # oscap exits 0 for content of another system, with every rule notapplicable.
         any_applies = any(result.passing or result.failing for result in self.results.values())
@@ -142,6 +145,9 @@ class ScanState:
             self._outdated.discard(rule)
             self._certain.add(rule)
             self._footprints.pop(rule, None)
+            self._guarded.discard(rule)
+            if result.passing:
+                self._guarded.add(rule)
             if result.passing or result.failing:
                 self._footprints[rule] = footprint_of(results, rule_result)
 
@@ -203,9 +209,7 @@ class ScanState:
         return readers
 
     def _passing(self) -> list[tuple[str, Footprint]]:
-        return [
-            (rule, footprint) for rule, footprint in self._footprints.items() if self.results[rule].passing
-        ]
+        return [(rule, footprint) for rule, footprint in self._footprints.items() if rule in self._guarded]
 
     def _scan_patiently(self, rules: Sequence[str] | None) -> Results:
         def show_progress(done: int, rule: str | None) -> None:

@@ -141,7 +141,7 @@ class _ScanPair:
             cause=cause,
             values=values,
             explanation=new.explanation if new else None,
-            waiver=self._waivers.of(self._new.target, rule.rule, rule.aliases),
+            waiver=self._waivers.of(self._new.target, rule.rule, rule.aliases + rule.references),
         )
 
     def regression(self, old: ScannedRule | None, new: ScannedRule | None) -> DriftedRule:

@@ -86,11 +86,7 @@ def on_results(
     )
 
 
-def on_report(history: History, now: str, report: TargetReport, policy: GatePolicy) -> GatedTarget:
-    # The file takes seconds to read, and adds only doubts.
-    if policy.strict and (results := of_results.imported_results(history, report)):
-        return replace(on_results(history, now, report.target, results, report, policy), time=report.ended)
-
+def on_report(history: History, report: TargetReport, policy: GatePolicy) -> GatedTarget:
     rules = _named(history, _as_last_known(history, report), policy, None)
     cannot_judge = _why_not_judged(rules, policy)
     if report.progress is Progress.NO_RUN:

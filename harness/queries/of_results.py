@@ -47,9 +47,9 @@ def scan_behind(report: TargetReport) -> ScanSummary | None:
 
 
 def imported_results(history: History, report: TargetReport) -> Results | None:
-    """The file of a report that is of an imported scan and nothing else. Only that shows a hollow pass."""
+    """The file of a report that is of an imported scan and nothing else."""
     scan = scan_behind(report)
-    if scan is None or report.progress is not Progress.SCANNED or not report.confirmed:
+    if scan is None or scan.completed_from or report.progress is not Progress.SCANNED or not report.confirmed:
         return None
     return read_results(history.scans.packed_file(scan), scan.host or "")
 

@@ -65,7 +65,7 @@ def find(
         if name in logs and (run or runs_first or not imported):
             report = _report_of_run(history, logs[name], by_rule, waivers)
         elif imported:
-            report = _report_of_scan(history, history.scans.whole(imported), by_rule, waivers)
+            report = _report_of_scan(history, scans.completed(history, summaries), by_rule, waivers)
         else:
             report = _report_without_run(name, by_rule, waivers)
         reports.append(with_scans(history, report, summaries, waivers))
@@ -153,7 +153,7 @@ def _report_of_scan(
             rule = _rule_without_run(name, attempts)
             rule = replace(rule, after=rule.after or scanned.result)
         else:
-            rule = _rule_in_scan(scanned, attempts)
+            rule = _rule_in_scan(scanned, attempts, summary.time)
         waiver = waivers.of(summary.target, name, scanned.aliases)
         rules.append(replace(rule, title=scanned.title or rule.title, waiver=waiver))
     in_scan = {history.rules.lookup(name).id for name in scan.rules}
@@ -166,6 +166,10 @@ def _report_of_scan(
     if evaluated_since:
         tried = counted(len(evaluated_since), "rule")
         sentence = f"These results are from an imported scan, and from attempts since at {tried}."
+    if summary.completed_from:
+        sentence += (
+            f" The rules that it left out are as of earlier ones, back to {summary.completed_from[:10]}."
+        )
     last_runs = history.runs.ids(summary.target)
     return TargetReport(
         target=summary.target,
@@ -185,10 +189,12 @@ def _report_of_scan(
     )
 
 
-def _rule_in_scan(scanned: ScannedRule, attempts: Attempts) -> RuleReport:
+def _rule_in_scan(scanned: ScannedRule, attempts: Attempts, time: str) -> RuleReport:
     """The attempts are older than the scan. A gap or a doubt of theirs still holds, and no explanation."""
     rule = from_attempts(scanned.rule, attempts, scanned.result, run=None)
-    if scanned.override and scanned.result.passing:
+    if scanned.result.passing:
+        rule = replace(rule, doubts=doubts_of_pass(attempts, None, since=time))
+    if scanned.override and not scanned.result.failing:
         rule = replace(rule, doubts=(*rule.doubts, f"the scanner did not pass it: {scanned.override}"))
     return replace(rule, explanation=scanned.explanation)
 

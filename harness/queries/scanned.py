@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from harness.core.run import count_results
 from harness.core.scans import ScannedRule, ScanSummary, WholeScan
-from harness.queries import drift, runs
+from harness.queries import drift, runs, scans
 from harness.queries.drift import Drift
-from harness.queries.rules import RuleReport
+from harness.queries.rules import RuleReport, standing_of
 from harness.queries.target_report import TargetReport
 from harness.queries.waivers import Waivers
 from harness.store.history import History
@@ -23,22 +23,28 @@ def with_scans(
         return report
     if report.run is None:
         own = own[-1:]
-    first = last = history.scans.whole(summaries[own[0]])
+    first = last = scans.completed(history, summaries[: own[0] + 1])
     if len(own) > 1:
         last = history.scans.whole(summaries[own[-1]])
 
     found = Drift(target=report.target, latest=last.summary)
     if previous := _previous(history, report, summaries[: own[0]]):
         found = drift.between(history, previous, first, last, waivers)
-    found = replace(found, trend=drift.trend_of(summaries[: own[-1] + 1]))
-    rules = tuple(_described(rule, last.rules.get(rule.rule)) for rule in report.rules)
-    return replace(report, rules=rules, tailoring=last.summary.tailoring, drift=found)
+    charted = [scan for scan in summaries[: own[-1]] if not scan.is_partial]
+    found = replace(found, trend=drift.trend_of([*charted, last.summary]))
+    rules = []
+    for rule in report.rules:
+        if scanned := last.rules.get(rule.rule):
+            waiver = waivers.of(report.target, rule.rule, scanned.aliases + scanned.references)
+            rule = _described(replace(rule, waiver=waiver), scanned)
+        rules.append(replace(rule, standing=standing_of(rule)))
+    return replace(report, rules=tuple(rules), tailoring=last.summary.tailoring, drift=found)
 
 
-def _described(rule: RuleReport, scanned: ScannedRule | None) -> RuleReport:
-    if scanned is None:
-        return rule
+def _described(rule: RuleReport, scanned: ScannedRule) -> RuleReport:
     rule = replace(rule, severity=scanned.severity, references=scanned.references)
+    if scanned.hollow and rule.after is scanned.result and not rule.doubts:
+        rule = replace(rule, doubts=(scanned.hollow,))
     if rule.after and rule.after.is_open and not rule.explanation:
         return replace(rule, explanation=scanned.explanation)
     return rule
@@ -46,7 +52,7 @@ def _described(rule: RuleReport, scanned: ScannedRule | None) -> RuleReport:
 
 def _previous(history: History, report: TargetReport, earlier: Sequence[ScanSummary]) -> WholeScan | None:
     if earlier:
-        return history.scans.whole(earlier[-1])
+        return scans.completed(history, earlier)
     if report.previous_run:
         return _from_events(history, report.target, report.previous_run)
     return None

@@ -102,6 +102,9 @@ def _scans_in(source: Source, name: str, target: str | None) -> FileScans:
         scans.append(scan)
         if warning:
             warnings.append(warning)
+        if target is None and scan.summary.target.partition(".")[0] == "localhost":
+            message = f"{name} names its host {scan.summary.target}, as other machines may too; give --target"
+            warnings.append(Notice("host_unnamed", message))
     return FileScans(name, tuple(scans), file, tuple(warnings))
 
 
@@ -119,8 +122,6 @@ def _time_of(results: Results, name: str) -> tuple[str, Notice | None]:
         return now, Notice("scan_time", f"{name} has no readable end-time, and counts as scanned now")
     stamp = time.isoformat(timespec="milliseconds")
     if time > datetime.fromisoformat(now) + _CLOCK_SLACK:
-        message = (
-            f"{name} is dated {time:%Y-%m-%d}, and counts as the latest until then; check the host's clock"
-        )
-        return stamp, Notice("scan_time", message)
+        message = f"{name} is dated {time:%Y-%m-%d}, and counts as scanned now; check the host's clock"
+        return now, Notice("scan_time", message)
     return stamp, None

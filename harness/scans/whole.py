@@ -9,7 +9,7 @@ from harness.core.evidence import Result
 from harness.core.run import count_results
 from harness.core.scans import ScannedRule, ScanSummary, WholeScan
 from harness.core.secrets import mask
-from harness.explain import explain
+from harness.explain import explain, hollow_pass
 from harness.scap.check_digests import CheckDigests
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
@@ -73,6 +73,7 @@ def _scanned_rule(
         values=_masked(results.profile_values(rule)),
         check=check,
         explanation=_explanation(results, rule),
+        hollow=hollow_pass(results, rule),
     )
 
 

@@ -170,3 +170,34 @@ def test_a_whole_profile(cli):
         len(having(cli("gate", "--json", results=CORPUS / "whole/ubuntu2404-stig.xml.xz"), "failed"))
         == 144 + 3
     )
+
+
+def test_bad_input_leaves_no_earlier_junit_file_standing(cli):
+    assert cli("gate", results=results("plain"), severity="high", junit="gate.xml").code == 0
+    assert cli("gate", results=saved(b"<cut"), junit="gate.xml").code == 2
+    assert [case[0].tag for case in etree.parse("gate.xml").iter("testcase")] == ["error"]
+
+
+def test_a_waiver_by_reference_from_before_the_first_scan_counts(cli):
+    cli("waive", rule="CIS 5.1.20", reason="early")
+    site = Site()
+    site.sshd_config.write_text("PermitRootLogin yes\n")
+    cli("import", site.scan(1))
+    assert RULE in having(cli("gate", "--json"), "waived")
+
+
+def test_one_hosts_waiver_enters_neither_gate_nor_checklist_of_another(cli):
+    cli("import", Site("web01").scan(1))
+    cli("waive", rule="crontab_private", target="web01", reason="web01 only")
+    other = Site("db02")
+    other.crontab.chmod(0o666)
+    assert cli("gate", results=other.scan(1), rule="crontab_private").code == 1
+    checklist = cli("export", "checklist", results=other.scan(1))
+    assert (checklist.code, "web01 only" in checklist.out) == (0, False)
+
+
+@needs_corpus
+def test_a_stored_scans_hollow_pass_is_doubted(cli):
+    cli("import", CORPUS / "odd/pass-by-removing-sshd.xml.xz")
+    assert having(cli("gate", "--json"), "doubted")
+    assert cli("gate", "--strict").code == 1

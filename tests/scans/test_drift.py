@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import evaluate
+from harness import clock, evaluate
 from tests.report.nights import CRONTAB, TRIES, Night
 from tests.samples import FULL_RULE, RULE, fix, results
 from tests.scans.scanning import ONE_TRY, Site, dated, deselect
@@ -166,3 +166,22 @@ def test_a_gap_has_its_severity_and_references(cli, site):
     (gap,) = cli("report", "gaps", "--json").json["gaps"]
     assert (gap["severity"], gap["references"][0]) == ("high", "CIS 5.1.20")
     assert "[high, CIS 5.1.20, DEMO-01-000010" in cli("report", "gaps").out
+
+
+def test_a_rescan_of_one_rule_hides_neither_drift_nor_failures(cli, site):
+    site.crontab.chmod(0o666)
+    drift = drift_after(cli, site.scan(2, "--rule", FULL_RULE), site.scan(3))
+    assert [(rule["rule"], rule["cause"]) for rule in drift["regressed"]] == [(CRONTAB, "host")]
+    assert cli("import", site.scan(4, "--rule", FULL_RULE)).code == 0
+    assert cli("gate", rule=CRONTAB).code == 1
+    assert "as of earlier ones" in cli("report", "run").out
+
+
+def test_a_scan_from_the_future_does_not_hide_later_ones(cli):
+    site = Site()
+    Path("future.xml").write_bytes(dated(site.scan(1).read_bytes(), "2999-01-01T00:00:00+00:00"))
+    assert "scan_time" in cli("import", "future.xml").err
+    site.crontab.chmod(0o666)
+    Path("now.xml").write_bytes(dated(site.scan(2).read_bytes(), clock.now()))
+    cli("import", "now.xml")
+    assert cli("gate", rule=CRONTAB).code == 1

@@ -18,6 +18,7 @@ from harness.errors import HarnessError
 if TYPE_CHECKING:
     from harness.export.assessment import Assessment
     from harness.queries.target_report import TargetReport
+    from harness.store.history import History
 
 FORMATS = ("ckl", "cklb")
 _MOST_TARGETS_LISTED = 20
@@ -111,6 +112,8 @@ def _of_results(settings: Config, target: str | None, file: str, host: str | Non
         known = targets.known(history)
         if target is None:
             target = _target_of(results.host, known)
+            if target and _is_only_of_other_hosts(history, target, results.host):
+                target, known = results.host, []
         target = target or settings.targets[0].name or DEFAULT_TARGET
         report = None
         if known:  # With an empty history, the results alone make the checklist.
@@ -139,6 +142,12 @@ def _target_of(host: str | None, known: list[str]) -> str | None:
         return None
     _refuse_several(known)
     return known[0]
+
+
+def _is_only_of_other_hosts(history: "History", target: str, host: str | None) -> bool:
+    """For a target that is known by imported scans. Its waivers must not enter another host's checklist."""
+    imported = {scan.host for scan in history.scans.summaries(target) if scan.run is None}
+    return bool(imported) and target != host and host not in imported
 
 
 def _refuse_several(targets: list[str]) -> None:
