@@ -13,6 +13,7 @@ from harness.core import events
 from harness.core.attempt import Attempts
 from harness.core.brief import Situation
 from harness.core.events import Phase, RuleBegun, RuleEnded
+from harness.core.explanation import Subject
 from harness.core.login import Login
 from harness.core.names import short_name
 from harness.core.text import listed
@@ -143,7 +144,7 @@ class Grouping:
         situation = situation_of(rule, results, self._log, self._settings, leading_up)
         situation = replace(situation, derived_fixes=derivations.fixes)
         has_failed_before = len(situation.earlier) > len(leading_up)
-        if has_failed_before or situation.step > situation.budget:
+        if has_failed_before or situation.step > situation.budget or _is_about_a_package(situation):
             return None
         try:
             offer = self._ladder.offer_before_any_model(situation)
@@ -159,6 +160,12 @@ class Grouping:
     @cached_property
     def _login(self) -> Login:
         return self._host.login()
+
+
+def _is_about_a_package(situation: Situation) -> bool:
+    """Such a fix is slow to apply once more, and the likeliest to break other rules."""
+    findings = situation.explanation.findings if situation.explanation else ()
+    return any(finding.subject is Subject.PACKAGE and finding.option == 0 for finding in findings)
 
 
 def _is_trusted(offer: Offer, situation: Situation) -> bool:
