@@ -4,6 +4,7 @@ Everything above `Host` is real, the history included. tests/vm has the main pat
 """
 
 import copy
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from unittest.mock import patch
@@ -92,8 +93,7 @@ class Vm:
         assert script not in self.disk.applied, "a script ran twice with no revert between"
         self.disk.applied.append(script)
         self.applied.append(script)
-        for line in script.splitlines():
-            program, path = line.split()
+        for program, path in re.findall(r"(\w+) (/\S+)", script):
             change = {"touch": self.disk.files.add, "rm": self.disk.files.discard}[program]
             change(path[1:])
         return Completed(0)
