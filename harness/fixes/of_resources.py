@@ -63,10 +63,11 @@ def _of_package(requirement: Present | Absent, name: str) -> Edit:
         return Edit(f"Install {name}.", (apt if is_dpkg else dnf,), Stage.INSTALL)
     if any(map(ssg_conventions.asks_for_setting, requirement.failing.siblings)):
         raise NeedsPerson(f"Decide whether {name} is needed. To remove it is all that would pass.")
-    dpkg = command("dpkg", "--remove", name)
+    # A removal that fails still marks the package for it, and the scanner then takes it for gone.
+    dpkg = (command("dpkg", "--dry-run", "--remove", name), command("dpkg", "--remove", name))
     rpm = f"! {command('rpm', '--query', '--quiet', name)} || {command('rpm', '--erase', name)}"
     return Edit(
-        f"Remove {name}, unless another package needs it.", (dpkg if is_dpkg else rpm,), Stage.INSTALL
+        f"Remove {name}, unless another package needs it.", dpkg if is_dpkg else (rpm,), Stage.INSTALL
     )
 
 

@@ -107,6 +107,12 @@ def test_a_mode_outlasts_the_one_that_a_boot_sets(after):
     assert target.host.apply(f"{create}; stat -c %a /var/log/app.log", 60).text == "640\n"
 
 
+def test_a_package_that_cannot_be_removed_does_not_come_to_look_removed(after):
+    target = after("")
+    assert not target.host.apply(derived(target, "package_nginx_removed").script, 60).ok
+    assert probed(target, "package_nginx_removed")[0] == "fail"
+
+
 def test_a_files_name_stays_text(after):
     target = after("""install -m 666 /dev/null '/var/log/a b;$(touch made)"*'""")
     assert target.host.apply(derived(target, "permissions_local_var_log").script, 60).ok

@@ -55,6 +55,7 @@ CASES = {
         (add(SSHD_SITE, "PermitRootLogin no"), BLIND, f"/etc/{SSHD_SITE}"),
         (add("ssh/sshd_config", "PermitRootLogin=no"), BLIND, "/etc/ssh/sshd_config"),
     ],
+    "package_nginx_removed": [("! dpkg --remove nginx", FALSE_PASS, None)],
     "sshd_set_login_grace_time": [
         (add("ssh/sshd_config", "LoginGraceTime 1m"), BLIND, "/etc/ssh/sshd_config"),
         (add("ssh/sshd_config", "LoginGraceTime 2m", "LoginGraceTime 30"), FALSE_PASS, ...),

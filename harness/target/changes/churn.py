@@ -7,7 +7,7 @@ _BY_ITSELF = re.compile(
     r"/(?:tmp|var/tmp|var/cache|var/backups|var/log/(?:journal|audit))/"
     r"|/var/lib/(?:systemd/(?:timers|random-seed|timesync|coredump|pstore|linger)|sudo/|logrotate|wtmpdb/"
     r"|lastlog/|chrony/|dhcp|NetworkManager/|rsyslog/|private/|docker/|containers/)"
-    r"|/var/spool/(?!cron/)|/var/log/.*(?:\.\d+|\.gz|-\d{8})$"
+    r"|/var/lib/dpkg/(?:lock|triggers/Lock)|/var/spool/(?!cron/)|/var/log/.*(?:\.\d+|\.gz|-\d{8})$"
     r"|/etc/(?:\.pwd\.lock|adjtime)$|/\.[a-z]+_history$|/\.sudo_as_admin_successful$"
 )
 _OF_PACKAGE_MANAGER = re.compile(

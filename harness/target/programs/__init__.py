@@ -6,6 +6,7 @@ One file each. A program is chosen by the file that a fix touched or that a chec
 from harness.target.programs.accounts import AccountFiles
 from harness.target.programs.audit import Audit
 from harness.target.programs.base import Program
+from harness.target.programs.dpkg import Dpkg
 from harness.target.programs.file_modes import FileModes
 from harness.target.programs.grub import Grub
 from harness.target.programs.limits import Limits
@@ -26,6 +27,7 @@ from harness.target.programs.systemd_units import SystemdUnits
 PROGRAMS: tuple[Program, ...] = (
     AccountFiles(),
     Audit(),
+    Dpkg(),
     FAILLOCK,
     Grub(),
     Limits(),
