@@ -87,7 +87,7 @@ def test_a_requirement_is_not_met_if_a_tailoring_left_out_a_part(cli):
 
 def test_missing_texts_are_warned_of(cli):
     ran = cli("export", "checklist", results=results("plain"))
-    assert "(texts_missing): of 10 entries, 10 lack a CCI and 10 a fix text" in ran.err
+    assert "(texts_missing): of 10 entries, a CCI is missing in 10 and a fix text in 10" in ran.err
 
 
 def test_the_stig_gives_the_requirements_and_their_texts(cli):
