@@ -69,6 +69,18 @@ class RunState(Struct, frozen=True):
             return None
         return self.before.results.get(rule)
 
+    @property
+    def beyond_checkpoint(self) -> tuple[Accepted, ...]:
+        """The accepted fixes that the good checkpoint does not hold."""
+        if self.good is None:
+            return ()
+        return self.accepted[self.good.fixes :]
+
+    def rules_to_pass_with(self, fixes: Iterable[Accepted]) -> list[str]:
+        """A fix that is withdrawn and left on the host promises nothing."""
+        rules = dict.fromkeys(accepted.rule for accepted in fixes)
+        return [rule for rule in rules if not self.is_withdrawn(rule)]
+
     def is_withdrawn(self, rule: str) -> bool:
         return rule in self.ended and self.ended[rule].outcome is Outcome.WITHDRAWN
 

@@ -69,7 +69,7 @@ class AttemptRunner:
         """
         self.last_results = None
         proposal = offer.proposal
-        begun = AttemptBegun(str(uuid.uuid4()), rule, offer.worker, proposal.script, proposal.authorship)
+        begun = begin(rule, offer)
         # A worker that gave no usable script has spent an attempt too, so that nonsense has an end.
         refusal = proposal.refusal
         if not refusal and (cause := self._refusals.reason(rule, proposal.script)):
@@ -78,9 +78,7 @@ class AttemptRunner:
             return add_unjudged(self._log, self._policy, begun, Mode.REFUSED, refusal, worker_seconds)
 
         tries: list[Try] = []
-        policy = self._policy
-        if must_take_effect:
-            policy = msgspec.structs.replace(policy, on_ineffective="revert")
+        policy = policy_for(self._policy, must_take_effect=must_take_effect)
 
         def judged() -> Attempt:
             last = tries[-1]
@@ -161,6 +159,17 @@ class AttemptRunner:
         self._fixes.old_complaints |= evidence.complaints
         self._checkpoints.save(len(self._log.state.accepted))
         return attempt
+
+
+def begin(rule: str, offer: Offer) -> AttemptBegun:
+    proposal = offer.proposal
+    return AttemptBegun(str(uuid.uuid4()), rule, offer.worker, proposal.script, proposal.authorship)
+
+
+def policy_for(policy: Policy, *, must_take_effect: bool) -> Policy:
+    if must_take_effect:
+        return msgspec.structs.replace(policy, on_ineffective="revert")
+    return policy
 
 
 def add_unjudged(

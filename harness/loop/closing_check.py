@@ -166,9 +166,7 @@ class ClosingCheck:
     def _must_pass(self, fixes: int) -> set[str]:
         """The rules that the first `fixes` fixes are for, and those that passed before the run."""
         state = self._log.state
-        rules = {
-            accepted.rule for accepted in state.accepted[:fixes] if not state.is_withdrawn(accepted.rule)
-        }
+        rules = set(state.rules_to_pass_with(state.accepted[:fixes]))
         if self._guard_passing_rules and state.before:
             rules |= {rule for rule, result in state.before.results.items() if result.passing}
             after_boot = state.before.after_boot or {}

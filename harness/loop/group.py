@@ -5,16 +5,13 @@ every rejection, and all blame, comes from a fix that was tried alone.
 """
 
 import time
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-
-import msgspec
 
 from harness.core import events
 from harness.core.attempt import Attempt, Fix
 from harness.core.delta import Changed, Delta
-from harness.core.events import AttemptBegun, Phase, RuleBegun
+from harness.core.events import Phase, RuleBegun
 from harness.core.evidence import Result
 from harness.core.names import short_name
 from harness.core.policy import Policy
@@ -22,7 +19,7 @@ from harness.core.text import counted, listed
 from harness.evaluator.collect import collect, journals_between
 from harness.evaluator.evidence import Evidence
 from harness.evaluator.watch import Watch
-from harness.loop.attempt import judge_begun
+from harness.loop.attempt import begin, judge_begun, policy_for
 from harness.loop.checkpoints import Checkpoints
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog, GroupedAttempt
@@ -200,13 +197,8 @@ class GroupRunner:
 
     def _judge(self, done: _Applied, evidence: Evidence, seconds: float) -> GroupedAttempt:
         member = done.member
-        proposal = member.offer.proposal
-        begun = AttemptBegun(
-            str(uuid.uuid4()), member.rule, member.offer.worker, proposal.script, proposal.authorship
-        )
-        policy = self._policy
-        if member.turn is None:
-            policy = msgspec.structs.replace(policy, on_ineffective="revert")
+        begun = begin(member.rule, member.offer)
+        policy = policy_for(self._policy, must_take_effect=member.turn is None)
         attempt = judge_begun(self._log, policy, begun, done.fix, evidence, seconds)
         return GroupedAttempt(member.turn, begun, attempt, evidence.aliases, done.delta)
 

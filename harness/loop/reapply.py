@@ -44,11 +44,11 @@ class Reapplier:
 
     def reapply_missing_fixes(self) -> None:
         """All at once, or else each checked and saved in turn. One that no longer works is withdrawn."""
-        if len(missing := self._missing()) > 1:
+        if len(missing := self._log.state.beyond_checkpoint) > 1:
             trial = partial(self._apply_and_check, missing)
             if self._reverts.repeated_failure(trial, times=1) is None:
                 self._checkpoints.save(len(self._log.state.accepted))
-        while missing := self._missing():
+        while missing := self._log.state.beyond_checkpoint:
             accepted = missing[0]
             trial = partial(self._apply_and_check, [accepted])
             failure = self._reverts.repeated_failure(trial, _FAILURES_TO_WITHDRAW, _well_apart)
@@ -76,9 +76,8 @@ class Reapplier:
     def check(self, fixes: Sequence[Accepted]) -> Failure | None:
         """Whether the fixes hold on the host as it is."""
         self._log.working(Phase.CHECK, _names(fixes))
-        return self._health.failure() or self._scan_state.failure_among(
-            self._rules_to_pass(fixes), strict=True
-        )
+        rules = self._log.state.rules_to_pass_with(fixes)
+        return self._health.failure() or self._scan_state.failure_among(rules, strict=True)
 
     def apply(self, fixes: Sequence[Accepted]) -> Failure | None:
         self._checkpoints.diverge(events.Diverging(f"applying the fix for {_names(fixes)} again"))
@@ -91,19 +90,6 @@ class Reapplier:
 
     def _apply_and_check(self, fixes: Sequence[Accepted]) -> Failure | None:
         return self.apply(fixes) or self.check(fixes)
-
-    def _missing(self) -> Sequence[Accepted]:
-        state = self._log.state
-        if state.good is None:
-            return ()
-        return state.accepted[state.good.fixes :]
-
-    def _rules_to_pass(self, fixes: Sequence[Accepted]) -> list[str]:
-        return [
-            rule
-            for rule in dict.fromkeys(fix.rule for fix in fixes)
-            if not self._log.state.is_withdrawn(rule)
-        ]
 
     def _apply(self, attempt: Attempt) -> Completed:
         name = short_name(attempt.rule)

@@ -86,8 +86,7 @@ class Recovery:
         If that no longer holds, the fault need not be its own. It stands, and is applied again later.
         """
         state = self._log.state
-        unsaved = state.accepted[state.good.fixes :] if state.good else ()
-        if state.unsaved and self._reapplier.check(unsaved) is None:
+        if state.unsaved and self._reapplier.check(state.beyond_checkpoint) is None:
             self._checkpoints.save(len(state.accepted))
         elif state.diverged:
             self._reverts.revert()

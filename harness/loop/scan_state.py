@@ -198,7 +198,7 @@ class ScanState:
 
     def may_read_anything(self, rule: str) -> bool:
         footprint = self._footprints.get(rule)
-        return footprint is None or footprint.sweeps or footprint.unknown
+        return footprint is None or footprint.may_read_anything
 
     def passing_readers_of(self, changed: Changed) -> list[str]:
         """But for those that may read anything."""

@@ -23,7 +23,7 @@ def suspect_of(failure: Failure, results: Results | None, log: EventLog) -> int 
     if results is None:
         return None
     footprints = [footprint_of(results, results.rules[rule]) for rule in failure.rules]
-    telling = [footprint for footprint in footprints if not (footprint.sweeps or footprint.unknown)]
+    telling = [footprint for footprint in footprints if not footprint.may_read_anything]
     for place, delta in latest_first:
         if any(footprint.is_disturbed_by(delta) for footprint in telling):
             return place

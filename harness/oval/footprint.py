@@ -74,6 +74,10 @@ class Footprint(Struct, frozen=True):
             return True
         return any(location.recursive and location.path.text == "/" for location in self.files.locations)
 
+    @property
+    def may_read_anything(self) -> bool:
+        return self.sweeps or self.unknown
+
     def reads(self, path: str) -> bool:
         """Whether a change to this file, folder or glob may change the result. In doubt, yes."""
         if self.unknown or not path.startswith("/"):
