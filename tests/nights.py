@@ -45,7 +45,7 @@ def content(*rules, profile=None):
 
     A rule is a dict with `name`, `file` and `pattern`, and perhaps `value` (what the pattern's group must
     be), `fix`, `severity`, `cis`, `sysctl` (a key whose running value must be `value` too) and `needs` (a
-    rule that must pass for this one to apply).
+    rule that must pass for this one to apply). With `package` in place of `file`, it wants that installed.
     """
     parts = dict.fromkeys(("platforms", "rules", "definitions", "tests", "objects", "states"), "")
     numbers = {rule["name"]: number for number, rule in enumerate(rules, start=1)}
@@ -55,7 +55,7 @@ def content(*rules, profile=None):
     sections = "".join(f"<{part}>{parts[part]}</{part}>" for part in list(parts)[2:] if parts[part])
     Path("oval.xml").write_text(
         f"""<oval_definitions xmlns="{OVAL}" xmlns:ind="{OVAL}#independent" xmlns:unix="{OVAL}#unix"
-          xmlns:oval="http://oval.mitre.org/XMLSchema/oval-common-5"><generator>
+          xmlns:linux="{OVAL}#linux" xmlns:oval="http://oval.mitre.org/XMLSchema/oval-common-5"><generator>
           <oval:schema_version>5.11.2</oval:schema_version><oval:timestamp>2026-01-01T00:00:00</oval:timestamp>
         </generator>{sections}</oval_definitions>"""
     )
@@ -91,11 +91,14 @@ def _markup(rule, number, needed):
             tag = f"{prefix}:{kind}_{part}"
             yield f"{part}s", body and f'<{tag} id="{id_(short, suffix)}" version="1"{more}>{body}</{tag}>'
 
-    text = (
-        f'<ind:filepath>{rule["file"]}</ind:filepath><ind:pattern operation="pattern match">'
-        f'{escape(rule["pattern"])}</ind:pattern><ind:instance datatype="int">1</ind:instance>'
-    )
-    tests = [*probe("ind", "textfilecontent54", "", text, "subexpression")]
+    if "package" in rule:
+        tests = [*probe("linux", "dpkginfo", "", f"<linux:name>{rule['package']}</linux:name>", "evr")]
+    else:
+        text = (
+            f'<ind:filepath>{rule["file"]}</ind:filepath><ind:pattern operation="pattern match">'
+            f'{escape(rule["pattern"])}</ind:pattern><ind:instance datatype="int">1</ind:instance>'
+        )
+        tests = [*probe("ind", "textfilecontent54", "", text, "subexpression")]
     criteria = f'<criterion test_ref="{id_("tst")}"/>'
     if "sysctl" in rule:
         tests += probe("unix", "sysctl", "000", f"<unix:name>{rule['sysctl']}</unix:name>", "value")

@@ -9,14 +9,26 @@ from harness.oval.requirements import LineValue, Present
 
 def conflict_in_words(rule: str, other: str, disputed: Disputed | None = None) -> str:
     """`disputed` is what `rule` needs, while `other` passes."""
-    text = f"{short_name(rule)} and {short_name(other)} cannot both pass"
+    cause = ""
     if isinstance(disputed, LineValue):
         line = masked_line(disputed.line)
-        text += (
-            f": the second needs {quote(line.text, MEDIUM)} in {visible(line.path)}, which the first rejects"
+        cause = (
+            f"the second needs {quote(line.text, MEDIUM)} in {visible(line.path)}, which the first rejects"
         )
     elif disputed:
         first, second = ("needs", "forbids") if isinstance(disputed, Present) else ("forbids", "needs")
         package = visible(disputed.resource.name or "")
-        text += f": the first {first} the package {package}, which the second {second}"
-    return f"{text}. Decide which of them to waive."
+        cause = f"the first {first} the package {package}, which the second {second}"
+    return _sentence(rule, other, cause)
+
+
+def displacement_in_words(rule: str, other: str, installed: str, removed: str) -> str:
+    cause = (
+        f"to install {visible(installed)} for the first removes {visible(removed)}, which the second needs"
+    )
+    return _sentence(rule, other, cause)
+
+
+def _sentence(rule: str, other: str, cause: str) -> str:
+    text = f"{short_name(rule)} and {short_name(other)} cannot both pass"
+    return f"{text}{cause and f': {cause}'}. Decide which of them to waive."

@@ -20,7 +20,7 @@ from harness.evaluator.delivery import deliver
 from harness.evaluator.evaluate import scan_of
 from harness.explain.line_judge import judge_line
 from harness.loop.attempt import AttemptRunner
-from harness.loop.conflicts import conflict_of
+from harness.loop.conflicts import conflict_of, conflict_shown_by
 from harness.loop.derivations import Derivations
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
@@ -156,6 +156,8 @@ class RuleRunner:
             )
             if attempt.accepted:
                 return outcomes.of_accept(rule, attempt.scan.after_boot)
+            if conflict := conflict_shown_by(attempt, results, self._attempts.last_results):
+                return conflict
             derivations.learn(attempt, self._attempts.last_results)
             # Reverts, outages and earlier tries do not count against the rule.
             deadline += time.monotonic() - asked_at - (attempt.duration or 0)

@@ -43,6 +43,18 @@ def disputed(ways: Sequence[Way], passing: Sequence[ResultTree]) -> Disputed | N
     return barred[0] if barred else None
 
 
+def needed_package(ways: Sequence[Way]) -> str | None:
+    """A missing package that every way asks for."""
+    if not ways:
+        return None
+    return min(set.intersection(*map(_missing_packages, ways)), default=None)
+
+
+def _missing_packages(way: Way) -> set[str]:
+    disputable = map(_disputable, islice(way, _MOST_REQUIREMENTS))
+    return {each.resource.name for each in disputable if isinstance(each, Present) and each.resource.name}
+
+
 def want_other_values(one: LineMatcher, other: LineMatcher) -> bool:
     """Whether two tests read the same line, and neither takes the value that the other wants."""
     if not other.files.covers(one.path or ""):

@@ -16,10 +16,15 @@ class DeriveWorker:
                 question = question or derived
             elif derived not in tried:
                 return Proposal(derived, Authorship(kind="derive", source="the scan's evidence"))
-        harmful = [attempt for attempt in situation.this_run if attempt.harmed_host and attempt.health.failed]
+        harmful = [attempt for attempt in situation.this_run if _broke_something(attempt)]
         if harmful and question is None:
             return _against_health(harmful[-1])
         return question
+
+
+def _broke_something(attempt: Attempt) -> bool:
+    broke_rules = attempt.rule_passed and attempt.regressions is not None and bool(attempt.regressions.broken)
+    return attempt.health.failed and (attempt.harmed_host or broke_rules)
 
 
 def _against_health(attempt: Attempt) -> Decline:

@@ -35,6 +35,26 @@ def test_two_rules_that_cannot_both_pass_are_reported_once_and_the_questions_tog
     assert "who may log in" in spawn("report", "html", out="-").out
 
 
+def time_daemon(name, rival):
+    """A rule that wants a package which displaces its rival."""
+    fields = f"Package {name} Version 1 Architecture all Maintainer - Description -"
+    fields += f" Conflicts {rival} Replaces {rival}"
+    fix = f"""cd /run; mkdir -p {name}/DEBIAN; printf '%s: %s\\n' {fields} >{name}/DEBIAN/control
+        dpkg-deb --build {name} && dpkg --install {name}.deb"""
+    return {"name": name, "package": name, "fix": fix}
+
+
+@pytest.mark.parametrize("root", ["bookworm", "trixie"], indirect=True)
+def test_packages_that_exclude_each_other_are_a_conflict_after_one_attempt(root):
+    nights.content(time_daemon("sundial", "hourglass"), time_daemon("hourglass", "sundial"))
+    nights.configure(nights.folder_target(root), workers=["vendor", "derive"])
+    assert nights.outcomes(nights.run()) == {"sundial": "fixed", "hourglass": "unfixed"}
+    assert len(nights.attempts("hourglass")) == 1
+    rule = rules_in_report()["hourglass"]
+    assert rule["conflicts_with"] == nights.full("sundial")
+    assert "to install hourglass for the first removes sundial" in rule["needs_person"]
+
+
 def test_the_next_round_also_mends_the_rule_that_the_first_broke(root):
     (root / "etc/app.conf").write_text("Level=1\n")
     line = {"name": "old", "file": "/etc/app.conf", "pattern": r"^Level=1$"}
@@ -45,6 +65,7 @@ def test_the_next_round_also_mends_the_rule_that_the_first_broke(root):
     assert "Level=1" in first["regressions"]["explanations"][nights.full("old")]
     assert first["reason"].startswith("The fix causes a regression")
     assert ("Level=1" in first["fix"]["script"], "Set `Level=1`" in second["fix"]["script"]) == (False, True)
+    assert "now failing: old" in rules_in_report()["new"]["needs_person"]
 
 
 @pytest.mark.parametrize("root", ["trixie"], indirect=True)
