@@ -1,7 +1,7 @@
 """Which fixes go to other hosts, in what order, and what stays behind."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
 
 from msgspec import Struct
@@ -10,6 +10,7 @@ from harness.config import Config
 from harness.config.target import HealthSettings, TargetSettings
 from harness.core.attempt import Attempt
 from harness.core.effective import Effective
+from harness.core.events import Withdrawn
 from harness.core.evidence import Notice
 from harness.core.names import short_name
 from harness.core.secrets import secrets_in
@@ -58,6 +59,7 @@ def plan(
         reasons = listed([warning.message for warning in warnings], _MOST_REASONS)
         raise HarnessError("nothing_to_export", f"every accepted fix of {name} is left out: {reasons}")
 
+    warnings += _fleeting(history, {fix.run for fix in fixes})
     warnings += _waived(Waivers(history, now), fixes)
     warnings += _with_secrets(fixes)
     warnings += _fixed_twice(fixes)
@@ -77,7 +79,11 @@ def plan(
 def label(fix: Attempt) -> str:
     """What leads from an export, or from a host's log, back to the history."""
     assert fix.attempt
-    return f"{short_name(fix.rule)} (attempt {fix.attempt.id})"
+    return _label(fix.rule, fix.attempt.id)
+
+
+def _label(rule: str, attempt_id: str) -> str:
+    return f"{short_name(rule)} (attempt {attempt_id})"
 
 
 def _target_meant(config: Config, target: str | None, run: str | None) -> str | None:
@@ -138,6 +144,16 @@ def _objection(accept: Attempt, in_force: Effective | None, *, doubted: bool) ->
     if doubted or not doubts:
         return None
     return f"{' '.join(doubts).rstrip('.')} (--include-doubted exports it)"
+
+
+def _fleeting(history: History, of_runs: Collection[str | None]) -> Iterator[Notice]:
+    """Such a fix is withdrawn, but the later ones were proved with it in place."""
+    for run in sorted(filter(None, of_runs)):
+        for logged in history.runs.events(run, kinds=["withdrawn"]):
+            event = logged.event
+            if isinstance(event, Withdrawn) and event.left_on_host:
+                name = _label(event.rule, event.attempt)
+                yield Notice("left_out", f"{name}: it does not outlast a reboot")
 
 
 def _waived(waivers: Waivers, fixes: Sequence[Attempt]) -> Iterator[Notice]:

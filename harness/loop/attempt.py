@@ -32,6 +32,10 @@ class FailsRebootAnyway(TargetFailed):
     """The host failed the reboot within an attempt, and does so without that attempt's fix too."""
 
 
+class MayBeSettled(Exception):
+    """The rule may pass, or no longer apply, through an earlier fix. This attempt has been reverted."""
+
+
 class AttemptRunner:
     def __init__(
         self,
@@ -99,9 +103,11 @@ class AttemptRunner:
         self._log.working(Phase.JUDGE)
         attempt = judged()
         if not must_take_effect and self._may_have_needed_no_fix(attempt, tries[-1]):
-            raise TargetFailed(
-                "the rule may have been settled by an earlier fix, and is scanned without this one"
-            )
+            if not is_reverted:
+                self._reverts.revert()
+            reason = "An earlier fix may have settled the rule, so it is scanned without this one."
+            add_unjudged(self._log, self._policy, begun, Mode.INTERRUPTED, reason)
+            raise MayBeSettled
         self.last_results = tries[-1].evidence.results
         if attempt.accepted:
             return self._keep(record(attempt), tries[-1])

@@ -19,7 +19,7 @@ from harness.errors import HarnessError, HistoryUnavailable, ScanError, TargetFa
 from harness.evaluator.delivery import deliver
 from harness.evaluator.evaluate import scan_of
 from harness.explain.line_judge import judge_line
-from harness.loop.attempt import AttemptRunner
+from harness.loop.attempt import AttemptRunner, MayBeSettled
 from harness.loop.conflicts import conflict_of, conflict_shown_by
 from harness.loop.derivations import Derivations
 from harness.loop.health import HealthMonitor
@@ -81,7 +81,10 @@ class RuleRunner:
         if self._attempts.guards_passing_rules and (conflict := conflict_of(rule, results, self._scan_state)):
             return conflict
 
-        ended = self._try_fixes(rule, results, run_limit_reached, leading_up=())
+        try:
+            ended = self._try_fixes(rule, results, run_limit_reached, leading_up=())
+        except MayBeSettled:
+            return self._take_turn(rule, run_limit_reached)
         is_kept = ended.outcome in (Outcome.FIXED, Outcome.AFTER_BOOT)
         if is_kept and self._log.recent_attempts(rule)[0].is_ineffective:
             self._try_for_effect(rule, run_limit_reached)

@@ -56,9 +56,13 @@ def _heading(target: TargetChanges) -> str:
 
 
 def _summary(target: TargetChanges) -> str:
+    sentences = [target.summary]
     if target.tailoring:
-        return f"{target.summary} {tailoring_sentence(target.tailoring)}"
-    return target.summary
+        sentences.append(tailoring_sentence(target.tailoring))
+    if withdrawn := dict.fromkeys(short_name(fix.rule) for fix in target.fixes if fix.withdrawn):
+        names = ", ".join(withdrawn)
+        sentences.append(f"The overview leaves out withdrawn fixes, which may still be on the host: {names}.")
+    return " ".join(sentences)
 
 
 def _stands(fix: FixChanges) -> bool:

@@ -124,6 +124,14 @@ def test_a_fix_that_locks_us_out_when_it_is_tried_alone_is_left_to_the_bisection
     assert night(vm).outcomes == {"a": "fixed", "b": "withdrawn", "c": "fixed"}
 
 
+def test_exports_and_the_overview_of_changes_name_the_fleeting_fix_that_they_leave_out(cli):
+    night(plain("ab", b=["b undo-b"]))
+    (warning,) = cli("export", "script", "--json").json["warnings"]
+    assert warning["code"] == "left_out" and warning["message"].startswith("b (attempt")
+    assert "does not outlast a reboot" in warning["message"]
+    assert "may still be on the host: b." in cli("report", "changes").out
+
+
 def test_a_later_run_does_not_apply_a_fleeting_fix_again():
     vm = plain("ab", b=["b undo-b"])
     night(vm)
@@ -137,7 +145,9 @@ def test_a_useless_fix_is_not_accepted_where_a_change_was_made_behind_a_link(mos
     vm = plain("ab", a=[a], b=[b])
     changed = vm.changed
     vm.changed = lambda: Delta(Changed([path for path in changed().touched.paths if path != unseen]))
-    assert night(vm, more=f"run.group = {most}").outcomes[unseen[1:]] == "cured"
+    seen = []
+    assert night(vm, seen.append, f"run.group = {most}").outcomes[unseen[1:]] == "cured"
+    assert "recovering" not in [event.code for event in seen if event.kind == "warning"]
     assert unseen[1:] not in [attempt.rule for attempt in stored_attempts() if attempt.accepted]
 
 
