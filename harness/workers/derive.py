@@ -1,8 +1,9 @@
 """The worker that works its fixes out from the scan's evidence, offline and the same way every time."""
 
-from harness.core.attempt import Attempt, Authorship
+from harness.core.attempt import Attempt, Attempts, Authorship, Fix
 from harness.core.brief import Decline, Proposal, Situation
-from harness.core.text import listed
+from harness.core.text import clip, listed, one_line
+from harness.core.verdict import Mode
 
 
 class DeriveWorker:
@@ -16,10 +17,18 @@ class DeriveWorker:
                 question = question or derived
             elif derived not in tried:
                 return Proposal(derived, Authorship(kind="derive", source="the scan's evidence"))
-        harmful = [attempt for attempt in situation.this_run if _broke_something(attempt)]
-        if harmful and question is None:
-            return _against_health(harmful[-1])
-        return question
+        return question or _question_after(situation.this_run)
+
+
+def _question_after(attempts: Attempts) -> Decline | None:
+    """What stands in the way of the fixes that were tried, where only a person can move it."""
+    if harmful := [attempt for attempt in attempts if _broke_something(attempt)]:
+        failures = listed([check.summary for check in harmful[-1].health.failures], most=2)
+        return Decline(f"Decide between this rule and what its fix breaks ({failures}).", needs_person=True)
+    if attempts and attempts[-1].mode is Mode.FIX_FAILED:
+        refusal = _last_words(attempts[-1].fix)
+        return Decline(f"Supply what the fix needs and this host lacks ({refusal}).", needs_person=True)
+    return None
 
 
 def _broke_something(attempt: Attempt) -> bool:
@@ -27,7 +36,6 @@ def _broke_something(attempt: Attempt) -> bool:
     return attempt.health.failed and (attempt.harmed_host or broke_rules)
 
 
-def _against_health(attempt: Attempt) -> Decline:
-    failures = listed([check.summary for check in attempt.health.failures], most=2)
-    reason = f"Decide between this rule and what its fix breaks ({failures})."
-    return Decline(reason, needs_person=True)
+def _last_words(fix: Fix) -> str:
+    lines = (fix.output or "").strip().splitlines()
+    return clip(one_line(lines[-1]), 200) if lines else f"it exited with {fix.exit_code}"

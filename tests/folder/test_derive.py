@@ -88,6 +88,13 @@ def test_a_rule_whose_fix_breaks_health_gets_a_question(root):
     assert spawn("advise", "--json", rule="sick").json["type"] == "ANOTHER_WORKER"
 
 
+def test_a_rule_whose_fix_the_host_refuses_gets_a_question(root):
+    nights.content({"name": "absent", "package": "in-no-repository"})
+    nights.configure(nights.folder_target(root), workers=["derive"])
+    nights.run()
+    assert "Unable to locate package in-no-repository" in rules_in_report()["absent"]["needs_person"]
+
+
 def test_a_fix_is_not_reused_once_the_profile_wants_another_value(root, tmp_path):
     def night(place, name, value, workers):
         rule = setting("tries", "Tries", value)
