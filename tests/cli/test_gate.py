@@ -72,6 +72,19 @@ def test_a_doubted_pass_fails_on_request(cli):
     assert (lenient.code, "no rule has a severity" in lenient.err) == (2, True)
 
 
+@pytest.mark.parametrize("value", ["pass", "notapplicable"])
+def test_an_overridden_result_is_doubted_in_the_history_as_in_the_file(cli, value):
+    override = (
+        f'<override time="2030-01-01T00:00:00" authority="the owner"><old-result>fail</old-result>'
+        f"<new-result>{value}</new-result><remark>accepted risk</remark></override>"
+    )
+    scan = saved(with_result(value, override))
+    cli("import", scan)
+    for source in ({"results": scan}, {}):
+        strict = cli("gate", "--strict", rule=RULE, **source)
+        assert (strict.code, "accepted risk" in strict.out) == (1, True)
+
+
 def test_attempts_since_the_run_count(cli):
     Night().attempt("plain").finish("plain")
     assert cli("gate", rule=RULE).code == 0

@@ -78,6 +78,15 @@ def test_outside_a_run_too_it_is_no_fixed_rule(root):
     assert (reported()["first"]["outcome"], reported()["first"]["after"]) == ("after_boot", "notchecked")
 
 
+def test_the_evidence_says_whose_running_state_its_scans_show(root):
+    nights.content(sysctl("first", "Linux"))
+    nights.configure(nights.folder_target(root))
+    nights.run()
+    assert "scans_not_booted" in spawn("export", "evidence", out="out").err
+    (note,) = Path("out").rglob("README.txt")
+    assert "scanned for first; those results do not count" in note.read_text()
+
+
 def scanned(root, names):
     scan = ScanSettings(content=DEBIAN_13, profile="cis_level1_server")
     with open_target(TargetSettings(root=root), HealthSettings(), scan) as target:
