@@ -46,9 +46,12 @@ def fix(
     edits = {short_name(each.rule): each.derivation.edits for each in fixes if each.derivation.edits}
     if edits:
         click.echo(script_of_several(edits), nl=False)
+    asking: dict[str, list[str]] = {}
     for each in fixes:
         if question := _question(each):
-            output.note(one_line(f"{short_name(each.rule)}: {question}"))
+            asking.setdefault(question, []).append(short_name(each.rule))
+    for question, rules in asking.items():
+        output.note(one_line(f"{', '.join(rules)}: {question}"))
     if not fixes:
         output.note("No rule fails.")
 

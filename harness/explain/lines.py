@@ -15,9 +15,10 @@ from harness.fixes.examples import Example, example_for
 from harness.fixes.formats import format_of
 from harness.fixes.formats.accounts import AccountFile
 from harness.oval.compare import ExpectedStates, is_number
-from harness.oval.failing_tests import Problem
+from harness.oval.failing_tests import Problem, skipped_matches
 from harness.oval.items import FoundLine, line_of
 from harness.oval.line_matcher import VALUE_FIELDS, LineMatcher
+from harness.oval.merging import part_judged
 from harness.oval.patterns.samples import Sample
 from harness.oval.requirements import (
     LineAbsent,
@@ -68,7 +69,10 @@ def _paragraph(requirement: LineRequirement) -> Paragraph:
 
 def _on_missing_line(requirement: LinePresent) -> Paragraph:
     finding, advice = _wanting(requirement.matcher, Cause.NO_MATCHING_LINE, "no matching line")
-    if requirement.other_files.locations or len(requirement.files.locations) > 1:
+    if skipped := skipped_matches(requirement.failing.object):
+        headline = f"The scanner wants {skipped + 1} matching lines in {finding.place}, and found fewer."
+        finding = replace(finding, found=f"fewer than {skipped + 1} matching lines")
+    elif requirement.other_files.locations or len(requirement.files.locations) > 1:
         headline = f"The scanner found no matching line in {finding.place}."
     else:
         headline = f"The scanner reads only {finding.place} and found no matching line."
@@ -164,7 +168,7 @@ def _wanting(
     """
     example = example_for(matcher, line)
     sample = example.line
-    on_value = "" if example.is_site_value else _on_value(matcher.failing.expected, sample)
+    on_value = "" if example.is_site_value else _on_value(matcher, sample)
     finding = Finding(
         cause,
         place=files_in_words(matcher.files),
@@ -202,8 +206,9 @@ def _example_in_words(example: Sample | None) -> str:
     return f"{noun} like {quote(example.shown, LONG)}"
 
 
-def _on_value(expected: ExpectedStates, example: Sample | None) -> str:
+def _on_value(matcher: LineMatcher, example: Sample | None) -> str:
     """What the value must be, in brackets, unless the example shows all there is to it."""
+    expected = matcher.failing.expected
     entities = [entity for entity in expected.entities if entity.name != "instance"]
     if not entities or (example and _shows_the_value(example, expected)):
         return ""
@@ -212,8 +217,9 @@ def _on_value(expected: ExpectedStates, example: Sample | None) -> str:
     value = comparisons(expected, entities, name_fields=False)
     # A reader would take a number in an example for a limit, and that a stricter one will do.
     if _is_exact(expected) and _is_numeric(expected):
-        return f" (value exactly {value})"
-    return f" (value {value})"
+        value = f"exactly {value}"
+    part = example and part_judged(matcher, example.text)
+    return f" (part {part}: {value})" if part else f" (value {value})"
 
 
 def _shows_the_value(example: Sample, expected: ExpectedStates) -> bool:

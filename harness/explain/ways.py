@@ -1,8 +1,10 @@
 """Word the ways to a pass: a paragraph for each failing test, and a line on each alternative."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import cast
+
+from msgspec.structs import replace
 
 from harness.core.explanation import Cause, Finding, Subject
 from harness.core.fix import Change
@@ -16,6 +18,8 @@ from harness.explain.near_misses import NearMisses
 from harness.explain.objects import paragraph_on_resources
 from harness.explain.paragraph import MOST_ITEMS, Paragraph
 from harness.explain.words import MEDIUM, series, shorten, visible
+from harness.fixes.formats import format_of
+from harness.fixes.formats.generated import Generated
 from harness.oval import ssg_conventions
 from harness.oval.blame import Criterion, tests_in
 from harness.oval.failing_tests import FailingTest
@@ -60,7 +64,7 @@ class Wording:
                 paragraph = _as_not_loaded(paragraph, not_loaded)
             finding = paragraph.finding
             unique[finding.place, finding.wanted, finding.pattern, finding.found] = paragraph
-        return sorted(unique.values(), key=_urgency)
+        return sorted(_one_for_each_line(unique.values()), key=_urgency)
 
     def on_misplaced_fix(self) -> str | None:
         matchers = []
@@ -105,6 +109,22 @@ def _first_few(requirements: Iterator[Requirement]) -> list[Requirement]:
     return [first, *islice(requirements, most - 1)]
 
 
+def _one_for_each_line(paragraphs: Iterable[Paragraph]) -> list[Paragraph]:
+    """Tests that want the very same line share a paragraph, which tells what each asks of it."""
+    by_line: dict[object, Paragraph] = {}
+    for index, paragraph in enumerate(paragraphs):
+        finding = paragraph.finding
+        line = (paragraph.headline, finding.example) if finding.example else index
+        first = by_line.setdefault(line, paragraph)
+        if first is not paragraph:
+            wanted = first.finding.wanted
+            if (on_value := finding.wanted.partition("` ")[2]) not in wanted:
+                wanted += f" {on_value}"
+            first = first.with_finding(wanted=wanted.replace(") (part ", "; part ")).noting(*paragraph.notes)
+            by_line[line] = replace(first, further=(*first.further, finding, *paragraph.further))
+    return list(by_line.values())
+
+
 def _as_not_loaded(paragraph: Paragraph, stored: NotLoaded) -> Paragraph:
     where = "for the next boot"
     if stored.path is not None:
@@ -115,12 +135,16 @@ def _as_not_loaded(paragraph: Paragraph, stored: NotLoaded) -> Paragraph:
 
 def on_alternatives(nearest: Sequence[Paragraph], alternatives: Sequence[Sequence[Paragraph]]) -> list[str]:
     """A line on what each alternative asks that the nearest way does not."""
+    nearest_lines = [each.finding for each in nearest if each.finding.subject is Subject.LINE]
     lines = []
     for paragraphs in alternatives:
         findings = [paragraph.finding for paragraph in paragraphs if paragraph not in nearest]
         if all(ssg_conventions.is_socket(finding.name or "") for finding in findings):
             continue  # It is offered for every service, and so is no advice.
-        phrases = [_in_short(finding, nearest) for finding in findings]
+        if any(isinstance(format_of(finding.path or ""), Generated) for finding in findings):
+            continue  # It would take a line in a file that nobody should write.
+        only = nearest_lines[0] if len(nearest_lines) == len(findings) == 1 else None
+        phrases = [_in_short(finding, only) for finding in findings]
         asked = series(phrases, _MOST_FINDINGS_PER_ALTERNATIVE)
         if len(findings) == len(paragraphs):
             lines.append(f"Also accepted: {asked}.")
@@ -129,12 +153,13 @@ def on_alternatives(nearest: Sequence[Paragraph], alternatives: Sequence[Sequenc
     return list(dict.fromkeys(lines))[:_MOST_ALTERNATIVES]
 
 
-def _in_short(finding: Finding, nearest: Sequence[Paragraph]) -> str:
+def _in_short(finding: Finding, only: Finding | None) -> str:
+    """`only` is the one other line that is asked for, and so all that "the same" could mean."""
     place = shorten(finding.place, MEDIUM)
     wanted = shorten(finding.wanted, _WANTED_WIDTH)
     if finding.subject is not Subject.LINE:
         return f"{place} ({wanted})"
-    if finding.example and any(finding.wanted == paragraph.finding.wanted for paragraph in nearest):
+    if finding.example and only and finding.wanted == only.wanted:
         return f"the same line in {place}"
     return f"{wanted} in {place}"
 

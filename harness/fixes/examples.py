@@ -29,13 +29,17 @@ def example_for(matcher: LineMatcher, found: FoundLine | None = None) -> Example
     format_ = WholeFile() if matcher.reads_whole_file and path.startswith("/etc/") else format_of(path, text)
     site_value = None if matcher.failing.is_tailored else site_value_in(path, text)
     if site_value:
-        return Example(format_, sample and _left_open(sample, matcher), site_value, is_site_value=True)
+        sample = sample and _left_open(format_.whole(sample, matcher) or sample, matcher)
+        return Example(format_, sample, site_value, is_site_value=True)
     return Example(format_, sample and format_.whole(sample, matcher), risk_in(path, text))
 
 
 def _left_open(sample: Sample, matcher: LineMatcher) -> Sample:
     span = matcher.value_span(sample.text)
-    if sample.form or span is None:
+    dummy = next((hint for hint in matcher.failing.hints if hint and hint in sample.shown), None)
+    if dummy:
+        form = sample.shown.replace(dummy, STAND_IN)
+    elif sample.form or span is None:
         form = sample.shown if STAND_IN in sample.shown else sample.shown + STAND_IN
     else:
         form = sample.text[: span[0]] + STAND_IN + sample.text[span[1] :]

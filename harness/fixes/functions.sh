@@ -64,13 +64,22 @@ need_module() {
         stop "$1 is not installed"
 }
 
-# add_above_deny FILE LINE: the jumps that lead past pam_deny.so then have one line more to skip.
+# add_above_deny FILE LINE: jumps keep their targets, so only a login that has failed anyway reaches it.
 add_above_deny() {
-    local jumps
-    for jumps in 9 8 7 6 5 4 3 2 1; do
-        edit "0,/^[^#]*pam_deny/ s/^(\\s*auth\\s.*success=)$jumps\\b/\\1$((jumps + 1))/" "$1"
+    local rows deny at jump by_hand="Add \`$2\` to $1 by hand, since"
+    mapfile -t rows < <(grep -nE '^\s*(-?auth\s|@include)' "$1" | sed 's/#.*//; /pam_deny/q')
+    deny=$((${#rows[@]} - 1))
+    [[ ${rows[*]: -1} == *requi*pam_deny* && ${rows[*]} != *include* ]] ||
+        stop "$by_hand failed logins do not plainly end at pam_deny.so"
+    [[ $2 == *authfail* || ${rows[deny - 1]} == *'[default=die]'* ]] ||
+        stop "$by_hand it could let a failed login in"
+    for at in "${!rows[@]}"; do
+        for jump in $(grep -oE '=[0-9]+' <<<"${rows[at]}" | tr -d = | sort -run); do
+            ((at + jump + 1 < deny)) ||
+                edit "${rows[at]%%:*} { :more; s/(auth\\s+\\[[^]]*=)$jump\\b/\\1$((jump + 1))/; t more }" "$1"
+        done
     done
-    add_above '^[^#]*pam_deny' "$1" "$2"
+    edit "${rows[deny]%%:*}s/^/$(escaped "$2")\\n/" "$1"
 }
 
 # set_mode MODE FILE...: not through a link.
@@ -79,10 +88,16 @@ set_mode() {
     for file; do [ -L "$file" ] || [ ! -e "$file" ] || chmod "$mode" "$file"; done
 }
 
-# set_owner [USER][:GROUP] FILE...: not through a link.
+# set_owner USER|:GROUP FILE...: not through a link. Of setuid and setgid, the other one stays.
 set_owner() {
-    local owner="$1" file; shift
-    for file; do [ ! -e "$file" ] && [ ! -L "$file" ] || chown -h "$owner" "$file"; done
+    local owner="$1" file bit; shift
+    for file; do
+        [ -e "$file" ] || [ -L "$file" ] || continue
+        bit=
+        if [[ $owner == :* ]]; then [ ! -u "$file" ] || bit=u+s; else [ ! -g "$file" ] || bit=g+s; fi
+        chown -h "$owner" "$file"
+        [ -z "$bit" ] || set_mode "$bit" "$file"
+    done
 }
 
 # keep_at_boot FILE...: systemd-tmpfiles would set the mode and owner of some again.

@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 
+from harness.core.text import listed
 from harness.fixes.edits import Edit, NeedsPerson, command
+from harness.fixes.formats import format_of
+from harness.fixes.formats.generated import Generated
+from harness.oval.compare import is_true
 from harness.oval.modes import ModeBits
 from harness.oval.paths import Files
 from harness.oval.requirements import (
@@ -25,6 +29,8 @@ _PATHS_PER_LINE = 4
 
 def edits_of_files(requirements: Sequence[ResourceRequirement]) -> list[Edit]:
     """The requirements are those of one test."""
+    if isinstance(first := requirements[0], FileOwner | FileGroup):
+        _check_special_bit(first)
     edits = []
     paths_by_call: dict[tuple[str, str], list[str]] = {}
     for requirement in requirements:
@@ -40,11 +46,26 @@ def edits_of_files(requirements: Sequence[ResourceRequirement]) -> list[Edit]:
     return edits
 
 
+def _check_special_bit(requirement: FileOwner | FileGroup) -> None:
+    """Under another owner, a setuid or setgid program would gain rights, or else lose those that it needs."""
+    bit = "suid" if isinstance(requirement, FileOwner) else "sgid"
+    files = [item for item in requirement.failing.items if item.get("type") == "regular"]
+    special = [item for item in files if is_true(item.get(bit))]
+    if special:
+        programs = listed([each.get("filepath") for each in special], most=3)
+        raise NeedsPerson(f"Decide who should own {programs}, since that gives the rights to run with.")
+
+
 def _path(requirement: ResourceRequirement) -> str:
     path = requirement.resource.path
     if path is None or not path.startswith("/"):
         globs = Files.of(requirement.failing.object).globs()
-        raise NeedsPerson(f"The rule wants a file in {globs[0] if globs else 'a place that it works out'}.")
+        place = globs[0] if globs else "a place that it works out"
+        if isinstance(requirement, Present) and requirement.may_exist:
+            raise NeedsPerson(
+                f"Decide whether to waive the rule. Its filters leave no file in {place}, and then it fails."
+            )
+        raise NeedsPerson(f"The rule wants a file in {place}.")
     return path
 
 
@@ -97,9 +118,16 @@ def _of_existence(requirement: ResourceRequirement) -> Edit:
         if not (path.startswith("/etc/") and Files.of(object_).is_one_file):
             raise NeedsPerson(f"Decide whether {path} can be deleted.")
         return Edit(f"Delete {path}.", (command("rm", "-f", path),))
-    is_units_link = object_.kind == "symlink" and path.startswith("/etc/systemd/system/")
-    if is_units_link and isinstance(requirement, Present | AttributeValue) and requirement.value:
-        return Edit(f"Link {path} to {requirement.value}.", (command("ln", "-sfn", requirement.value, path),))
+    if object_.kind == "symlink" and isinstance(requirement, Present | AttributeValue) and requirement.value:
+        return _link(path, requirement.value)
     if isinstance(requirement, Present) and path.endswith(".allow"):  # Empty, such a list admits only root.
         return Edit(f"Make {path}.", (command("make_file", path, "600"),))
     raise NeedsPerson(f"See to {path} by hand, since the results do not say what it should hold.")
+
+
+def _link(path: str, target: str) -> Edit:
+    if path.startswith("/etc/systemd/system/"):
+        return Edit(f"Link {path} to {target}.", (command("ln", "-sfn", target, path),))
+    if isinstance(format_ := format_of(target), Generated):
+        raise NeedsPerson(format_.remedy)
+    raise NeedsPerson(f"Decide whether {path} can become a link to {target}.")

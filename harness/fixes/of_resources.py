@@ -6,6 +6,7 @@ from harness.core.explanation import Subject
 from harness.fixes.edits import Edit, NeedsPerson, Stage, command, if_booted
 from harness.fixes.formats import accounts, fstab, sysctl
 from harness.oval import ssg_conventions
+from harness.oval.compare import is_number
 from harness.oval.requirements import (
     Absent,
     AttributeValue,
@@ -35,7 +36,7 @@ def edits_of_resource(requirement: ResourceRequirement) -> list[Edit]:
         case Subject.MOUNT if isinstance(requirement, Present):
             return fstab.mounted(name)
         case Subject.ACCOUNT if value and attribute in accounts.AGEING:
-            return [accounts.ageing(name, attribute, value)]
+            return [accounts.ageing(name, attribute, _days(requirement, attribute, value))]
         case Subject.ACCOUNT:
             raise NeedsPerson(f"Decide what should become of the account {name}.")
     if requirement.failing.object.kind == "selinuxboolean" and value:
@@ -53,6 +54,16 @@ def _name(requirement: ResourceRequirement) -> str:
     if name is None or not _NAME.fullmatch(name):
         raise NeedsPerson(f"See to this by hand: {failing.test.comment or failing.test.id}.")
     return name
+
+
+def _days(requirement: ResourceRequirement, attribute: str, value: str) -> str:
+    """The mildest of the profile's bounds. By the lower one, a password would expire after a day."""
+    expected = requirement.failing.expected
+    bounds = expected.only([entity for entity in expected.entities if entity.name == attribute])
+    choices = [value, *requirement.failing.hints]
+    allowed = [each for each in choices if is_number(each) and bounds.met_by({attribute: (each,)})]
+    mildest = max if attribute in accounts.DEADLINES else min
+    return mildest(allowed, key=int, default=value)
 
 
 def _of_package(requirement: Present | Absent, name: str) -> Edit:

@@ -30,7 +30,7 @@ _SETTINGS = (
 # The profile's value is a real one, but to set it takes more than an edit, or can stop the host from working.
 _RISKS = (
     ("/etc/selinux/config", "", "when to change SELinux, which may need every file labelled anew"),
-    ("/etc/fapolicyd/*rules*", "", "which programs may still run"),
+    ("/etc/crypto-policies/policies/*", "", "when to change the crypto policy, which may shut clients out"),
     ("/etc/pam_pkcs11/*", "", "how smart cards are checked"),
     ("/etc/opensc*", "", "which smart cards are used"),
     ("/etc/aide*", r"@@|database", "where AIDE keeps its database, and when to make that"),

@@ -59,11 +59,21 @@ def want_other_values(one: LineMatcher, other: LineMatcher) -> bool:
     """Whether two tests read the same line, and neither takes the value that the other wants."""
     if not other.files.covers(one.path or ""):
         return False
+    lines = []
     for own, theirs in ((one, other), (other, one)):
         example = own.example()
         if example is None or example.has_stand_in or not _rejects(theirs, example.text):
             return False
-    return True
+        lines.append(example.text)
+    return not any(one.accepts(line) and other.accepts(line) for line in _with_both_values(one, *lines))
+
+
+def _with_both_values(matcher: LineMatcher, first: str, second: str) -> list[str]:
+    """Each test may want only one member of a list."""
+    end, added = matcher.value_span(first), matcher.value_span(second)
+    if end is None or added is None:
+        return []
+    return [first[: end[1]] + sign + second[slice(*added)] + first[end[1] :] for sign in ", "]
 
 
 def _disputable(requirement: Requirement) -> Disputed | None:

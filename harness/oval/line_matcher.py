@@ -28,6 +28,7 @@ _FLAGS = (  # The inline flag for each behaviour of a text object, and the behav
 )
 _NEVER_MATCHES = "(?!)"
 _WORD = re.compile(r"""[^\s"',]+""")
+_BREAKS_OFF = ("@", "/", ":", "=", "*")
 _MOST_WORDS = 100
 _MOST_GUESSES = 400
 _MOST_SAMPLES_PER_VALUE = 80
@@ -223,13 +224,16 @@ class LineMatcher:
             if filled != sample.text:
                 yield Sample(filled, has_stand_in=True)
             is_open = sample.has_stand_in or (value is None and _is_fragment(sample.text, self.pattern))
-            yield Sample(_spaced(sample.text), is_open, sample.form and _spaced(sample.form))
-            yield Sample(sample.text, is_open, sample.form)
+            form = sample.form
+            if is_open and form is None and sample.text.endswith(_BREAKS_OFF):
+                form = sample.text + STAND_IN
+            yield Sample(_spaced(sample.text), is_open, form and _spaced(form))
+            yield Sample(sample.text, is_open, form)
 
 
 def _with_holes_filled(text: str) -> str:
     """Put a stand-in where a `.*` was left empty though a real line has something: a value, word or hash."""
-    filled = re.sub(r"(?<=\w=)(?= |$)|(?<=\S )(?= \S)", STAND_IN, text)
+    filled = re.sub(r'(?<=\w=)(?= |$)|(?<=\S )(?= \S)|(?<=[^=]")(?=")', STAND_IN, text)
     if _ends_before_a_hash(text):
         return f"{filled}.{STAND_IN}"
     return filled
@@ -244,7 +248,7 @@ def _ends_before_a_hash(text: str) -> bool:
 def _is_fragment(text: str, pattern: str) -> bool:
     """Whether the pattern asks only for the start or the middle of a line, like `*.* @` with no host."""
     line_may_go_on = not pattern.endswith("$") or pattern.rstrip("$)").endswith(".*")
-    breaks_off = text.endswith(("@", "/", ":", "=", "*"))
+    breaks_off = text.endswith(_BREAKS_OFF)
     is_one_word = not re.search(r"[\s=]", text)
     return line_may_go_on and (breaks_off or is_one_word)
 

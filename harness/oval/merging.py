@@ -32,6 +32,13 @@ def merged_example(matcher: LineMatcher, found: FoundLine | None = None) -> Samp
     return Sample(line, is_open, example.form if is_open else None)
 
 
+def part_judged(matcher: LineMatcher, line: str) -> int | None:
+    """Which of the line's values the test is about, from 1. None unless other tests judge others."""
+    own = matcher.value_span(line)
+    others = set(filter(None, (other.value_span(line) for other in _on_other_parts(matcher, line))))
+    return 1 + sum(span < own for span in others) if own and others else None
+
+
 def unmet_on_same_file(matcher: LineMatcher) -> Iterator[LineMatcher]:
     """The other tests that miss a line there."""
     for other in _on_same_file(matcher):

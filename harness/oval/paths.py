@@ -1,5 +1,6 @@
 """The files that an OVAL object reads."""
 
+import re
 from functools import lru_cache
 from itertools import islice, product
 from posixpath import basename, dirname, join, normpath
@@ -45,7 +46,8 @@ class Name(Struct, frozen=True):
 
 @lru_cache(maxsize=1024)  # Hundreds of rules read the same few files.
 def _example_of(pattern: str) -> str | None:
-    guesses = [glob.replace("*", _NEW_NAME) for glob in globs(pattern)]
+    # `/etc/opensc*.conf` is meant for opensc.conf, and no program reads a name that we make up there.
+    guesses = [re.sub(r"(?<=[a-z])\*", "", glob).replace("*", _NEW_NAME) for glob in globs(pattern)]
     guesses += [sample.text for sample in islice(samples(pattern), _MOST_SAMPLES)]
     for guess in guesses:
         if guess and matches(pattern, guess):

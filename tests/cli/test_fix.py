@@ -2,8 +2,13 @@
 
 import pytest
 
+from harness.oval.conflicts import want_other_values
+from harness.oval.failing_tests import as_test_of_lines
+from harness.oval.line_matcher import LineMatcher
+from harness.oval.tree import tests_of as oval_tests_of
+from harness.oval.tree import trees_of
 from tests.command import spawn
-from tests.explain.content import Content, all_of, any_of, field
+from tests.explain.content import Content, all_of, any_of, field, matching
 
 CONF = "/etc/app.conf"
 
@@ -43,3 +48,11 @@ def test_results_without_evidence_and_an_unknown_rule_are_named(content):
     scan = content.scan(content.line_test(CONF, "^on$"), {}, "--results")
     assert "--results-arf" in spawn("fix", "--json", results=scan.path).json["fixes"][0]["needs_person"]
     assert spawn("fix", "--json", results=scan.path, rule="absent").json["error"]["code"] == "rule_not_found"
+
+
+@pytest.mark.parametrize(("wanted", "is_conflict"), [("(^|,){}(,|$)", False), ("^{}$", True)])
+def test_two_members_of_one_list_are_no_conflict(content, wanted, is_conflict):
+    values = [matching("subexpression", wanted.format(name)) for name in ("one", "two")]
+    scan = content.scan(all_of(*(content.line_test("/etc/app", "^list=(.*)$", each) for each in values)), {})
+    tests = oval_tests_of(trees_of(scan.results, scan.rule))
+    assert want_other_values(*(LineMatcher(as_test_of_lines(test, tests)) for test in tests)) is is_conflict

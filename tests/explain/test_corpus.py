@@ -8,6 +8,7 @@ import pytest
 from harness.core.explanation import Cause, Subject
 from harness.explain import doubtful_pass, hollow_pass
 from harness.explain.render import explanation_of
+from harness.fixes.derive import derive
 from harness.fixes.shell import changes_of
 from harness.oval.footprint import footprint_of
 from harness.scap.results import read_results
@@ -115,3 +116,9 @@ def test_todays_profiles_get_no_harmful_example_and_a_script_or_a_question_for_e
     assert [fix for fix in fixes if "could not be read" in (fix["needs_person"] or "")] == []
     shellcheck = [installed("shellcheck", "install shellcheck"), "--severity=warning", "-"]
     subprocess.run(shellcheck, input=spawn("fix", results=path).out, text=True, check=True)
+
+
+def test_a_password_with_no_age_gets_the_profiles_longest_and_not_its_shortest():
+    results = read_results(CORPUS / "vm" / "before.xml.xz")
+    script = derive(results, results.find("accounts_password_set_max_life_existing"))[0].script
+    assert set(re.findall(r"--maxdays (\d+)", script)) == {"365"}

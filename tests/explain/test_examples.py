@@ -4,7 +4,7 @@ import pytest
 
 from harness.explain import hollow_pass
 from harness.oval.patterns.matching import matches
-from tests.explain.content import all_of, field, matching, number, tag
+from tests.explain.content import all_of, any_of, field, matching, number, tag
 
 SSHD = "/etc/ssh/sshd_config"
 PASSWD = "root:x:0:0::/root:/bin/sh\ntoor:x:0:0::/root:/bin/sh\nann:x:1000:1000::/home/ann:/bin/sh\n"
@@ -39,10 +39,11 @@ def test_tests_on_parts_of_one_line_get_one_example(content, text):
         )
         for part, bound, way in parts
     ]
-    findings = content.scan(all_of(*tests), {SSHD: text}).explained().findings
-    assert {(each.example, each.example_has_placeholder) for each in findings} == {
+    explained = content.scan(all_of(*tests), {SSHD: text}).explained()
+    assert {(each.example, each.example_has_placeholder) for each in explained.findings} == {
         ("MaxStartups 10:30:60", False)
     }
+    assert explained.text.count("wanted:") == 1 and "part 2: at least 30" in explained.text
 
 
 @pytest.mark.parametrize(
@@ -52,11 +53,48 @@ def test_tests_on_parts_of_one_line_get_one_example(content, text):
         ("/boot/grub/grub.cfg", r"^.*/vmlinuz.*\saudit=1", "... audit=1"),
         ("/etc/pam.d/common-auth", r"^auth\N+pam_unix\.so", "auth ... pam_unix.so"),
         ("/etc/resolv.conf", r"^nameserver\s+([0-9.]+)$", "nameserver VALUE"),
+        ("/etc/app.conf", r"^@@define\sDIR\s+(/.*)$", "@@define DIR /VALUE"),
+        ("/etc/crontab", r'^.*mail\s*-s\s*".*"\s*.+@.+$', '... mail -s"VALUE" VALUE@VALUE'),
     ],
 )
 def test_what_is_not_a_whole_line_is_shown_as_a_form(content, path, pattern, form):
     finding = content.scan(content.line_test(path, pattern), {}).finding()
     assert (finding.wanted, finding.example_has_placeholder) == (f"a line of the form `{form}`", True)
+
+
+@pytest.mark.parametrize(
+    ("path", "pattern", "example"),
+    [
+        ("/etc/csh.cshrc", r"^\s*(?i)UMASK\s+027", "umask 027"),
+        ("/etc/profile", r"^IDLE=9\s*readonly IDLE\s*export IDLE$", "IDLE=9\nreadonly IDLE\nexport IDLE"),
+        ("/etc/fapolicyd/compiled.rules", r"^deny\s*perm=any\s*all\s*:\s*all", "deny perm=any all : all"),
+        ("/etc/pam_pkcs11/pam_pkcs11.conf", r"^cert_policy =.*ocsp_on.*$", "cert_policy = ocsp_on;"),
+    ],
+)
+def test_a_line_is_spelt_as_its_program_needs(content, path, pattern, example):
+    assert content.scan(content.line_test(path, pattern), {}).finding().example == example
+
+
+def test_no_name_is_made_up_for_a_file_outside_a_folder_of_drop_ins(content):
+    test = content.line_test(r"^/etc/app.*\.conf$", "^level 1$")
+    assert content.scan(test, {"/etc/other": ""}).finding().path == "/etc/app.conf"
+
+
+def test_an_alternative_names_its_line_where_there_are_several_and_never_a_packages_file(content):
+    first, second = content.line_test("/etc/a", "^one 1$"), content.line_test("/etc/b", "^two 2$")
+    others = [content.line_test(path, "^one 1$") for path in ("/usr/lib/a", "/etc/c")]
+    text = content.scan(all_of(any_of(first, *others), second), {}).explained().text
+    assert text.endswith("a line like `one 1` in /etc/c.") and "/usr/lib/a" not in text
+
+
+def test_a_second_line_is_asked_for_as_that(content):
+    fields = (
+        field("filepath", "/etc/app"),
+        matching("pattern", "^server"),
+        number("instance", 1, "greater than"),
+    )
+    test = content.test("textfilecontent54", content.object("textfilecontent54", *fields))
+    assert "wants 2 matching lines" in content.scan(test, {"/etc/app": "server a\n"}).explained().text
 
 
 def test_a_list_of_choices_is_given_whole(content):

@@ -8,6 +8,7 @@ from harness.fixes.formats.apt import AptConfig
 from harness.fixes.formats.audit import AuditRules
 from harness.fixes.formats.base import Format
 from harness.fixes.formats.cron import Crontab
+from harness.fixes.formats.fapolicyd import FapolicydRules
 from harness.fixes.formats.fstab import Fstab
 from harness.fixes.formats.generated import GENERATED
 from harness.fixes.formats.grub import GrubConfig
@@ -18,6 +19,7 @@ from harness.fixes.formats.pam_settings import PamSettings
 from harness.fixes.formats.profiles import ShellProfile
 from harness.fixes.formats.rsyslog import RsyslogConfig
 from harness.fixes.formats.sections import Dconf, Sections
+from harness.fixes.formats.smart_cards import SmartCardConfig
 from harness.fixes.formats.spaced import SpacedSettings
 from harness.fixes.formats.sshd import SshdConfig
 from harness.fixes.formats.sudoers import Sudoers
@@ -32,6 +34,7 @@ _FORMATS = (
     Crontab(),
     DaemonConfig(),
     Dconf(),
+    FapolicydRules(),
     Fstab(),
     GrubConfig(),
     LimitsConfig(),
@@ -43,6 +46,7 @@ _FORMATS = (
     RsyslogConfig(),
     Sections(),
     ShellProfile(),
+    SmartCardConfig(),
     SpacedSettings(),
     SshdConfig(),
     Sudoers(),

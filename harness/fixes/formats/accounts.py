@@ -15,6 +15,7 @@ AGEING = {
     "exp_warn": "--warndays",
     "exp_inact": "--inactive",
 }
+DEADLINES = ("chg_req", "exp_inact")
 _FIRST_AGEING_FIELD = 3
 
 

@@ -2,17 +2,28 @@
 
 import re
 
-from harness.fixes.edits import Glob, command
-from harness.fixes.formats.base import OWN_NAME, Format, WantedLine, first_word, preferring
+from msgspec.structs import replace
+
+from harness.fixes.edits import Glob, command, literal
+from harness.fixes.formats.base import OWN_NAME, Format, WantedLine, first_accepted, first_word, preferring
 from harness.oval.line_matcher import LineMatcher
+from harness.oval.patterns.samples import Sample
 
 _DECLARING = r"((typeset|declare|readonly|export)\s+(-\w+\s+)*)?"
 _VARIABLE = re.compile(rf"\s*{_DECLARING}(?P<name>\w+)=")
+_ON_NEW_LINE = r"\n%s\n"
 
 
 class ShellProfile(Format):
     files = ("/etc/profile*", "/etc/*bashrc", "/etc/csh.*", "/root/.*", "/etc/skel/.*")
     comment = ": # "
+
+    def whole(self, sample: Sample, matcher: LineMatcher) -> Sample | None:
+        """A pattern may ignore case, and may take a space where one command ends and the next begins."""
+        text = re.sub(r"(?i)^umask\b", "umask", sample.text)
+        text = re.sub(r"(?<=\w) (?=(readonly|export) \w+( |$))", "\n", text)
+        mended = first_accepted(matcher, text) if text != sample.text and not sample.has_stand_in else None
+        return mended or super().whole(sample, matcher)
 
     def key(self, line: str) -> str | None:
         if variable := _VARIABLE.match(line):
@@ -22,8 +33,25 @@ class ShellProfile(Format):
     def home(self, matcher: LineMatcher, line: str) -> str | None:
         return preferring(f"/etc/profile.d/{OWN_NAME}.sh", matcher)
 
+    def mend(self, wanted: WantedLine) -> list[str]:
+        first, *marks = wanted.text.split("\n")
+        return [] if marks and wanted.found is None else super().mend(replace(wanted, text=first))
+
     def add(self, wanted: WantedLine) -> list[str]:
         """Not beside a line that has just been mended: a read-only variable can be set only once."""
+        if "\n" in wanted.text:
+            return [self._add_together(wanted)]
         read = [Glob(glob) for glob in wanted.matcher.files.globs()]
         is_there = command("grep", "-qsxF", "--", wanted.text, *read)
         return [f"{is_there} ||\n    {command('add_line', wanted.path, wanted.text)}"]
+
+    def _add_together(self, wanted: WantedLine) -> str:
+        """A variable with the lines that mark it. Whatever else sets or marks it is commented out."""
+        old = "|".join(self.key(line) or rf"^\s*{literal(line)}\s*$" for line in wanted.text.split("\n"))
+        steps = [
+            command("edit", f"/{old}/ s/^/{self.comment}/", *self.files_with(wanted)),
+            command("make_file", wanted.path),
+            f"{command('printf', _ON_NEW_LINE, wanted.text)} >>{command(wanted.path)}",
+        ]
+        is_there = f"[[ $({command('grep', '-s', '', wanted.path)}) == *$'\\n'{command(wanted.text)}* ]]"
+        return "\n".join([f"{is_there} || {{", *(f"    {step}" for step in steps), "}"])

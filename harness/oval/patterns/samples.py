@@ -30,7 +30,8 @@ _OPEN = "\2"  # The text from here to the next of these is a stand-in.
 _STOOD_IN = re.compile(f"{_OPEN}[^{_OPEN}]*{_OPEN}")
 
 # Where a gap becomes a space, the most natural first: between words, between any characters, nowhere.
-_SPACINGS = (rf"(?<=[\w\]*]){_GAP}(?=[\w/*-])", rf"(?<=\S){_GAP}(?=\S)", "(?!)")
+_AFTER_WORD = rf'(?:(?<=[\w\]*])|(?<=\w")|(?<="{_GAP}"))'
+_SPACINGS = (rf"{_AFTER_WORD}{_GAP}(?=[\w/*-])", rf"(?<=\S){_GAP}(?=\S)", "(?!)")
 
 
 class Sample(Struct, frozen=True):
