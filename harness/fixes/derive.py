@@ -5,6 +5,7 @@ Nothing here knows a rule. Lines go by the format of their file, and all else by
 """
 
 import logging
+import re
 from collections.abc import Sequence
 from itertools import islice
 from typing import cast
@@ -18,6 +19,7 @@ from harness.core.text import clip, listed, one_line
 from harness.fixes import of_lines
 from harness.fixes.edits import Edit, NeedsPerson, Stage, script_of
 from harness.fixes.formats import format_of
+from harness.fixes.formats.base import Format
 from harness.fixes.formats.pam import PamStack
 from harness.fixes.of_files import edits_of_files
 from harness.fixes.of_resources import edits_of_resource
@@ -81,6 +83,8 @@ def derive_in_force(results: Results, rule: RuleResult, effective: Effective) ->
 
 
 def _setting_anew(results: Results, rule: RuleResult, effective: Effective) -> list[Edit]:
+    if re.match(r"for (?!Match )", effective.when or ""):
+        raise NeedsPerson(f"Decide whether this exception can go: {effective.in_words}.")
     tests = tests_of(trees_of(results, rule))
     source = effective.source or ""
     # That which found the line tells where the scanner wants it.
@@ -88,7 +92,9 @@ def _setting_anew(results: Results, rule: RuleResult, effective: Effective) -> l
         judged = as_test_of_lines(test, tests) if test.existence != "none_exist" else None
         matcher = LineMatcher(judged) if judged else None
         if matcher and _is_about(matcher, effective.setting or ""):
-            is_rival = source.startswith("/etc/") and format_of(source) is format_of(matcher.path or "")
+            # A file that is included may have any name.
+            is_alike = type(format_of(source)) in (Format, type(format_of(matcher.path or "")))
+            is_rival = source.startswith("/etc/") and is_alike
             return of_lines.setting(matcher, None, (source,) if is_rival else ())
     raise NeedsPerson(f"Find out why {effective.in_words}.")
 
@@ -101,12 +107,12 @@ def _after_crash(rule: RuleResult, error: Exception) -> Derivation:
 
 def _is_about(matcher: LineMatcher, setting: str) -> bool:
     example = matcher.example()
-    return example is not None and _letters(setting) in _letters(example.text)
+    return example is not None and _words(setting) in _words(example.text)
 
 
-def _letters(text: str) -> str:
+def _words(text: str) -> str:
     """A program spells a setting its own way: `usb_storage` for `usb-storage`."""
-    return "".join(filter(str.isalnum, text.lower()))
+    return re.sub(r"[\W_]+", " ", f" {text.lower()} ")
 
 
 def _question(text: str) -> Derivation:

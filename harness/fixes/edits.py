@@ -12,6 +12,8 @@ from msgspec import Struct
 from harness.core.secrets import mask
 from harness.core.text import clip, one_line
 
+WITH_NEXT_LINES = r":more; /\\$/ { $! { N; b more } }"
+"""For sed: take in the lines that continue this one."""
 _LONGEST_COMMENT = 200
 _SED_SPECIALS = re.compile(r"[][\\.*+?^$(){}|/]")
 

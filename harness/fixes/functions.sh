@@ -13,10 +13,11 @@ edit() {
     done
 }
 
-# replace_lines PATTERN LINE FILE...: a comment on a line that is replaced moves above it.
+# [spared=PATTERN] replace_lines PATTERN LINE FILE...: a comment on a line that is replaced moves above it.
 replace_lines() {
     local pattern="$1" line; line=$(escaped "$2"); shift 2
-    edit "\\%$pattern%I { s/^(\\s*)\\S.*\\s(#.*)/\\2\\n\\1$line/; t; s/\\S.*/$line/ }" "$@"
+    edit "${spared:+/$spared/b;} \\%$pattern%I { :more; /\\\\\$/ { \$! { N; b more } }
+        s/^(\\s*)\\S.*\\s(#.*)/\\2\\n\\1$line/; t; s/\\S.*/$line/ }" "$@"
 }
 
 # keep_first PATTERN FILE OTHER...: comment out the lines that match, but for the first in FILE.
@@ -56,7 +57,8 @@ add_to_section() {
 # set_argument PATTERN NAME[=VALUE] FILE...: on each line that matches.
 set_argument() {
     local pattern="$1" name="${2%%=*}" word; word=$(escaped "$2"); shift 2
-    edit "\\%$pattern% { s/(\\s)$name(=\\S*)?(\\s|\$)/\\1$word\\3/g; t; s/\\s*(\\s#.*)?\$/ $word\\1/ }" "$@"
+    edit "\\%$pattern% { :more; /\\\\\$/ { \$! { N; b more } }
+        s/(\\s)$name(=\\S*)?(\\s|\$)/\\1$word\\3/g; t; s/\\s*(\\s#.*)?\$/ $word\\1/ }" "$@"
 }
 
 need_module() {

@@ -6,7 +6,10 @@ from functools import cached_property
 from harness.core.attempt import Attempt
 from harness.core.brief import Decline
 from harness.core.effective import Effective
+from harness.core.explanation import Subject
+from harness.core.host_change import ChangeKind
 from harness.fixes.derive import Derivation, derive, derive_in_force
+from harness.fixes.edits import Stage
 from harness.scap.results import Results
 
 _MOST_ROUNDS = 3
@@ -30,16 +33,30 @@ class Derivations:
 
     def learn(self, attempt: Attempt, results: Results | None) -> None:
         """`results` are of the host as the rejected attempt left it."""
-        is_ours = attempt.authorship is not None and attempt.authorship.kind == "derive"
-        if not is_ours or results is None or attempt.harmed_host or len(self._rounds) >= _MOST_ROUNDS - 1:
+        tried = self._behind(attempt)
+        if tried is None or results is None or attempt.harmed_host or len(self._rounds) >= _MOST_ROUNDS - 1:
             return
-        tried = next(each for each in self._all() if each.script == attempt.fix.script)
         further = list(self._next_round(attempt, results))
-        edits = tuple(dict.fromkeys([*tried.edits, *(edit for each in further for edit in each.edits)]))
+        added = [edit for each in further for edit in each.edits if edit not in tried.edits]
+        installs = any(edit.stage is Stage.INSTALL for edit in added)
         if questions := [each for each in further if each.needs_person]:
             self._rounds.append(questions[0])
-        elif set(edits) != set(tried.edits):
-            self._rounds.append(Derivation(edits))
+        elif attempt.fix.exit_code and not installs:
+            return  # The script would stop at the same step.
+        elif installs and attempt.regressions and attempt.regressions.broken and _removes_a_package(attempt):
+            return  # The two packages would only displace each other.
+        elif added:
+            self._rounds.append(Derivation(tuple(dict.fromkeys([*tried.edits, *added]))))
+
+    def _behind(self, attempt: Attempt) -> Derivation | None:
+        """The derived fix that the attempt ran. A package does the same, whoever installs it."""
+        kind = attempt.authorship and attempt.authorship.kind
+        if kind == "derive":
+            return next(each for each in self._all() if each.script == attempt.fix.script)
+        if kind != "vendor" or not attempt.rule_passed or self._rounds:
+            return None
+        first = self._first_round[0]
+        return first if {edit.stage for edit in first.edits} == {Stage.INSTALL} else None
 
     def _all(self) -> list[Derivation]:
         return [*reversed(self._rounds), *self._first_round]
@@ -59,3 +76,8 @@ class Derivations:
             yield derive_in_force(results, rule, attempt.effective)
         for broken in attempt.regressions.broken if attempt.regressions else ():
             yield derive(results, results.find(broken))[0]
+
+
+def _removes_a_package(attempt: Attempt) -> bool:
+    changes = attempt.changes or ()
+    return any(each.subject is Subject.PACKAGE and each.kind is ChangeKind.DELETED for each in changes)

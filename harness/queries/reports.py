@@ -257,7 +257,7 @@ def _with_ending(rule: RuleReport, ending: events.RuleEnded) -> RuleReport:
     if ending.conflicts_with:
         return replace(rule, needs_person=ending.reason, conflicts_with=ending.conflicts_with)
     questions = [declined.reason for declined in rule.declines if declined.needs_person]
-    if questions and rule.after and rule.after.failing:
+    if questions and (rule.doubts or (rule.after and rule.after.failing)):
         return replace(rule, needs_person=questions[-1])
     return rule
 

@@ -25,9 +25,12 @@ def _question_after(attempts: Attempts) -> Decline | None:
     if harmful := [attempt for attempt in attempts if _broke_something(attempt)]:
         failures = listed([check.summary for check in harmful[-1].health.failures], most=2)
         return Decline(f"Decide between this rule and what its fix breaks ({failures}).", needs_person=True)
-    if attempts and attempts[-1].mode is Mode.FIX_FAILED:
-        refusal = _last_words(attempts[-1].fix)
-        return Decline(f"Supply what the fix needs and this host lacks ({refusal}).", needs_person=True)
+    last = attempts[-1] if attempts else None
+    if last and last.mode is Mode.FIX_FAILED:
+        reason = f"Supply what the fix needs and this host lacks ({_last_words(last.fix)})."
+        return Decline(reason, needs_person=True)
+    if last and last.rule_passed and last.effective and last.effective.doubt:
+        return Decline(f"Find out why {last.effective.in_words}.", needs_person=True)
     return None
 
 

@@ -95,6 +95,27 @@ def test_a_rule_whose_fix_the_host_refuses_gets_a_question(root):
     assert "Unable to locate package in-no-repository" in rules_in_report()["absent"]["needs_person"]
 
 
+@pytest.mark.parametrize("root", ["trixie"], indirect=True)
+def test_a_pass_that_no_edit_puts_in_force_gets_a_question(root):
+    (root / "etc/default/ssh").write_text('SSHD_OPTS="-o PermitRootLogin=yes"\n')
+    nights.content(setting("root", "PermitRootLogin", "no", SSHD, " "))
+    nights.configure(nights.folder_target(root), workers=["derive"])
+    nights.run()
+    assert "from /etc/default/ssh" in rules_in_report()["root"]["needs_person"]
+
+
+def test_what_a_package_breaks_is_mended_without_installing_it_bare_once_more(root):
+    (root / "etc/app.conf").write_text("Level=2\n")
+    package = time_daemon("sundial", "hourglass")
+    nights.content(
+        {**package, "fix": package["fix"] + "\necho Level=1 >/etc/app.conf"}, setting("old", "Level", "2")
+    )
+    nights.configure(nights.folder_target(root), workers=["vendor", "derive"])
+    nights.run()
+    script = nights.attempts("sundial")[1]["fix"]["script"]
+    assert "install --yes sundial" in script and "Level=2" in script
+
+
 def test_a_fix_is_not_reused_once_the_profile_wants_another_value(root, tmp_path):
     def night(place, name, value, workers):
         rule = setting("tries", "Tries", value)

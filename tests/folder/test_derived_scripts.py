@@ -1,5 +1,7 @@
 """What derived scripts do to files where a plain edit would do harm."""
 
+import shlex
+
 import pytest
 
 from harness.fixes.derive import derive
@@ -8,6 +10,8 @@ from harness.fixes.formats.pam_stacks import StackLine, adding
 from tests.explain.content import Content, number
 from tests.folder.test_isolation import opened
 
+GRUB = "/etc/default/grub"
+WITH_AUDIT = r'^GRUB_CMDLINE_LINUX="(?:.*\s)?audit=1(?:\s.*)?"'
 STACK = "/etc/pam.d/own"
 FAILED = "auth [default=die] pam_faillock.so authfail\n"
 SUCCEEDED = "auth sufficient pam_faillock.so authsucc\n"
@@ -83,3 +87,21 @@ def test_a_read_only_variable_is_set_once_and_every_shell_takes_it(twice, old):
     setup = f"[ -e /etc/profile.d/old.sh ] || printf %s '{old}' >/etc/profile.d/old.sh\n"
     _, shown = twice(setup + script, "for shell in bash dash; do $shell -lc 'printenv IDLE' 2>&1; done")
     assert shown.text == "9\n9\n"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "old", "arguments"),
+    [
+        (WITH_AUDIT, r'GRUB_CMDLINE_LINUX="os=\"A 1\" quiet" # Ours', 'os="A 1" quiet audit=1'),
+        (WITH_AUDIT, 'GRUB_CMDLINE_LINUX="quiet \\\naudit=0"', "quiet audit=1"),
+        (WITH_AUDIT, "GRUB_CMDLINE_LINUX=quiet", "quiet audit=1"),
+        (WITH_AUDIT, "GRUB_CMDLINE_LINUX=\"\"\nGRUB_CMDLINE_LINUX_DEFAULT='audit=0'", "audit=1 audit=1"),
+        (r'^GRUB_CMDLINE_LINUX="(?!.*\bnosmap\b).*"$', 'GRUB_CMDLINE_LINUX="nosmap quiet"', "quiet"),
+    ],
+)
+def test_the_kernel_keeps_its_other_arguments(twice, pattern, old, arguments):
+    content = Content()
+    script = derived(content.line_test(GRUB, pattern), {GRUB: f"{old}\n"}, content).script
+    setup = f"[ -e {GRUB} ] || printf '%s\\n' {shlex.quote(old)} >{GRUB}\nupdate-grub() {{ :; }}\n"
+    done, shown = twice(setup + script, f". {GRUB}; echo $GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT")
+    assert (done.ok, shown.text.strip()) == (True, arguments)

@@ -5,7 +5,7 @@ import pytest
 from harness.fixes.derive import derive, derive_in_force
 from harness.target import probes
 from tests.corpus import needs_content
-from tests.programs.test_in_force import FAILLOCK, JOURNALD_SITE, NO_ROOT, SSHD_SITE, add, probed
+from tests.programs.test_in_force import FAILLOCK, JOURNALD_SITE, MINLEN, NO_ROOT, SSHD_SITE, add, probed
 
 pytestmark = needs_content
 
@@ -59,6 +59,22 @@ CASES = [
     ("file_groupowner_etc_shadow", "chgrp bin shadow"),
     ("file_cron_allow_exists", ""),
     ("permissions_local_var_log", "install -m 664 /dev/null /var/log/app.log"),
+    (
+        "sshd_disable_root_login",
+        add("ssh/sshd_config", "Include site/*") + NO_ROOT + add("ssh/site/a", "PermitRootLogin yes"),
+    ),
+    ("accounts_password_pam_minlen", MINLEN + add("security/pwquality.conf", "minlen 6")),
+    (
+        "accounts_password_pam_minlen",
+        MINLEN + r"sed -i '/pwquality/s/$/ \\\n minlen=6/' pam.d/common-password",
+    ),
+    ("audit_rules_immutable", add("audit/rules.d/10.rules", "-e 2") + add("audit/rules.d/99.rules", "-e 1")),
+    (
+        "rsyslog_nolisten",
+        add("rsyslog.d/a.conf", 'module(load="imtcp")', 'input(type="imtcp"', 'port="514")'),
+    ),
+    ("rsyslog_nolisten", add("rsyslog.d/a.conf", "$ModLoad imudp", "$UDPServerAddress 127.0.0.1")),
+    ("no_nologin_in_shells", add("shells", "/usr/sbin/nologin")),
 ]
 
 
@@ -85,6 +101,47 @@ def test_one_fix_passes_takes_effect_breaks_nothing_and_can_run_twice(after, rul
     assert (result, effective.doubt, digests[0]) == ("pass", None, digests[1]), fix.script
     touched = [word for word in fix.script.split() if word.startswith("/etc/")]
     assert probes.load_checks(None, target.host.complaints(touched)) == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "script", "asking", "answer"),
+    [
+        (
+            "sshd_set_max_auth_tries",
+            add("ssh/sshd_config", "MaxAuthTries 2", "Match Group ci", "MaxAuthTries 10"),
+            "mkdir -p /run/sshd; /usr/sbin/sshd -T | grep maxauthtries",
+            "maxauthtries 2",
+        ),
+        (
+            "accounts_tmout",
+            add("profile.d/a.sh", "if true; then", "export TMOUT=3600 EDITOR=vi; fi"),
+            "for shell in bash dash; do $shell -lc 'echo $TMOUT $EDITOR' 2>&1; done",
+            "900 vi\n900 vi",
+        ),
+        (
+            "accounts_umask_etc_profile",
+            add("profile", "case a in", "*)", "umask 002 ;;", "esac"),
+            "bash -lc umask 2>&1",
+            "0027",
+        ),
+        (
+            "kernel_module_udf_disabled",
+            add("modprobe.d/a.conf", "install udf /bin/echo one; \\", "  /bin/echo two"),
+            "cat /etc/modprobe.d/a.conf",
+            "install udf /bin/false",
+        ),
+        (
+            "rsyslog_filecreatemode",
+            add("rsyslog.d/60.conf", "$FileCreateMode 0640"),
+            r"grep -rl '^\$FileCreateMode' /etc/rsyslog*",
+            "/etc/rsyslog.conf",
+        ),
+    ],
+)
+def test_what_stands_round_the_setting_is_as_it_was(after, rule, script, asking, answer):
+    target = after(script)
+    assert target.host.apply(derived(target, rule).script, 60).ok
+    assert (probed(target, rule)[0], target.host.apply(asking, 60).text.strip()) == ("pass", answer)
 
 
 def test_a_file_keeps_its_comments_mode_owner_and_attributes(after):
@@ -126,6 +183,7 @@ def test_a_files_name_stays_text(after):
         ("sshd_limit_user_access", "", "who may log in"),
         ("rsyslog_remote_loghost", "", "which log server"),
         ("accounts_no_uid_except_zero", "useradd --non-unique --uid 0 --password x toor", "become of toor"),
+        ("sudo_add_use_pty", add("sudoers.d/a", "Defaults:backup !use_pty"), "this exception can go"),
         ("account_unique_id", "useradd --non-unique --uid 2 twin", "which entry keeps 2"),
     ],
 )

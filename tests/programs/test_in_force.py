@@ -20,6 +20,7 @@ def add(path, *lines):
 
 NO_ROOT = add("ssh/sshd_config", "PermitRootLogin no")
 SSHD_SITE = "ssh/sshd_config.d/10-site.conf"
+SSHD_UNIT = "systemd/system/ssh.service.d/site.conf"
 JOURNALD_SITE = "systemd/journald.conf.d/site.conf"
 FAILLOCK = """
 sed -i -e '/pam_unix/i auth required pam_faillock.so preauth' \\
@@ -51,7 +52,19 @@ CASES = {
             FALSE_PASS,
             f"/etc/{SSHD_SITE}",
         ),
-        (NO_ROOT + "echo 'SSHD_OPTS=\"-o PermitRootLogin=yes\"' >default/ssh", FALSE_PASS, ...),
+        (
+            NO_ROOT + "echo 'SSHD_OPTS=\"-o PermitRootLogin=yes\"' >default/ssh",
+            FALSE_PASS,
+            "/etc/default/ssh",
+        ),
+        (
+            NO_ROOT
+            + add(
+                SSHD_UNIT, "[Service]", "ExecStart=", 'ExecStart=/usr/sbin/sshd -D -o "PermitRootLogin yes"'
+            ),
+            FALSE_PASS,
+            f"/etc/{SSHD_UNIT}",
+        ),
         (add(SSHD_SITE, "PermitRootLogin no"), BLIND, f"/etc/{SSHD_SITE}"),
         (add("ssh/sshd_config", "PermitRootLogin=no"), BLIND, "/etc/ssh/sshd_config"),
     ],
@@ -188,6 +201,9 @@ CASES = {
             "/etc/pam.d/common-password",
         ),
         ("sed -i '/pwquality/s/$/ minlen=16/' pam.d/common-password", BLIND, "/etc/pam.d/common-password"),
+        (MINLEN + add("security/pwquality.conf", "minlen 6"), FALSE_PASS, "/etc/security/pwquality.conf"),
+        (add("security/pwquality.conf", "minlen 16"), BLIND, "/etc/security/pwquality.conf"),
+        (add("security/pwquality.conf", "remember = 5") + MINLEN, FALSE_PASS, None),
     ],
     "accounts_passwords_pam_faillock_deny": [
         (FAILLOCK + add("security/faillock.conf", "deny = 4"), TRUE_PASS, "/etc/security/faillock.conf"),
@@ -199,6 +215,7 @@ CASES = {
             FALSE_PASS,
             "/etc/lax.conf",
         ),
+        (FAILLOCK + add("security/faillock.conf", "deny = 4", "deny 10"), FALSE_PASS, ...),
         (FAILLOCK, BLIND, None),
     ],
     "accounts_maximum_age_login_defs": [

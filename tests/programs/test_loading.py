@@ -61,6 +61,7 @@ def test_a_fresh_system_has_no_complaint(before):
             "takes a wrong password",
         ),
         ("mount", "echo 'tmpfs /absent tmpfs defaults 0 0' >>fstab", "/absent: unreachable on boot"),
+        ("pam_pwquality", "echo 'remember = 5' >>security/pwquality.conf", "stops reading at remember"),
         ("mount", "echo 'nonsense' >>fstab", "parse error"),
         ("audit", "echo '-a always,exit -F arch=b64 -S stime' >audit/rules.d/a.rules", "unknown: stime"),
         ("audit", "echo '-w /etc/passwd -p z' >audit/rules.d/a.rules", "permission z"),

@@ -9,12 +9,14 @@ from msgspec import Struct
 
 from harness.core.secrets import mask
 from harness.fixes.edits import Edit, Glob, NeedsPerson, command, literal, replacement
-from harness.oval.items import FoundLine
+from harness.oval.compare import is_number
+from harness.oval.items import FoundLine, line_of
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.patterns.samples import Sample
 
 OWN_NAME = "zz-hardening"
 """For a drop-in. It sorts after those of packages."""
+_MOST_SPARED = 20
 _ASSIGNMENT = re.compile(r"\s*([\w.$@-]+)\s*=")
 
 
@@ -87,6 +89,8 @@ class Format:
         commands = [command("replace_lines", key, wanted.text, *self.files_with(wanted))]
         if wanted.matcher.failing.test.existence == "only_one_exists":
             commands.insert(0, command("keep_first", key, *self.files_with(wanted)))
+        elif stricter := _stricter_lines(wanted):
+            commands[0] = f"spared={command('|'.join(stricter))} {commands[0]}"
         return commands
 
     def add(self, wanted: WantedLine) -> list[str]:
@@ -96,7 +100,7 @@ class Format:
         return [existing(wanted.path), *commands]  # Of an unknown format, one line is no file.
 
     def remove(self, matcher: LineMatcher, found: FoundLine) -> list[Edit]:
-        script = rf"/^\s*[#/:]/! {{ /{as_pattern(found)}/ s/^/{replacement(self.comment)}/ }}"
+        script = rf"/^\s*(#|\/\/|: #)/! {{ /{as_pattern(found)}/ s/^/{replacement(self.comment)}/ }}"
         purpose = f"Comment out `{found.text.strip()}` in {found.path}."
         return [Edit(purpose, (command("edit", script, found.path),)), *self.load("")]
 
@@ -123,6 +127,18 @@ def as_pattern(found: FoundLine) -> str:
     if not text or mask(text) != text:
         raise NeedsPerson(f"Mend the line in {found.path} by hand, since no script may quote it.")
     return literal(text) + (r"\b" if text[-1].isalnum() else "")
+
+
+def _stricter_lines(wanted: WantedLine) -> list[str]:
+    """Patterns for the lines that pass with another number than the profile's."""
+    matcher = wanted.matcher
+    own = matcher.read(wanted.text)
+    patterns = []
+    for item in matcher.failing.test.items[:_MOST_SPARED]:
+        value = item.get("subexpression")
+        if own and is_number(value) and value != own.get("subexpression") and matcher.failing.accepts(item):
+            patterns.append(rf"^\s*{as_pattern(line_of(item))}")
+    return list(dict.fromkeys(patterns))
 
 
 def existing(path: str) -> str:

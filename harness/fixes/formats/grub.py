@@ -1,8 +1,9 @@
 """GRUB: the kernel's arguments are set in its defaults, and its menu is generated from those."""
 
 import re
+from collections.abc import Sequence
 
-from harness.fixes.edits import Edit, Glob, NeedsPerson, Stage, command, literal, replacement
+from harness.fixes.edits import WITH_NEXT_LINES, Edit, Glob, NeedsPerson, Stage, command, literal, replacement
 from harness.fixes.formats.base import Format, WantedLine, first_accepted
 from harness.oval.items import FoundLine
 from harness.oval.line_matcher import LineMatcher
@@ -13,6 +14,9 @@ _ALL_DEFAULTS = (_DEFAULTS, Glob(f"{_DEFAULTS}.d/*.cfg"))
 _HAS_ARGUMENTS = re.compile(r"\s*(?:GRUB_CMDLINE_LINUX\w*=|linux\w*\s|options\s|kernelopts=|\S*/vmlinuz)")
 _ARGUMENT = re.compile(r"[a-z][\w.-]*(?:=[\w.,:+-]+)?")
 _ANY_LINE = r"/^\s*GRUB_CMDLINE_LINUX(_DEFAULT)?=/"
+_JOINED = rf"{WITH_NEXT_LINES}; s/\\\n//g"
+_EDGES = "\"' "
+_EDGE = f"[{_EDGES}]"
 
 
 class GrubConfig(Format):
@@ -24,6 +28,8 @@ class GrubConfig(Format):
         """The other arguments are the host's own, so a line that lacks them is never one to copy."""
         arguments = _arguments(matcher, sample.text)
         start = _HAS_ARGUMENTS.match(sample.text)
+        if start and _forbidden(matcher, sample.text):
+            return Sample(sample.text, has_stand_in=True, form=f'{start[0]}"..."')
         if not (arguments and start):
             return sample
         if not start[0].strip().startswith("GRUB_"):
@@ -33,7 +39,9 @@ class GrubConfig(Format):
 
     def advice(self, matcher: LineMatcher, line: str) -> str | None:
         if (matcher.path or "").startswith(_DEFAULTS):
-            return "Keep any other arguments. Then generate the menu again, with update-grub or grubby."
+            dropped = "".join(f"Drop {argument}. " for argument in _forbidden(matcher, line))
+            generate = "Then generate the menu again, with update-grub or grubby."
+            return f"{dropped}Keep any other arguments. {generate}"
         if _arguments(matcher, line):
             return f"That file is generated. Set the argument in {_DEFAULTS}, and run update-grub or grubby."
         return "That file is generated, from /etc/grub.d by update-grub, or by grub2-setpassword."
@@ -48,8 +56,11 @@ class GrubConfig(Format):
 
     def set(self, wanted: WantedLine) -> list[Edit]:
         arguments = _arguments(wanted.matcher, wanted.text)
+        if forbidden := _forbidden(wanted.matcher, wanted.text):
+            return _without(forbidden)
         if not arguments:
-            if STAND_IN in wanted.text.split()[-1]:
+            # To replace a line of arguments would lose the host's own.
+            if STAND_IN in wanted.text.split()[-1] or _HAS_ARGUMENTS.match(wanted.text):
                 raise NeedsPerson(f"Choose the value for `{wanted.text}` in {wanted.path}.")
             return [_need_grub(), *super().set(wanted), _generate()]
         edits = [_need_grub()]
@@ -58,12 +69,18 @@ class GrubConfig(Format):
         return edits
 
     def remove(self, matcher: LineMatcher, found: FoundLine) -> list[Edit]:
-        edits = [_need_grub()]
-        for argument in _arguments(matcher, found.text):
-            script = rf'{_ANY_LINE} s/ {literal(argument)}([" ])|(")\s*{literal(argument)}\b ?/\1\2/g'
-            edits.append(Edit(f"Drop the argument {argument}.", (command("edit", script, *_ALL_DEFAULTS),)))
-            edits.append(_generate(f"--remove-args={argument}"))
-        return edits if len(edits) > 1 else [*super().remove(matcher, found), _generate()]
+        if arguments := _arguments(matcher, found.text):
+            return _without(arguments)
+        return [*super().remove(matcher, found), _generate()]
+
+
+def _forbidden(matcher: LineMatcher, line: str) -> list[str]:
+    """The arguments that a test wants the line to be without."""
+    start = _HAS_ARGUMENTS.match(line)
+    if start is None or not matcher.accepts(f'{start[0]}"quiet"'):
+        return []
+    named = _ARGUMENT.findall(re.sub(r"\\[a-zA-Z]|\.[*+]", " ", matcher.pattern).replace("\\", ""))
+    return [word for word in named if not matcher.accepts(f'{start[0]}"{word}"')]
 
 
 def _arguments(matcher: LineMatcher, line: str) -> list[str]:
@@ -85,8 +102,10 @@ def _need_grub() -> Edit:
 def _with_argument(argument: str) -> Edit:
     name, new = literal(argument.partition("=")[0]), replacement(argument)
     own_line = r'^\s*GRUB_CMDLINE_LINUX="'
-    mend = rf'{_ANY_LINE} s/([" ]){name}(=[^" ]*)?([" ])/\1{new}\3/g'
-    add = rf'/{own_line}/ {{ /[" ]{literal(argument)}[" ]/! s/="([^"]*)"/="\1 {new}"/; s/=" /="/ }}'
+    mend = rf"{_ANY_LINE} {{ {_JOINED}; s/({_EDGE}|^[^=]*=){name}(=[^{_EDGES}]*)?({_EDGE}|$)/\1{new}\3/g }}"
+    quoted = r"""s/^([^=]*=)([^"' ]*)$/\1"\2"/"""
+    append = rf"""s/["'](\s*|\s+#.*)$/ {new}&/; s/^([^=]*=["']) /\1/"""
+    add = rf"/^\s*GRUB_CMDLINE_LINUX=/ {{ {quoted}; /{_EDGE}{literal(argument)}{_EDGE}/! {{ {append} }} }}"
     new_line = f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX {argument}"'
     commands = (
         command("edit", mend, *_ALL_DEFAULTS),
@@ -94,6 +113,15 @@ def _with_argument(argument: str) -> Edit:
         f"{command('grep', '-qE', own_line, _DEFAULTS)} || {command('add_line', _DEFAULTS, new_line)}",
     )
     return Edit(f"Give the kernel the argument {argument}.", commands)
+
+
+def _without(arguments: Sequence[str]) -> list[Edit]:
+    edits = [_need_grub()]
+    for argument in arguments:
+        drop = rf"""s/ {literal(argument)}({_EDGE})|(["'])\s*{literal(argument)}\b ?/\1\2/g"""
+        edit = command("edit", f"{_ANY_LINE} {{ {_JOINED}; {drop} }}", *_ALL_DEFAULTS)
+        edits += [Edit(f"Drop the argument {argument}.", (edit,)), _generate(f"--remove-args={argument}")]
+    return edits
 
 
 def _generate(for_grubby: str | None = None) -> Edit:

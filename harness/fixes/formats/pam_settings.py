@@ -2,8 +2,8 @@
 
 import re
 
-from harness.fixes.edits import Glob, command, literal, replacement
-from harness.fixes.formats.base import Format, WantedLine
+from harness.fixes.edits import WITH_NEXT_LINES, Glob, command, literal, replacement
+from harness.fixes.formats.base import Format, WantedLine, first_word
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.patterns.samples import Sample
 
@@ -18,8 +18,13 @@ class PamSettings(Format):
         """A flag is a whole line."""
         return Sample(sample.text) if re.fullmatch(r"[a-z_]+", sample.shown) else sample
 
+    def key(self, line: str) -> str | None:
+        """The `=` may be left out."""
+        return first_word(line.replace("=", " ")) if "=" in line else None
+
     def mend(self, wanted: WantedLine) -> list[str]:
         name, _, value = map(str.strip, wanted.text.partition("="))
-        script = rf"/^[^#]*pam_{self._module}\.so/ s/(\s{literal(name)}=)\S*/\1{replacement(value)}/"
+        on_argument = rf"s/(\s{literal(name)}=)\S*/\1{replacement(value)}/"
+        script = rf"/^[^#]*pam_{self._module}\.so/ {{ {WITH_NEXT_LINES}; {on_argument} }}"
         on_lines = [command("edit", script, Glob("/etc/pam.d/*"))] if value else []
         return [*super().mend(wanted), *on_lines]

@@ -1,7 +1,10 @@
 """PAM modules that have a file of settings. An argument on the module's line wins over that."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
+
+from msgspec.structs import replace
 
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.target.programs import pam
@@ -9,6 +12,11 @@ from harness.target.programs.base import Asker, Program, without_comments
 
 _SET = "set"
 _OPTION = re.compile(r"([a-z_]+)(?:\s*=\s*(\S*))?", re.IGNORECASE)
+_IN_A_FILE = re.compile(r"([^\s=]*)\s*=?\s*(.*)")  # There the `=` may be left out.
+_NUMBER = re.compile(r"[+-]?\d+")
+
+_FileSetting = tuple[str, str, str]
+"""A path, a name and a value."""
 
 
 class PamModule(Program):
@@ -72,28 +80,60 @@ class PamModule(Program):
         return lines
 
     def _in_force(self, key: str, line: pam.PamLine, host: Asker) -> tuple[str | None, str | None]:
-        named = [
-            argument.removeprefix("conf=") for argument in line.arguments if argument.startswith("conf=")
+        named = [word.removeprefix("conf=") for word in line.arguments if word.startswith("conf=")]
+        arguments = filter(None, map(_OPTION.fullmatch, line.arguments))
+        settings = [
+            *self._settings(named or self._configs, host),
+            *((line.path, option[1], option[2]) for option in arguments),
         ]
-        texts = [(path, without_comments(text)) for path, text in host.files(*named or self._configs).items()]
         in_force: tuple[str | None, str | None] = (self._defaults.get(key) or None, None)
-        for path, options in [*texts, (line.path, list(line.arguments))]:
-            for option in filter(None, map(_OPTION.fullmatch, options)):
-                if option[1].lower() == key:
-                    in_force = (option[2] or _SET, path)
+        for path, name, value in settings:
+            if name.lower() == key:
+                in_force = (value or _SET, path)
         return in_force
 
+    def _settings(self, configs: Sequence[str], host: Asker) -> Iterator[_FileSetting]:
+        """Those that the module takes."""
+        for path, text in host.files(*configs).items():
+            for setting in filter(None, map(_IN_A_FILE.match, without_comments(text))):
+                yield path, setting[1], setting[2]
 
-PWQUALITY = PamModule(
+
+class Pwquality(PamModule):
+    """libpwquality stops at the first line that it cannot take, and reads no further file either."""
+
+    def complaints(self, host: Asker) -> list[str]:
+        settings = super()._settings(self._configs, host)
+        return [
+            f"{each[0]}: pwquality stops reading at {each[1]}" for each in settings if not self._takes(each)
+        ]
+
+    def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:
+        answer = super().answer(query, host)
+        if answer is None or not (complaints := self.complaints(host)):
+            return answer
+        readings = [replace(each, when=each.when or f"({complaints[0]})") for each in answer.readings]
+        return replace(answer, readings=readings)
+
+    def _settings(self, configs: Sequence[str], host: Asker) -> Iterator[_FileSetting]:
+        return takewhile(self._takes, super()._settings(configs, host))
+
+    def _takes(self, setting: _FileSetting) -> bool:
+        _, name, value = setting
+        default = self._defaults.get(name.lower())
+        return default == "" or (default is not None and bool(_NUMBER.fullmatch(value)))
+
+
+PWQUALITY = Pwquality(
     "pwquality",
     "password",
     ["passwd"],
     ["/etc/security/pwquality.conf.d/*.conf", "/etc/security/pwquality.conf"],
     {
         **dict.fromkeys(("dcredit", "ucredit", "lcredit", "ocredit", "minclass", "gecoscheck"), "0"),
-        **dict.fromkeys(("maxrepeat", "maxclassrepeat", "maxsequence"), "0"),
+        **dict.fromkeys(("maxrepeat", "maxclassrepeat", "maxsequence", "usersubstr"), "0"),
         **dict.fromkeys(("difok", "dictcheck", "usercheck", "enforcing", "retry"), "1"),
-        **dict.fromkeys(("enforce_for_root", "local_users_only"), ""),
+        **dict.fromkeys(("enforce_for_root", "local_users_only", "badwords", "dictpath"), ""),
         "minlen": "8",
     },
 )

@@ -1,6 +1,7 @@
 """sshd: the first value wins, `Include` is read in place, and a `Match` block runs to its file's end."""
 
 import re
+import shlex
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -9,11 +10,16 @@ from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.target.programs.base import Asker, Program, on_failure
 
 _MAIN = "/etc/ssh/sshd_config"
-# The unit may pass options. An image may get its host keys at its first boot, and then needs one on loan.
+_UNITS = [
+    f"{folder}/systemd/system/{unit}.service{drop_ins}"
+    for drop_ins in ("", ".d/*.conf")
+    for folder in ("/usr/lib", "/etc")
+    for unit in ("sshd", "ssh")
+]
+_VARIABLES = ("/etc/default/ssh", "/etc/sysconfig/sshd")
+# An image may get its host keys at its first boot, and then needs one on loan.
 _PREPARE = r"""
 need sshd
-set -f -- $(sed -nE 's/^(SSHD_OPTS|OPTIONS)=["'\'']?([^"'\'']*).*/\2/p' /etc/default/ssh /etc/sysconfig/sshd \
-    2>/dev/null)
 mkdir -p -m 755 /run/sshd
 booted || [ -n "$(find /etc/ssh -name 'ssh_host_*_key')" ] ||
     { ssh-keygen -q -t ed25519 -N '' -f /run/key && set -- "$@" -h /run/key; }
@@ -36,7 +42,9 @@ class _Directive(Struct, frozen=True):
 class Sshd(Program):
     name = "sshd"
     files = ("/etc/ssh/*", "/etc/default/ssh", "/etc/sysconfig/sshd")
-    load_script = _PREPARE + on_failure('sshd -t "$@"')
+
+    def complaints(self, host: Asker) -> list[str]:
+        return host.lines(_PREPARE + on_failure('sshd -t "$@"'), *(word for word, _ in _options(host)))
 
     def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:
         asked = _SETTING.match(query.last_line)
@@ -44,7 +52,9 @@ class Sshd(Program):
             return None
         name, wanted = asked.groups()
         keyword = name.lower()
-        said = [line for line in host.lines(_PREPARE + 'sshd -T "$@"') if line.split()[0].lower() == keyword]
+        options = _options(host)
+        printed = host.lines(_PREPARE + 'sshd -T "$@"', *(word for word, _ in options))
+        said = [line for line in printed if line.split()[0].lower() == keyword]
         directives = [each for each in _directives(host, _MAIN, None, 0) if each.keyword == keyword]
         # sshd prints no line for an empty list, nor for a keyword that it no longer has.
         if not said and not keyword.startswith(("allow", "deny")):
@@ -54,11 +64,37 @@ class Sshd(Program):
             return Reading(value, source, when, query.respelt(wanted, *_spellings(keyword, value, wanted)))
 
         in_force = " ".join(line.partition(" ")[2] for line in said) or None
-        sources = [each.path for each in directives if (each.match or "all").lower() == "all"]
+        sources = [path for word, path in options if re.match(rf"(-o)?{keyword}\b", word, re.IGNORECASE)]
+        sources += [each.path for each in directives if (each.match or "all").lower() == "all"]
         readings = [reading(in_force, sources[0] if sources else None)]
         for each in {each.match: each for each in reversed(directives) if each.match}.values():
             readings.append(reading(each.value, each.path, f"for Match {each.match}"))
         return ProgramAnswer(self.name, name, wanted, readings, "sshd -T", "\n".join(said))
+
+
+def _options(host: Asker) -> list[tuple[str, str]]:
+    """The words that its unit starts it with, each with its file. They win over sshd_config."""
+    variables: dict[str, list[tuple[str, str]]] = {}
+    start = [("$SSHD_OPTS", ""), ("$OPTIONS", "")]
+    for path, text in host.files(*_VARIABLES, *_UNITS).items():
+        for name, value in re.findall(r"^\s*(\w+)\s*=(.*)", text.replace("\\\n", " "), re.MULTILINE):
+            if path in _VARIABLES:
+                variables[name] = [(word, path) for word in _words(" ".join(_words(value)))]
+            elif name == "ExecStart" and re.match(r"\s*\S*/sshd\s", f"{value} "):
+                start = [(word, path) for word in _words(value)[1:]]
+    options = []
+    for word, path in start:
+        options += variables.get(word.strip("${}"), []) if word.startswith("$") else [(word, path)]
+    # `-E FILE` would have a mere check write to that log.
+    before = ["", *(word for word, _ in options)]
+    return [each for each, last in zip(options, before, strict=False) if "-E" not in (last, each[0][:2])]
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text, comments=True)
+    except ValueError:
+        return []
 
 
 def _directives(host: Asker, glob: str, outer_match: str | None, depth: int) -> Iterator[_Directive]:
