@@ -29,6 +29,12 @@ def displacement_in_words(rule: str, other: str, installed: str, removed: str) -
     return _sentence(rule, other, cause)
 
 
+def barring_in_words(rule: str, other: str, package: str) -> str:
+    return _sentence(
+        rule, other, f"the first needs the package {visible(package)}, with which the second fails"
+    )
+
+
 def _sentence(rule: str, other: str, cause: str) -> str:
     text = f"{short_name(rule)} and {short_name(other)} cannot both pass"
     return f"{text}{cause and f': {cause}'}. Decide which of them to waive."

@@ -6,7 +6,7 @@ Nothing here knows a rule. Lines go by the format of their file, and all else by
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
 from typing import cast
 
@@ -23,6 +23,7 @@ from harness.fixes.formats.base import Format
 from harness.fixes.formats.pam import PamStack
 from harness.fixes.of_files import edits_of_files
 from harness.fixes.of_resources import edits_of_resource
+from harness.oval.conflicts import missing_packages
 from harness.oval.failing_tests import as_test_of_lines
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.requirements import (
@@ -59,10 +60,14 @@ class Derivation(Struct, frozen=True):
         return script_of(self.edits) if self.edits else None
 
 
-def derive(results: Results, rule: RuleResult) -> list[Derivation]:
-    """A fix for each way to a pass that has one, the best first. Without any, the question of the nearest."""
+def derive(results: Results, rule: RuleResult, barred: Collection[str] = ()) -> list[Derivation]:
+    """A fix for each way to a pass that has one, the best first. Without any, the question of the nearest.
+
+    A way that needs a `barred` package is left out, unless all do.
+    """
     try:
         ways = ways_to_pass(results, rule, longer_too=True) if rule.result.is_open else []
+        ways = [way for way in ways if not barred or missing_packages(way).isdisjoint(barred)] or ways
         derivations = [_of_way(way) for way in sorted(ways, key=_awkwardness)]
     except Exception as error:
         return [_after_crash(rule, error)]

@@ -1,6 +1,6 @@
 """The derived fixes for one turn of a rule, and what each rejection adds to them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from harness.core.attempt import Attempt
@@ -18,10 +18,13 @@ _MOST_ROUNDS = 3
 class Derivations:
     """A rejected fix is reverted. So the next round is that fix again, with what its own scan asked for."""
 
-    def __init__(self, results: Results, rule: str, not_in_force: Effective | None = None) -> None:
+    def __init__(
+        self, results: Results, rule: str, not_in_force: Effective | None = None, barred: Collection[str] = ()
+    ) -> None:
         self._results = results
         self._rule = rule
         self._not_in_force = not_in_force
+        self._barred = barred
         self._rounds: list[Derivation] = []
 
     def fixes(self) -> list[str | Decline]:
@@ -66,12 +69,12 @@ class Derivations:
         rule = self._results.find(self._rule)
         if self._not_in_force:
             return [derive_in_force(self._results, rule, self._not_in_force)]
-        return derive(self._results, rule)
+        return derive(self._results, rule, self._barred)
 
     def _next_round(self, attempt: Attempt, results: Results) -> Iterator[Derivation]:
         rule = results.find(self._rule)
         if rule.result.failing:
-            yield derive(results, rule)[0]
+            yield derive(results, rule, self._barred)[0]
         elif attempt.effective and attempt.effective.doubt:
             yield derive_in_force(results, rule, attempt.effective)
         for broken in attempt.regressions.broken if attempt.regressions else ():

@@ -20,7 +20,7 @@ from harness.evaluator.delivery import deliver
 from harness.evaluator.evaluate import scan_of
 from harness.explain.line_judge import judge_line
 from harness.loop.attempt import AttemptRunner, MayBeSettled
-from harness.loop.conflicts import conflict_of, conflict_shown_by
+from harness.loop.conflicts import barred_packages, conflict_of, conflict_over, conflict_shown_by
 from harness.loop.derivations import Derivations
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog
@@ -78,7 +78,7 @@ class RuleRunner:
             return outcomes.left_for_boot(rule, self._scan_state.after_boot[rule])
         if not result.failing:
             return RuleEnded(rule, Outcome.CURED, f"an earlier fix turned its result to {result}")
-        if self._attempts.guards_passing_rules and (conflict := conflict_of(rule, results, self._scan_state)):
+        if self._attempts.guards_passing_rules and (conflict := self._known_conflict(rule, results)):
             return conflict
 
         try:
@@ -89,6 +89,12 @@ class RuleRunner:
         if is_kept and self._log.recent_attempts(rule)[0].is_ineffective:
             self._try_for_effect(rule, run_limit_reached)
         return ended
+
+    def _known_conflict(self, rule: str, results: Results) -> RuleEnded | None:
+        return conflict_of(rule, results, self._scan_state) or conflict_over(self._barred(), rule, results)
+
+    def _barred(self) -> dict[str, str]:
+        return barred_packages(self._log.state.ended.values(), self._scan_state)
 
     def put_in_force(self, rule: str, run_limit_reached: Callable[[], str | None]) -> None:
         """For a rule whose fix was kept in a group, and is not in force."""
@@ -113,7 +119,9 @@ class RuleRunner:
         if self._ladder.adaptive:
             effective = self._scan_state.in_force(results, [rule]).get(rule)
 
-        derivations = Derivations(results, rule, leading_up[-1].effective if leading_up else None)
+        derivations = Derivations(
+            results, rule, leading_up[-1].effective if leading_up else None, self._barred()
+        )
 
         def situation_with(seconds_left: float) -> Situation:
             situation = situation_of(rule, results, self._log, self._settings, leading_up)

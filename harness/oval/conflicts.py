@@ -47,10 +47,10 @@ def needed_package(ways: Sequence[Way]) -> str | None:
     """A missing package that every way asks for."""
     if not ways:
         return None
-    return min(set.intersection(*map(_missing_packages, ways)), default=None)
+    return min(set.intersection(*map(missing_packages, ways)), default=None)
 
 
-def _missing_packages(way: Way) -> set[str]:
+def missing_packages(way: Way) -> set[str]:
     disputable = map(_disputable, islice(way, _MOST_REQUIREMENTS))
     return {each.resource.name for each in disputable if isinstance(each, Present) and each.resource.name}
 

@@ -68,7 +68,10 @@ def remediate(file):
     """The scan before, the one after, the seconds, and what is broken."""
     with opened(file) as (settings, target):
         host = target.host
+        began = time.monotonic()
+        assert not host.boots or host.reboot()
         before = plain_scan(target, file.with_name("before.xml"))
+        confirming = time.monotonic() - began
         stream = DataStream(settings.scan.content).whole.content
         oscap = [
             "oscap",
@@ -88,11 +91,13 @@ def remediate(file):
             )
         else:
             done = host.connection.change(["sh", "-c", script], stdin=stream, timeout=HOURS)
+        fixing = time.monotonic() - began
         file.with_name("remediate.log").write_text(done.output)
         if host.boots and not host.reboot():
             own_report = dict(line.split(":") for line in done.text.splitlines() if line.startswith("xccdf_"))
             after = {rule: Result(result) for rule, result in own_report.items()}
-            return before, after, time.monotonic() - began, ["no login, so these are its own results"]
+            broken = ["no login, so the results are its own, and the reboot and scan are timed beforehand"]
+            return before, after, fixing + confirming, broken
         after = plain_scan(target, file.with_name("after.xml"))
         return before, after, time.monotonic() - began, faults(host)
 

@@ -46,10 +46,16 @@ def time_daemon(name, rival):
 
 @pytest.mark.parametrize("root", ["bookworm", "trixie"], indirect=True)
 def test_packages_that_exclude_each_other_are_a_conflict_after_one_attempt(root):
-    nights.content(time_daemon("sundial", "hourglass"), time_daemon("hourglass", "sundial"))
+    rivals = time_daemon("sundial", "hourglass"), time_daemon("hourglass", "sundial")
+    nights.content(*rivals, {**rivals[1], "name": "hourglass_too"})
     nights.configure(nights.folder_target(root), workers=["vendor", "derive"])
-    assert nights.outcomes(nights.run()) == {"sundial": "fixed", "hourglass": "unfixed"}
-    assert len(nights.attempts("hourglass")) == 1
+    assert nights.outcomes(nights.run()) == {
+        "sundial": "fixed",
+        "hourglass": "unfixed",
+        "hourglass_too": "unfixed",
+    }
+    assert (len(nights.attempts("hourglass")), nights.attempts("hourglass_too")) == (1, [])
+    assert rules_in_report()["hourglass_too"]["conflicts_with"] == nights.full("sundial")
     rule = rules_in_report()["hourglass"]
     assert rule["conflicts_with"] == nights.full("sundial")
     assert "to install hourglass for the first removes sundial" in rule["needs_person"]

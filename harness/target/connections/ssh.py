@@ -153,7 +153,7 @@ class Ssh(Connection):
             # Patience has run out, so each command gets one try until one gets through.
             return call()
         called = _BLIP.until(_SshCall.is_answered, call)
-        if called.fate is not _Fate.NO_LOGIN or not self._pace.has_logged_in:
+        if called.fate is not _Fate.NO_LOGIN or not self._pace.has_logged_in or self._is_sudo_refused():
             return called
         # A limit on new logins looks like a lock-out, but yields to silence.
         self._pace.keep_silent()
@@ -166,6 +166,13 @@ class Ssh(Connection):
         if called.fate is not _Fate.NO_LOGIN:
             self._pace.slow_down()
         return called
+
+    def _is_sudo_refused(self) -> bool:
+        """On the connection that is still open. No limit on logins does that, but a broken PAM stack does."""
+        if not (self._settings.sudo and self._socket and self._socket.exists()):
+            return False
+        refused = process.run(self._remote(["true"], root=True), timeout=self._settings.connect_timeout)
+        return refused.code == 1
 
     def _in_own_session(self, command: _Command, mark: str, *, root: bool, fresh: bool) -> Completed:
         return process.run(
