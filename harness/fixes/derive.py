@@ -36,7 +36,9 @@ from harness.oval.requirements import (
     Requirement,
     ResourceRequirement,
     SystemFact,
+    UnitEnabled,
 )
+from harness.oval.ssg_conventions import is_socket
 from harness.oval.tree import tests_of, trees_of
 from harness.oval.ways import Way, ways_to_pass
 from harness.scap.results import Results
@@ -60,14 +62,11 @@ class Derivation(Struct, frozen=True):
         return script_of(self.edits) if self.edits else None
 
 
-def derive(results: Results, rule: RuleResult, barred: Collection[str] = ()) -> list[Derivation]:
-    """A fix for each way to a pass that has one, the best first. Without any, the question of the nearest.
-
-    A way that needs a `barred` package is left out, unless all do.
-    """
+def derive(results: Results, rule: RuleResult, barred_packages: Collection[str] = ()) -> list[Derivation]:
+    """A fix for each way to a pass that has one, the best first. Without any, the question of the nearest."""
     try:
         ways = ways_to_pass(results, rule, longer_too=True) if rule.result.is_open else []
-        ways = [way for way in ways if not barred or missing_packages(way).isdisjoint(barred)] or ways
+        ways = [way for way in ways if not _is_dead_end(way, barred_packages)] or ways
         derivations = [_of_way(way) for way in sorted(ways, key=_awkwardness)]
     except Exception as error:
         return [_after_crash(rule, error)]
@@ -130,6 +129,13 @@ def _why_no_way(results: Results, rule: RuleResult) -> str:
     if any(check.output for check in rule.checks) or results.oval:
         return "Follow the rule's description. Its check gives no evidence to work from."
     return "Scan again with --results-arf, since this file has no evidence."
+
+
+def _is_dead_end(way: Way, barred_packages: Collection[str]) -> bool:
+    """The content offers a socket in place of every service, whether there is one or not."""
+    leading = (next(way.requirements_of(criterion)) for criterion in way.criteria)
+    wanted = [each.resource.name or "" for each in leading if isinstance(each, UnitEnabled)]
+    return any(map(is_socket, wanted)) or not missing_packages(way).isdisjoint(barred_packages)
 
 
 def _awkwardness(way: Way) -> int:

@@ -122,3 +122,9 @@ def test_a_password_with_no_age_gets_the_profiles_longest_and_not_its_shortest()
     results = read_results(CORPUS / "vm" / "before.xml.xz")
     script = derive(results, results.find("accounts_password_set_max_life_existing"))[0].script
     assert set(re.findall(r"--maxdays (\d+)", script)) == {"365"}
+
+
+def test_no_socket_is_enabled_in_place_of_a_service():
+    results = read_results(CORPUS / "vm" / "before.xml.xz")
+    (fix,) = derive(results, results.find("service_iptables_enabled"))
+    assert "enable iptables.service" in fix.script
