@@ -31,6 +31,8 @@ _SETTINGS = (
 _RISKS = (
     ("/etc/selinux/config", "", "when to change SELinux, which may need every file labelled anew"),
     ("/etc/crypto-policies/policies/*", "", "when to change the crypto policy, which may shut clients out"),
+    ("/etc/ufw/ufw.conf", "enabled", "which connections the firewall is to let in before it is turned on"),
+    ("/etc/default/ufw", r"default_\w+_policy", "which connections the firewall is to let through"),
     ("/etc/pam_pkcs11/*", "", "how smart cards are checked"),
     ("/etc/opensc*", "", "which smart cards are used"),
     ("/etc/aide*", r"@@|database", "where AIDE keeps its database, and when to make that"),

@@ -32,8 +32,8 @@ def running_state(requirement: Requirement) -> AttributeValue | Present | None:
     if requirement.resource.subject in (Subject.SYSCTL, Subject.MOUNT):
         return requirement
     is_active_state = requirement.resource.subject is Subject.UNIT and requirement.attribute == "ActiveState"
-    # A unit that failed was started, and would fail again.
-    if is_active_state and "failed" not in requirement.found:
+    # Such a unit was started, and would fail or hang again.
+    if is_active_state and {"failed", "activating"}.isdisjoint(requirement.found):
         return requirement
     return None
 

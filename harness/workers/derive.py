@@ -2,6 +2,7 @@
 
 from harness.core.attempt import Attempt, Attempts, Authorship, Fix
 from harness.core.brief import Decline, Proposal, Situation
+from harness.core.effective import InForce
 from harness.core.text import clip, listed, one_line
 from harness.core.verdict import Mode
 
@@ -29,7 +30,7 @@ def _question_after(attempts: Attempts) -> Decline | None:
     if last and last.mode is Mode.FIX_FAILED:
         reason = f"Supply what the fix needs and this host lacks ({_last_words(last.fix)})."
         return Decline(reason, needs_person=True)
-    if last and last.rule_passed and last.effective and last.effective.doubt:
+    if last and last.effective and last.effective.status is InForce.UNMET:
         return Decline(f"Find out why {last.effective.in_words}.", needs_person=True)
     return None
 

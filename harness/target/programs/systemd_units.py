@@ -2,6 +2,7 @@
 
 from harness.core.units import UnitFile
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
+from harness.oval.resources import property_of
 from harness.oval.units_at_boot import items_at_boot
 from harness.target.programs.base import AFTER_BOOT, NOW, Asker, Program
 
@@ -23,6 +24,14 @@ done
 _IS_ENABLED = """
 need systemctl
 for unit; do printf '%s %s\n' "$unit" "$(systemctl is-enabled -- "$unit" 2>/dev/null)"; done
+"""
+# One that keeps dying is `active` for a moment each time, and the scanner may catch that.
+_KEEPS_DYING = """
+show() { systemctl show --value --property="$1" -- "$unit"; }
+unit=$1; restarts=$(show NRestarts); [ "${restarts:-0}" -ge 2 ] || exit 0
+age=$(($(cut -d . -f 1 /proc/uptime) - $(show StateChangeTimestampMonotonic) / 1000000))
+case $(show SubState) in auto-restart*) age=0; esac
+[ $age -ge 30 ] || echo "$restarts"
 """
 # What is in /run does not outlive a boot. Of the other states, such as `static`, nothing follows.
 _AT_BOOT = {
@@ -53,6 +62,10 @@ class SystemdUnits(Program):
             return None
         unit = next(iter(states), query.names[0])
         readings = [Reading(states.get(unit), when=AFTER_BOOT, items=items)]
+        is_on_running = host.boots and property_of(query.test.object) == "ActiveState" and unit in states
+        if is_on_running and (restarts := host.lines(_KEEPS_DYING, unit)):
+            dead = items_at_boot(query.test, {unit: UnitFile.DISABLED})
+            readings.append(Reading(f"dying, and restarted {restarts[0]} times", when=NOW, items=dead))
         if host.boots:  # The scanner has asked systemd itself.
             running = [item.fields for item in query.test.items]
             value = query.test.items[0].get("value") if running else None
