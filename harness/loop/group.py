@@ -4,7 +4,9 @@ A group only ever accepts. If anything at all is amiss it is reverted whole and 
 every rejection, and all blame, comes from a fix that was tried alone.
 """
 
+import re
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -28,6 +30,8 @@ from harness.loop.scan_state import ScanState
 from harness.loop.tries import FixRunner, fix_of
 from harness.target.target import Target
 from harness.workers.ladder import Offer
+
+_QUOTABLE = re.compile(r"\w[\w@.,+-]{6,}\w")
 
 
 @dataclass(frozen=True)
@@ -143,7 +147,7 @@ class GroupRunner:
         disturbed = [self._passing_rules_disturbed_by(done) for done in applied]
         shared = self._collect(applied, disturbed)
         if shared.results is None:
-            return Trouble(rules, [done.member.rule for done in applied if _acts_on_services(done.delta)])
+            return Trouble(rules, _suspects(applied, shared))
 
         results = shared.results
         self._log.working(Phase.PROBE)
@@ -213,8 +217,18 @@ class GroupRunner:
         self._checkpoints.save(len(self._log.state.accepted))
 
 
-def _acts_on_services(delta: Delta) -> bool:
-    return bool(delta.packages or delta.units)
+def _suspects(applied: Sequence[_Applied], evidence: Evidence) -> list[str]:
+    """A program that will not load tends to quote the line. Or else, those that act on services."""
+    said = " ".join(check.output for check in evidence.checks if not check.ok)
+    quoted = set(_QUOTABLE.findall(said))
+    by_rule = {
+        done.member.rule: quoted.intersection(_QUOTABLE.findall(done.fix.script or "")) for done in applied
+    }
+    counts = Counter(word for words in by_rule.values() for word in words)
+    named = [rule for rule, words in by_rule.items() if any(counts[word] == 1 for word in words)]
+    if len(named) == 1:
+        return named
+    return [done.member.rule for done in applied if done.delta.packages or done.delta.units]
 
 
 def _is_amiss(attempt: Attempt) -> bool:

@@ -36,6 +36,12 @@ def test_a_question_goes_to_standard_error(content):
     assert "subject: Decide which name servers" in ran.err
 
 
+def test_it_turns_no_firewall_on(content):
+    scan = content.scan(content.line_test("/etc/ufw/ufw.conf", "^ENABLED=yes$"), {})
+    ran = spawn("fix", results=scan.path)
+    assert (ran.out, "which connections the firewall" in ran.err) == ("", True)
+
+
 def test_it_never_takes_the_way_out_by_removing_what_is_checked(content):
     gone = content.file_test("/etc/ssh/sshd_config", exists="none_exist")
     criteria = any_of(gone, all_of(content.line_test("/etc/ssh/sshd_config", r"^AllowUsers (\S+)$")))

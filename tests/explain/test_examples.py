@@ -102,6 +102,12 @@ def test_a_list_of_choices_is_given_whole(content):
     assert content.scan(test, {}).finding().example == "Ciphers a-1,b.2,c"
 
 
+def test_no_cipher_is_offered_that_sshd_has_dropped(content):
+    allowed = matching("subexpression", r"^((aes128-ctr|rijndael-cbc@lysator\.liu\.se),?)+$")
+    test = content.line_test(SSHD, r"^Ciphers (\S+)$", allowed)
+    assert content.scan(test, {}).finding().example == "Ciphers aes128-ctr"
+
+
 def test_a_mask_of_bits_is_given_in_octal(content):
     test = content.line_test("/etc/app", r"^mode (\d+)$", number("subexpression", 416, "bitwise or"))
     assert "no bit outside 0640" in content.scan(test, {}).explained().text

@@ -51,7 +51,7 @@ class Vm:
     A fix is given as the names that it makes, with `-` before those that it removes. With /ill the host is
     not healthy, with /late it is not after a while, and with /no-boot it does not come back from a reboot.
     After one, it cannot be scanned with /no-scan, a unit fails with /no-unit, and rule R fails with /undo-R
-    or is unknown with /blur-R.
+    or is unknown with /blur-R. With /refused… the host is not healthy, and quotes that name.
     """
 
     fallback = None
@@ -101,7 +101,11 @@ class Vm:
     def check_health(self, baseline):
         if "no-unit" in self.disk.booted_with:
             self.disk.failed_units.add("app.service")
-        checks = [Check("login", ok=not self.is_broken), Check("site", ok=self.clock >= self.outage_until)]
+        refused = "".join(name for name in self.disk.files if name.startswith("refused"))
+        checks = [
+            Check("login", ok=not (self.is_broken or refused), output=refused),
+            Check("site", ok=self.clock >= self.outage_until),
+        ]
         if baseline:
             checks.append(Check("failed_units", ok=self.disk.failed_units <= set(baseline.failed_units)))
         return checks

@@ -55,6 +55,12 @@ def test_a_group_with_a_bad_fix_is_split_and_only_that_one_is_blamed(script, mod
     assert vm.disk.files == set("abcef")
 
 
+def test_the_fix_that_a_complaint_quotes_goes_alone_with_no_halving():
+    vm = plain(e=["e refused-line"])
+    splits = [warned.message for warned in kinds(vm, "warned") if warned.code == "group_split"]
+    assert (splits, vm.disk.files) == (["a group of fixes was reverted, and e will go alone"], set("abcdf"))
+
+
 def test_a_group_keeps_to_the_runs_attempts_and_to_held_rules():
     state = night(plain(), more="run.attempts = 4\nrun.hold = ['c']")
     assert list(state.outcomes.values()) == ["fixed", "fixed", "held", "fixed", "fixed", "not_reached"]

@@ -14,11 +14,20 @@ MENU_PASSWORD = (
     """printf '%s\\n' 'set superusers="boot"' 'password_pbkdf2 boot grub.pbkdf2.sha512.10000.AB.CD'"""
 )
 NOEXEC = "echo 'tmpfs /dev/shm tmpfs nosuid,nodev,noexec 0 0' >>/etc/fstab"
+KEEPS_DYING = r"""
+mkdir /run/systemd/system/cron.service.d
+printf '%s\n' [Unit] StartLimitIntervalSec=0 [Service] Restart=always ExecStart= 'ExecStart=/bin/sleep 3' \
+    >/run/systemd/system/cron.service.d/dying.conf
+systemctl daemon-reload; systemctl restart cron
+until [ "$(systemctl show --value --property=NRestarts cron)" -ge 2 ]; do sleep 1; done
+"""
 SYNCOOKIES = "sysctl_net_ipv4_tcp_syncookies"
 
 # One after the other on the same host: a script, a rule, and what the scanner and the program then say.
 STEPS = [
     ("", "service_cron_enabled", "pass", "met"),
+    (KEEPS_DYING, "service_cron_enabled", ..., "unmet"),
+    ("systemctl revert cron; systemctl restart cron", "service_cron_enabled", "pass", "met"),
     ("systemctl disable cron; systemctl enable --runtime cron", "service_cron_enabled", "pass", "unmet"),
     ("systemctl disable --runtime --now cron", "service_cron_enabled", "fail", "unmet"),
     ("mount -o remount,noexec /dev/shm", "mount_option_dev_shm_noexec", ..., "unmet"),
