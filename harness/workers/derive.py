@@ -18,7 +18,7 @@ class DeriveWorker:
                 question = question or derived
             elif derived not in tried:
                 return Proposal(derived, Authorship(kind="derive", source="the scan's evidence"))
-        return question or _question_after(situation.this_run)
+        return question or _question_after([each for each in situation.earlier if each.mode.was_judged])
 
 
 def _question_after(attempts: Attempts) -> Decline | None:
@@ -27,9 +27,13 @@ def _question_after(attempts: Attempts) -> Decline | None:
         failures = listed([check.summary for check in harmful[-1].health.failures], most=2)
         return Decline(f"Decide between this rule and what its fix breaks ({failures}).", needs_person=True)
     last = attempts[-1] if attempts else None
+    if last and last.withdrawn:
+        return Decline(
+            f"Decide whether to waive it, since its fix was withdrawn ({last.withdrawn.reason}).",
+            needs_person=True,
+        )
     if last and last.mode is Mode.FIX_FAILED:
-        reason = f"Supply what the fix needs and this host lacks ({_last_words(last.fix)})."
-        return Decline(reason, needs_person=True)
+        return Decline(f"See to what stops the fix ({_last_words(last.fix)}).", needs_person=True)
     if last and last.effective and last.effective.status is InForce.UNMET:
         return Decline(f"Find out why {last.effective.in_words}.", needs_person=True)
     return None
@@ -42,4 +46,4 @@ def _broke_something(attempt: Attempt) -> bool:
 
 def _last_words(fix: Fix) -> str:
     lines = (fix.output or "").strip().splitlines()
-    return clip(one_line(lines[-1]), 200) if lines else f"it exited with {fix.exit_code}"
+    return clip(one_line(" ".join(lines[-2:])), 200) or f"it exited with {fix.exit_code}"

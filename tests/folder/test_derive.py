@@ -91,6 +91,8 @@ def test_a_rule_whose_fix_breaks_health_gets_a_question(root):
     nights.configure(nights.folder_target(root), workers=["derive"])
     nights.run()
     assert "what its fix breaks (app" in rules_in_report()["sick"]["needs_person"]
+    nights.run()
+    assert nights.modes("sick")[-1] == "refused" and rules_in_report()["sick"]["needs_person"]
     assert spawn("advise", "--json", rule="sick").json["type"] == "ANOTHER_WORKER"
 
 
