@@ -242,6 +242,10 @@ class Attempt(Struct, frozen=True, kw_only=True):
         return (*doubts_of(others, self.fix), *filter(None, [later.doubt]))
 
     @property
+    def broke_rules(self) -> bool:
+        return bool(self.regressions and self.regressions.broken)
+
+    @property
     def harmed_host(self) -> bool:
         """Whether it broke health or was withdrawn. A regression is no harm, nor is a false pass."""
         if self.withdrawn:

@@ -30,7 +30,8 @@ def barred_packages(endings: Iterable[RuleEnded], scan_state: ScanState) -> dict
     for ended in endings:
         if ended.conflicts_with and scan_state.results[ended.conflicts_with].passing:
             package = _needed_package(ended.rule, scan_state.latest_scan(ended.rule))
-            barred |= {package: ended.conflicts_with} if package else {}
+            if package:
+                barred[package] = ended.conflicts_with
     return barred
 
 

@@ -42,13 +42,12 @@ class Derivations:
         further = list(self._next_round(attempt, results))
         added = [edit for each in further for edit in each.edits if edit not in tried.edits]
         installs = any(edit.stage is Stage.INSTALL for edit in added)
-        breaks_rules = bool(attempt.regressions and attempt.regressions.broken)
         if questions := [each for each in further if each.needs_person]:
-            if not (breaks_rules and attempt.rule_passed):  # Then the worker asks which is to give way.
+            if not (attempt.broke_rules and attempt.rule_passed):  # Else the worker asks which gives way.
                 self._rounds.append(questions[0])
         elif attempt.fix.exit_code and not installs:
             return  # The script would stop at the same step.
-        elif installs and breaks_rules and _removes_a_package(attempt):
+        elif installs and attempt.broke_rules and _removes_a_package(attempt):
             return  # The two packages would only displace each other.
         elif added:
             self._rounds.append(Derivation(tuple(dict.fromkeys([*tried.edits, *added]))))

@@ -233,4 +233,4 @@ def _suspects(applied: Sequence[_Applied], evidence: Evidence) -> list[str]:
 
 def _is_amiss(attempt: Attempt) -> bool:
     """Also where a policy lets a fix break other rules, since it might have been another of the group."""
-    return not attempt.accepted or bool(attempt.regressions and attempt.regressions.broken)
+    return not attempt.accepted or attempt.broke_rules

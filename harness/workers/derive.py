@@ -40,8 +40,7 @@ def _question_after(attempts: Attempts) -> Decline | None:
 
 
 def _broke_something(attempt: Attempt) -> bool:
-    broke_rules = attempt.rule_passed and attempt.regressions is not None and bool(attempt.regressions.broken)
-    return attempt.health.failed and (attempt.harmed_host or broke_rules)
+    return attempt.health.failed and (attempt.harmed_host or (attempt.rule_passed and attempt.broke_rules))
 
 
 def _last_words(fix: Fix) -> str:
