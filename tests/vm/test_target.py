@@ -18,6 +18,7 @@ from harness.lab import qemu
 from harness.readers.journal import read_entries
 from harness.target import scripts
 from harness.target.changes import listing
+from harness.target.connections.pace import LoginPace
 from harness.target.connections.ssh import Ssh
 from harness.target.host import Baseline
 from harness.target.target import open_target
@@ -161,6 +162,20 @@ def test_a_lock_out_fails_health_at_once_and_still_gives_diagnostics(lab, fix, b
         last = host.check_health(None)[-1]
         assert (last.name, last.ok) == (broken, False)
         assert clue in host.diagnostics()
+
+
+def test_a_health_check_and_all_commands_up_to_the_next_cost_two_calls_of_sudo(host):
+    baseline, mark = host.baseline(), host.journal_mark()
+    assert failures(host, baseline) == {}
+    sh(host, "true")
+    assert sum("session opened for user root" in text for text in messages(host.journal_since(mark))) == 2
+
+
+def test_a_broken_pam_stack_is_not_waited_out_like_a_limit_on_logins(host, monkeypatch):
+    silences = []
+    monkeypatch.setattr(LoginPace, "keep_silent", lambda _: silences.append(True))
+    sh(host, "sed -i '1i account requisite pam_missing.so' /etc/pam.d/common-account")
+    assert (list(failures(host)), silences) == (["login"], [])
 
 
 def test_a_slice_that_oscap_rejects_falls_back_to_the_whole_stream(host, scanner):

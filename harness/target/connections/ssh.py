@@ -93,6 +93,7 @@ class Ssh(Connection):
         self._pace = LoginPace(settings.login_interval)
         self._is_out_of_reach = False
         self._shared_has_failed = False
+        self._got_through_as_root = False
         self._root_shell: RootShell | None = None
 
     def run(
@@ -130,8 +131,8 @@ class Ssh(Connection):
                 self._is_out_of_reach = False
             if not fresh:
                 self._drop_if_unsound(called, timed_out=raw.timed_out)
-            if shares_shell and not called.completed.cut_off:
-                self._open_root_shell()
+            if root:
+                self._got_through_as_root = not called.completed.cut_off
             return called
 
         if once:
@@ -185,6 +186,7 @@ class Ssh(Connection):
 
     def _in_root_shell(self, command: _Command, mark: str) -> Completed | None:
         """None if there is none, or it has gone. Only a session of its own can tell why."""
+        self._open_root_shell()
         if not (self._root_shell and self._root_shell.is_open):
             return None
         raw = self._root_shell.run(
@@ -209,10 +211,10 @@ class Ssh(Connection):
         return [*self._ssh(socket), "--", self.name, shlex.join(argv)]
 
     def _open_root_shell(self) -> None:
-        """Call once a command has got through as root. The shell is then no login, and no sudo that fails."""
+        """Only once a command has got through as root, so that it is no login and no sudo that fails."""
         if self._root_shell and self._root_shell.is_open:
             return
-        if self._socket and self._socket.exists():
+        if self._got_through_as_root and self._socket and self._socket.exists():
             serve = self._remote(["sh", "-c", SERVE], root=True)
             with suppress(OSError):
                 self._root_shell = RootShell(serve, self._settings.connect_timeout)
