@@ -25,10 +25,22 @@ for package in $OFFERED; do
 done
 rm -r "$1/srv/packages/partial" "$1/srv/packages/lock" 2>/dev/null || true
 END
+# Under emulation a boot takes most of a minute. So the guest is spared all work for hardware that it lacks.
+cat >"$scratch/initramfs" <<'END'
+mkdir -p "$1/etc/initramfs-tools/conf.d" "$1/usr/share/initramfs-tools/modules.d"
+printf '%s\n' MODULES=list RESUME=none >"$1/etc/initramfs-tools/conf.d/lab"
+printf '%s\n' virtio_pci virtio_blk ext4 >"$1/usr/share/initramfs-tools/modules.d/lab"
+END
+kernel_options="console=ttyS0 mitigations=off cryptomgr.notests udev.children_max=1 8250.nr_uarts=1"
+kernel_options="$kernel_options modprobe.blacklist=kvm_amd,ata_piix,ata_generic,evdev,serio_raw,qemu_fw_cfg"
+idle_units="getty-static.service getty@tty1.service modprobe@.service systemd-binfmt.service
+    systemd-network-generator.service systemd-pstore.service dev-hugepages.mount dev-mqueue.mount
+    sys-fs-fuse-connections.mount sys-kernel-config.mount sys-kernel-debug.mount sys-kernel-tracing.mount"
 packages="systemd systemd-sysv udev dbus kmod linux-image-cloud-amd64 grub-pc fdisk openssh-server
     openscap-scanner sudo iproute2 procps nginx-light curl auditd rsyslog cron python3
     libpam-pwquality cracklib-runtime"
 OFFERED=$offered mmdebstrap --mode=root --variant=minbase --aptopt="$apt_config" --include="$packages" \
+    --setup-hook="sh '$scratch/initramfs' \"\$1\"" \
     --customize-hook="sh '$scratch/download' \"\$1\"" "$release" "$root" "$@"
 
 # mmdebstrap copies these from the machine that builds, proxy settings included.
@@ -59,6 +71,8 @@ chroot "$root" systemctl enable systemd-networkd.service
 # There is no outside network to wait for, and housekeeping would only disturb a run.
 chroot "$root" systemctl mask systemd-networkd-wait-online.service apt-daily.timer apt-daily-upgrade.timer \
     dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service fstrim.timer
+# shellcheck disable=SC2086
+chroot "$root" systemctl mask $idle_units
 
 ssh-keygen -q -t ed25519 -N '' -C lab -f key
 cp "$root/etc/ssh/ssh_host_ed25519_key.pub" host_key.pub
@@ -71,7 +85,7 @@ echo 'lab ALL=(ALL) NOPASSWD: ALL' >"$root/etc/sudoers.d/lab"
 chmod 440 "$root/etc/sudoers.d/lab"
 
 sed -i -e 's/^GRUB_TIMEOUT=.*/GRUB_TIMEOUT=0/' -e 's/^#GRUB_TERMINAL=.*/GRUB_TERMINAL=console/' \
-    -e 's/^GRUB_CMDLINE_LINUX=.*/GRUB_CMDLINE_LINUX="console=ttyS0 mitigations=off"/' "$root/etc/default/grub"
+    -e "s/^GRUB_CMDLINE_LINUX=.*/GRUB_CMDLINE_LINUX=\"$kernel_options\"/" "$root/etc/default/grub"
 # GRUB installs itself only on a real disk, so the guest is booted once, straight from its kernel, to do that.
 cat >"$root/install-grub" <<'END'
 #!/bin/sh
@@ -89,7 +103,7 @@ mv "$root/tmp/disk.raw" "$scratch"
 mkfs.ext4 -q -E offset=1048576,lazy_itable_init=0,nodiscard -d "$root" "$scratch/disk.raw" 4095M
 qemu-system-x86_64 -nodefaults -accel tcg -m 512 -display none -serial "file:$scratch/console" -no-reboot \
     -kernel "$root"/boot/vmlinuz-* -initrd "$root"/boot/initrd.img-* \
-    -append 'root=/dev/vda1 rw console=ttyS0 quiet mitigations=off panic=-1 init=/install-grub' \
+    -append "root=/dev/vda1 rw $kernel_options quiet panic=-1 init=/install-grub" \
     -drive "file=$scratch/disk.raw,format=raw,if=virtio,cache=unsafe"
 cat "$scratch/console"
 grep -q 'GRUB is installed' "$scratch/console"

@@ -27,13 +27,6 @@ def test_a_fix_that_breaks_only_the_next_boot_is_found_taken_out_and_withdrawn(l
     assert open_checkpoints(lab.target).names() == ["pristine"]
 
 
-def test_a_fix_of_the_kernels_command_line_is_in_force_after_a_reboot(host):
-    grub = """sed -i 's/^GRUB_CMDLINE_LINUX="/&audit=1 /' /etc/default/grub && update-grub"""
-    assert host.apply(grub, 300).ok
-    assert host.reboot()
-    assert "audit=1" in host.read_file("/proc/cmdline").text.split()
-
-
 def test_debian_13_has_todays_scanner_and_installs_from_its_own_repository(booted_lab, tmp_path, cli):
     nights.content(switch("logs", fix="apt-get install -y logrotate no-such-package"), profile="ours")
     choices = {"dir": tmp_path / "trixie", "release": "trixie", "content": "content.xml", "profile": "ours"}

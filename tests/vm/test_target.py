@@ -206,12 +206,14 @@ def test_a_scan_without_results_is_an_error_and_leaves_nothing(lab, host):
     assert "harness" not in sh(host, "ls /var/tmp")
 
 
-def test_the_journal_runs_from_its_mark_and_across_a_reboot(host):
-    sh(host, "logger before")
+def test_a_reboot_brings_the_new_kernel_command_line_and_the_journal_runs_across_it_from_its_mark(host):
+    grub = """sed -i 's/^GRUB_CMDLINE_LINUX="/&audit=1 /' /etc/default/grub && update-grub"""
+    assert host.apply(f"{grub} && logger before", 300).ok
     mark = host.journal_mark()
     sh(host, "logger -p err after")
     assert {"before", "after"} & set(messages(host.journal_since(mark))) == {"after"}
     assert host.reboot()
+    assert "audit=1" in host.read_file("/proc/cmdline").text.split()
     assert sh(host, "logger rebooted; systemctl is-system-running") == "running\n"
     ours = {"before", "after", "rebooted"}
     assert [text for text in messages(host.journal_since(mark)) if text in ours] == ["after", "rebooted"]
