@@ -23,7 +23,7 @@ from harness.evaluator.evidence import Evidence
 from harness.evaluator.watch import Watch
 from harness.readers.journal import JournalFile
 from harness.target import probes
-from harness.target.health import ACCESS_CHECKS
+from harness.target.health import is_locked_out
 from harness.target.host import Baseline, Host
 from harness.target.target import Target
 
@@ -82,7 +82,7 @@ def collect(
     """
     host = target.host
     evidence = Evidence(checks=host.check_health(baseline))
-    if not all(check.ok for check in evidence.checks if check.name in ACCESS_CHECKS):
+    if is_locked_out(evidence.checks):
         # The revert must not wait for anything else that is out of reach.
         evidence = replace(evidence, diagnostics=host.diagnostics())
         if not evidence.checks[0].ok:

@@ -24,6 +24,8 @@ class Failure(Struct, frozen=True):
     """The newly failed units, if nothing else is wrong."""
     rules: frozenset[str] = frozenset()
     """The rules that should have passed."""
+    was_foreseen: bool = False
+    """By reading the fix, so that it is hardly chance."""
 
     def __str__(self) -> str:
         match self.kind:

@@ -4,7 +4,6 @@ The rules keep their order: a group is always the next few, and ends before the 
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -14,11 +13,9 @@ from harness.core.attempt import Attempts
 from harness.core.brief import Situation
 from harness.core.events import Phase, RuleBegun, RuleEnded
 from harness.core.explanation import Subject
-from harness.core.login import Login
 from harness.core.names import short_name
 from harness.core.text import listed
 from harness.errors import HarnessError, ScanError
-from harness.fixes import lockouts
 from harness.loop.conflicts import conflict_of
 from harness.loop.derivations import Derivations
 from harness.loop.group import GroupRunner, Member, Trouble
@@ -27,7 +24,7 @@ from harness.loop.recovery import NoHeadway, Recovery
 from harness.loop.refusals import Refusals
 from harness.loop.rule import RuleRunner, situation_of
 from harness.loop.scan_state import ScanState
-from harness.target.host import Host
+from harness.loop.tries import FixRunner
 from harness.workers.ladder import Ladder, Offer
 
 LimitReached = Callable[[], str | None]
@@ -36,8 +33,8 @@ LimitReached = Callable[[], str | None]
 class Grouping:
     def __init__(
         self,
-        host: Host,
         ladder: Ladder,
+        fixes: FixRunner,
         groups: GroupRunner,
         rules: RuleRunner,
         recovery: Recovery,
@@ -46,8 +43,8 @@ class Grouping:
         log: EventLog,
         settings: RunSettings,
     ) -> None:
-        self._host = host
         self._ladder = ladder
+        self._fixes = fixes
         self._groups = groups
         self._rules = rules
         self._recovery = recovery
@@ -153,13 +150,9 @@ class Grouping:
         if offer is None or not _is_trusted(offer, situation):
             return None
         script = offer.proposal.script
-        if self._refusals.reason(rule, script) or lockouts.lockout(script, None, self._login):
+        if self._refusals.reason(rule, script) or self._fixes.may_lock_us_out(script):
             return None
         return offer
-
-    @cached_property
-    def _login(self) -> Login:
-        return self._host.login()
 
 
 def _is_about_a_package(situation: Situation) -> bool:

@@ -38,7 +38,7 @@ def back_to_back(_failure: Failure, _seconds: float, _may_be_last: bool) -> floa
 
 
 def spaced_out(failure: Failure, seconds: float, may_be_last: bool) -> float:
-    if failure.kind is not FailureKind.UNHEALTHY:
+    if failure.kind is not FailureKind.UNHEALTHY or failure.was_foreseen:
         return 0.0
     if may_be_last:
         # A restore winds back the host's timers, so what fails by itself may do so at the same point of

@@ -132,7 +132,7 @@ class Run:
             target, fixes, checkpoints, reverts, health, scan_state, log, policy, settings.fix_timeout
         )
         self._grouping = Grouping(
-            target.host, ladder, groups, self._rules, recovery, refusals, scan_state, log, settings
+            ladder, fixes, groups, self._rules, recovery, refusals, scan_state, log, settings
         )
         self._closing_check = ClosingCheck(
             checkpoints,

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import msgspec
 
@@ -15,17 +15,20 @@ from harness.core.attempt import TIMED_OUT, Fix
 from harness.core.delta import Delta
 from harness.core.events import AttemptBegun, Phase
 from harness.core.evidence import Entry, Result
+from harness.core.login import Login
 from harness.core.policy import Policy
 from harness.errors import HarnessError, ScanCutOff, TargetFailed
 from harness.evaluator.collect import MarkedStart, collect
 from harness.evaluator.evidence import Evidence
 from harness.evaluator.watch import Watch
+from harness.fixes import lockouts
 from harness.loop.failure import Failure, FailureKind
 from harness.loop.health import NOT_BACK, HealthMonitor, failure_of
 from harness.loop.log import EventLog
 from harness.loop.scan_state import ScanState
 from harness.process import Completed
 from harness.readers.journal import read_entries
+from harness.target.health import is_locked_out
 from harness.target.target import Target
 
 logger = logging.getLogger(__name__)
@@ -38,12 +41,15 @@ class Try:
     fix: Fix
     evidence: Evidence
     seconds: float
+    lockout_expected: bool
 
     @property
     def failure(self) -> Failure | None:
         """What may have gone wrong by chance. A result from the scanner needs no second try."""
-        if self.evidence.health_failed:
-            return failure_of(self.evidence.checks)
+        checks = self.evidence.checks
+        if failure := failure_of(checks):
+            was_foreseen = self.lockout_expected and is_locked_out(checks)
+            return msgspec.structs.replace(failure, was_foreseen=was_foreseen)
         if self.evidence.scan_error:
             return Failure(FailureKind.NO_SCAN, self.evidence.scan_error.message)
         if self.fix.exit_code is None:
@@ -81,10 +87,18 @@ class FixRunner:
         else:
             self.old_noise += noise.candidates(entries, self._policy)
 
+    def may_lock_us_out(self, script: str) -> bool:
+        return self._target.host.boots and lockouts.lockout(script, None, self._login) is not None
+
+    @cached_property
+    def _login(self) -> Login:
+        return self._target.host.login()
+
     def run(self, begun: AttemptBegun) -> Try:
         """Raises TargetFailed if the script may not have run to its end, through no fault of its own."""
         began = time.monotonic()
         host = self._target.host
+        lockout_expected = self.may_lock_us_out(begun.script)
         self._log.working(Phase.JOURNAL)
         start = MarkedStart(host.journal_mark(), self.old_noise)
         self._log.working(Phase.CHANGES)
@@ -110,7 +124,7 @@ class FixRunner:
                 evidence = self._collect(begun, start, changed, rebooted=True)
             else:
                 evidence = Evidence(checks=[NOT_BACK], delta=changed(), diagnostics=host.diagnostics())
-        return Try(fix, evidence, time.monotonic() - began)
+        return Try(fix, evidence, time.monotonic() - began, lockout_expected)
 
     def _collect(
         self,

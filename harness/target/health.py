@@ -1,6 +1,6 @@
 """The health checks that every target gets, and what to collect when they fail."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ from harness.process import Completed
 from harness.target.checks import check_of, run_checks
 from harness.target.connections import Connection
 
-ACCESS_CHECKS = ("login", "sudo", "shell")
+_ACCESS_CHECKS = ("login", "sudo", "shell")
 UNITS_CHECK = "failed_units"
 FAILED_UNITS = (
     "[ ! -d /run/systemd/system ] || systemctl list-units --state=failed --plain --no-legend --full"
@@ -65,6 +65,10 @@ def check_health(
         checks.append(_check_units(connection.shell(FAILED_UNITS, timeout=timeout), before))
         checks.append(check_scanner(connection, oscap, before, timeout))
     return checks
+
+
+def is_locked_out(checks: Sequence[Check]) -> bool:
+    return any(check.name in _ACCESS_CHECKS and not check.ok for check in checks)
 
 
 def diagnostics(connection: Connection) -> str:

@@ -1,7 +1,10 @@
 """A fix is blamed only on proof, and a proven harm is remembered."""
 
+from pathlib import Path
+
 import pytest
 
+from harness.core.evidence import Check
 from harness.errors import CheckpointFailed, HarnessError, HistoryUnavailable, ScanCutOff
 from harness.loop import tries
 from harness.process import Completed
@@ -97,6 +100,23 @@ def test_a_unit_that_fails_by_itself_at_the_same_point_of_each_try_is_excused(cl
 
     assert night(WithTimer(a=["a"], b=["b"])).outcomes == {"a": "fixed", "b": "fixed"}
     assert warnings(cli) == ["unit_failed"]
+
+
+@pytest.mark.parametrize(
+    ("reads", "harm", "waits"),
+    [("systemctl stop ssh", "login", False), ("systemctl stop ssh", "site", True), ("true", "login", True)],
+)
+def test_only_a_lock_out_that_was_foreseen_is_tried_again_without_a_wait(cli, reads, harm, waits):
+    class Harmed(Vm):
+        def check_health(self, _baseline):
+            return [Check(harm, ok="a" not in self.disk.files)]
+
+    vm = Harmed(a=["a"])
+    Path("fixes/a/0.sh").write_text(f"touch /a\n{reads}")
+    pauses = []
+    vm.pause = pauses.append
+    night(vm)
+    assert (modes(cli, "a"), len(vm.applied), any(pauses)) == (["health_failure"], 2, waits)
 
 
 def test_a_unit_that_an_accepted_fix_broke_is_not_excused_by_the_closing_check():
