@@ -90,12 +90,9 @@ def collect(
     else:
         working(Phase.CHANGES, "")
         evidence = replace(evidence, delta=watch.changed())
-        working(Phase.PROBE, "")
-        evidence = _with_load_checks(evidence, host, watch)
+        evidence = _with_probes_and_scan(evidence, target, rule, before, watch, working)
         if evidence.health_failed:
             evidence = replace(evidence, diagnostics=host.diagnostics())
-        else:
-            evidence = _with_scan(evidence, target, rule, before(evidence.delta), working)
     if start is None or not host.boots:
         return evidence
     working(Phase.JOURNAL, "")
@@ -122,12 +119,25 @@ def journals_between(
     return journals
 
 
-def _with_load_checks(evidence: Evidence, host: Host, watch: Watch) -> Evidence:
+def _with_probes_and_scan(
+    evidence: Evidence, target: Target, rule: str, before: Before, watch: Watch, working: Working
+) -> Evidence:
+    """As far as the host proves healthy."""
     if evidence.health_failed:
         return evidence
-    complaints = host.complaints(evidence.delta.touched.paths if evidence.delta else watch.suspects())
+    host = target.host
+    working(Phase.PROBE, "")
+    paths = evidence.delta.touched.paths if evidence.delta else watch.suspects()
+    complaints = host.complaints(paths)
     checks = [*evidence.checks, *probes.load_checks(watch.complaints, complaints)]
-    return replace(evidence, checks=checks, complaints=complaints)
+    evidence = replace(evidence, checks=checks, complaints=complaints)
+    if evidence.health_failed:
+        return evidence
+    scanned = _with_scan(evidence, target, rule, before(evidence.delta), working)
+    # Asked last, since a service needs a while to die twice.
+    if dying := host.restart_checks(paths or ()):
+        return replace(evidence, checks=[*checks, *dying])
+    return scanned
 
 
 def _with_scan(

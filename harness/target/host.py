@@ -129,6 +129,9 @@ class Host:
         """What the programs that read these files have against them. With None, of all programs."""
         return probes.complaints(self.connection, paths)
 
+    def restart_checks(self, paths: Collection[str]) -> list[Check]:
+        return probes.restart_checks(self.connection, paths)
+
     def effective(self, results: Results, rules: Sequence[RuleResult]) -> dict[str, Effective]:
         return probes.effective(self.connection, results, rules)
 

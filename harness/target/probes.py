@@ -18,6 +18,7 @@ from harness.scap.rule_results import RuleResult
 from harness.target.connections import Connection
 from harness.target.programs import PROGRAMS
 from harness.target.programs.base import Asker, NoAnswer, NotInstalled
+from harness.target.programs.systemd_units import dying_services
 
 logger = logging.getLogger(__name__)
 
@@ -66,6 +67,16 @@ def complaints(connection: Connection, paths: Collection[str] | None = None) -> 
         except Exception:
             logger.warning("could not tell whether %s loads", program.name, exc_info=True)
     return found
+
+
+def restart_checks(connection: Connection, paths: Collection[str]) -> list[Check]:
+    """A failed check if a service that these files set up keeps dying. systemd never calls that failed."""
+    try:
+        dying = dying_services(Asker(connection), paths) if connection.boots else []
+    except NoAnswer as error:
+        logger.warning("systemd did not say whether its services stay up: %s", error)
+        return []
+    return [Check("restarts", ok=False, detail=f"{service} keeps dying") for service in dying[:1]]
 
 
 def load_checks(before: Complaints | None, after: Complaints) -> list[Check]:

@@ -52,6 +52,7 @@ class Vm:
     not healthy, with /late it is not after a while, and with /no-boot it does not come back from a reboot.
     After one, it cannot be scanned with /no-scan, a unit fails with /no-unit, and rule R fails with /undo-R
     or is unknown with /blur-R. With /refused… the host is not healthy, and quotes that name.
+    A name with `dies` in it is a service that keeps dying.
     """
 
     fallback = None
@@ -149,6 +150,9 @@ class Vm:
 
     def complaints(self, paths):
         return {}
+
+    def restart_checks(self, paths):
+        return [Check("restarts", ok=False, detail=f"{path} keeps dying") for path in paths if "dies" in path]
 
     def effective(self, results, rules):
         return {rule.rule: Effective(InForce.UNKNOWN) for rule in rules}

@@ -119,6 +119,13 @@ def test_only_a_lock_out_that_was_foreseen_is_tried_again_without_a_wait(cli, re
     assert (modes(cli, "a"), len(vm.applied), any(pauses)) == (["health_failure"], 2, waits)
 
 
+@pytest.mark.parametrize("vendor", [False, True], ids=["alone", "in a group"])
+def test_a_passing_fix_whose_service_keeps_dying_is_reverted(cli, vendor):
+    vm = Vm(vendor=vendor, a=["a"], b=["b service-dies"], c=["c"])
+    assert night(vm).outcomes == {"a": "fixed", "b": "unfixed", "c": "fixed"}
+    assert (modes(cli, "b"), vm.disk.files) == (["health_failure"], {"a", "c"})
+
+
 def test_a_unit_that_an_accepted_fix_broke_is_not_excused_by_the_closing_check():
     class WithService(Vm):
         def check_health(self, baseline):

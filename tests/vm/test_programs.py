@@ -56,6 +56,11 @@ def test_running_state_and_the_next_boot_are_both_held_against_a_rule(host, scan
             script,
             effective,
         )
+        if name == "service_cron_enabled":
+            expected = ["cron.service keeps dying"] if script == KEEPS_DYING else []
+            for file in ("cron.service", "cron.service.d/own.conf", "multi-user.target.wants/cron.service"):
+                paths = [f"/etc/systemd/system/{each}" for each in (file, "template@.service")]
+                assert [check.detail for check in host.restart_checks(paths)] == expected
 
 
 def test_a_broken_console_login_is_found_though_ssh_works_and_the_check_leaves_nothing(host):

@@ -1,4 +1,7 @@
-"""systemd's units: whether they load, and whether a boot will start them."""
+"""systemd's units: whether they load, whether they stay up, and whether a boot will start them."""
+
+import re
+from collections.abc import Iterable
 
 from harness.core.units import UnitFile
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
@@ -42,6 +45,13 @@ _AT_BOOT = {
     "masked-runtime": UnitFile.DISABLED,
 }
 _NO_UNIT = ("", "not-found")
+_FILE_OF_SERVICE = re.compile(r"/etc/systemd/system/(?:[^/]+/)?([^/]+\.service)(?:\.d/[^/]+)?")
+
+
+def dying_services(host: Asker, paths: Iterable[str]) -> list[str]:
+    """Of those with their file, a link or a drop-in among the paths."""
+    services = {found[1] for found in map(_FILE_OF_SERVICE.fullmatch, paths) if found}
+    return [service for service in sorted(services) if host.lines(_KEEPS_DYING, service)]
 
 
 class SystemdUnits(Program):
