@@ -1,6 +1,5 @@
 """systemd's units: whether they load, whether they stay up, and whether a boot will start them."""
 
-import re
 from collections.abc import Iterable
 
 from harness.core.units import UnitFile
@@ -8,6 +7,7 @@ from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.oval.resources import property_of
 from harness.oval.units_at_boot import items_at_boot
 from harness.target.programs.base import AFTER_BOOT, NOW, Asker, Program
+from harness.target.units import named_by
 
 # A unit that has only warnings still loads, and then the command exits 0.
 _VERIFY = r"""
@@ -45,12 +45,12 @@ _AT_BOOT = {
     "masked-runtime": UnitFile.DISABLED,
 }
 _NO_UNIT = ("", "not-found")
-_FILE_OF_SERVICE = re.compile(r"/etc/systemd/system/(?:[^/]+/)?([^/]+\.service)(?:\.d/[^/]+)?")
 
 
 def dying_services(host: Asker, paths: Iterable[str]) -> list[str]:
     """Of those with their file, a link or a drop-in among the paths."""
-    services = {found[1] for found in map(_FILE_OF_SERVICE.fullmatch, paths) if found}
+    own = named_by(path for path in paths if path.startswith("/etc/systemd/system/"))
+    services = [unit for unit in own if unit.endswith(".service")]
     return [service for service in sorted(services) if host.lines(_KEEPS_DYING, service)]
 
 
