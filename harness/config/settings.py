@@ -7,7 +7,7 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from harness.config.target import HealthSettings, ScanSettings, TargetSettings
-from harness.config.types import Count, Seconds, Section
+from harness.config.types import Count, Seconds, Section, parse_age
 from harness.config.workers import DEFAULT_LADDER, ArchitectSettings, WorkerSettings
 from harness.core.intervention import Thresholds
 from harness.core.noise import PRIORITIES
@@ -58,7 +58,16 @@ class PolicySettings(Section, frozen=True):
     """`[policy]`"""
 
     on_regression: Literal["revert", "warn"] = "revert"
-    on_ineffective: Literal["revert", "warn"] = "warn"
+    on_ineffective: Literal["revert", "warn"] = "revert"
+
+
+class GateSettings(Section, frozen=True):
+    """`[gate]`"""
+
+    max_age: str = "30d"
+
+    def __post_init__(self) -> None:
+        parse_age(self.max_age)
 
 
 class RunSettings(Section, frozen=True):
@@ -89,6 +98,7 @@ class Settings(Section, frozen=True):
     journal: JournalSettings = field(default_factory=JournalSettings)
     gap: GapSettings = field(default_factory=GapSettings)
     policy: PolicySettings = field(default_factory=PolicySettings)
+    gate: GateSettings = field(default_factory=GateSettings)
     architect: ArchitectSettings = field(default_factory=ArchitectSettings)
     advise: Thresholds = field(default_factory=Thresholds)
     run: RunSettings = field(default_factory=RunSettings)

@@ -104,6 +104,7 @@ class TargetSettings(Section, frozen=True):
     root: Path | None = None
     network: bool = False
     workspace: Path | None = None
+    container: bool = False
 
     def __post_init__(self) -> None:
         if self.root and any((self.host, self.user, self.port, self.ssh_config, self.snapshots)):

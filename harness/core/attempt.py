@@ -160,6 +160,7 @@ class Withdrawal(Struct, frozen=True):
 
     time: str
     reason: str
+    undone: bool = False
 
 
 class Attempt(Struct, frozen=True, kw_only=True):

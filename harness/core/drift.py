@@ -54,7 +54,8 @@ def aspects_changed(before: ScanSummary, after: ScanSummary) -> tuple[Aspect, ..
 
 def passes(rule: ScannedRule) -> bool:
     """In a root folder, a rule about running state can do no better than to be right on disk."""
-    return rule.result.passing or rule.after_boot is AfterBoot.RIGHT_ON_DISK
+    is_satisfied = rule.result.passing or rule.after_boot is AfterBoot.RIGHT_ON_DISK
+    return is_satisfied and not rule.is_false_pass
 
 
 def values_changed(before: ScannedRule, after: ScannedRule) -> tuple[ValueChange, ...]:

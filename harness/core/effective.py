@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from harness.core.evidence import Check, Notice, Result
+from harness.core.evidence import AfterBoot, Check, Notice, Result
 
 CHECK = "effective"
 INEFFECTIVE_PASS = "ineffective_pass"
@@ -64,6 +64,12 @@ class Effective(Struct, frozen=True):
         if reverts:
             return [Check(CHECK, ok=False, detail=self.doubt)], []
         return [], [Notice(INEFFECTIVE_PASS, self.doubt)]
+
+
+def is_false_pass(result: Result | None, after_boot: AfterBoot | None, effective: Effective | None) -> bool:
+    """Return whether the scanner is satisfied and the setting is not in force. That counts as `fail`."""
+    is_satisfied = (result is not None and result.passing) or after_boot is AfterBoot.RIGHT_ON_DISK
+    return is_satisfied and effective is not None and effective.status is InForce.UNMET
 
 
 def gap_kind_of(result: Result | None, effective: Effective | None) -> GapKind | None:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from harness.core.attempt import Authorship, Decision
-from harness.core.effective import Effective
+from harness.core.effective import Effective, is_false_pass
 from harness.core.evidence import AfterBoot, Result
 from harness.core.verdict import Mode, Verdict
 
@@ -93,7 +93,22 @@ class Scanned(_Event, frozen=True):
     after_boot: Mapping[str, AfterBoot] | None = None
     """In a root folder, the rules about running state."""
     effective: Mapping[str, Effective] | None = None
-    """In the closing check, what is in force for each rule of which a program could tell."""
+    """What is in force, for each rule of which a program could tell. None if no program was asked."""
+
+    @property
+    def false_passes(self) -> list[str]:
+        """The rules that satisfy the scanner, and whose setting is not in force."""
+        after_boot = self.after_boot or {}
+        return [
+            rule
+            for rule, effective in (self.effective or {}).items()
+            if is_false_pass(self.results[rule], after_boot.get(rule), effective)
+        ]
+
+    @property
+    def results_in_force(self) -> dict[str, Result]:
+        """The results, with `fail` for each false pass."""
+        return {**self.results, **dict.fromkeys(self.false_passes, Result.FAIL)}
 
 
 class Working(_Event, frozen=True):

@@ -33,7 +33,7 @@ def in_run(rule: str, before: Result | None, now: Result | None, ended: RuleEnde
         return _still_open(ended, now)
     if ended and ended.outcome is Outcome.FIXED:
         return ended
-    failed_before = before is not None and before.failing
+    failed_before = before is not None and before.is_open
     if ended or failed_before:
         return _cured(rule, now, ended)
     return None
@@ -80,7 +80,7 @@ def is_lost(before: Result | None, now: Result | None) -> bool:
     """Whether a rule passed at the start of a run, and now fails or cannot be judged."""
     if before is None or now is None:
         return False
-    return before.passing and (now.failing or now is Result.UNKNOWN)
+    return before.passing and now.is_open
 
 
 def _cured(rule: str, now: Result, ended: RuleEnded | None) -> RuleEnded:

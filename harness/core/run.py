@@ -34,6 +34,8 @@ class RunState(Struct, frozen=True):
     """The first scan. A resumed run keeps it."""
     after: events.Scanned | None = None
     """The scan of the closing check."""
+    results_before: Mapping[str, Result] = {}
+    """Those of the first scan. Here and in `results`, a pass that is not in force is `fail`."""
 
     # The host.
     base: Checkpoint | None = None
@@ -65,9 +67,7 @@ class RunState(Struct, frozen=True):
     """As of the latest full scan of a root folder, and the ACCEPTs since."""
 
     def result_before(self, rule: str) -> Result | None:
-        if self.before is None:
-            return None
-        return self.before.results.get(rule)
+        return self.results_before.get(rule)
 
     @property
     def beyond_checkpoint(self) -> tuple[Accepted, ...]:
@@ -131,7 +131,7 @@ def after(state: RunState, event: Event) -> RunState:
 def tally(scan: events.Scanned | None) -> dict[Result, int]:
     if scan is None:
         return {}
-    return count_results(scan.results.values())
+    return count_results(scan.results_in_force.values())
 
 
 def count_results(results: Iterable[Result | None]) -> dict[Result, int]:
@@ -156,9 +156,11 @@ def _update_run(state: RunState, event: Event) -> RunState:
             return replace(state, started=event)
         case events.Scanned(final=True):
             return replace(state, after=event)
+        case events.Scanned() if state.before is None:
+            return replace(state, before=event, results_before=event.results_in_force)
         case events.Scanned():
             # A resumed run goes on to change the host, so an earlier closing scan no longer vouches for it.
-            return replace(state, before=state.before or event, after=None)
+            return replace(state, after=None)
         case events.Finished():
             return replace(state, finished=event)
     return state
@@ -207,8 +209,9 @@ def _update_attempts(state: RunState, event: Event) -> RunState:
 
 def _update_rules(state: RunState, event: Event) -> RunState:
     match event:
-        case events.Scanned(results):
-            return replace(state, results={**state.results, **results}, after_boot=event.after_boot or {})
+        case events.Scanned():
+            results = {**state.results, **event.results_in_force}
+            return replace(state, results=results, after_boot=event.after_boot or {})
         case events.RuleBegun(rule):
             return _mark_failing(state, rule)
         case events.Judged(rule=rule, verdict=Verdict.ACCEPT):
@@ -237,7 +240,7 @@ def _end_turn(state: RunState, ended: events.RuleEnded) -> RunState:
 
 def _mark_failing(state: RunState, rule: str) -> RunState:
     """Only a failing rule gets a turn, whatever the last full scan said of it."""
-    if state.results.get(rule) is Result.ERROR:
+    if state.results.get(rule) in (Result.ERROR, Result.UNKNOWN):
         return state
     return _set_result(state, rule, Result.FAIL)
 

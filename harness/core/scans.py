@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from harness.core.effective import Effective, is_false_pass
 from harness.core.evidence import AfterBoot, Result
+from harness.core.text import counted
 
 
 class Tailoring(Struct, frozen=True, kw_only=True):
@@ -44,12 +46,26 @@ class ScanSummary(Struct, frozen=True, kw_only=True):
     profile: str | None = None
     tailoring: Tailoring | None = None
     counts: Mapping[Result, int] = {}
+    """A pass that the scan found not to be in force counts as `fail`."""
+    probed: bool = False
+    """Whether the programs were asked what they have in force."""
+    by_rule: bool = False
+    """Whether it was made with `oscap --rule`, where its tailoring does not show that."""
+    without_kernel: int | None = None
+    """How many rules do not apply because the target has no kernel. None in a scan of revision 0005."""
+    container: bool = False
+    """Whether the config said that the target is meant to have no kernel."""
+    mac_addresses: tuple[str, ...] = ()
     completed_from: str | None = None
     """The time of the earlier scan from which a report takes the rules that this one left out. Not stored."""
 
     @property
     def is_partial(self) -> bool:
-        """It leaves out rules of its profile with no tailoring file, as `oscap --rule` does."""
+        """Whether it leaves out rules that no tailoring file deselects, as `oscap --rule` does."""
+        if self.run or self.probed:  # We store only scans of a whole profile.
+            return False
+        if self.by_rule:
+            return True
         tailoring = self.tailoring
         return tailoring is not None and tailoring.id is None and tailoring.extends == self.profile
 
@@ -58,6 +74,14 @@ class ScanSummary(Struct, frozen=True, kw_only=True):
         if self.tailoring is None:
             return None
         return self.tailoring.extends
+
+
+KERNEL_ADVICE = "install a kernel package (on Debian, linux-base), or set `container = true` in [target]"
+
+
+def without_kernel_message(target: str, rules: int) -> str:
+    left_out = counted(rules, "rule")
+    return f"the content takes {target} for a container, and so leaves out {left_out}; {KERNEL_ADVICE}"
 
 
 class ScannedRule(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -80,6 +104,15 @@ class ScannedRule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Of a rule that fails, or that the scanner could not judge."""
     hollow: str | None = None
     """Why its pass is due only to something being absent."""
+    effective: Effective | None = None
+
+    @property
+    def is_false_pass(self) -> bool:
+        return is_false_pass(self.result, self.after_boot, self.effective)
+
+    @property
+    def result_in_force(self) -> Result:
+        return Result.FAIL if self.is_false_pass else self.result
 
 
 class WholeScan(Struct, frozen=True):

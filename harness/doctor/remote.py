@@ -6,10 +6,12 @@ from msgspec.structs import replace
 
 from harness.config.target import HealthSettings, ScanSettings, TargetSettings
 from harness.core.evidence import Check, Result
+from harness.core.scans import KERNEL_ADVICE
 from harness.doctor import profile
 from harness.doctor.checkup import Checkup, CheckupStatus, failed, ok, skipped, warning
 from harness.errors import HarnessError, ScanCutShort, TargetFailed
 from harness.loop.checkpoints import token_prefix
+from harness.oval.applicability import rules_without_kernel
 from harness.scap.content import Rule
 from harness.scap.outline import Outline
 from harness.target.connections import Connection
@@ -19,6 +21,7 @@ from harness.target.target import open_target
 
 _PROGRAMS = ("bash", "tar", "find", "sha256sum", "dd", "mktemp")
 _SAMPLE_RULES = 3
+_SAMPLE_PLATFORMS = 5
 _SAMPLE_SECONDS = 120.0
 
 
@@ -50,6 +53,10 @@ def examine(
             yield _sample_scan(target.scanner, outline.unconditional[:_SAMPLE_RULES])
         else:
             yield skipped("scan", "it needs oscap, and content with a rule that applies to any such host")
+        if outline and oscap.status is CheckupStatus.OK and not settings.container:
+            yield from _kernel(
+                target.scanner, outline.one_for_each_platform(scan.profile)[:_SAMPLE_PLATFORMS]
+            )
         if outline and oscap.status is CheckupStatus.OK and target.host.boots:
             rules = outline.selected_by(scan.profile)
             yield from profile.script_checks(target.host, outline.content, rules)
@@ -135,6 +142,18 @@ def _oscap(scanner: Scanner, oscap: str) -> Checkup:
         return failed("oscap", f"{oscap} {version.complaint}", mend)
     whose = ", lent by this machine" if scanner.is_borrowed else ""
     return ok("oscap", version.text.partition("\n")[0] + whose)
+
+
+def _kernel(scanner: Scanner, rules: Sequence[str]) -> Iterator[Checkup]:
+    try:
+        missed = rules_without_kernel(scanner.scan(rules)) if rules else []
+    except HarnessError as error:
+        yield warning("kernel", f"could not tell whether the target has a kernel: {error}", "try again")
+        return
+    if missed:
+        yield failed(
+            "kernel", "the content takes the target for a container, and so leaves out rules", KERNEL_ADVICE
+        )
 
 
 def _sample_scan(scanner: Scanner, rules: Sequence[str]) -> Checkup:

@@ -6,12 +6,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harness import explain
 from harness.config import DEFAULT_TARGET
 from harness.core.attempt import Attempts
 from harness.core.evidence import Notice, Result
 from harness.core.scans import Tailoring
 from harness.export.citations import CitingRule
-from harness.queries import of_results
 from harness.queries.attempts import made_after, of_rule, on_target
 from harness.queries.rules import RuleReport, result_after
 from harness.queries.target_report import Progress, TargetReport
@@ -19,8 +19,7 @@ from harness.report.figures import to_minute
 from harness.report.scans import tailoring_sentence
 from harness.scap.catalogue import Catalogue, RuleDetails, read_catalogue
 from harness.scap.checklist import StigRelease, benchmark_name
-from harness.scap.results import Results
-from harness.scap.tailoring import tailoring_of
+from harness.scap.results import Results, read_results
 from harness.store.history import History
 
 ContentOf = Callable[[str], Path | None]
@@ -48,11 +47,11 @@ class _Provenance(Struct, frozen=True):
 
 
 def of_report(
-    history: History, now: str, report: TargetReport, content_of: ContentOf
+    history: History, report: TargetReport, content_of: ContentOf
 ) -> tuple[Assessment, list[Notice]]:
     """With its warnings. The scan that the history kept outranks the content of today's config."""
     catalogue = Catalogue()
-    if scan := of_results.scan_behind(report):
+    if scan := report.scan:
         catalogue = read_catalogue(history.scans.packed_file(scan))
     if not catalogue.title and (content := content_of(report.target)):
         catalogue = read_catalogue(content)
@@ -61,9 +60,9 @@ def of_report(
     if any(rule.rule not in catalogue.rules for rule in report.rules):
         message = "some severities, CCIs and STIG ids are missing; give --results, or set scan.content"
         warnings.append(Notice("content_missing", message))
-    if results := of_results.imported_results(history, report):
-        imported = from_results(history, now, report.target, results, report, catalogue)
-        return replace(imported, host=_host_of(report)), warnings
+    if scan and report.progress is Progress.SCANNED and report.confirmed and not scan.completed_from:
+        results = read_results(history.scans.packed_file(scan), scan.host or "")
+        return replace(from_results(history, report, results, catalogue), host=_host_of(report)), warnings
     return _from_history(history, report, catalogue), warnings
 
 
@@ -85,32 +84,34 @@ def _from_history(history: History, report: TargetReport, catalogue: Catalogue) 
 
 
 def from_results(
-    history: History,
-    now: str,
-    target: str,
-    results: Results,
-    report: TargetReport | None,
-    catalogue: Catalogue,
+    history: History, report: TargetReport, results: Results, catalogue: Catalogue
 ) -> Assessment:
-    rules = of_results.rules_in(history, now, target, results, report)
+    """`results` are those of the report's scan. Only they tell why a rule was not checked."""
+    rules = []
+    for rule in report.rules:
+        scanned = results.rules.get(rule.rule)
+        if scanned and scanned.result is rule.after and not (rule.explanation or rule.after_boot):
+            explanation = explain.explain(results, scanned)
+            rule = replace(rule, explanation=explanation and explanation.text)
+        rules.append(rule)
     date = results.time or "unknown date"
     provenance = _Provenance(
-        host=results.host or target,
+        host=results.host or report.target,
         benchmark=results.benchmark,
         version=results.benchmark_version,
         profile=results.profile,
-        tailoring=tailoring_of(results),
+        tailoring=report.tailoring,
         sentence=f"From the scan of {date}, whose results have SHA-256 {results.digest}.",
     )
     return _assessment(history, provenance, rules, catalogue)
 
 
 def _doubted_if_contradicted(rule: RuleReport, later: Attempts) -> RuleReport:
-    """A report leaves out the attempts made after its run, but an assessor must not be kept from them."""
+    """The report of a named run leaves out later attempts, but an assessor must not be kept from them."""
     if not later:
         return rule
     result = result_after(later)
-    if result is None or result is rule.after:
+    if result is None or result is rule.after or rule.not_in_force:
         return rule
     doubt = f"since the run, attempt {later[-1].number} has left it at {result}"
     return replace(rule, doubts=(*rule.doubts, doubt))
@@ -118,7 +119,7 @@ def _doubted_if_contradicted(rule: RuleReport, later: Attempts) -> RuleReport:
 
 def _basis(report: TargetReport) -> str:
     if report.progress is Progress.SCANNED:
-        return "an imported scan and the attempts made since"
+        return "a scan and the attempts made since"
     if not report.run:
         return "the recorded attempts"
     if report.confirmed:
@@ -130,7 +131,7 @@ def _host_of(report: TargetReport) -> str:
     """A target that nobody named would be "default" to an assessor."""
     if report.target != DEFAULT_TARGET:
         return report.target
-    scan = of_results.scan_behind(report)
+    scan = report.scan
     if scan and scan.host:
         return scan.host
     scanned = [attempt for attempt in report.attempts if attempt.scan.host]

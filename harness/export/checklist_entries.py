@@ -73,7 +73,7 @@ def _worst(rules: Sequence[CitingRule]) -> CitingRule:
 
 def _status(rule: RuleReport) -> ChecklistStatus:
     """A waiver has no say in it."""
-    if rule.after and rule.after.failing:
+    if rule.after and rule.after.is_open:
         return ChecklistStatus.OPEN
     if rule.after is None or rule.doubts:
         return ChecklistStatus.NOT_REVIEWED

@@ -11,7 +11,7 @@ from harness.core.scans import ScanSummary
 from harness.core.text import inert, listed
 from harness.export import assessment, gap
 from harness.export.checklist import checklist_of
-from harness.queries import of_results, reports, scans
+from harness.queries import reports, scans
 from harness.queries.changes import TargetChanges, changes_in
 from harness.queries.target_report import TargetReport
 from harness.queries.waivers import ListedWaiver, Waivers
@@ -67,7 +67,7 @@ class EvidencePack:
         return recorded.current()
 
     def _of_target(self, report: TargetReport, *, every_run: bool) -> Iterator[NamedFile]:
-        assessed, warnings = assessment.of_report(self._history, self._now, report, self._contents)
+        assessed, warnings = assessment.of_report(self._history, report, self._contents)
         checklist, more_warnings = checklist_of(assessed, self._stigs)
         self.warnings += warnings + more_warnings
         yield "checklist.ckl", as_ckl(checklist)
@@ -91,7 +91,7 @@ class EvidencePack:
         return [each for each in of_each if each.fixes] or of_each[-1:]
 
     def _scans(self, report: TargetReport) -> Iterator[NamedFile]:
-        latest = of_results.scan_behind(report)
+        latest = report.scan
         if latest is None:
             self.warnings.append(Notice("scans_missing", f"the history has no scan file of {report.target}"))
             return
@@ -121,6 +121,10 @@ class EvidencePack:
         else:
             message = f"the scan of {report.target} departs from its profile, and holds no tailoring file"
             self.warnings.append(Notice("tailoring_missing", f"{message}; report.html lists the differences"))
+
+
+def scan_to_hand_out(history: History, scan: ScanSummary) -> bytes:
+    return read_bytes(history.scans.packed_file(scan), limit=SIZE_LIMIT, code="results_unreadable")
 
 
 def _scan_name(scan: ScanSummary) -> str:

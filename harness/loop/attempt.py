@@ -64,9 +64,7 @@ class AttemptRunner:
     def old_noise(self) -> list[Entry]:
         return self._fixes.old_noise
 
-    def run(
-        self, rule: str, offer: Offer, worker_seconds: float, *, must_take_effect: bool = False
-    ) -> Attempt:
+    def run(self, rule: str, offer: Offer, worker_seconds: float) -> Attempt:
         """Try a fix. When this returns, the host is at a checkpoint again: a new one, or the one before.
 
         Raises TargetFailed if the fix got no fair try, and leaves the attempt for recovery to close.
@@ -82,7 +80,9 @@ class AttemptRunner:
             return add_unjudged(self._log, self._policy, begun, Mode.REFUSED, refusal, worker_seconds)
 
         tries: list[Try] = []
-        policy = policy_for(self._policy, must_take_effect=must_take_effect)
+        policy = self._policy
+        if rule in self._scan_state.false_passes:  # Or any script at all would be kept.
+            policy = msgspec.structs.replace(policy, on_ineffective="revert")
 
         def judged() -> Attempt:
             last = tries[-1]
@@ -102,7 +102,7 @@ class AttemptRunner:
             raise
         self._log.working(Phase.JUDGE)
         attempt = judged()
-        if not must_take_effect and self._may_have_needed_no_fix(attempt, tries[-1]):
+        if self._may_have_needed_no_fix(attempt, tries[-1]):
             if not is_reverted:
                 self._reverts.revert()
             reason = "An earlier fix may have settled the rule, so it is scanned without this one."
@@ -122,6 +122,8 @@ class AttemptRunner:
 
     def _may_have_needed_no_fix(self, attempt: Attempt, last: Try) -> bool:
         """A scan before the fix is spared by the rule's footprint, which lacks links, tmpfs and platforms."""
+        if attempt.rule in self._scan_state.false_passes:  # What mends that is outside the footprint.
+            return False
         is_unexplained = attempt.accepted and not self._scan_state.is_disturbed(
             attempt.rule, last.fix.script or "", last.evidence.delta, rebooted=last.fix.rebooted
         )
@@ -160,7 +162,9 @@ class AttemptRunner:
         evidence = kept.evidence
         assert evidence.results
         self._scan_state.outdate(kept.fix.script or "", evidence.delta, rebooted=kept.fix.rebooted)
-        self._scan_state.learn(evidence.results)
+        self._scan_state.learn(
+            evidence.results, {attempt.rule: attempt.effective} if attempt.effective else {}
+        )
         self._fixes.old_noise += attempt.journal.noise
         self._fixes.old_complaints |= evidence.complaints
         self._checkpoints.save(len(self._log.state.accepted))
@@ -170,12 +174,6 @@ class AttemptRunner:
 def begin(rule: str, offer: Offer) -> AttemptBegun:
     proposal = offer.proposal
     return AttemptBegun(str(uuid.uuid4()), rule, offer.worker, proposal.script, proposal.authorship)
-
-
-def policy_for(policy: Policy, *, must_take_effect: bool) -> Policy:
-    if must_take_effect:
-        return msgspec.structs.replace(policy, on_ineffective="revert")
-    return policy
 
 
 def add_unjudged(

@@ -10,7 +10,6 @@ from functools import partial
 
 from harness import signals
 from harness.core import events
-from harness.core.events import Phase
 from harness.core.evidence import AfterBoot
 from harness.core.run import Checkpoint
 from harness.core.text import listed
@@ -128,7 +127,7 @@ class ClosingCheck:
             return self._scan_profile()
         if lost := self._lost_in(earlier):
             return self._scan_state.failure_among(sorted(lost)) or self._scan_profile()
-        self._log.add_with_scan(earlier.results, earlier.scanned, final=True)
+        self._scan_state.store(earlier.results, earlier.scanned)
         return None
 
     def _scan_profile(self) -> Failure | None:
@@ -136,7 +135,6 @@ class ClosingCheck:
         began = time.monotonic()
         try:
             results = self._scan_state.scan_profile()
-            self._log.working(Phase.PROBE)
             scanned = self._scan_state.as_event(results, final=True)
         except HarnessError as error:
             return Failure(FailureKind.NO_SCAN, error.message)
@@ -148,7 +146,7 @@ class ClosingCheck:
         self._full_scan = _FullScan(self._log.state.good, results, scanned)
         if lost := self._lost_in(self._full_scan):
             return Failure(FailureKind.RULES_LOST, rules=frozenset(lost))
-        self._log.add_with_scan(results, scanned, final=True)
+        self._scan_state.store(results, scanned)
         return None
 
     def _lost_in(self, scan: _FullScan) -> set[str]:

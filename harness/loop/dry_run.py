@@ -36,6 +36,7 @@ def dry_run(
     patience = Patience(settings.retry_timeout, log.show_retry)
     scan_state = ScanState(target, log, patience, rescan_sweeps=settings.rescan_sweeps)
     results = scan_state.scan_profile()
+    scan_state.require_kernel(results)
     scan_state.require_selected(rules)
     scanned = scan_state.as_event(results)
     log.show(scanned)
@@ -50,8 +51,9 @@ def dry_run(
         if left_alone:
             planned = events.Planned(rule, left_alone.reason)
         else:
-            situation = situation_of(rule, results, log, settings)
-            situation = replace(situation, derived_fixes=Derivations(results, rule).fixes)
+            false_pass = scan_state.false_passes.get(rule)
+            situation = situation_of(rule, results, log, settings, false_pass)
+            situation = replace(situation, derived_fixes=Derivations(results, rule, false_pass).fixes)
             planned = _plan(situation, ladder, refusals)
             if login and (how := lockouts.lockout(planned.script, situation.explanation, login)):
                 message = f"{short_name(rule)} would lock us out: it {how}; {lockouts.ADVICE}"

@@ -1,8 +1,8 @@
-"""Several targets in one run. One that fails does not stop the rest."""
+"""Several targets in one command. One that fails does not stop the rest."""
 
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import signals
@@ -18,20 +18,26 @@ logger = logging.getLogger(__name__)
 def run_targets(
     config: Config, targets: Sequence[TargetSettings], options: RunOptions, listener: Listener, jobs: int
 ) -> dict[str, HarnessError]:
-    """Run on `jobs` targets at a time, and return the error of each that did not finish.
+    return on_each_target(targets, lambda target: run_target(config, target, options, listener), jobs)
 
-    An error that is no HarnessError is a bug. It is raised once the other targets have had their run.
+
+def on_each_target(
+    targets: Sequence[TargetSettings], work: Callable[[TargetSettings], None], jobs: int
+) -> dict[str, HarnessError]:
+    """Work on `jobs` targets at a time, and return the error of each that did not finish.
+
+    An error that is no HarnessError is a bug. It is raised once the other targets have had their turn.
     """
     interrupted = threading.Event()
 
     def run_one(target: TargetSettings) -> Exception | None:
         try:
             with signals.watching(interrupted):
-                run_target(config, target, options, listener)
+                work(target)
         except Exception as error:
             # Not its repr, which for a UnicodeError holds the whole text, and that may be a script.
             name = target.name or DEFAULT_TARGET
-            logger.warning("the run on %s ended with %s: %s", name, type(error).__name__, error)
+            logger.warning("the work on %s ended with %s: %s", name, type(error).__name__, error)
             return error
         return None
 
@@ -50,6 +56,12 @@ def run_targets(
         if error:
             errors[target.name or DEFAULT_TARGET] = error
     return _expected_errors(errors, is_fleet=len(targets) > 1)
+
+
+def as_one_error(errors: Mapping[str, HarnessError], targets: int) -> HarnessError | None:
+    if errors and targets > 1:
+        return HarnessError("targets_failed", "; ".join(f"{name}: {error}" for name, error in errors.items()))
+    return next(iter(errors.values()), None)
 
 
 def _expected_errors(errors: Mapping[str, Exception], *, is_fleet: bool) -> dict[str, HarnessError]:

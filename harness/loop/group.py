@@ -21,7 +21,7 @@ from harness.core.text import counted, listed
 from harness.evaluator.collect import collect, journals_between
 from harness.evaluator.evidence import Evidence
 from harness.evaluator.watch import Watch
-from harness.loop.attempt import begin, judge_begun, policy_for
+from harness.loop.attempt import begin, judge_begun
 from harness.loop.checkpoints import Checkpoints
 from harness.loop.health import HealthMonitor
 from harness.loop.log import EventLog, GroupedAttempt
@@ -38,8 +38,7 @@ _QUOTABLE = re.compile(r"\w[\w@.,+-]{6,}\w")
 class Member:
     rule: str
     offer: Offer
-    turn: RuleBegun | None
-    """None if the rule passes already, and this fix is to put that in force."""
+    turn: RuleBegun
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class GroupRunner:
         return None
 
     def _must_go_alone(self, done: _Applied, earlier: Sequence[_Applied]) -> bool:
-        if done.member.turn and not self._disturbs(done, done.member.rule):
+        if not self._disturbs(done, done.member.rule):
             return True  # If its rule passes, that may be another's doing.
         if not earlier:
             return done.fix.exit_code != 0  # It will likely be rejected, and there is nothing to lose yet.
@@ -202,8 +201,7 @@ class GroupRunner:
     def _judge(self, done: _Applied, evidence: Evidence, seconds: float) -> GroupedAttempt:
         member = done.member
         begun = begin(member.rule, member.offer)
-        policy = policy_for(self._policy, must_take_effect=member.turn is None)
-        attempt = judge_begun(self._log, policy, begun, done.fix, evidence, seconds)
+        attempt = judge_begun(self._log, self._policy, begun, done.fix, evidence, seconds)
         return GroupedAttempt(member.turn, begun, attempt, evidence.aliases, done.delta)
 
     def _keep(self, applied: Sequence[_Applied], judged: Sequence[GroupedAttempt], shared: Evidence) -> None:
@@ -212,7 +210,8 @@ class GroupRunner:
         for done, each in zip(applied, judged, strict=True):
             self._scan_state.outdate(each.begun.script, done.delta, rebooted=False)
             self._fixes.old_noise += each.attempt.journal.noise
-        self._scan_state.learn(shared.results)
+        effective = {each.begun.rule: each.attempt.effective for each in judged if each.attempt.effective}
+        self._scan_state.learn(shared.results, effective)
         self._fixes.old_complaints |= shared.complaints
         self._checkpoints.save(len(self._log.state.accepted))
 
@@ -232,5 +231,5 @@ def _suspects(applied: Sequence[_Applied], evidence: Evidence) -> list[str]:
 
 
 def _is_amiss(attempt: Attempt) -> bool:
-    """Also where a policy lets a fix break other rules, since it might have been another of the group."""
-    return not attempt.accepted or attempt.broke_rules
+    """Also where a policy allows a broken rule or a false pass, which another fix of the group may cause."""
+    return not attempt.accepted or attempt.broke_rules or attempt.is_ineffective

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from harness.config import RunSettings
 from harness.core import events
-from harness.core.attempt import Attempts
 from harness.core.brief import Situation
 from harness.core.events import Phase, RuleBegun, RuleEnded
 from harness.core.explanation import Subject
@@ -22,7 +21,7 @@ from harness.loop.group import GroupRunner, Member, Trouble
 from harness.loop.log import EventLog
 from harness.loop.recovery import NoHeadway, Recovery
 from harness.loop.refusals import Refusals
-from harness.loop.rule import RuleRunner, situation_of
+from harness.loop.rule import situation_of
 from harness.loop.scan_state import ScanState
 from harness.loop.tries import FixRunner
 from harness.workers.ladder import Ladder, Offer
@@ -36,7 +35,6 @@ class Grouping:
         ladder: Ladder,
         fixes: FixRunner,
         groups: GroupRunner,
-        rules: RuleRunner,
         recovery: Recovery,
         refusals: Refusals,
         scan_state: ScanState,
@@ -46,7 +44,6 @@ class Grouping:
         self._ladder = ladder
         self._fixes = fixes
         self._groups = groups
-        self._rules = rules
         self._recovery = recovery
         self._refusals = refusals
         self._scan_state = scan_state
@@ -58,12 +55,6 @@ class Grouping:
     def run(self, turns: Sequence[RuleBegun], limit_reached: LimitReached) -> list[RuleEnded]:
         """Fix the first few of these rules together. Empty if the very first has to go alone."""
         fixed = self._fix_together({turn.rule: turn for turn in turns}, limit_reached)
-        ineffective = [rule for rule in fixed if self._log.recent_attempts(rule)[0].is_ineffective]
-        while ineffective and not limit_reached():
-            done = self._fix_together(dict.fromkeys(ineffective[: self._room]), limit_reached)
-            if not done:
-                self._rules.put_in_force(ineffective[0], limit_reached)
-            del ineffective[: max(len(done), 1)]
         return [self._log.state.ended[rule] for rule in fixed]
 
     @property
@@ -73,7 +64,7 @@ class Grouping:
             return None
         return self._settings.attempts - self._log.state.attempts
 
-    def _fix_together(self, turns: dict[str, RuleBegun | None], limit_reached: LimitReached) -> list[str]:
+    def _fix_together(self, turns: dict[str, RuleBegun], limit_reached: LimitReached) -> list[str]:
         had = set(self._log.state.accepted)
 
         def fixed() -> list[str]:
@@ -109,7 +100,7 @@ class Grouping:
             outcome = "it is split in two"
         self._log.add(events.Warned("group_split", f"a group of fixes was reverted, and {outcome}"))
 
-    def _members(self, turns: dict[str, RuleBegun | None]) -> list[Member]:
+    def _members(self, turns: dict[str, RuleBegun]) -> list[Member]:
         rules = []
         for rule in list(turns)[: self._settings.group][: self._room]:
             if rule in self._alone or self._scan_state.may_read_anything(rule):
@@ -123,25 +114,24 @@ class Grouping:
         self._log.working(Phase.PROPOSE)
         members = []
         for rule in rules:
-            offer = self._offer(rule, is_first_fix=turns[rule] is not None)
+            offer = self._offer(rule)
             if offer is None:
                 break
             members.append(Member(rule, offer, turns[rule]))
         return members
 
-    def _offer(self, rule: str, *, is_first_fix: bool) -> Offer | None:
+    def _offer(self, rule: str) -> Offer | None:
         """The rule's next fix, if that is trusted and nothing speaks of trouble."""
-        results = self._scan_state.latest_scan(rule)
-        leading_up: Attempts = ()
-        if not is_first_fix:
-            leading_up = self._log.attempts_in_run(rule)
-        elif not self._scan_state.results[rule].failing or conflict_of(rule, results, self._scan_state):
+        scan_state = self._scan_state
+        results = scan_state.latest_scan(rule)
+        if not scan_state.results[rule].failing or rule in scan_state.false_passes:
             return None
-        derivations = Derivations(results, rule, leading_up[-1].effective if leading_up else None)
-        situation = situation_of(rule, results, self._log, self._settings, leading_up)
-        situation = replace(situation, derived_fixes=derivations.fixes)
-        has_failed_before = len(situation.earlier) > len(leading_up)
-        if has_failed_before or situation.step > situation.budget or _is_about_a_package(situation):
+        if conflict_of(rule, results, scan_state):
+            return None
+
+        situation = situation_of(rule, results, self._log, self._settings)
+        situation = replace(situation, derived_fixes=Derivations(results, rule).fixes)
+        if situation.earlier or _is_about_a_package(situation):
             return None
         try:
             offer = self._ladder.offer_before_any_model(situation)

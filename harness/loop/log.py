@@ -33,7 +33,7 @@ Listener = Callable[[Logged], None]
 class GroupedAttempt:
     """All that is stored of one attempt in a group."""
 
-    turn: events.RuleBegun | None
+    turn: events.RuleBegun
     begun: events.AttemptBegun
     attempt: Attempt
     aliases: Sequence[str]
@@ -103,17 +103,28 @@ class EventLog:
         """Commit events, all or none."""
         self._commit(lambda _: happened)
 
-    def add_with_scan(self, results: Results, *happened: Event, final: bool = False) -> None:
-        """Keep a scan of the whole profile, and commit its events with it."""
+    def add_with_scan(
+        self, results: Results, scanned: events.Scanned, earlier: Sequence[Event], *, container: bool
+    ) -> None:
+        """Keep a scan of the whole profile, and commit its event with it, after the `earlier` ones."""
         file = packing.pack(results.source)
-        scan = whole_scan(results, self.target, file.digest, time=now(), run=self.id, final=final)
+        scan = whole_scan(
+            results,
+            self.target,
+            file.digest,
+            time=now(),
+            run=self.id,
+            final=scanned.final,
+            effective=scanned.effective,
+            container=container,
+        )
 
         def store(history: History) -> Sequence[Event]:
             history.scans.append(scan, file)
-            return happened
+            return [*earlier, scanned]
 
         self._commit(store)
-        if scan.summary.tailoring and not final:
+        if scan.summary.tailoring and not scanned.final:
             self.show(events.Warned("tailored", tailoring_sentence(scan.summary.tailoring)))
 
     def add_attempt(
@@ -140,9 +151,7 @@ class EventLog:
                 stored = record_in(
                     history, each.attempt, aliases=each.aliases, delta=each.delta, attempt_id=id_
                 )
-                if each.turn:
-                    happened.append(each.turn)
-                happened += [each.begun, _judged(stored, id_)]
+                happened += [each.turn, each.begun, _judged(stored, id_)]
             return happened
 
         self._commit(store)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from harness.config.workers import ArchitectSettings
 from harness.core import escalation, events, noise, outcomes, streak
 from harness.core.attempt import Attempt, Attempts, Decision
 from harness.core.brief import Decline, Situation, spent_in
+from harness.core.effective import Effective
 from harness.core.events import Decided, Outcome, Phase, RuleEnded
 from harness.core.text import counted
 from harness.errors import HarnessError, HistoryUnavailable, ScanError, TargetFailed
@@ -74,11 +74,11 @@ class RuleRunner:
         # Every attempt but the last is reverted, so this scan holds for them all.
         results = self._scan(rule)
         result = self._scan_state.results[rule]
-        if not result.failing and rule in self._scan_state.after_boot:
+        if not result.is_open and rule in self._scan_state.after_boot:
             return outcomes.left_for_boot(rule, self._scan_state.after_boot[rule])
-        if not result.failing:
+        if not result.is_open:
             return RuleEnded(rule, Outcome.CURED, f"an earlier fix turned its result to {result}")
-        if self._attempts.guards_passing_rules and (conflict := self._known_conflict(rule, results)):
+        if conflict := self._known_conflict(rule, results):
             return conflict
 
         try:
@@ -86,45 +86,31 @@ class RuleRunner:
         except MayBeSettled:
             return self._take_turn(rule, run_limit_reached)
         is_kept = ended.outcome in (Outcome.FIXED, Outcome.AFTER_BOOT)
-        if is_kept and self._log.recent_attempts(rule)[0].is_ineffective:
-            self._try_for_effect(rule, run_limit_reached)
+        if is_kept and rule in self._scan_state.false_passes:  # Only with `on_ineffective = "warn"`.
+            self._try_fixes(rule, self._scan(rule), run_limit_reached, self._log.attempts_in_run(rule))
         return ended
 
     def _known_conflict(self, rule: str, results: Results) -> RuleEnded | None:
+        if not self._attempts.guards_passing_rules or rule in self._scan_state.false_passes:
+            return None
         return conflict_of(rule, results, self._scan_state) or conflict_over(self._barred(), rule, results)
 
     def _barred(self) -> dict[str, str]:
         return barred_packages(self._log.state.ended.values(), self._scan_state)
 
-    def put_in_force(self, rule: str, run_limit_reached: Callable[[], str | None]) -> None:
-        """For a rule whose fix was kept in a group, and is not in force."""
-        fixes = len(self._log.state.accepted)
-
-        def step() -> None:
-            if len(self._log.state.accepted) == fixes:
-                self._try_for_effect(rule, run_limit_reached)
-
-        with suppress(ScanError, NoHeadway):
-            self._recovery.see_through(step)
-
-    def _try_for_effect(self, rule: str, run_limit_reached: Callable[[], str | None]) -> None:
-        """The rule is fixed as far as the scanner goes, whatever comes of this."""
-        self._try_fixes(rule, self._scan(rule), run_limit_reached, self._log.attempts_in_run(rule))
-
     def _try_fixes(
         self, rule: str, results: Results, run_limit_reached: Callable[[], str | None], leading_up: Attempts
     ) -> RuleEnded:
-        """`leading_up` ends with a pass that is not in force. Only a fix that is will then be kept."""
+        """`leading_up` are this turn's attempts up to a pass that was kept and is not in force."""
         effective = None
         if self._ladder.adaptive:
             effective = self._scan_state.in_force(results, [rule]).get(rule)
 
-        derivations = Derivations(
-            results, rule, leading_up[-1].effective if leading_up else None, self._barred()
-        )
+        false_pass = self._scan_state.false_passes.get(rule)
+        derivations = Derivations(results, rule, false_pass, self._barred())
 
         def situation_with(seconds_left: float) -> Situation:
-            situation = situation_of(rule, results, self._log, self._settings, leading_up)
+            situation = situation_of(rule, results, self._log, self._settings, false_pass, leading_up)
             return replace(
                 situation,
                 effective=effective,
@@ -162,9 +148,7 @@ class RuleRunner:
             if offer is None:
                 return _out_of_fixes(situation, _decisions_on(rule, self._log))
 
-            attempt = self._attempts.run(
-                rule, offer, time.monotonic() - asked_at, must_take_effect=bool(leading_up)
-            )
+            attempt = self._attempts.run(rule, offer, time.monotonic() - asked_at)
             if attempt.accepted:
                 return outcomes.of_accept(rule, attempt.scan.after_boot)
             if conflict := conflict_shown_by(attempt, results, self._attempts.last_results):
@@ -218,7 +202,12 @@ class RuleRunner:
 
 
 def situation_of(
-    rule: str, results: Results, log: EventLog, settings: RunSettings, leading_up: Attempts = ()
+    rule: str,
+    results: Results,
+    log: EventLog,
+    settings: RunSettings,
+    false_pass: Effective | None = None,
+    leading_up: Attempts = (),
 ) -> Situation:
     """What the scan and the history tell of a rule, with all of its time still left."""
     rule_result = results.find(rule)
@@ -231,7 +220,7 @@ def situation_of(
         title=rule_result.title,
         description=in_content.description if in_content else "",
         scan=scan_of(results, rule_result),
-        explanation=leading_up[-1].explanation if leading_up else explain.explain(results, rule_result),
+        explanation=explain.not_in_force(false_pass) or explain.explain(results, rule_result),
         judge_line=partial(judge_line, results, rule_result),
         vendor_fix=results.fix_script(rule),
         earlier=earlier,

@@ -131,9 +131,7 @@ class Run:
         groups = GroupRunner(
             target, fixes, checkpoints, reverts, health, scan_state, log, policy, settings.fix_timeout
         )
-        self._grouping = Grouping(
-            ladder, fixes, groups, self._rules, recovery, refusals, scan_state, log, settings
-        )
+        self._grouping = Grouping(ladder, fixes, groups, recovery, refusals, scan_state, log, settings)
         self._closing_check = ClosingCheck(
             checkpoints,
             reverts,
@@ -196,6 +194,7 @@ class Run:
     def _first_scan(self, rules: RuleChoice) -> None:
         baseline = self._patience.despite(TargetFailed, self._host.baseline)
         results = self._scan_state.scan_profile()
+        self._scan_state.require_kernel(results)
         self._scan_state.require_selected(rules)
         self._fixes.learn_old_faults()
         scanned = self._scan_state.as_event(results)
@@ -210,7 +209,7 @@ class Run:
             scanner=baseline.scanner,
         )
         # Together, so that every run on record has a scan to report.
-        self._log.add_with_scan(results, started, scanned)
+        self._scan_state.store(results, scanned, started)
 
     def _prepare_checkpoints(self) -> None:
         if self._log.state.good is None:

@@ -1,23 +1,25 @@
 """What is known of each rule on the host as it is, and which rules a fix may have disturbed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 
 from harness.core import events
 from harness.core.delta import Changed, Delta
-from harness.core.effective import Effective, InForce
+from harness.core.effective import Effective, InForce, is_false_pass
 from harness.core.events import Phase
 from harness.core.evidence import AfterBoot, Result
 from harness.core.fix import Action
 from harness.core.login import HostFacts
 from harness.core.masking import masked
 from harness.core.names import short_name
+from harness.core.scans import without_kernel_message
 from harness.core.text import counted
 from harness.errors import HarnessError, ScanCutShort, ScanFailed, TargetFailed
 from harness.fixes import shell
 from harness.loop.choice import RuleChoice
 from harness.loop.failure import Failure, FailureKind
 from harness.loop.log import EventLog
+from harness.oval.applicability import rules_without_kernel
 from harness.oval.footprint import FILE_ACTIONS, Footprint, footprint_of
 from harness.retry import ONCE_MORE, Patience
 from harness.scap.results import Results
@@ -29,7 +31,8 @@ _ON_FILES = {*FILE_ACTIONS, Action.CREATE}
 class ScanState:
     def __init__(self, target: Target, log: EventLog, patience: Patience, *, rescan_sweeps: bool) -> None:
         self.results: dict[str, Result] = {}
-        """The rules of the profile, in its order."""
+        """The rules of the profile, in its order. A pass that is not in force is `fail`."""
+        self.false_passes: dict[str, Effective] = {}
         self.aliases: dict[str, tuple[str, ...]] = {}
         self.severities: dict[str, str] = {}
         self.after_boot: dict[str, AfterBoot] = {}
@@ -42,7 +45,10 @@ class ScanState:
         self._outdated: set[str] = set()
         self._certain: set[str] = set()
         """Scanned since the last fix was kept. For the others, we only know of no change that they read."""
+        self._effective: dict[str, Effective] = {}
+        """As of the latest scan of the whole profile."""
         self._host = target.host
+        self._is_container = target.is_container
         self._scanner = target.scanner
         self._log = log
         self._patience = patience
@@ -55,9 +61,16 @@ class ScanState:
         self.after_boot.clear()
         self._footprints.clear()
         self._guarded.clear()
-        self.learn(results)
+        self.false_passes.clear()
+        self._log.working(Phase.PROBE)
+        effective = self.in_force(results, list(results.rules))
+        self.learn(results, effective)
+        self._effective = {
+            rule: each for rule, each in effective.items() if each.status is not InForce.UNKNOWN
+        }
+
         # oscap exits 0 for content of another system, with every rule notapplicable.
-        any_applies = any(result.passing or result.failing for result in self.results.values())
+        any_applies = any(result.passing or result.is_open for result in self.results.values())
         if not (any_applies or self.after_boot):
             raise HarnessError(
                 "content_mismatch",
@@ -65,6 +78,11 @@ class ScanState:
                 "the content is for another system, or the profile selects nothing; check [scan]",
             )
         return results
+
+    def require_kernel(self, results: Results) -> None:
+        """Without one, most rules do not apply, and a run would leave the image unhardened in silence."""
+        if not self._is_container and (missed := rules_without_kernel(results)):
+            raise HarnessError("kernel_missing", without_kernel_message(self._log.target, len(missed)))
 
     def require_selected(self, rules: RuleChoice) -> None:
         outside = [
@@ -82,7 +100,7 @@ class ScanState:
 
     def refresh(self, rules: Sequence[str]) -> Results:
         results = self.scan(rules)
-        self.learn(results)
+        self.learn(results, {})
         return results
 
     def latest_scan(self, rule: str) -> Results:
@@ -98,10 +116,11 @@ class ScanState:
     def outdate(self, script: str, delta: Delta | None, *, rebooted: bool) -> None:
         """Call for a fix that is kept, before learning from its scan."""
         self._certain.clear()
+        self._outdated.update(self.false_passes)  # The file that wins is one that the check does not read.
         # A footprint does not have the packages without which a rule no longer applies.
         lost_a_package = delta is not None and any(new is None for _, new in delta.packages.values())
         for rule, result in self.results.items():
-            if (lost_a_package and result.failing) or self.is_disturbed(
+            if (lost_a_package and result.is_open) or self.is_disturbed(
                 rule, script, delta, rebooted=rebooted
             ):
                 self._outdated.add(rule)
@@ -130,12 +149,19 @@ class ScanState:
             return Failure(FailureKind.RULES_LOST, rules=frozenset(lost))
         return None
 
-    def learn(self, results: Results) -> None:
+    def learn(self, results: Results, effective: Mapping[str, Effective]) -> None:
+        """Take in a scan. The programs are asked about each new pass for which `effective` has no answer."""
+        unasked = [rule for rule in self._new_passes(results) if rule not in effective]
+        effective = {**self.in_force(results, unasked), **effective}
         for rule, result in results.by_rule.items():
             if result is Result.NOT_SELECTED:
                 continue
             rule_result = results.rules[rule]
             self.results[rule] = rule_result.result
+            self.false_passes.pop(rule, None)
+            if is_false_pass(result, None, effective.get(rule)):
+                self.results[rule] = Result.FAIL
+                self.false_passes[rule] = effective[rule]
             self.aliases[rule] = rule_result.aliases
             self.severities[rule] = rule_result.severity
             self.after_boot.pop(rule, None)
@@ -151,6 +177,11 @@ class ScanState:
             if result.passing or result.failing:
                 self._footprints[rule] = footprint_of(results, rule_result)
 
+    def _new_passes(self, results: Results) -> list[str]:
+        """Return the rules that satisfy the scanner in these results, and were not known to be in force."""
+        passing = [rule for rule, result in results.by_rule.items() if result.passing]
+        return [rule for rule in passing if rule not in self._guarded or rule in self.false_passes]
+
     def warn_of_fallback(self) -> None:
         """Call after a scan of some rules."""
         if self._scanner.fallback:
@@ -158,17 +189,22 @@ class ScanState:
             self._log.show(events.Warned("slice_failed", message))
 
     def as_event(self, results: Results, *, final: bool = False) -> events.Scanned:
+        """Call right after `scan_profile`."""
+        scanner_results = {rule: results.rules[rule].result for rule in self.results}
         titles = {rule: results.rules[rule].title for rule in self.results if rule in results.rules}
         after_boot = None if results.units_on_disk is None else dict(self.after_boot)
-        effective = self.in_force(results, list(self.results)) if final else None
-        return events.Scanned(dict(self.results), titles, final, after_boot, effective)
+        return events.Scanned(scanner_results, titles, final, after_boot, self._effective)
+
+    def store(self, results: Results, scanned: events.Scanned, *earlier: events.Event) -> None:
+        """Keep a scan of the whole profile, and commit its event with it."""
+        self._log.add_with_scan(results, scanned, earlier, container=self._is_container)
 
     def in_force(self, results: Results, rules: Sequence[str]) -> dict[str, Effective]:
-        """For those of the rules that pass or fail, and of which a program can tell."""
+        """Ask the programs about those of the rules that pass or fail."""
         by_rule = results.by_rule
         decided = [results.rules[rule] for rule in rules if by_rule[rule].passing or by_rule[rule].failing]
         found = self._host.effective(results, decided)
-        return {rule: masked(each) for rule, each in found.items() if each.status is not InForce.UNKNOWN}
+        return {rule: masked(each) for rule, each in found.items()}
 
     @cached_property
     def host_facts(self) -> HostFacts | None:

@@ -48,7 +48,7 @@ class Scheduler:
     def pending(self) -> list[str]:
         """The failing rules still to work on: the worst first if asked, and those of `run.last` last."""
         results = self._scan_state.results
-        failing = [rule for rule in results if results[rule].failing and self._is_open(rule)]
+        failing = [rule for rule in results if results[rule].is_open and self._is_open(rule)]
         failing.sort(key=lambda rule: -self._rules.urgency(self._scan_state.severities[rule]))
         return sorted(failing, key=self._lateness)
 
@@ -82,7 +82,7 @@ class Scheduler:
         if any(rule in self._log.state.ended or rule in self._scan_state.after_boot for rule in rules):
             return
         results = [self._scan_state.results[rule] for rule in rules]
-        if any(result.failing for result in results):
+        if any(result.is_open for result in results):
             message = f"what fails of {name} is below --severity {self._rules.severity}"
         elif len(rules) == 1:
             message = f"{names.short_name(rules[0])} is {results[0]}, so needs no fix"

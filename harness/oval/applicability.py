@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from harness.scap.oval import Node, OvalResult
+from harness.core.evidence import Result
+from harness.oval import ssg_conventions
+from harness.oval.assumptions import with_tests
+from harness.scap.oval import Node, OvalResult, Test
 from harness.scap.platforms import Platform
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
@@ -38,6 +43,28 @@ def conditions_of(
             platforms = tuple(results.platforms.named(reference) for reference in references)
             conditions.append(_evaluate(results, Platform("", parts=platforms, needs_all=False), result_of))
     return conditions
+
+
+def rules_without_kernel(results: Results) -> list[str]:
+    """Return the rules that do not apply only because the content takes the target for a container."""
+
+    def on_a_machine(test: Test) -> Test:
+        result = ssg_conventions.result_on_a_machine(test)
+        return test if result is None else replace(test, result=result)
+
+    result_on_a_machine = cache(lambda root: with_tests(on_a_machine, root).result)
+    return [
+        id_
+        for id_, rule in results.rules.items()
+        if rule.result is Result.NOT_APPLICABLE and would_apply(results, rule, result_on_a_machine)
+    ]
+
+
+def would_apply(results: Results, rule: RuleResult, result_of: ResultOf) -> bool:
+    """Return whether a condition keeps the rule from applying, and none would with these results."""
+    is_explained = any(condition.holds is False for condition in conditions_of(results, rule))
+    others = conditions_of(results, rule, result_of)
+    return is_explained and not any(condition.holds is False for condition in others)
 
 
 def _levels(results: Results, rule: RuleResult) -> list[Sequence[str]]:

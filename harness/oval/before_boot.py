@@ -3,7 +3,6 @@
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -41,7 +40,8 @@ def without_running_state(results: Results, units: Mapping[str, UnitFile]) -> Re
 def _as_on_disk(results: Results, rule: RuleResult) -> RuleResult:
     unseen = replace(rule, result=Result.NOT_CHECKED, after_boot=AfterBoot.UNSEEN)
     if rule.result is Result.NOT_APPLICABLE:
-        return unseen if _may_apply_after_boot(results, rule) else rule
+        # The options of a mount, for one, apply once it is mounted.
+        return unseen if applicability.would_apply(results, rule, _result_on_disk) else rule
     if rule.result not in _CHECKED:
         return rule
     scripts = [results.check_scripts.get(check.href, "") for check in rule.checks]
@@ -72,13 +72,6 @@ def _passes(trees: Sequence[ResultTree], assumption: Assumption) -> bool:
     return all(
         assuming(assumption, tree.root, tree.want).result is OvalResult.of(tree.want) for tree in trees
     )
-
-
-def _may_apply_after_boot(results: Results, rule: RuleResult) -> bool:
-    """As the options of a mount do, once it is mounted."""
-    holds = partial(applicability.conditions_of, results, rule)
-    is_explained = any(condition.holds is False for condition in holds())
-    return is_explained and not any(condition.holds is False for condition in holds(_result_on_disk))
 
 
 def _result_on_disk(root: Node) -> OvalResult:

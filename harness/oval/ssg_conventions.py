@@ -4,6 +4,7 @@ Nothing else in the project knows these habits. None of them names a rule, and c
 them is still read rightly, only with less insight.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 from harness.core.text import words_in
@@ -23,6 +24,23 @@ def is_helper_of(definition: Definition, owner: Definition | None) -> bool:
 def _name_of(definition: Definition) -> str:
     name, _, _ = definition.id.removeprefix("oval:").partition(":")
     return name
+
+
+# Most rules apply only to a machine, which the content tells from a container by the package of a kernel,
+# or in older releases by the absence of the files that container engines leave.
+_KERNEL_PACKAGE = re.compile(r"kernel(-core|-default|-default-base)?|linux-base|linux-image-.+")
+_CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
+
+
+def result_on_a_machine(test: Test) -> OvalResult | None:
+    """Return how a platform's test goes where there is a kernel, or None if that has no bearing on it."""
+    entities = test.object.entities
+    if test.object.kind in ("dpkginfo", "rpminfo") and "name" in entities and not test.states:
+        if _KERNEL_PACKAGE.fullmatch(entities["name"].text):
+            return OvalResult.of(test.existence != "none_exist")
+    elif "filepath" in entities and entities["filepath"].text in _CONTAINER_FILES:
+        return OvalResult.of(test.existence == "none_exist")
+    return None
 
 
 # A rule is named after what it is about (`audit_rules_dac_modification_chmod`), with a few words for what

@@ -91,7 +91,9 @@ def between(
         elif _passes(old) and _is_open(found):
             regressed.append(replace(comparison.regression(old, found), fixed_again=_passes(new)))
         elif _is_open(old) and _passes(new):
-            improved.append(comparison.entry(old, new))
+            assert old
+            if last.summary.probed or not old.is_false_pass:  # The scanner was satisfied all along.
+                improved.append(comparison.entry(old, new))
         elif _is_open(new) and not _is_checked(old):
             newly_checked.append(comparison.entry(old, new))
         elif _is_checked(old) and not _is_checked(new):
@@ -136,8 +138,8 @@ class _ScanPair:
             title=rule.title,
             severity=rule.severity,
             references=rule.references,
-            before=old.result if old else None,
-            after=new.result if new else None,
+            before=old.result_in_force if old else None,
+            after=new.result_in_force if new else None,
             cause=cause,
             values=values,
             explanation=new.explanation if new else None,
@@ -180,7 +182,7 @@ def _passes(rule: ScannedRule | None) -> bool:
 
 
 def _is_open(rule: ScannedRule | None) -> bool:
-    return rule is not None and rule.result.is_open
+    return rule is not None and rule.result_in_force.is_open
 
 
 def _is_checked(rule: ScannedRule | None) -> bool:

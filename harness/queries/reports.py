@@ -2,74 +2,133 @@
 
 from collections import defaultdict
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.core import events, outcomes
-from harness.core.attempt import Attempt, Attempts
+from harness.core import events
+from harness.core.attempt import Attempt
 from harness.core.effective import Effective, InForce
 from harness.core.events import Logged, Outcome
-from harness.core.evidence import AfterBoot, Notice
+from harness.core.evidence import Notice
 from harness.core.names import short_name
 from harness.core.run import RunState, count_results, seconds_worked, tally
-from harness.core.scans import ScannedRule, ScanSummary, WholeScan
+from harness.core.scans import ScanSummary, WholeScan
 from harness.core.text import counted, listed
 from harness.core.verdict import Mode
-from harness.errors import HarnessError
 from harness.queries import runs, scans, targets
 from harness.queries.attempts import (
     AttemptsByRule,
-    by_target,
     flattened,
     latest_scanned,
     made_after,
     made_by,
     of_rule,
+    on_target,
 )
 from harness.queries.phases import phase_times
 from harness.queries.rules import (
     RuleReport,
-    doubts_of_pass,
-    from_attempts,
-    result_after,
+    rule_in_run,
+    rule_in_scan,
+    rule_outside_run,
+    rule_since_run,
     standing_of,
     suggestion_for,
 )
-from harness.queries.scanned import with_scans
+from harness.queries.scanned import described, with_scans
+from harness.queries.state import TargetState, state_of_scan, state_of_target
 from harness.queries.target_report import ModeTime, Progress, TargetReport, attempts_in_run
 from harness.queries.waivers import Waivers
 from harness.store.history import History
 
 
+class Current(Struct, frozen=True):
+    """A target as it stands now."""
+
+    report: TargetReport
+    state: TargetState
+
+
 def find(
     history: History, now: str, target: str | None = None, run: str | None = None, *, runs_first: bool = False
 ) -> list[TargetReport]:
-    """Of one run, or else of the latest that is known of each target: a run, an imported scan, or attempts.
+    """Return one run as it ended, or else each target as it stands now, with its latest run or scan.
 
-    With `runs_first`, a scan that was imported since a run does not take its place.
+    With `runs_first`, a target that has had a run gets its latest, as it ended.
     """
-    if run:
-        log = history.runs.events(runs.find(history, run, target))
-        target = log[0].target
-        logs = {target: log}
-    else:
-        logs = {log[0].target: log for log in runs.latest_logs(history, target)}
-
     waivers = Waivers(history, now)
-    attempts = by_target(history, target)
-    scanned = [name for name in history.scans.targets() if target in (None, name)]
+    if run:
+        return [_as_it_ended(history, runs.find(history, run, target), waivers)]
     reports = []
-    for name in sorted({*logs, *attempts, *scanned}):
-        by_rule = attempts.get(name, {})
-        summaries = scans.of_target(history, name)
-        imported = _imported_since(logs.get(name), summaries)
-        if name in logs and (run or runs_first or not imported):
-            report = _report_of_run(history, logs[name], by_rule, waivers)
-        elif imported:
-            report = _report_of_scan(history, scans.completed(history, summaries), by_rule, waivers)
+    for name in targets.known(history):
+        if target not in (None, name):
+            continue
+        if runs_first and (ids := history.runs.ids(name)):
+            reports.append(_as_it_ended(history, ids[-1], waivers))
         else:
-            report = _report_without_run(name, by_rule, waivers)
-        reports.append(with_scans(history, report, summaries, waivers))
+            reports.append(current(history, name, waivers).report)
     return reports
+
+
+def _as_it_ended(history: History, run: str, waivers: Waivers) -> TargetReport:
+    log = history.runs.events(run)
+    target = log[0].target
+    report = _report_of_run(history, log, on_target(history, target), waivers)
+    return with_scans(history, report, scans.of_target(history, target), waivers)
+
+
+def of_file(history: History, scan: WholeScan, waivers: Waivers) -> Current:
+    """Return a scan that was given as a file, with what the history knows of its target."""
+    target = scan.summary.target
+    by_rule = on_target(history, target)
+    state = state_of_scan(history, scan, scans.of_target(history, target), by_rule)
+    rules = []
+    for each in state.rules:
+        attempts = of_rule(history, by_rule, each.rule)
+        rules.append(rule_in_scan(each, attempts, attempts[-1].run if attempts else None))
+    return _as_it_stands(_report_of_scan(history, scan.summary, rules), state, waivers)
+
+
+def current(history: History, target: str, waivers: Waivers) -> Current:
+    """The history must know the target."""
+    by_rule = on_target(history, target)
+    summaries = scans.of_target(history, target)
+    log = next(iter(runs.latest_logs(history, target)), None)
+    state = state_of_target(history, target, summaries, by_rule)
+    rules = []
+    if log and not _is_scanned_since(log, summaries):
+        report = _report_of_run(history, log, by_rule, waivers)
+        in_run = {rule.rule: rule for rule in report.rules}
+        for each in state.rules:
+            attempts = of_rule(history, by_rule, each.rule)
+            rules.append(rule_since_run(in_run.pop(each.rule, None), each, attempts, report.run))
+        report = replace(report, rules=(*rules, *in_run.values()))
+    else:
+        rules = [rule_outside_run(each, of_rule(history, by_rule, each.rule)) for each in state.rules]
+        if summaries:
+            report = _report_of_scan(history, summaries[-1], rules)
+            report = _with_sources(report, summaries[-1], state)
+        else:
+            report = _report_without_run(target, by_rule, rules)
+    return _as_it_stands(with_scans(history, report, summaries, waivers), state, waivers)
+
+
+def _as_it_stands(report: TargetReport, state: TargetState, waivers: Waivers) -> Current:
+    """Add each rule's labels and waiver from the scan that last had it, and count the results anew."""
+    scanned = {each.rule: each.scanned for each in state.rules}
+    rules = []
+    for rule in report.rules:
+        names: tuple[str, ...] = ()
+        if found := scanned.get(rule.rule):
+            rule = described(replace(rule, title=rule.title or found.title), found)
+            names = found.aliases + found.references
+        rules.append(replace(rule, waiver=waivers.of(report.target, rule.rule, names)))
+    counts = count_results(rule.after for rule in rules)
+    drift = report.drift
+    if drift and drift.latest:
+        trend = (*drift.trend[:-1], replace(drift.trend[-1], counts=counts))
+        drift = replace(drift, latest=replace(drift.latest, counts=counts), trend=trend)
+    return Current(replace(report, rules=_with_standings(rules), after=counts, drift=drift), state)
 
 
 def require(
@@ -78,20 +137,11 @@ def require(
     """As `find`, but there must be something to report."""
     if reports := find(history, now, target, run, runs_first=runs_first):
         return reports
-    if known := targets.known(history):
-        raise HarnessError("target_unknown", targets.unknown_message(target, known))
-    raise HarnessError(
-        "history_empty", "the history is empty; check --db, or start with harness run, import or evaluate"
-    )
+    raise targets.not_found(target, targets.known(history))
 
 
-def _imported_since(log: list[Logged] | None, summaries: list[ScanSummary]) -> ScanSummary | None:
-    """The latest scan, if it was imported and is later than the run."""
-    if not summaries or summaries[-1].run:
-        return None
-    if log and summaries[-1].time <= log[-1].time:
-        return None
-    return summaries[-1]
+def _is_scanned_since(log: list[Logged], summaries: list[ScanSummary]) -> bool:
+    return bool(summaries) and summaries[-1].run is None and summaries[-1].time > log[-1].time
 
 
 def _report_of_run(
@@ -109,9 +159,9 @@ def _report_of_run(
     for name in state.results:
         # An old run is reported as it was, whatever has been tried since.
         attempts = made_by(ended, of_rule(history, by_rule, name))
-        rule = _rule_in_run(name, attempts, run, state, ended)
+        rule = rule_in_run(name, attempts, run, state, ended)
         rule = replace(rule, title=titles.get(name, rule.title), waiver=waivers.of(target, name))
-        if rule.after and rule.after.failing and not rule.is_waived:
+        if rule.after and rule.after.is_open and not rule.is_waived:
             rule = replace(rule, suggestion=suggestion_for(attempts, harmless))
         found.append(rule)
     rules = _with_standings(_with_shared_doubts(found))
@@ -140,70 +190,39 @@ def _report_of_run(
     )
 
 
-def _report_of_scan(
-    history: History, scan: WholeScan, by_rule: AttemptsByRule, waivers: Waivers
-) -> TargetReport:
-    summary = scan.summary
-    rules = []
-    evaluated_since = []
-    for name, scanned in scan.rules.items():
-        attempts = of_rule(history, by_rule, name)
-        if made_after(summary.time, attempts):
-            evaluated_since.append(name)
-            rule = _rule_without_run(name, attempts)
-            rule = replace(rule, after=rule.after or scanned.result)
-        else:
-            rule = _rule_in_scan(scanned, attempts, summary.time)
-        waiver = waivers.of(summary.target, name, scanned.aliases)
-        rules.append(replace(rule, title=scanned.title or rule.title, waiver=waiver))
-    in_scan = {history.rules.lookup(name).id for name in scan.rules}
-    for name, attempts in by_rule.items():
-        if name not in in_scan and made_after(summary.time, attempts):
-            evaluated_since.append(name)
-            rules.append(replace(_rule_without_run(name, attempts), waiver=waivers.of(summary.target, name)))
-
-    sentence = "These results are from an imported scan."
-    if evaluated_since:
-        tried = counted(len(evaluated_since), "rule")
-        sentence = f"These results are from an imported scan, and from attempts since at {tried}."
-    if summary.completed_from:
-        sentence += (
-            f" The rules that it left out are as of earlier ones, back to {summary.completed_from[:10]}."
-        )
-    last_runs = history.runs.ids(summary.target)
+def _report_of_scan(history: History, scan: ScanSummary, rules: list[RuleReport]) -> TargetReport:
+    last_runs = history.runs.ids(scan.target)
     return TargetReport(
-        target=summary.target,
+        target=scan.target,
         previous_run=last_runs[-1] if last_runs else None,
         progress=Progress.SCANNED,
-        summary=sentence,
-        began=summary.time,
-        ended=summary.time,
-        benchmark=summary.benchmark,
-        benchmark_version=summary.benchmark_version,
-        profile=summary.profile,
+        summary=f"These results are from {'an imported scan' if scan.file else 'a scan'}.",
+        began=scan.time,
+        ended=scan.time,
+        benchmark=scan.benchmark,
+        benchmark_version=scan.benchmark_version,
+        profile=scan.profile,
+        tailoring=scan.tailoring,
         before={},
-        after=count_results(rule.after for rule in rules),
-        confirmed=not evaluated_since,
+        after={},
+        confirmed=True,
         modes=(),
-        rules=_with_standings(rules),
+        rules=tuple(rules),
     )
 
 
-def _rule_in_scan(scanned: ScannedRule, attempts: Attempts, time: str) -> RuleReport:
-    """The attempts are older than the scan. A gap or a doubt of theirs still holds, and no explanation."""
-    rule = from_attempts(scanned.rule, attempts, scanned.result, run=None)
-    if scanned.result.passing:
-        rule = replace(rule, doubts=doubts_of_pass(attempts, None, since=time))
-    if scanned.override and not scanned.result.failing:
-        rule = replace(rule, doubts=(*rule.doubts, f"the scanner did not pass it: {scanned.override}"))
-    return replace(rule, explanation=scanned.explanation)
+def _with_sources(report: TargetReport, scan: ScanSummary, state: TargetState) -> TargetReport:
+    """Say what the report has from elsewhere than its scan."""
+    summary = report.summary
+    tried = [each for each in state.rules if each.changed_by and each.time > scan.time]
+    if tried:
+        summary = f"{summary.removesuffix('.')}, and from attempts since at {counted(len(tried), 'rule')}."
+    if earlier := [each.time for each in state.rules if "" < each.time < scan.time]:
+        summary += f" The rules that it left out are as of earlier ones, back to {min(earlier)[:10]}."
+    return replace(report, summary=summary, confirmed=not tried)
 
 
-def _report_without_run(target: str, by_rule: AttemptsByRule, waivers: Waivers) -> TargetReport:
-    rules = []
-    for name, attempts in by_rule.items():
-        rules.append(replace(_rule_without_run(name, attempts), waiver=waivers.of(target, name)))
-
+def _report_without_run(target: str, by_rule: AttemptsByRule, rules: list[RuleReport]) -> TargetReport:
     attempts = flattened(by_rule)
     scan = (latest_scanned(attempts) or attempts[0]).scan
     return TargetReport(
@@ -216,50 +235,10 @@ def _report_without_run(target: str, by_rule: AttemptsByRule, waivers: Waivers) 
         benchmark_version=scan.benchmark_version,
         profile=scan.profile,
         before={},
-        after=count_results(rule.after for rule in rules),
+        after={},
         modes=_time_by_mode(attempts),
-        rules=_with_standings(rules),
+        rules=tuple(rules),
     )
-
-
-def _rule_in_run(name: str, attempts: Attempts, run: str, state: RunState, ended: str) -> RuleReport:
-    rule = from_attempts(name, attempts, state.results[name], run)
-    decisions = tuple(decided for decided in state.decisions if decided.rule == name)
-    rule = replace(
-        rule, before=state.result_before(name), decisions=decisions, after_boot=state.after_boot.get(name)
-    )
-    declines = tuple(declined for declined in state.declines if declined.rule == name)
-    rule = replace(rule, effective=state.in_force(name), declines=declines)
-    if (rule.after and rule.after.passing) or rule.after_boot is AfterBoot.RIGHT_ON_DISK:
-        rule = replace(rule, doubts=doubts_of_pass(attempts, rule.effective, since=ended))
-    ending = state.ending_of(name)
-    if ending is None:
-        return rule
-    return _with_ending(rule, ending)
-
-
-def _rule_without_run(name: str, attempts: Attempts) -> RuleReport:
-    rule = from_attempts(name, attempts, result_after(attempts), run=None)
-    after_boot = attempts[-1].scan.after_boot
-    right_but_reverted = after_boot is AfterBoot.RIGHT_ON_DISK and not attempts[-1].accepted
-    if not right_but_reverted:
-        rule = replace(rule, after_boot=after_boot)
-    ending = outcomes.outside_run(attempts[-1])
-    if ending is None:
-        return replace(rule, reason=attempts[-1].reason)
-    return _with_ending(rule, ending)
-
-
-def _with_ending(rule: RuleReport, ending: events.RuleEnded) -> RuleReport:
-    # The loop explains a rule that no worker had a fix for, of which there is no attempt to ask.
-    explanation = ending.explanation or rule.explanation
-    rule = replace(rule, outcome=ending.outcome, reason=ending.reason, explanation=explanation)
-    if ending.conflicts_with:
-        return replace(rule, needs_person=ending.reason, conflicts_with=ending.conflicts_with)
-    questions = [declined.reason for declined in rule.declines if declined.needs_person]
-    if questions and (rule.doubts or (rule.after and rule.after.failing)):
-        return replace(rule, needs_person=questions[-1])
-    return rule
 
 
 def _with_shared_doubts(rules: list[RuleReport]) -> list[RuleReport]:
@@ -327,8 +306,8 @@ def _warnings(log: list[Logged], attempts: list[Attempt]) -> tuple[Notice, ...]:
         if isinstance(logged.event, events.Warned):
             warnings.append(Notice(logged.event.code, logged.event.message))
     if later := made_after(log[-1].time, attempts):
-        left_out = counted(len(later), "attempt")
-        message = f"this report leaves out {left_out} made after the run; see harness history"
+        unlisted = counted(len(later), "attempt")
+        message = f"this report does not list {unlisted} made after the run; see harness history"
         warnings.append(Notice("later_attempts", message))
     # A resumed run gives the same warnings again.
     return tuple(dict.fromkeys(warnings))

@@ -5,15 +5,19 @@ from collections.abc import Collection
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from harness import explain
 from harness.core import outcomes, streak
 from harness.core.attempt import Attempt, Attempts
 from harness.core.effective import Effective, GapKind, gap_kind_of
-from harness.core.events import Decided, Declined, Outcome
+from harness.core.events import Decided, Declined, Outcome, RuleEnded
 from harness.core.evidence import AfterBoot, Result
 from harness.core.gaps import Gap, GapStatus, gaps_of
 from harness.core.masking import masked_attempt
 from harness.core.names import short_name
+from harness.core.run import RunState
+from harness.queries.state import RuleState
 from harness.queries.waivers import ListedWaiver
 
 
@@ -47,6 +51,8 @@ class RuleReport(Struct, frozen=True, kw_only=True):
     before: Result | None = None
     after: Result | None = None
     """None if nothing has scanned the rule on the host as it was left."""
+    not_in_force: bool = False
+    """Whether `after` is `fail` although the scanner is satisfied."""
     after_boot: AfterBoot | None = None
     outcome: Outcome | None = None
     reason: str = ""
@@ -54,7 +60,7 @@ class RuleReport(Struct, frozen=True, kw_only=True):
     doubts: tuple[str, ...] = ()
     """Why its pass may not mean what it says."""
     effective: Effective | None = None
-    """As of the closing check."""
+    """As of when its program was last asked."""
     declines: tuple[Declined, ...] = ()
     needs_person: str | None = None
     """What somebody has to decide or do before it can pass."""
@@ -107,6 +113,99 @@ def from_attempts(rule: str, attempts: Attempts, after: Result | None, run: str 
     )
 
 
+def rule_in_run(name: str, attempts: Attempts, run: str, state: RunState, ended: str) -> RuleReport:
+    """Return the rule as a run left it."""
+    rule = replace(
+        from_attempts(name, attempts, state.results[name], run),
+        before=state.result_before(name),
+        after_boot=state.after_boot.get(name),
+        effective=state.in_force(name),
+        decisions=tuple(decided for decided in state.decisions if decided.rule == name),
+        declines=tuple(declined for declined in state.declines if declined.rule == name),
+    )
+    if state.after and name in state.after.false_passes:
+        explanation = explain.not_in_force(rule.effective)
+        rule = replace(rule, not_in_force=True, explanation=explanation and explanation.text)
+    elif (rule.after and rule.after.passing) or rule.after_boot is AfterBoot.RIGHT_ON_DISK:
+        rule = replace(rule, doubts=doubts_of_pass(attempts, rule.effective, since=ended))
+    return _with_ending(rule, state.ending_of(name))
+
+
+def rule_since_run(
+    rule: RuleReport | None, state: RuleState, attempts: Attempts, run: str | None
+) -> RuleReport:
+    """Return the rule of a run's report as it stands now. It is None if the run did not scan it."""
+    if rule is None:
+        return rule_outside_run(state, attempts)
+    if state.changed_by and (state.cause or state.changed_by.run != run):
+        now = rule_outside_run(state, attempts)
+        return replace(now, before=rule.before, decisions=rule.decisions, attempts=rule.attempts)
+    if state.is_false_pass and not rule.not_in_force:
+        return _in_state(rule, state)
+    if rule.doubts:
+        return rule
+    return replace(rule, doubts=_doubts_in(state, attempts))
+
+
+def rule_outside_run(state: RuleState, attempts: Attempts) -> RuleReport:
+    """Return the rule as its latest scan has it, or as the attempts since have left it."""
+    rule = rule_in_scan(state, attempts, run=None)
+    scan_time = state.scan.time if state.scan else ""
+    if not attempts or max(attempts[-1].time, state.time) <= scan_time:
+        return rule
+    if state.changed_by and state.changed_by not in attempts:  # Another rule's fix decides.
+        return rule
+    if ending := outcomes.outside_run(attempts[-1]):
+        return _with_ending(rule, ending)
+    return replace(rule, reason=attempts[-1].reason)
+
+
+def rule_in_scan(state: RuleState, attempts: Attempts, run: str | None) -> RuleReport:
+    """A gap or a doubt of earlier attempts still holds, and their explanation does not."""
+    rule = from_attempts(state.rule, attempts, state.result, run)
+    if state.scanned and state.changed_by is None:
+        rule = replace(rule, explanation=state.scanned.explanation)
+    return _in_state(replace(rule, doubts=_doubts_in(state, attempts)), state)
+
+
+def _in_state(rule: RuleReport, state: RuleState) -> RuleReport:
+    return replace(
+        rule,
+        after=state.result,
+        not_in_force=state.is_false_pass,
+        after_boot=state.after_boot,
+        effective=state.effective,
+        explanation=state.explanation or rule.explanation,
+        doubts=() if state.is_false_pass else rule.doubts,
+    )
+
+
+def _doubts_in(state: RuleState, attempts: Attempts) -> tuple[str, ...]:
+    if state.result is None or state.result.is_open:
+        return ()
+    doubts: tuple[str, ...] = ()
+    if state.result.passing or state.after_boot is AfterBoot.RIGHT_ON_DISK:
+        doubts = doubts_of_pass(attempts, state.effective, since=state.time)
+    override = state.scanned.override if state.scanned and state.changed_by is None else None
+    if override and not any(override in doubt for doubt in doubts):
+        doubts += (f"the scanner did not pass it: {override}",)
+    return doubts
+
+
+def _with_ending(rule: RuleReport, ending: RuleEnded | None) -> RuleReport:
+    if ending is None:
+        return rule
+    # The loop explains a rule that no worker had a fix for, of which there is no attempt to ask.
+    explanation = ending.explanation or rule.explanation
+    rule = replace(rule, outcome=ending.outcome, reason=ending.reason, explanation=explanation)
+    if ending.conflicts_with:
+        return replace(rule, needs_person=ending.reason, conflicts_with=ending.conflicts_with)
+    questions = [declined.reason for declined in rule.declines if declined.needs_person]
+    if questions and (rule.doubts or (rule.after and rule.after.is_open)):
+        return replace(rule, needs_person=questions[-1])
+    return rule
+
+
 def result_after(attempts: Attempts) -> Result | None:
     """The rule's result on the host as these attempts left it."""
     if attempts[-1].accepted:
@@ -124,9 +223,9 @@ def standing_of(rule: RuleReport) -> Standing:
         return Standing.WAIVED
     if rule.doubts:
         return Standing.DOUBTED
-    if rule.outcome in (Outcome.FIXED, Outcome.CURED):
+    if rule.outcome in (Outcome.FIXED, Outcome.CURED) and not rule.not_in_force:
         return Standing.FIXED
-    if rule.outcome is Outcome.AFTER_BOOT:
+    if rule.outcome is Outcome.AFTER_BOOT and not rule.not_in_force:
         return Standing.AFTER_BOOT
     if not _is_open(rule):
         return Standing.OTHER
@@ -140,12 +239,12 @@ def standing_of(rule: RuleReport) -> Standing:
 
 
 def _is_open(rule: RuleReport) -> bool:
-    if rule.after is None or rule.after.failing or rule.after is Result.UNKNOWN:
+    if rule.after is None or rule.after.is_open:
         return True
     if outcomes.is_settled(rule.after):
         return False
     # The scanner no longer checks it, which does not settle a rule that failed.
-    failed_before = rule.before is not None and rule.before.failing
+    failed_before = rule.before is not None and rule.before.is_open
     return failed_before or rule.outcome is not None
 
 

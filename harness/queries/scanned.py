@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from harness.core.run import count_results
 from harness.core.scans import ScannedRule, ScanSummary, WholeScan
-from harness.queries import drift, runs, scans
+from harness.queries import drift, scans
 from harness.queries.drift import Drift
 from harness.queries.rules import RuleReport, standing_of
 from harness.queries.target_report import TargetReport
@@ -25,7 +24,7 @@ def with_scans(
         own = own[-1:]
     first = last = scans.completed(history, summaries[: own[0] + 1])
     if len(own) > 1:
-        last = history.scans.whole(summaries[own[-1]])
+        last = scans.whole(history, summaries[own[-1]])
 
     found = Drift(target=report.target, latest=last.summary)
     if previous := _previous(history, report, summaries[: own[0]]):
@@ -36,12 +35,13 @@ def with_scans(
     for rule in report.rules:
         if scanned := last.rules.get(rule.rule):
             waiver = waivers.of(report.target, rule.rule, scanned.aliases + scanned.references)
-            rule = _described(replace(rule, waiver=waiver), scanned)
+            rule = described(replace(rule, waiver=waiver), scanned)
         rules.append(replace(rule, standing=standing_of(rule)))
     return replace(report, rules=tuple(rules), tailoring=last.summary.tailoring, drift=found)
 
 
-def _described(rule: RuleReport, scanned: ScannedRule) -> RuleReport:
+def described(rule: RuleReport, scanned: ScannedRule) -> RuleReport:
+    """Add the labels, and any doubt or explanation that only the scan has."""
     rule = replace(rule, severity=scanned.severity, references=scanned.references)
     if scanned.hollow and rule.after is scanned.result and not rule.doubts:
         rule = replace(rule, doubts=(scanned.hollow,))
@@ -53,29 +53,7 @@ def _described(rule: RuleReport, scanned: ScannedRule) -> RuleReport:
 def _previous(history: History, report: TargetReport, earlier: Sequence[ScanSummary]) -> WholeScan | None:
     if earlier:
         return scans.completed(history, earlier)
-    if report.previous_run:
-        return _from_events(history, report.target, report.previous_run)
-    return None
-
-
-def _from_events(history: History, target: str, run: str) -> WholeScan | None:
-    """A run of release 0.1.0 kept its results, and no file."""
-    log = history.runs.events(run)
-    state = runs.fold_log(log)
-    if state.started is None or state.after is None:
+    if report.previous_run is None:
         return None
-    summary = ScanSummary(
-        target=target,
-        time=log[-1].time,
-        digest="",
-        run=run,
-        final=True,
-        benchmark=state.started.benchmark,
-        benchmark_version=state.started.benchmark_version,
-        profile=state.started.profile,
-        counts=count_results(state.after.results.values()),
-    )
-    rules = {}
-    for id_, result in state.after.results.items():
-        rules[id_] = ScannedRule(rule=id_, result=result, title=state.after.titles.get(id_, ""))
-    return WholeScan(summary, rules)
+    scan = scans.from_events(history, report.target, report.previous_run)
+    return scan if scan.summary.final else None

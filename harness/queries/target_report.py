@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from harness.core.attempt import Attempt
 from harness.core.evidence import Notice, Result
-from harness.core.scans import Tailoring
+from harness.core.scans import ScanSummary, Tailoring
 from harness.core.verdict import Mode
 from harness.queries.drift import Drift
 from harness.queries.phases import PhaseTime
@@ -22,7 +22,7 @@ class Progress(StrEnum):
     NO_RUN = "no_run"
     """All attempts came from `harness evaluate`."""
     SCANNED = "scanned"
-    """The latest that is known of the target is an imported scan."""
+    """The latest that is known of the target is a scan outside any run."""
 
 
 class ModeTime(Struct, frozen=True):
@@ -51,13 +51,18 @@ class TargetReport(Struct, frozen=True, kw_only=True):
     before: Mapping[Result, int]
     after: Mapping[Result, int]
     confirmed: bool = False
-    """Whether `after` is a full scan: that of the closing check, or an imported one."""
+    """Whether `after` is from a scan: that of the closing check, or one outside a run."""
     modes: tuple[ModeTime, ...]
     phases: tuple[PhaseTime, ...] = ()
     warnings: tuple[Notice, ...] = ()
     drift: Drift | None = None
     """None if the history has no whole scan to go with this report."""
     rules: tuple[RuleReport, ...]
+
+    @property
+    def scan(self) -> ScanSummary | None:
+        """The latest stored scan that went into it."""
+        return self.drift.latest if self.drift else None
 
     @property
     def attempts(self) -> list[Attempt]:

@@ -1,7 +1,7 @@
 """The targets that the history knows."""
 
 from harness.core.text import listed
-from harness.queries import runs
+from harness.errors import HarnessError
 from harness.store.history import History
 
 _MOST_LISTED = 20
@@ -9,8 +9,14 @@ _MOST_LISTED = 20
 
 def known(history: History) -> list[str]:
     """Those with an attempt, a scan or a run, sorted. A run may have had nothing to attempt."""
-    with_runs = {log[0].target for log in runs.latest_logs(history)}
-    return sorted(with_runs.union(history.targets(), history.scans.targets()))
+    return sorted({*history.runs.targets(), *history.targets(), *history.scans.targets()})
+
+
+def not_found(target: str | None, known_targets: list[str]) -> HarnessError:
+    if known_targets:
+        return HarnessError("target_unknown", unknown_message(target, known_targets))
+    message = "the history is empty; check --db, or start with harness run, scan, import or evaluate"
+    return HarnessError("history_empty", message)
 
 
 def unknown_message(target: str | None, known_targets: list[str]) -> str:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from harness.core.evidence import Result
 from harness.queries.drift import DriftedRule
+from harness.queries.gate import GatedRule
 from harness.queries.rules import RuleReport
 from harness.report.labels import worst_first
 
@@ -43,7 +44,7 @@ class SharedRule(Struct, frozen=True):
         return results[0]
 
 
-def by_rule(found: Iterable[tuple[str, RuleReport | DriftedRule, Account]]) -> list[SharedRule]:
+def by_rule(found: Iterable[tuple[str, RuleReport | DriftedRule | GatedRule, Account]]) -> list[SharedRule]:
     """Each of `found` starts with its target. The worst come first, and among them the most widespread."""
     shared: dict[tuple[object, ...], SharedRule] = {}
     for target, rule, account in found:

@@ -1,4 +1,4 @@
-"""Compliance: the rules that pass, of those that pass or fail."""
+"""Compliance: the rules that pass, of those that pass, fail, or that the scanner could not judge."""
 
 from collections.abc import Mapping
 from typing import Self
@@ -15,7 +15,7 @@ class Compliance(Struct, frozen=True):
     @classmethod
     def of(cls, counts: Mapping[Result, int]) -> Self:
         passing = sum(count for result, count in counts.items() if result.passing)
-        failing = sum(count for result, count in counts.items() if result.failing)
+        failing = sum(count for result, count in counts.items() if result.is_open)
         return cls(passing, failing)
 
     @property

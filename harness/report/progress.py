@@ -42,7 +42,7 @@ def line(event: Event) -> str | None:
 
 def _scanned(scanned: events.Scanned) -> str:
     if not scanned.final:
-        return f"scanned: {counts(tally(scanned))}"
+        return f"scanned: {counts(tally(scanned))}{_not_in_force(scanned)}"
     when = "after the closing reboot" if scanned.after_boot is None else "closing scan"
     return f"{when}: {counts(tally(scanned))}{_not_in_force(scanned)}"
 
@@ -57,10 +57,7 @@ def how_far(scanning: events.Scanning) -> str:
 
 
 def _not_in_force(scanned: events.Scanned) -> str:
-    rules = []
-    for rule, effective in (scanned.effective or {}).items():
-        if effective.doubt and not scanned.results[rule].failing:
-            rules.append(short_name(rule))
+    rules = [short_name(rule) for rule in scanned.false_passes]
     if not rules:
         return ""
     return one_line(f"; not in force, though the scanner is satisfied: {listed(rules)}")

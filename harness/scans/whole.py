@@ -5,15 +5,21 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from harness.core.effective import Effective
 from harness.core.evidence import Result
 from harness.core.run import count_results
-from harness.core.scans import ScannedRule, ScanSummary, WholeScan
+from harness.core.scans import PackedFile, ScannedRule, ScanSummary, WholeScan
 from harness.core.secrets import mask
+from harness.core.text import inert
 from harness.explain import explain, hollow_pass
+from harness.oval.applicability import rules_without_kernel
+from harness.queries.scans import with_effective
 from harness.scap.check_digests import CheckDigests
+from harness.scap.outline import outline_of
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 from harness.scap.tailoring import tailoring_of
+from harness.store.history import History
 
 
 def whole_scan(
@@ -25,7 +31,14 @@ def whole_scan(
     file: str | None = None,
     run: str | None = None,
     final: bool = False,
+    effective: Mapping[str, Effective] | None = None,
+    container: bool = False,
 ) -> WholeScan:
+    """`effective` is what the programs have in force, or None if they were not asked."""
+    if findings := results.findings:
+        effective = findings.false_passes if findings.probed else None
+        container = findings.container
+
     uses: Counter[str] = Counter()
     for rule in results.rules.values():
         uses.update(rule.aliases)
@@ -34,7 +47,8 @@ def whole_scan(
     for id_, rule in results.rules.items():
         if rule.result is not Result.NOT_SELECTED:
             own_aliases = tuple(alias for alias in rule.aliases if uses[alias] == 1)
-            rules[id_] = _scanned_rule(results, rule, own_aliases, checks.of(rule))
+            scanned = _scanned_rule(results, rule, own_aliases, checks.of(rule))
+            rules[id_] = with_effective(scanned, (effective or {}).get(id_))
 
     tailoring = tailoring_of(results)
     if tailoring:
@@ -53,9 +67,35 @@ def whole_scan(
         benchmark_version=results.benchmark_version,
         profile=results.profile,
         tailoring=tailoring,
-        counts=count_results(rule.result for rule in rules.values()),
+        counts=count_results(rule.result_in_force for rule in rules.values()),
+        probed=effective is not None,
+        by_rule=effective is None and _was_made_by_rule(results),
+        without_kernel=len(rules_without_kernel(results)),
+        container=container,
+        mac_addresses=results.mac_addresses,
     )
     return WholeScan(summary, rules)
+
+
+def store_scan(history: History, scan: WholeScan, file: PackedFile) -> None:
+    """Store a scan, and learn its rules' names, so that a waiver by any of them holds."""
+    history.scans.append(scan, file)
+    learnt = set(history.rules.ids())
+    for id_, rule in scan.rules.items():
+        if inert(id_) not in learnt:
+            history.rules.learn(inert(id_), map(inert, rule.aliases))
+
+
+def _was_made_by_rule(results: Results) -> bool:
+    """Return whether the scan left out rules that its profile, with any tailoring, selects."""
+    scanned = {id_ for id_, rule in results.rules.items() if rule.result is not Result.NOT_SELECTED}
+    outline = outline_of(results.content, results.content.profiles)
+    if not results.content.rules or results.profile not in (None, *outline.profiles):
+        return len(scanned) == 1 < len(results.rules)  # The profile is not at hand, but none has one rule.
+    # oscap itself leaves out a rule whose `requires` or `conflicts` is not met.
+    return any(
+        rule.id not in scanned and not rule.depends_on_others for rule in outline.selected_by(results.profile)
+    )
 
 
 def _scanned_rule(

@@ -1,5 +1,6 @@
 """What a content offers, short of its checks: the profiles, and the rules that each selects."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -50,6 +51,19 @@ class Outline(Struct, frozen=True):
             if all(selections.get(id_, True) for id_ in (rule.id, *rule.groups)):
                 selected.append(rule)
         return selected
+
+    def one_for_each_platform(self, name: str | None) -> list[str]:
+        """Return a rule of the profile for each platform that its rules need, the most needed first."""
+        rules = defaultdict(list)
+        for rule in self.selected_by(name):
+            of_groups = [
+                platform for group in rule.groups for platform in self.content.platforms.get(group, ())
+            ]
+            platforms = {*rule.platforms, *of_groups}
+            for platform in sorted(platforms):
+                rules[platform].append((len(platforms), rule.id))
+        # The rule with the fewest other platforms is the likeliest to hang on this one alone.
+        return list(dict.fromkeys(min(each)[1] for each in sorted(rules.values(), key=len, reverse=True)))
 
     def _lineage(self, id_: str | None) -> list[_Profile]:
         """The oldest ancestor first."""

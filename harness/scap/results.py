@@ -13,6 +13,7 @@ from harness.readers.source import Source, name_of
 from harness.scap import xml
 from harness.scap.arf import OVAL_RESULTS, Arf
 from harness.scap.content import Content
+from harness.scap.findings import Findings, read_findings
 from harness.scap.namespaces import OCIL, OVAL_SECTIONS, XCCDF, xccdf_tags
 from harness.scap.oval_report import OvalReport
 from harness.scap.platforms import Platforms
@@ -56,6 +57,9 @@ class Results:
     is_arf: bool
     check_scripts: Mapping[str, str]
     """By the `href` of a check."""
+    mac_addresses: tuple[str, ...] = ()
+    findings: Findings | None = None
+    """Only in a copy that the harness has handed out."""
     units_on_disk: Mapping[str, UnitFile] | None = None
     """Only once they have been read as those of a root folder."""
 
@@ -144,6 +148,9 @@ def _readers_by_host(source: Source) -> dict[str, Callable[[], Results]]:
         oval_results = arf.oval_results(host if len(latest) > 1 else None)
 
         ns = tag_prefix(scan)
+        rules = rule_results(scan, content)
+        if findings := read_findings(scan, name):
+            rules = findings.applied_to(rules)
         return Results(
             name=name,
             source=source,
@@ -154,7 +161,7 @@ def _readers_by_host(source: Source) -> dict[str, Callable[[], Results]]:
             benchmark_version=scan.get("version"),
             scanner=scan.get("test-system"),
             time=scan.get("end-time"),
-            rules=rule_results(scan, content),
+            rules=rules,
             set_values={
                 item.get("idref", ""): item.text or "" for item in scan.iterchildren(f"{ns}set-value")
             },
@@ -163,6 +170,8 @@ def _readers_by_host(source: Source) -> dict[str, Callable[[], Results]]:
             platforms=Platforms(root),
             is_arf=arf.is_arf,
             check_scripts=arf.check_scripts(),
+            mac_addresses=_mac_addresses(scan),
+            findings=findings,
         )
 
     return {host: partial(read, host) for host in latest}
@@ -221,6 +230,13 @@ def _latest_by_host(scans: list[Element], arf: Arf) -> dict[str, Element]:
 
 def _host_of(scan: Element, arf: Arf) -> str | None:
     return text_of(scan.find(f"{tag_prefix(scan)}target")) or arf.host_of(scan)
+
+
+def _mac_addresses(scan: Element) -> tuple[str, ...]:
+    ns = tag_prefix(scan)
+    facts = scan.iterfind(f"{ns}target-facts/{ns}fact[@name='urn:xccdf:fact:ethernet:MAC']")
+    addresses = {text_of(fact).upper() for fact in facts}
+    return tuple(sorted(address for address in addresses if address.strip("0:")))  # Loopback's is all zeros.
 
 
 def _pick_host(hosts: list[str], wanted: str | None, name: str) -> str:

@@ -39,6 +39,12 @@ class Runs:
             query = query.where(events.c.target == target)
         return list(self._connection.scalars(query))
 
+    def targets(self) -> list[str]:
+        """Every target that has had a run."""
+        return list(
+            self._connection.scalars(select(events.c.target).where(events.c.kind == "started").distinct())
+        )
+
     def withdrawals(self, target: str) -> dict[str, Withdrawn]:
         """The latest of each attempt, by its id."""
         query = select(events.c.event).where(events.c.kind == "withdrawn", events.c.target == target)

@@ -47,6 +47,11 @@ class Scans:
         # Not in SQL, where the order of text depends on the server's locale.
         return sorted(found, key=lambda summary: summary.time)
 
+    def with_digest(self, digest: str) -> list[ScanSummary]:
+        """The scans that came in this file."""
+        query = select(scans.c.summary).where(scans.c.digest == digest).order_by(scans.c.seq)
+        return [_decode_summary(document) for document in self._connection.scalars(query)]
+
     def whole(self, summary: ScanSummary) -> WholeScan:
         query = select(scans.c.rules).where(
             scans.c.target == summary.target, scans.c.time == summary.time, scans.c.digest == summary.digest

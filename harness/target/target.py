@@ -15,6 +15,8 @@ from harness.target.scanner import Scanner
 class Target:
     host: Host
     scanner: Scanner
+    is_container: bool = False
+    """Whether the config says that it is meant to have no kernel."""
 
 
 @contextmanager
@@ -28,8 +30,10 @@ def open_target(
         if isinstance(connection, RootFolder):
             borrowed = connection.borrow_scanner(scan.oscap)
             host = FolderHost(connection, health, None if borrowed else scan.oscap)
-            yield Target(host, Scanner(connection, scan, borrowed))
+            yield Target(host, Scanner(connection, scan, borrowed), settings.container)
         else:
             yield Target(
-                Host(connection, health, scan.oscap, uses_sudo=settings.sudo), Scanner(connection, scan)
+                Host(connection, health, scan.oscap, uses_sudo=settings.sudo),
+                Scanner(connection, scan),
+                settings.container,
             )

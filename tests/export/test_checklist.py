@@ -27,7 +27,7 @@ def test_each_result_has_its_status(cli):
         "ssh_password_tries_log_failures": "NotAFinding",
         "crontab_private": "Open",
         "shell_timeout": "Open",
-        "firmware_current": "Not_Reviewed",
+        "firmware_current": "Open",
         "mail_relay": "Not_Applicable",
         "door_locked": "Not_Reviewed",
         "crontab_note": "Not_Reviewed",
@@ -103,10 +103,11 @@ def test_a_pass_that_was_reverted_is_no_pass(cli):
     assert items(cli("export", "checklist"))["crontab_private"]["STATUS"] == "Not_Reviewed"
 
 
-def test_a_pass_that_a_later_attempt_contradicts_is_left_for_review(cli, content):
+def test_a_pass_that_a_later_attempt_contradicts_is_open(cli, content):
     Night().attempt("plain").finish("plain")
     cli("evaluate", **tried("quoted", target="web"))
-    assert items(cli("export", "checklist"))[ROOT_LOGIN]["STATUS"] == "Not_Reviewed"
+    assert items(cli("export", "checklist"))[ROOT_LOGIN]["STATUS"] == "Open"
+    assert items(cli("export", "checklist", run="last"))[ROOT_LOGIN]["STATUS"] == "Not_Reviewed"
 
 
 def test_rules_that_share_a_requirement_share_the_worst_status(cli):

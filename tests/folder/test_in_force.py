@@ -14,6 +14,7 @@ pytestmark = pytest.mark.parametrize("root", ["trixie"], indirect=True)
 SITE = "/etc/ssh/sshd_config.d/10-site.conf"
 APPEND = "echo 'PermitRootLogin no' >>/etc/ssh/sshd_config\n"
 RULE = {"name": "root", "file": "/etc/ssh/sshd_config", "pattern": r"^PermitRootLogin (\w+)$", "value": "no"}
+KEEP = "policy.on_ineffective = 'warn'"
 DECLINES = """
 import json, pathlib, sys
 pathlib.Path("brief.json").write_text(sys.stdin.read())
@@ -38,12 +39,41 @@ def with_a_worker_that_declines():
     config.write_text(config.read_text() + worker)
 
 
-def test_an_ineffective_pass_is_kept_but_doubted_and_the_workers_are_told(root):
+def test_an_ineffective_pass_is_reverted_as_no_harm_and_the_next_worker_is_told(root):
     site_allows_root(root)
     nights.content({**RULE, "fix": APPEND})
     nights.configure(nights.folder_target(root))
     with_a_worker_that_declines()
+    assert nights.outcomes(nights.run()) == {"root": "unfixed"}
+    assert APPEND not in (root / "etc/ssh/sshd_config").read_text()
+
+    (attempt,) = nights.attempts()
+    assert [check["name"] for check in attempt["health"]["checks"] if not check["ok"]] == ["effective"]
+    (told,) = json.loads(Path("brief.json").read_text())["attempts"]
+    assert [(each["cause"], each["path"]) for each in told["explanation"]["findings"]] == [
+        ("not_in_force", SITE)
+    ]
+    assert reported()["suggestion"] is None
+    assert spawn("replay", "--json").code == 0
+
+
+def test_so_a_rule_ends_with_one_fix(root):
+    site_allows_root(root)
+    nights.content({**RULE, "fix": APPEND})
+    nights.configure(nights.folder_target(root), workers=("reuse", "vendor", "derive"))
     assert nights.outcomes(nights.run()) == {"root": "fixed"}
+    assert [attempt["worker"] for attempt in nights.attempts() if attempt["verdict"] == "ACCEPT"] == [
+        "derive"
+    ]
+    assert (reported()["standing"], reported()["effective"]["status"]) == ("fixed", "met")
+
+
+def test_a_policy_can_keep_it_and_the_rule_fails_all_the_same(root):
+    site_allows_root(root)
+    nights.content({**RULE, "fix": APPEND})
+    nights.configure(nights.folder_target(root), KEEP)
+    with_a_worker_that_declines()
+    assert nights.outcomes(nights.run()) == {"root": "unfixed"}
 
     (attempt,) = nights.attempts()
     assert [warning["code"] for warning in attempt["warnings"]] == ["ineffective_pass"]
@@ -55,16 +85,16 @@ def test_an_ineffective_pass_is_kept_but_doubted_and_the_workers_are_told(root):
     assert "Debian" in brief["host"]["system"]
     assert "+PermitRootLogin no" in brief["attempts"][0]["changes"]
 
-    assert (reported()["standing"], len(reported()["doubts"])) == ("doubted", 1)
+    assert (reported()["standing"], reported()["after"], reported()["not_in_force"]) == ("open", "fail", True)
     assert "not mine to change" in spawn("report", "run").out
     assert "not in force" in spawn("export", "script", out="-").err
-    assert "<STATUS>Not_Reviewed" in spawn("export", "checklist", out="-").out
+    assert "<STATUS>Open" in spawn("export", "checklist", out="-").out
 
 
-def test_after_it_only_a_fix_that_takes_effect_is_kept(root):
+def test_after_one_that_was_kept_only_a_fix_that_takes_effect_is(root):
     site_allows_root(root)
     nights.content({**RULE, "fix": APPEND})
-    nights.configure(nights.folder_target(root))
+    nights.configure(nights.folder_target(root), KEEP)
     nights.scripts("root", "echo '# tried' >>/etc/issue\n" + APPEND, "touch /etc/useless", f"rm {SITE}")
     assert nights.outcomes(nights.run()) == {"root": "fixed"}
     assert nights.modes("root") == ["passed", "health_failure", "passed"]
@@ -74,25 +104,22 @@ def test_after_it_only_a_fix_that_takes_effect_is_kept(root):
     assert ("# tried" in exported, f"rm {SITE}" in exported) == (True, True)
 
 
-def test_the_policy_can_revert_it_which_is_no_harm(root):
-    site_allows_root(root)
-    nights.content({**RULE, "fix": APPEND})
-    nights.configure(nights.folder_target(root), "policy.on_ineffective = 'revert'")
-    assert nights.outcomes(nights.run()) == {"root": "unfixed"}
-    (attempt,) = nights.attempts()
-    assert [check["name"] for check in attempt["health"]["checks"] if not check["ok"]] == ["effective"]
-    assert reported()["suggestion"] is None
-    assert spawn("replay", "--json").code == 0
-
-
-def test_the_closing_check_finds_a_false_pass_that_was_there_all_along(root):
+def test_a_false_pass_that_another_rules_fix_mends_needs_none_of_its_own(root):
     site_allows_root(root)
     with (root / "etc/ssh/sshd_config").open("a") as config:
         config.write("PermitRootLogin no\n")
-    nights.content(RULE)
+    nights.content(
+        nights.switch("first", fix=f"rm {SITE}\n{nights.enable('first')}"), {**RULE, "fix": APPEND}
+    )
     nights.configure(nights.folder_target(root))
-    assert "not in force" in spawn("run").err
-    assert (reported()["standing"], reported()["effective"]["source"]) == ("doubted", SITE)
+    assert nights.outcomes(nights.run()) == {"first": "fixed", "root": "cured"}
+
+
+def test_a_rule_that_another_fix_only_seems_to_cure_gets_its_turn(root):
+    site_allows_root(root)
+    nights.content(nights.switch("first", fix=APPEND + nights.enable("first")), {**RULE, "fix": f"rm {SITE}"})
+    nights.configure(nights.folder_target(root))
+    assert nights.outcomes(nights.run()) == {"first": "fixed", "root": "fixed"}
 
 
 @pytest.mark.parametrize(("value", "kind"), [("no", "scanner_blind"), ("yes", "fix_wrong")])
@@ -140,4 +167,4 @@ def test_evaluate_asks_the_programs_too(root):
 
     config.write_text("Match User backup\nPermitRootLogin no\n")
     ran = spawn("evaluate", "--scan", rule="root", fix="fix.sh")
-    assert (ran.code, "ineffective_pass" in ran.out + ran.err) == (0, True)
+    assert (ran.code, "not in force" in ran.out) == (1, True)

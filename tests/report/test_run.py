@@ -20,7 +20,7 @@ def test_a_night_is_told_with_its_gap_first(cli):
     assert [rules[rule]["standing"] for rule in (FULL_RULE, TRIES, CRONTAB)] == ["gap", "fixed", "open"]
     assert target["modes"][0] == {"mode": "scanner_rejected", "attempts": 3, "seconds": 36}
     text = cli("report", "run").out
-    order = ["16%", "33%", "Scanner gaps (1)", "attempt 3", "PermitRootLogin no", "Still open", "Fixed (1)"]
+    order = ["14%", "28%", "Scanner gaps (1)", "attempt 3", "PermitRootLogin no", "Still open", "Fixed (1)"]
     assert sorted(order, key=text.index) == order
 
 

@@ -13,6 +13,8 @@ PREFIX = "xccdf_org.example"
 CIS = '<reference href="https://www.cisecurity.org/benchmark/debian_linux/">5.1.20</reference>'
 CIS_CONTROL = '<reference href="https://www.cisecurity.org/controls/">11</reference>'
 ONE_TRY = f'<refine-value idref="{PREFIX}_value_max_auth_tries" selector="one"/>'
+ANY_AGE = "gate.max_age = '9999w'"
+"""The fixtures grow older, and a site's scans are dated 2020."""
 _TAILORING = f"""<Tailoring xmlns="http://checklists.nist.gov/xccdf/1.2" id="{PREFIX}_tailoring_site">
 <version time="2020-01-01T00:00:00">1</version>
 <Profile id="{PREFIX}_profile_{{profile}}" extends="{PREFIX}_profile_server">

@@ -173,7 +173,7 @@ def test_a_rescan_of_one_rule_hides_neither_drift_nor_failures(cli, site):
     drift = drift_after(cli, site.scan(2, "--rule", FULL_RULE), site.scan(3))
     assert [(rule["rule"], rule["cause"]) for rule in drift["regressed"]] == [(CRONTAB, "host")]
     assert cli("import", site.scan(4, "--rule", FULL_RULE)).code == 0
-    assert cli("gate", rule=CRONTAB).code == 1
+    assert cli("gate", rule=CRONTAB, max_age="9999w").code == 1
     assert "as of earlier ones" in cli("report", "run").out
 
 

@@ -18,6 +18,7 @@ from harness.errors import HarnessError
 if TYPE_CHECKING:
     from harness.export.assessment import Assessment
     from harness.queries.target_report import TargetReport
+    from harness.scap.results import Results
     from harness.store.history import History
 
 FORMATS = ("ckl", "cklb")
@@ -91,7 +92,7 @@ def _of_history(settings: Config, target: str | None, run_id: str | None) -> "As
     with reading(settings) as history:
         found = reports.require(history, now, target, run_id)
         _refuse_several([report.target for report in found])
-        assessment, warnings = of_report(history, now, found[0], partial(content_of, settings))
+        assessment, warnings = of_report(history, found[0], partial(content_of, settings))
     output.warn(warnings)
     return assessment
 
@@ -99,7 +100,9 @@ def _of_history(settings: Config, target: str | None, run_id: str | None) -> "As
 def _of_results(settings: Config, target: str | None, file: str, host: str | None) -> "Assessment":
     from harness.export.assessment import from_results
     from harness.queries import reports, targets
+    from harness.queries.waivers import Waivers
     from harness.readers.source import readable_twice
+    from harness.scans.importing import given_scan
     from harness.scap.catalogue import read_catalogue
     from harness.scap.results import read_results
     from harness.scap.xml import SIZE_LIMIT
@@ -107,19 +110,17 @@ def _of_results(settings: Config, target: str | None, file: str, host: str | Non
     # The results and the catalogue each take a pass.
     source = readable_twice(file, limit=SIZE_LIMIT, code="results_unreadable")
     results = read_results(source, host)
-    now = clock.now()
     with reading(settings) as history:
         known = targets.known(history)
         if target is None:
-            target = _target_of(results.host, known)
-            if target and _is_only_of_other_hosts(history, target, results.host):
-                target, known = results.host, []
-        target = target or settings.targets[0].name or DEFAULT_TARGET
-        report = None
-        if known:  # With an empty history, the results alone make the checklist.
-            report = reports.require(history, now, target, None)[0]
-            _warn_of_other_host(report, results.host)
-        return from_results(history, now, target, results, report, read_catalogue(source))
+            target = _target_of(history, results, known) or settings.targets[0].name or DEFAULT_TARGET
+        elif known and target not in known:
+            raise targets.not_found(target, known)
+        report = reports.of_file(
+            history, given_scan(history, results, target), Waivers(history, clock.now())
+        ).report
+        _warn_of_other_host(report, results.host)
+        return from_results(history, report, results, read_catalogue(source))
 
 
 def content_of(settings: Config, name: str) -> Path | None:
@@ -134,20 +135,19 @@ def content_of(settings: Config, name: str) -> Path | None:
     return None
 
 
-def _target_of(host: str | None, known: list[str]) -> str | None:
-    """The target that is named as the scanned host is, or else the only one."""
-    if host in known:
-        return host
+def _target_of(history: "History", results: "Results", known: list[str]) -> str | None:
+    """Return the target that has scans of this host, or else the only one, unless it has another's."""
+    from harness.scans.importing import target_in
+
+    target = target_in(history, results)
+    if target in known:
+        return target
     if not known:
         return None
     _refuse_several(known)
+    if any(scan.run is None for scan in history.scans.summaries(known[0])):
+        return target  # The only target's waivers must not enter another host's checklist.
     return known[0]
-
-
-def _is_only_of_other_hosts(history: "History", target: str, host: str | None) -> bool:
-    """For a target that is known by imported scans. Its waivers must not enter another host's checklist."""
-    imported = {scan.host for scan in history.scans.summaries(target) if scan.run is None}
-    return bool(imported) and target != host and host not in imported
 
 
 def _refuse_several(targets: list[str]) -> None:
@@ -159,7 +159,7 @@ def _refuse_several(targets: list[str]) -> None:
 
 
 def _warn_of_other_host(report: "TargetReport", host: str | None) -> None:
-    scanned = {attempt.scan.host for attempt in report.attempts} - {None}
+    scanned = {attempt.scan.host for rule in report.rules for attempt in rule.attempts} - {None}
     if scanned and host not in scanned:
         message = f"the results are of {host}, but no attempt on target {report.target} was"
         output.warn([Notice("other_host", message)])

@@ -1,0 +1,65 @@
+"""`harness scan`."""
+
+import click
+
+from harness import config as configuration
+from harness.cli import files, output
+from harness.cli.options import FILE, config_options, json_option, reading
+from harness.config.target import TargetSettings
+from harness.core.scans import ScanSummary
+
+_SOME_TARGET_FAILED = 2
+
+
+@click.command()
+@click.option("--target", "targets", metavar="NAME", multiple=True, help="Only this target. Repeatable.")
+@click.option("--jobs", type=click.IntRange(min=1), default=1, metavar="N", help="Targets to scan at once.")
+@click.option(
+    "--out", type=FILE, metavar="FILE", help="Also write one target's ARF there, with secrets masked."
+)
+@config_options
+@json_option
+def scan(
+    targets: tuple[str, ...], jobs: int, out: str | None, config: str | None, db: str | None, as_json: bool
+) -> int:
+    """Scan the configured targets, ask their programs what is in force, and store that.
+
+    It only reads, and needs no snapshots. Exits 0 whether or not rules fail: `harness gate` judges them.
+    """
+    from harness.cli.display import listening
+    from harness.export.evidence import scan_to_hand_out
+    from harness.loop.fleet import as_one_error, on_each_target
+    from harness.loop.scan import scan_target
+    from harness.report.scans import as_table
+    from harness.signals import interrupt_on_endings
+
+    settings = configuration.load(config, db)
+    chosen = [settings.configured_target(name) for name in dict.fromkeys(targets)] or settings.targets
+    if out in ("", files.STDOUT):
+        raise click.UsageError("--out takes a file, since the summary goes to standard output")
+    if out and len(chosen) > 1:
+        raise click.UsageError("--out holds the scan of one target; pick it with --target")
+
+    stored: list[ScanSummary] = []
+    interrupt_on_endings()
+    with listening(as_json=False, several=len(chosen) > 1) as listener:
+
+        def scan_one(target: TargetSettings) -> None:
+            stored.append(scan_target(settings, target, (lambda _: None) if as_json else listener).summary)
+
+        errors = on_each_target(chosen, scan_one, jobs)
+    stored.sort(key=lambda summary: summary.target)
+    if out and stored:
+        with reading(settings) as history:
+            files.write(out, scan_to_hand_out(history, stored[0]), inputs=files.inputs_of(settings, config))
+
+    error = as_one_error(errors, len(chosen))
+    if as_json:
+        failed = {"error": {"code": error.code, "message": error.message}} if error else {}
+        output.show_document(scans=stored, **failed)
+    else:
+        if stored:
+            output.show(as_table(stored).as_text())
+        if error:
+            output.error(error, as_json=False)
+    return _SOME_TARGET_FAILED if error else 0

@@ -1,0 +1,231 @@
+"""How each rule stands on a target now. The gate, the compliance figure and the checklist all draw on this.
+
+Two things are known of a rule, and each holds until the same source is asked again:
+
+- The scanner's result, from the latest scan that selected the rule, and from the attempts made since. A scan
+  of other rules changes nothing. A fix that is undone takes its rule's pass with it.
+- What its program has in force, from the latest scan or attempt that asked. An imported scan asks no program.
+
+A rule passes only if the scanner is satisfied and the program has not said otherwise.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness import explain
+from harness.core.attempt import Attempt
+from harness.core.effective import Effective, is_false_pass
+from harness.core.events import Outcome
+from harness.core.evidence import AfterBoot, Result
+from harness.core.names import key_of, short_name
+from harness.core.scans import ScannedRule, ScanSummary, WholeScan
+from harness.core.verdict import Verdict
+from harness.queries import runs, scans
+from harness.queries.attempts import AttemptsByRule, flattened
+from harness.store.history import History
+
+
+class RuleState(Struct, frozen=True, kw_only=True):
+    rule: str
+    scan: ScanSummary | None = None
+    scanned: ScannedRule | None = None
+    """The latest scan that selected the rule, and the rule as it has it."""
+
+    time: str = ""
+    scanner_result: Result | None = None
+    after_boot: AfterBoot | None = None
+    changed_by: Attempt | None = None
+    """The attempt since that scan from which the result comes, be it the rule's own or another's."""
+    cause: str | None = None
+    """Why the rule fails, where no scan of it tells."""
+
+    probed_at: str = ""
+    effective: Effective | None = None
+
+    @property
+    def is_false_pass(self) -> bool:
+        return is_false_pass(self.scanner_result, self.after_boot, self.effective)
+
+    @property
+    def result(self) -> Result | None:
+        return Result.FAIL if self.is_false_pass else self.scanner_result
+
+    @property
+    def explanation(self) -> str | None:
+        """Why it fails, if that is for another reason than the scanner's."""
+        if self.is_false_pass and (explanation := explain.not_in_force(self.effective)):
+            return explanation.text
+        return self.cause
+
+
+class TargetState(Struct, frozen=True):
+    whole_scan: ScanSummary | None
+    """The latest of a whole profile. No rule of that profile is known from an earlier time."""
+    rules: list[RuleState]
+    """Those of that scan, those that were scanned or tried since, and any that fails from before."""
+
+
+def state_of_target(
+    history: History, target: str, summaries: Sequence[ScanSummary], attempts: AttemptsByRule
+) -> TargetState:
+    ledger = _Ledger(history)
+    whole_scan = None
+    for scan in _telling_scans(history, target, summaries):
+        ledger.add_scan(scan)
+        if not scan.summary.is_partial:
+            whole_scan = scan.summary
+    ledger.add_attempts(attempts)
+
+    def still_counts(state: RuleState) -> bool:
+        if whole_scan is None or state.scan is whole_scan or state.time > whole_scan.time:
+            return True
+        return state.result is not None and state.result.is_open
+
+    return TargetState(whole_scan, list(filter(still_counts, ledger.states.values())))
+
+
+def state_of_scan(
+    history: History, scan: WholeScan, summaries: Sequence[ScanSummary], attempts: AttemptsByRule
+) -> TargetState:
+    """Return the rules of one scan, with the failures that the history knows and that it could not show."""
+    ledger = _Ledger(history)
+    for earlier in _telling_scans(history, scan.summary.target, summaries):
+        ledger.add_scan(earlier)
+    ledger.add_attempts(attempts)
+    ledger.add_scan(scan)
+    ledger.add_undone_fixes(attempts)
+    rules = [state for state in ledger.states.values() if state.scan is scan.summary]
+    return TargetState(None if scan.summary.is_partial else scan.summary, rules)
+
+
+class _Ledger:
+    """The state of each rule, as scans and attempts are entered."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self.states: dict[str, RuleState] = {}
+
+    def add_scan(self, scan: WholeScan) -> None:
+        summary = scan.summary
+        for id_, scanned in scan.rules.items():
+            earlier = self._state_of(id_)
+            probed_at, effective = earlier.probed_at, earlier.effective
+            if summary.probed and summary.time >= probed_at:
+                probed_at, effective = summary.time, scanned.effective
+            self._set(
+                RuleState(
+                    rule=id_,
+                    scan=summary,
+                    scanned=scanned,
+                    time=summary.time,
+                    scanner_result=scanned.result,
+                    after_boot=scanned.after_boot,
+                    probed_at=probed_at,
+                    effective=effective,
+                )
+            )
+
+    def add_attempts(self, attempts: AttemptsByRule) -> None:
+        for attempt in flattened(attempts):
+            self._set(_after_attempt(self._state_of(attempt.rule), attempt))
+            if attempt.accepted and attempt.regressions:  # A policy may let a fix break other rules.
+                for rule in attempt.regressions.broken:
+                    cause = f"The fix for {short_name(attempt.rule)} broke it."
+                    self._change(rule, Result.FAIL, attempt.time, attempt, cause)
+        self.add_undone_fixes(attempts)
+
+    def add_undone_fixes(self, attempts: AttemptsByRule) -> None:
+        for attempt in flattened(attempts):
+            undo = attempt.withdrawn
+            state = self._state_of(attempt.rule)
+            if undo is None or undo.time <= state.time:
+                continue
+            # Up to revision 0005, an undo was stored as a withdrawal and no more.
+            may_be_undone = state.scan is not None and state.scan.without_kernel is None
+            if not (undo.undone or may_be_undone):
+                continue
+            cause = f"Its fix was taken back on {undo.time[:10]}: {undo.reason}"
+            self._change(attempt.rule, Result.FAIL, undo.time, attempt, cause)
+            cause = (
+                f"It passed with no fix of its own, perhaps through the one for {short_name(attempt.rule)}, "
+                f"which was taken back on {undo.time[:10]}. Run `harness scan` to find out."
+            )
+            for rule in self._cured_in(attempt.run):
+                self._change(rule, Result.UNKNOWN, undo.time, attempt, cause)
+
+    def _cured_in(self, run: str | None) -> list[str]:
+        if run is None:
+            return []
+        outcomes = runs.state_of(self._history, run).outcomes
+        return [rule for rule, outcome in outcomes.items() if outcome is Outcome.CURED]
+
+    def _change(self, rule: str, result: Result, time: str, attempt: Attempt, cause: str) -> None:
+        state = self._state_of(rule)
+        is_open_already = state.scanner_result is not None and state.scanner_result.is_open
+        if time > state.time and not is_open_already:
+            self._set(
+                replace(
+                    state, time=time, scanner_result=result, after_boot=None, changed_by=attempt, cause=cause
+                )
+            )
+
+    def _state_of(self, rule: str) -> RuleState:
+        return self.states.get(self._key(rule)) or RuleState(rule=self._history.rules.lookup(rule).id)
+
+    def _set(self, state: RuleState) -> None:
+        self.states[self._key(state.rule)] = state
+
+    def _key(self, rule: str) -> str:
+        return key_of(self._history.rules.lookup(rule).id)
+
+
+def _after_attempt(state: RuleState, attempt: Attempt) -> RuleState:
+    """A pass goes away with a fix that is reverted, so of such an attempt only a failure counts."""
+    scan = attempt.scan
+    was_false_pass = is_false_pass(scan.result, scan.after_boot, attempt.effective)
+    if attempt.effective and attempt.time > state.probed_at and (attempt.accepted or was_false_pass):
+        state = replace(state, probed_at=attempt.time, effective=attempt.effective)
+    if attempt.time <= state.time:
+        return state
+
+    if attempt.accepted:
+        result = scan.result
+    elif was_false_pass:
+        result = Result.FAIL
+    elif scan.result and (scan.result.is_open or scan.after_boot is AfterBoot.UNSEEN):
+        result = scan.result
+    elif attempt.verdict is Verdict.ACCEPT and state.scan is None:  # It was withdrawn, and is all we knew.
+        result = None
+    else:
+        return state
+    return replace(
+        state,
+        time=attempt.time,
+        scanner_result=result,
+        after_boot=scan.after_boot,
+        changed_by=attempt,
+        cause=None,
+    )
+
+
+def _telling_scans(history: History, target: str, summaries: Sequence[ScanSummary]) -> Iterator[WholeScan]:
+    """Yield the scans that may hold some rule's latest result or probe, oldest first."""
+    closed_runs = {summary.run for summary in summaries if summary.final}
+    of_open_runs = [
+        scans.from_events(history, target, run) for run in history.runs.ids(target) if run not in closed_runs
+    ]
+    # A host may have years of nightly scans, each of the same rules as the next.
+    latest = {_kind_of(summary): summary for summary in summaries if summary.run is None or summary.final}
+    stored = [scans.whole(history, summary) for summary in summaries if summary in latest.values()]
+    yield from sorted([*of_open_runs, *stored], key=lambda scan: scan.summary.time)
+
+
+def _kind_of(scan: ScanSummary) -> tuple[object, ...]:
+    """Return what two scans share if the later one tells all that the earlier did."""
+    if not scan.is_arf:  # Only an ARF always shows which rules were left out.
+        return scan.digest, scan.time
+    tailoring = scan.tailoring
+    selection = (tailoring.deselected, tailoring.added) if tailoring else None
+    return scan.benchmark, scan.benchmark_version, scan.profile, selection, scan.probed, scan.final
