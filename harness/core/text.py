@@ -4,6 +4,19 @@ import re
 
 # C0 and C1 controls but for tab and newline, and the marks that reorder or break a line on display.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_RAW_BYTE = re.compile("[\udc80-\udcff]")
+
+
+def as_bytes(script: str) -> bytes:
+    """Return a script's own bytes. In memory, those that are not UTF-8 are surrogate escapes (PEP 383)."""
+    return script.encode(errors="surrogateescape")
+
+
+def with_bytes_spelled(text: str) -> str:
+    """Spell out each byte that is not UTF-8, as `\\xe9`."""
+    if text.isascii():
+        return text
+    return _RAW_BYTE.sub(lambda found: f"\\x{as_bytes(found[0]).hex()}", text)
 
 
 def inert(text: str) -> str:

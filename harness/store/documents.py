@@ -1,4 +1,8 @@
-"""From an attempt's stored JSON back to values."""
+"""Attempts and events as stored JSON, and back.
+
+JSON cannot hold a script that is not UTF-8. Its document spells those bytes out, as all output does, and has
+one more key with the script's exact bytes.
+"""
 
 from collections.abc import Callable, Collection
 from typing import Any
@@ -7,8 +11,10 @@ import msgspec
 from msgspec.structs import replace
 
 from harness.core.attempt import Attempt, Fix, Reengagement, Reply, Withdrawal, doubts_of
+from harness.core.events import AttemptBegun, Event
 from harness.core.evidence import Notice
 from harness.core.fix import Basis
+from harness.core.text import as_bytes, with_bytes_spelled
 from harness.fixes import shell
 
 
@@ -17,6 +23,10 @@ class _Warnings(msgspec.Struct):
 
     warnings: tuple[Notice, ...] = ()
     fix: Fix = Fix()
+
+
+class _ExactScript(msgspec.Struct):
+    script_base64: bytes | None = None
 
 
 class _Unread:
@@ -30,8 +40,44 @@ _EVIDENCE_OF_PAYLOAD = ("attempts", "explanation", "vendor_fix", "effective", "i
 
 Decode = Callable[[str], Attempt]
 
-decode_whole: Decode = msgspec.json.Decoder(Attempt).decode
+_decode_attempt: Decode = msgspec.json.Decoder(Attempt).decode
+_decode_event = msgspec.json.Decoder(Event).decode
 _decode_warnings = msgspec.json.Decoder(_Warnings).decode
+
+
+def document_of_attempt(attempt: Attempt) -> object:
+    return _with_exact_script(attempt, attempt.fix.script)
+
+
+def decode_whole(document: str) -> Attempt:
+    attempt = _decode_attempt(document)
+    if script := _exact_script(document):
+        return replace(attempt, fix=replace(attempt.fix, script=script))
+    return attempt
+
+
+def document_of_event(event: Event) -> object:
+    return _with_exact_script(event, event.script if isinstance(event, AttemptBegun) else None)
+
+
+def decode_event(document: str) -> Event:
+    event: Event = _decode_event(document)
+    if script := _exact_script(document):
+        return replace(event, script=script)
+    return event
+
+
+def _with_exact_script(value: Attempt | Event, script: str | None) -> object:
+    if script is None or with_bytes_spelled(script) == script:
+        return value
+    return msgspec.to_builtins(value) | msgspec.to_builtins(_ExactScript(as_bytes(script)))
+
+
+def _exact_script(document: str) -> str | None:
+    if "script_base64" not in document:  # This spares nearly every document a second pass.
+        return None
+    data = msgspec.json.decode(document, type=_ExactScript).script_base64
+    return None if data is None else data.decode(errors="surrogateescape")
 
 
 def decoder_without(unread: Collection[str]) -> Decode:

@@ -17,7 +17,14 @@ from harness.core.document import to_json
 from harness.core.names import key_of
 from harness.core.verdict import Verdict
 from harness.store.annotations import Annotations
-from harness.store.documents import Decode, as_it_stands, decode_whole, decoder_without, is_unproven
+from harness.store.documents import (
+    Decode,
+    as_it_stands,
+    decode_whole,
+    decoder_without,
+    document_of_attempt,
+    is_unproven,
+)
 from harness.store.outbox import Outbox
 from harness.store.rules import KnownRule, Rules
 from harness.store.runs import Runs
@@ -62,7 +69,7 @@ class History:
             verdict=attempt.verdict.value,
             mode=attempt.mode.value,
             gap=attempt.scanner_gap_detected,
-            evaluation=to_json(attempt),
+            evaluation=to_json(document_of_attempt(attempt)),
         )
         # Not RETURNING, which the SQLite 3.34 of RHEL 9 lacks.
         key = self._connection.execute(statement).inserted_primary_key

@@ -6,7 +6,8 @@ import msgspec
 from sqlalchemy import Connection, bindparam, func, insert, select
 
 from harness.core.document import to_json
-from harness.core.events import Event, Logged, Withdrawn
+from harness.core.events import Logged, Withdrawn
+from harness.store.documents import decode_event, document_of_event
 from harness.store.schema import events
 
 # Every step of a run takes these two, and making a statement costs more than running it.
@@ -24,7 +25,7 @@ class Runs:
             "run": logged.run,
             "time": logged.time,
             "kind": logged.event.kind,
-            "event": to_json(logged.event),
+            "event": to_json(document_of_event(logged.event)),
         }
         self._connection.execute(_APPEND, row)
 
@@ -64,11 +65,10 @@ class Runs:
         return [id_ for id_ in ids if id_.startswith(name)]
 
     def events(self, run: str, kinds: Collection[str] | None = None) -> list[Logged]:
-        decode = msgspec.json.Decoder(Event).decode
         query = select(events).where(events.c.run == run).order_by(events.c.seq)
         if kinds is not None:
             query = query.where(events.c.kind.in_(kinds))
         return [
-            Logged(row.target, row.run, row.time, decode(row.event))
+            Logged(row.target, row.run, row.time, decode_event(row.event))
             for row in self._connection.execute(query)
         ]

@@ -17,7 +17,7 @@ attempts = Table(
     Column("verdict", Text, nullable=False),
     Column("mode", Text, nullable=False),
     Column("gap", Boolean, nullable=False),
-    # The whole attempt, evidence and payload included, as `evaluate --json` prints it.
+    # The whole attempt, evidence and payload included, with its script unmasked.
     Column("evaluation", Text, nullable=False),
     Index("attempts_by_rule", "name_key", "target", "number", unique=True),
     Index("attempts_by_id", "id", "name_key", "target", unique=True),

@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from harness.core.text import as_bytes
 from harness.process import Completed
 from harness.target.connections.base import Connection, with_expiry
 
@@ -48,7 +49,7 @@ def apply(connection: Connection, script: str, timeout: float) -> Completed:
 
     The ending is `cut_off` if the script may not have begun, or may still be at work.
     """
-    text = script.encode(errors="replace")
+    text = as_bytes(script)
     folder = f"{FOLDER}/{secrets.token_hex(8)}"
     argv = ["sh", "-c", _RUNNER, "harness", folder, str(len(text)), f"{timeout:.3f}", *interpreter_of(script)]
     began = time.monotonic()

@@ -9,7 +9,7 @@ from harness.core.brief import Answer, Brief
 from harness.core.document import to_json
 from harness.core.secrets import mask
 from harness.errors import HarnessError
-from harness.readers.source import decode
+from harness.readers.script import decode_script
 from harness.workers.adaptive import AdaptiveWorker
 from harness.workers.brief import Conversation, render_brief
 from harness.workers.replies import MalformedReply, script_or_answer
@@ -30,7 +30,11 @@ class CommandWorker(AdaptiveWorker):
             raise HarnessError("worker_failed", f"the worker {settings.label} {mask(completed.complaint)}")
         if len(completed.stdout) >= process.OUTPUT_CAP:  # A script that was cut off must not be run.
             raise MalformedReply("it is too long")
-        return script_or_answer(decode(completed.stdout))
+        try:
+            reply = decode_script(completed.stdout)
+        except ValueError as error:
+            raise MalformedReply(f"it is not text: {error}") from None
+        return script_or_answer(reply)
 
 
 def _json_line(brief: Brief) -> str:

@@ -32,7 +32,11 @@ def script_or_answer(text: str) -> Answer:
 
 def json_answer(text: str) -> Answer:
     try:
-        answer = msgspec.json.decode(text.encode(errors="replace"), type=Answer)
+        answer = msgspec.json.decode(text.encode(), type=Answer)
+    except UnicodeEncodeError:
+        raise MalformedReply(
+            "it is JSON that is not UTF-8; print the script bare to keep its bytes"
+        ) from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise MalformedReply(f"it is not the JSON that was asked for ({error})") from None
     return replace(answer, script=_checked_script(answer.script))

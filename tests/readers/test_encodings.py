@@ -46,9 +46,18 @@ def test_an_exported_journal_that_was_saved_as_text(save):
 
 
 def test_nothing_is_guessed_about_a_latin_1_script():
-    assert (
-        read_script(SCRIPT.encode("latin-1")) == "#!/bin/sh\necho 'acc\\xe8s r\\xe9serv\\xe9' > /etc/issue\n"
-    )
+    saved = SCRIPT.encode("latin-1")
+    assert read_script(saved).encode(errors="surrogateescape") == saved
+
+
+@pytest.mark.parametrize("script", ["cat >mail <<E\nTo: ann\r\nE\n", "sed -i 's/\r//' f"])
+def test_a_carriage_return_is_text_in_a_script_that_was_saved_with_lf(script):
+    assert read_script(script.encode()) == script
+
+
+def test_a_wide_script_that_is_cut_short_is_refused():
+    with pytest.raises(HarnessError, match="cut short"):
+        read_script(SCRIPT.encode("utf-16")[:-1])
 
 
 def test_a_carriage_return_inside_a_line_is_kept():

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from harness.core.text import with_bytes_spelled
+
 # Nobody knows what `"Host $(hostname -f)"` comes to without running it. But to compare two scripts, it is
 # enough to know that they compute it alike. So an unknown piece stays inside its string, as the recipe for
 # it, which is roughly:
@@ -64,7 +66,7 @@ def concatenate(streams: list[Stream]) -> Stream:
 def sanitized(script: str) -> str:
     """The script with plain line ends, and with no character that could be taken for a mark."""
     script = script.removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n").replace("\0", "")
-    return _RESERVED.sub(lambda match: ascii(match[0]), script)
+    return _RESERVED.sub(lambda match: ascii(match[0]), with_bytes_spelled(script))
 
 
 def unknown(*recipe: str) -> str:
