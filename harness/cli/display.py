@@ -8,13 +8,11 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
 
-import click
 import msgspec
 
 from harness.cli import output
 from harness.core import events
 from harness.core.attempt import SCHEMA
-from harness.core.document import to_json
 from harness.core.events import Logged
 from harness.core.masking import masked
 from harness.core.names import short_name
@@ -45,7 +43,7 @@ def listening(*, as_json: bool, several: bool) -> Iterator[Listener]:
 
             def show(logged: Logged) -> None:
                 if as_json:
-                    click.echo(to_json(_flat(logged)))
+                    output.show_json(_flat(logged), indent=None)
                 elif isinstance(logged.event, events.Finished):
                     summaries.append(f"{logged.target}: {progress.summary(logged.event)}")
                 elif not (live and isinstance(logged.event, events.Scanning)):
@@ -68,7 +66,7 @@ def _log_failure(shown: Future[None]) -> None:
 
 def _flat(logged: Logged) -> dict[str, object]:
     stamp = {"schema": SCHEMA, "time": logged.time, "target": logged.target, "run": logged.run}
-    return {**stamp, **msgspec.to_builtins(masked(logged.event))}
+    return {**stamp, **msgspec.to_builtins(logged.event)}
 
 
 def _print_line(logged: Logged, live: "_Live | None", *, name_target: bool) -> None:
@@ -139,7 +137,7 @@ class _Live(contextlib.AbstractContextManager["_Live"]):
             case events.Judged(verdict=verdict):
                 self._verdicts[target, verdict] += 1
             case events.Working(phase, detail):
-                self._bars.update(task, status=self._status(target, f"{phase} {detail}"))
+                self._bars.update(task, status=self._status(target, f"{phase} {masked(detail)}"))
             case events.Scanning() as scanning:
                 self._bars.update(task, status=self._status(target, f"scan: {progress.how_far(scanning)}"))
             case events.Finished() | events.Stopped():

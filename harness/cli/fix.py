@@ -7,6 +7,7 @@ import click
 from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import FILE, config_options, json_option
+from harness.core.masking import Runnable
 from harness.core.names import short_name
 from harness.core.text import one_line
 from harness.explain.conflicts import conflict_in_words
@@ -65,7 +66,7 @@ def _question(fix: RuleFix) -> str | None:
 def _as_json(fix: RuleFix) -> dict[str, object]:
     return {
         "rule": fix.rule,
-        "script": fix.derivation.script,
+        "script": fix.derivation.script and Runnable(fix.derivation.script),
         "needs_person": _question(fix),
         "conflicts_with": fix.conflicts_with,
     }

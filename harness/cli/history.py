@@ -13,6 +13,7 @@ from harness.cli.options import (
     target_option,
     warn_if_unknown,
 )
+from harness.core.masking import masked
 from harness.core.text import inert
 from harness.report.attempts import table
 from harness.report.figures import NO_ATTEMPTS
@@ -40,6 +41,6 @@ def history(rule: str | None, target: str | None, config: str | None, db: str | 
     if as_json:
         output.show_document(attempts=attempts)
     elif attempts:
-        output.show(table(attempts).as_text())
+        output.show(table(masked(attempts)).as_text())
     elif not rule:
         output.show(NO_ATTEMPTS)

@@ -12,7 +12,8 @@ from pathlib import Path
 import click
 
 from harness.cli import output
-from harness.core.secrets import MASK, mask
+from harness.core.masking import masked
+from harness.core.secrets import MASK
 from harness.core.text import inert
 from harness.folders import state_folder
 
@@ -51,15 +52,15 @@ class CrashLog(logging.Handler):
         heading = [
             f"remediation-harness {version('remediation-harness')}",
             f"Python {platform.python_version()} on {platform.platform()}",
-            shlex.join(["harness", *self._arguments]),
+            shlex.join(["harness", *masked(self._arguments)]),
         ]
-        text = "\n".join([*heading, "", *self._lines, ""])
+        text = masked("\n".join([*heading, "", *self._lines, ""]))
         path = state_folder() / "crash.log"
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # For the owner alone, as the history is: masking knows only some secrets.
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            file.write(inert(mask(text)))
+            file.write(inert(text))
         return path
 
 
@@ -84,7 +85,7 @@ class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # A closed pipe or terminal must not get in the way of a revert.
         with suppress(OSError):
-            output.note(mask(_FORMATTER.format(record)))
+            output.note(_FORMATTER.format(record))
 
 
 _SILENT = logging.CRITICAL + 1

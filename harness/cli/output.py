@@ -1,4 +1,7 @@
-"""Results go to stdout, the rest to stderr, and text from a host never drives the terminal."""
+"""All that a command prints. Results go to stdout, and the rest to stderr.
+
+Secrets are masked here, and text from a host never drives the terminal.
+"""
 
 import logging
 import os
@@ -12,6 +15,7 @@ import click
 from harness.core.attempt import SCHEMA
 from harness.core.document import to_json
 from harness.core.evidence import Notice
+from harness.core.masking import masked
 from harness.core.text import inert, one_line
 from harness.errors import HarnessError
 
@@ -20,11 +24,12 @@ logger = logging.getLogger(__name__)
 
 def show(text: str, *, lead: str = "", colour: str | None = None) -> None:
     """Print a result. `lead` comes first, and in colour on a terminal."""
-    _write(sys.stdout, lead, colour, text)
+    # By the line: a secret that seems to have no end must not take the rest of a report with it.
+    _write(sys.stdout, lead, colour, "\n".join(masked(text.split("\n"))))
 
 
-def show_json(value: object) -> None:
-    click.echo(to_json(value, indent=2))
+def show_json(value: object, *, indent: int | None = 2) -> None:
+    click.echo(to_json(masked(value), indent=indent))
 
 
 def show_document(**members: object) -> None:
@@ -32,16 +37,16 @@ def show_document(**members: object) -> None:
 
 
 def note(text: str) -> None:
-    _write(sys.stderr, "", None, text)
+    _write(sys.stderr, "", None, masked(text))
 
 
 def warn(warnings: Iterable[Notice]) -> None:
-    for warning in warnings:
+    for warning in masked(list(warnings)):
         _write(sys.stderr, "warning", "yellow", f" ({warning.code}): {one_line(warning.message)}")
 
 
 def error(fault: HarnessError, *, as_json: bool) -> None:
-    message = inert(fault.message).replace("\n", "\\n")
+    message = inert(masked(fault.message)).replace("\n", "\\n")
     if as_json:
         click.echo(to_json({"error": {"code": fault.code, "message": message}}))
     else:

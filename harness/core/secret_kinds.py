@@ -44,6 +44,10 @@ _SHORT_KEY = (
 )
 _KEY = rf"(?:{_SURE_KEY}|{_SHORT_KEY})"
 _ABOUT_SECRETS = "MIN|MAX|LEN|FILE|PATH|DIR|AUTH|HASHING|POLICY|TYPE|URL|NAME|REGEX|PATTERN|LINE|CONF"
+# `-password requisite ...` is a line of PAM's, as a diff or PAM itself marks it, and no option.
+_PAM_CONTROL = r"(?:requisite|sufficient|optional|include|substack|binding|definitive)(?!\S)"
+# Our own `grub2_password: fail` names a rule, and no setting.
+_RESULT = r"(?:pass|fail|fixed|error|unknown|not(?:applicable|checked|selected))\.?(?!\S)"
 _NAME_SERVICES = "(?:files|compat|sss|systemd|ldap|nis|winbind)"
 _KEY_HINTS = "pass secret psk token authtok credential key pw"
 
@@ -103,7 +107,7 @@ BY_KEY = (
         _KEY_HINTS,
         rf"""(?im)((?:^[ \t-]{{0,40}}|["']|\\n[ ]{{0,40}})[\w.-]{{0,40}}"""
         rf"""(?:{_SURE_KEY}|_pass|passwd(?!:[ \t]+{_NAME_SERVICES})):[ \t]{{0,8}}+)"""
-        rf"""{_NO_SECRET}(?:{_QUOTED}|[^\s`'"(\[\\][^\s`'"]{{3,}}(?=[ \t]*(?:$|["'#])))""",
+        rf"""(?!{_RESULT}){_NO_SECRET}(?:{_QUOTED}|[^\s`'"(\[\\][^\s`'"]{{3,}}(?=[ \t]*(?:$|["'#])))""",
     ),
     _kind(
         "authorization bearer",
@@ -132,7 +136,8 @@ BY_KEY = (
 BY_PROGRAM = (
     _kind(
         _KEY_HINTS,
-        rf"(?i)((?<![\w-])--?(?!no-|ask-|use-)[\w-]{{0,30}}(?:{_SURE_KEY}|passwd|pass){_GAP}){_ARGUMENT}",
+        rf"(?i)((?<![\w-])--?(?!no-|ask-|use-)[\w-]{{0,30}}(?:{_SURE_KEY}|passwd|pass){_GAP})"
+        rf"(?!{_PAM_CONTROL}){_ARGUMENT}",
     ),
     _kind(
         "sshpass usermod useradd group login",

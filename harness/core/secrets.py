@@ -13,6 +13,8 @@ _MOST_FOLLOWED = 50
 _SHORTEST_KNOWN = 6
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w{0,63})")
 _ASSIGNED = r"""(\b{name}=)(?!\[masked\])(?:"[^"\n]+"|'[^'\n]+'|[^\s;"']+)"""
+_NOT_IN_QUOTES = re.compile(r"['\n]")
+_START_OF_VALUE = 100
 _QUOTES = "\"'\\"
 _BETWEEN_WORDS = re.compile(r"""\\n|[\s"':;]""")
 
@@ -23,6 +25,14 @@ def mask(text: str, known: Collection[str] = ()) -> str:
     for secret in sorted({*known, *found}, key=len, reverse=True):
         text = text.replace(secret, MASK)
     return text
+
+
+def mask_value(name: str, value: str) -> str:
+    """Mask a value that is kept apart from its name, as a variable's is. The name may mark it as secret."""
+    quoted = _NOT_IN_QUOTES.sub("_", value[:_START_OF_VALUE])
+    if mask(f"{name}='{quoted}'").endswith(f"={MASK}"):
+        return MASK
+    return mask(value)
 
 
 def secrets_in(text: str) -> list[str]:

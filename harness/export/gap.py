@@ -10,7 +10,7 @@ from harness.core.evidence import HealthStatus
 from harness.core.explanation import Explanation, Finding
 from harness.core.gaps import Gap, gaps_of
 from harness.core.host_change import in_text
-from harness.core.masking import masked_attempt
+from harness.core.masking import masked
 from harness.core.names import short_name
 from harness.core.secrets import mask
 from harness.core.text import counted
@@ -159,7 +159,7 @@ class _GapNote:
         ]
 
     def _attempt(self, attempt: Attempt) -> Iterator[str]:
-        attempt = masked_attempt(attempt)
+        attempt = masked(attempt)
         yield f"### Attempt {attempt.number}: {attempt.verdict}, {attempt.mode.replace('_', ' ')}"
         if attempt.approach:
             yield f"Approach: {self._text(attempt.approach.summary)}"

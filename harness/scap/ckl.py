@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from lxml import etree
 
+from harness.core.masking import masked
 from harness.scap.checklist import (
     DEFAULT_WEIGHT,
     Checklist,
@@ -61,6 +62,7 @@ def _read_vuln(vuln: Element) -> StigRequirement:
 
 def as_ckl(checklist: Checklist) -> bytes:
     """In the order that version 2.5 of DISA's checklist schema asks for."""
+    checklist = masked(checklist)
     root = etree.Element("CHECKLIST")
     _add_asset(root, checklist)
     stigs = _add(root, "STIGS")

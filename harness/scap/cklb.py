@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from harness.core.document import to_json
+from harness.core.masking import masked
 from harness.core.text import inert
 from harness.scap.checklist import (
     DEFAULT_WEIGHT,
@@ -98,6 +99,7 @@ def _is_answered(rule: _CklbRule) -> bool:
 
 
 def as_cklb(checklist: Checklist) -> bytes:
+    checklist = masked(checklist)
     release = checklist.stig
     # The ids follow from the content, so that one scan always gives the same file.
     checklist_id = uuid.uuid5(uuid.NAMESPACE_OID, to_json(checklist))

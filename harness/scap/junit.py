@@ -6,6 +6,7 @@ from typing import Literal
 from lxml import etree
 from msgspec import Struct
 
+from harness.core.masking import masked
 from harness.scap.xml import Element, writable
 
 JunitOutcome = Literal["failure", "error", "skipped"]
@@ -25,7 +26,7 @@ def as_junit(suites: Mapping[str, Sequence[JunitCase]]) -> bytes:
     for name, cases in suites.items():
         suite = etree.SubElement(root, "testsuite", name=writable(name))
         for case in cases:
-            _add_case(suite, case)
+            _add_case(suite, masked(case))
         _add_counts(suite)
     _add_counts(root)
     etree.indent(root)

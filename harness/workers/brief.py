@@ -13,7 +13,7 @@ from harness.core.effective import GapKind, gap_kind_of
 from harness.core.evidence import Entry
 from harness.core.explanation import Explanation
 from harness.core.host_change import in_text
-from harness.core.masking import masked_attempt
+from harness.core.masking import masked
 from harness.core.secrets import mask
 from harness.core.text import clip, clip_middle
 from harness.core.tools import USAGE
@@ -145,7 +145,7 @@ def _latest_attempts(attempts: Sequence[Attempt], limits: _BriefLimits) -> tuple
 
 
 def _attempt_details(attempt: Attempt, limits: _BriefLimits) -> AttemptDetails:
-    attempt = masked_attempt(attempt)
+    attempt = masked(attempt)
     summary = payload.summary_of(attempt)
     approach = summary.approach
     if approach:
@@ -174,7 +174,7 @@ def _attempt_details(attempt: Attempt, limits: _BriefLimits) -> AttemptDetails:
 def _journal_noise(situation: Situation, limits: _BriefLimits) -> tuple[Noise, ...]:
     noise = []
     if situation.earlier:
-        last = masked_attempt(situation.earlier[-1])
+        last = masked(situation.earlier[-1])
         for line in _journal_lines(last.journal.noise, limits):
             noise.append(Noise("new", last.number, line))
     for line in _journal_lines(situation.old_noise, limits):

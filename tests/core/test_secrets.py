@@ -73,6 +73,7 @@ SECRETS = [
     ("<password>hunter22</password>", "<password>[masked]</password>"),
     ("password: |\n  hunter22", "password: |\n  [masked]"),
     ("{{ 'hunter22' | password_hash }}", "{{ [masked] | password_hash }}"),
+    ("keytool \\\n-password optional22", "keytool \\\n-password [masked]"),
     ("bindpw hunter22", "bindpw [masked]"),
     ("https://user:hunter22@proxy.example/", "https://user:[masked]@proxy.example/"),
 ]
@@ -104,6 +105,10 @@ def test_a_secret_is_masked_and_its_surroundings_stay(text, masked):
         "echo 'a:b' | tee -a /etc/passwd",
         "echo bob | xargs passwd -l",
         "password requisite pam_pwhistory.so use_authtok remember=5",
+        "-password requisite pam_pwhistory.so use_authtok remember=2",
+        "-password\toptional\tpam_gnome_keyring.so",
+        "-password    substack      system-auth",
+        "grub2_password: fail",
         "root:x:0:0:root:/root:/bin/bash",
         "daemon:*:19000:0:99999:7:::",
         r"^\s*password\s*=\s*(\S+)$",

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness.evaluator import evaluate
+from harness.store.database import Database
 from tests.command import configure
 from tests.corpus import CORPUS, needs_corpus
 from tests.samples import REJECTED, RULE, fix, results
@@ -21,6 +22,8 @@ JOURNAL = [
     {"PRIORITY": "3", "MESSAGE": "app refused Hidden1variable"},
 ]
 OUTPUTS = [
+    ("history",),
+    ("history", "--json"),
     ("payload", "--rule", RULE),
     ("export", "gap", "--rule", RULE),
     ("report", "html", "--out", "-"),
@@ -62,7 +65,8 @@ def test_no_secret_leaves_the_history(cli, monkeypatch, stored_masked):
         monkeypatch.setattr(evaluate, "masked_but_for_script", lambda attempt: attempt)
     make_gap(cli, SCRIPT, "journal.json")
     assert "Hidden" not in all_that_leaves(cli)
-    assert cli("history", "--json").json["attempts"][0]["fix"]["script"].endswith(SCRIPT)
+    with Database(".harness/history.db") as database, database.read() as history:
+        assert history.attempts()[0].fix.script.endswith(SCRIPT)
 
 
 @needs_corpus

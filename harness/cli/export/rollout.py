@@ -11,6 +11,7 @@ from harness.cli import files, output
 from harness.cli.options import Command, config_options, json_option, out_option, reading
 from harness.core.attempt import Attempt
 from harness.core.evidence import Notice
+from harness.core.masking import Runnable
 from harness.core.text import counted
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def export_rollout(
         files.write(out, text.encode(), inputs=files.inputs_of(settings, config))
     if as_json:
         fixes = [_as_json(attempt) for attempt in rollout.fixes]
-        output.show_document(target=rollout.target, fixes=fixes, warnings=warnings, text=text)
+        output.show_document(target=rollout.target, fixes=fixes, warnings=warnings, text=Runnable(text))
         return
     output.warn(warnings)
     if to_file:

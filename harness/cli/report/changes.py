@@ -7,6 +7,7 @@ from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import as_stored, config_options, json_option, reading, target_option
 from harness.cli.report.scope import latest_run_option
+from harness.core.masking import masked
 
 
 @click.command()
@@ -38,6 +39,6 @@ def changes(
     if as_json or format_ == "json":
         output.show_document(targets=found)
     elif format_ == "markdown":
-        output.show(rendering.as_markdown(found))
+        output.show(rendering.as_markdown(masked(found)))
     else:
         output.show(rendering.as_text(found))

@@ -13,6 +13,7 @@ from harness.cli.options import (
     target_option,
     warn_if_unknown,
 )
+from harness.core.masking import masked
 
 
 @click.command()
@@ -41,8 +42,8 @@ def gaps(
     if as_json or form == "json":
         output.show_document(gaps=found)
     elif form == "csv":
-        output.show(as_csv(found))
+        output.show(as_csv(masked(found)))
     elif form == "markdown":
-        output.show(as_markdown(found))
+        output.show(as_markdown(masked(found)))
     else:
         output.show(as_text(found))

@@ -7,6 +7,7 @@ from harness import config as configuration
 from harness.cli import files
 from harness.cli.options import FILE, as_stored, config_options, reading, target_option
 from harness.cli.report.scope import latest_run_option
+from harness.core.masking import masked
 
 
 @click.command()
@@ -25,4 +26,4 @@ def html(run_id: str | None, out: str, target: str | None, config: str | None, d
     now = clock.now()
     with reading(settings) as history:
         found = reports.require(history, now, as_stored(target), run_id)
-    files.write(out, page.as_html(found, now).encode(), inputs=files.inputs_of(settings, config))
+    files.write(out, page.as_html(masked(found), now).encode(), inputs=files.inputs_of(settings, config))
