@@ -15,7 +15,8 @@ import jinja2
 from harness.config.target import CheckSettings
 from harness.core.attempt import KILLED, Attempt
 from harness.core.document import to_json
-from harness.core.text import counted, one_line
+from harness.core.masking import masked
+from harness.core.text import as_bytes, counted, one_line
 from harness.export.rollout import Rollout, label
 from harness.target.checks import probe_of
 from harness.target.health import FAILED_UNITS
@@ -39,7 +40,9 @@ def render(template: str, rollout: Rollout, **values: object) -> str:
         summary=printable_line(f"{fixes} that remediation-harness accepted on {rollout.target}."),
         functions=_functions(rollout),
         left_out=[
-            printable_line(warning.message) for warning in rollout.warnings if warning.code == "left_out"
+            printable_line(warning.message)
+            for warning in masked(rollout.warnings)
+            if warning.code == "left_out"
         ],
         key=_key,
         fix_call=_fix_call,
@@ -137,5 +140,4 @@ def _is_printable(text: str) -> bool:
 def _escaped(text: str) -> str:
     """As bash reads it in `$'…'` and in `printf %b`."""
     # Latin-1 makes each byte a character, which is then spelt `\xNN`. Bash reads `\u` by the host's locale.
-    as_bytes = text.encode(errors="replace").decode("latin-1")
-    return as_bytes.encode("unicode_escape").decode().replace("'", r"\x27")
+    return as_bytes(text).decode("latin-1").encode("unicode_escape").decode().replace("'", r"\x27")

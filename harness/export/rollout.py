@@ -11,7 +11,7 @@ from harness.config.target import HealthSettings, TargetSettings
 from harness.core.attempt import Attempt
 from harness.core.effective import Effective
 from harness.core.events import Withdrawn
-from harness.core.evidence import Notice
+from harness.core.evidence import HealthStatus, Notice
 from harness.core.names import short_name
 from harness.core.secrets import secrets_in
 from harness.core.text import inert, listed
@@ -19,7 +19,7 @@ from harness.errors import HarnessError
 from harness.fixes import shell
 from harness.queries import runs
 from harness.queries.attempts import targets_of
-from harness.queries.waivers import Waivers
+from harness.queries.waivers import ListedWaiver, Waivers
 from harness.report.waivers import sentence as waiver_sentence
 from harness.store.history import History
 
@@ -47,11 +47,13 @@ def plan(
     name = accepts[0].target
 
     state_of = cache(partial(runs.state_of, history))
+    waivers = Waivers(history, now)
     fixes = []
     warnings = []
     for accept in accepts:
         in_force = state_of(accept.run).in_force(accept.rule) if accept.run else None
-        if objection := _objection(accept, in_force, doubted=doubted):
+        waiver = waivers.of(name, accept.rule)
+        if objection := _objection(accept, in_force, waiver, doubted=doubted):
             warnings.append(Notice("left_out", f"{label(accept)}: {objection}"))
         else:
             fixes.append(accept)
@@ -60,7 +62,6 @@ def plan(
         raise HarnessError("nothing_to_export", f"every accepted fix of {name} is left out: {reasons}")
 
     warnings += _fleeting(history, {fix.run for fix in fixes})
-    warnings += _waived(Waivers(history, now), fixes)
     warnings += _with_secrets(fixes)
     warnings += _fixed_twice(fixes)
     warnings += _unconfirmed(history, fixes)
@@ -133,8 +134,14 @@ def _settings_of(config: Config, name: str) -> TargetSettings:
         return TargetSettings()
 
 
-def _objection(accept: Attempt, in_force: Effective | None, *, doubted: bool) -> str | None:
+def _objection(
+    accept: Attempt, in_force: Effective | None, waiver: ListedWaiver | None, *, doubted: bool
+) -> str | None:
     """Why a fix is left out, if it is."""
+    if waiver and waiver.in_force:
+        return f"its rule is waived. {waiver_sentence(waiver)}"
+    if accept.health.status is HealthStatus.UNCHECKED:
+        return "it was accepted with no health evidence; evaluate it again with --health or a health check"
     if accept.fix.script is None:
         return "it was recorded without its script"
     language = shell.other_language(accept.fix.script)
@@ -154,16 +161,6 @@ def _fleeting(history: History, of_runs: Collection[str | None]) -> Iterator[Not
             if isinstance(event, Withdrawn) and event.left_on_host:
                 name = _label(event.rule, event.attempt)
                 yield Notice("left_out", f"{name}: it does not outlast a reboot")
-
-
-def _waived(waivers: Waivers, fixes: Sequence[Attempt]) -> Iterator[Notice]:
-    """A waiver takes no fix off the target, so the export, which repeats the target, keeps it too."""
-    for fix in fixes:
-        waiver = waivers.of(fix.target, fix.rule)
-        if waiver and waiver.in_force:
-            yield Notice(
-                "waived", f"{label(fix)} is exported in spite of a waiver. {waiver_sentence(waiver)}"
-            )
 
 
 def _with_secrets(fixes: Sequence[Attempt]) -> Iterator[Notice]:

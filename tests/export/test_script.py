@@ -22,7 +22,7 @@ from tests.command import configure
 from tests.export.fixes import accept, files_in, hostile
 from tests.installed import installed
 from tests.report.nights import CRONTAB, TRIES, Night, waive_until_yesterday
-from tests.samples import RULE, tried
+from tests.samples import RULE, results, tried
 
 REBOOT_DUE = 75
 
@@ -232,14 +232,30 @@ def test_a_run_is_named_as_it_is_to_a_report(cli):
     assert rules("last") == [CRONTAB]
 
 
-def test_a_fix_for_a_waived_rule_is_pointed_out(cli):
+@pytest.mark.parametrize("form", ["script", "ansible"])
+def test_a_fix_for_a_waived_rule_is_left_out(cli, form):
     for name in "abc":
-        accept(name, "true")
+        accept(name, f"touch /made-by-{name}")
     cli("waive", rule="a", reason="The bastion needs it")
+    cli("waive", rule="c", reason="Not this host's", target="db01")
     waive_until_yesterday("b", "It was needed")
-    (warning,) = cli("export", "ansible", "--json").json["warnings"]
-    assert warning["code"] == "waived"
+    document = cli("export", form, "--json", "--include-doubted").json
+    (warning,) = document["warnings"]
+    assert ([fix["rule"] for fix in document["fixes"]], warning["code"]) == (["b", "c"], "left_out")
     assert "a (attempt id-a)" in warning["message"] and "The bastion needs it" in warning["message"]
+    assert f"# Left out: {warning['message']}" in document["text"] and "made-by-a" not in document["text"]
+
+
+@pytest.mark.parametrize("form", ["script", "ansible"])
+def test_a_fix_with_no_health_evidence_is_left_out(cli, form):
+    unchecked = tried("plain", health=None, before=results("before"))
+    assert evaluate(**unchecked).accepted
+    ran = cli("export", form, "--include-doubted")
+    assert (ran.code, "no health evidence" in ran.err) == (2, True)
+    checked = evaluate(**tried("plain"))
+    document = cli("export", form, "--json").json
+    assert [fix["attempt"]["id"] for fix in document["fixes"]] == [checked.attempt.id]
+    assert f"# Left out: {RULE}" in document["text"]
 
 
 def test_a_fix_in_another_language_runs_under_its_shebang_or_is_left_out(export, out):
