@@ -1,11 +1,13 @@
 """`export evidence`: the files that an assessor takes, by their names in the folder."""
 
+import gc
 import hashlib
 import re
 from collections.abc import Collection, Iterator, Sequence
 
 from harness.core.document import to_json
 from harness.core.evidence import Notice
+from harness.core.masking import masked
 from harness.core.names import short_name
 from harness.core.scans import ScanSummary
 from harness.core.text import inert, listed
@@ -15,19 +17,19 @@ from harness.queries import reports, scans
 from harness.queries.changes import TargetChanges, changes_in
 from harness.queries.target_report import TargetReport
 from harness.queries.waivers import ListedWaiver, Waivers
-from harness.readers.source import read_bytes
 from harness.report import changes, page, waivers
 from harness.scap.checklist import Stig
 from harness.scap.ckl import as_ckl
 from harness.scap.cklb import as_cklb
+from harness.scap.masking import masked_results
 from harness.scap.tailoring import tailoring_file
-from harness.scap.xml import SIZE_LIMIT
 from harness.store.history import History
 
 NamedFile = tuple[str, bytes]
 
 _NOT_IN_NAMES = re.compile(r"[^\w.-]|^[.-]|\.$", re.ASCII)
 _LONGEST_NAME = 80
+_ORIGINALS = "These scans have their secrets masked. The SHA-256 of each, as the scanner wrote it:"
 
 
 class EvidencePack:
@@ -49,16 +51,19 @@ class EvidencePack:
         self._contents = contents
         self._host_names = host_names
         self.warnings: list[Notice] = []
+        self.originals: dict[str, str] = {}
+        """By each scan's name in the folder, its SHA-256 before it was masked."""
 
     def files(self, target: str | None, run: str | None) -> Iterator[NamedFile]:
         found = reports.require(self._history, self._now, target, run)
-        yield "report.html", page.as_html(found, self._now).encode()
-        given = self._waivers(found)
+        yield "report.html", page.as_html(masked(found), self._now).encode()
+        given = masked(self._waivers(found))
         yield "waivers.csv", _text(waivers.as_table(given).as_csv())
         yield "waivers.json", _text(to_json(given, indent=2))
         for report in found:
             for name, data in self._of_target(report, every_run=run is None):
-                yield f"targets/{_file_name(report.target)}/{name}", data
+                yield f"{_folder_of(report)}/{name}", data
+            _free_parsed_scans()
 
     def _waivers(self, found: Sequence[TargetReport]) -> list[ListedWaiver]:
         recorded = Waivers(self._history, self._now)
@@ -72,7 +77,7 @@ class EvidencePack:
         self.warnings += warnings + more_warnings
         yield "checklist.ckl", as_ckl(checklist)
         yield "checklist.cklb", as_cklb(checklist)
-        yield "changes.md", _text(changes.as_markdown(self._changes(report, every_run=every_run)))
+        yield "changes.md", _text(changes.as_markdown(masked(self._changes(report, every_run=every_run))))
         for rule in report.rules:
             if rule.gap:
                 attempts = self._history.attempts(report.target, self._history.rules.lookup(rule.rule))
@@ -98,14 +103,13 @@ class EvidencePack:
         summaries = [latest]
         if report.run:
             summaries = scans.of_run(self._history, report.target, report.run)
+        digests = [_ORIGINALS]
         for scan in summaries:
-            packed = self._history.scans.packed_file(scan)
-            yield (
-                f"scans/{_scan_name(scan)}.xml",
-                read_bytes(packed, limit=SIZE_LIMIT, code="results_unreadable"),
-            )
-        message = "the scans are as the scanner wrote them, and may hold secrets such as password hashes"
-        self.warnings.append(Notice("scans_unmasked", message))
+            name = f"{_scan_name(scan)}.xml"
+            yield f"scans/{name}", masked_results(self._history.scans.packed_file(scan))
+            self.originals[f"{_folder_of(report)}/scans/{name}"] = scan.digest
+            digests.append(f"{name}: {scan.digest}")
+        yield "scans/ORIGINALS.txt", _text("\n".join(digests))
         if after_boot := [short_name(rule.rule) for rule in report.rules if rule.after_boot]:
             message = (
                 f"{report.target} was not booted, so its scans show the running state of the machine that "
@@ -116,15 +120,23 @@ class EvidencePack:
 
         if latest.tailoring is None:
             return
-        if tailoring := tailoring_file(self._history.scans.packed_file(latest)):
+        if tailoring := tailoring_file(masked_results(self._history.scans.packed_file(latest))):
             yield "tailoring.xml", tailoring
         else:
             message = f"the scan of {report.target} departs from its profile, and holds no tailoring file"
             self.warnings.append(Notice("tailoring_missing", f"{message}; report.html lists the differences"))
 
 
-def scan_to_hand_out(history: History, scan: ScanSummary) -> bytes:
-    return read_bytes(history.scans.packed_file(scan), limit=SIZE_LIMIT, code="results_unreadable")
+def _free_parsed_scans() -> None:
+    """lxml's pull parser and its tree refer to each other, so only the cycle collector frees them.
+
+    That goes by a count of Python's objects, to which a tree of a hundred megabytes adds next to nothing.
+    """
+    gc.collect()
+
+
+def _folder_of(report: TargetReport) -> str:
+    return f"targets/{_file_name(report.target)}"
 
 
 def _scan_name(scan: ScanSummary) -> str:

@@ -53,7 +53,7 @@ def read_catalogue(source: Source) -> Catalogue:
                 benchmarks.append(element)
 
     tags = xccdf_tags("Rule", "rule-result", "Benchmark")
-    xml.parse(source, code="content_unreadable", tags=tags, on_end=take)
+    xml.parse(source, code="content_unreadable", tags=tags, on_end=take, mend=True)
     if not benchmarks:
         return Catalogue(rules=rules)
     return Catalogue(

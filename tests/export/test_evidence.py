@@ -7,6 +7,7 @@ from xml.sax.saxutils import escape
 import pytest
 from lxml import etree
 
+from harness.scap.results import read_results
 from tests.export.checklists import STIG, column
 from tests.report.nights import CRONTAB, Night, hostile_night, usual_night
 from tests.samples import RULE, from_host, results
@@ -36,6 +37,7 @@ def test_an_imported_scan_gives_the_whole_folder(cli):
         "checklist.ckl",
         "checklist.cklb",
         "scans/20200101T030000Z-imported.xml",
+        "scans/ORIGINALS.txt",
         "tailoring.xml",
     ]
     wanted = ["report.html", *(f"targets/web01/{name}" for name in of_target), "waivers.csv", "waivers.json"]
@@ -43,14 +45,14 @@ def test_an_imported_scan_gives_the_whole_folder(cli):
     assert checked() == wanted
 
     target = Path("out/targets/web01")
-    assert (target / of_target[3]).read_bytes() == scan.read_bytes()
+    assert read_results(target / of_target[3]).rules == read_results(scan).rules
     subprocess.run(["oscap", "info", target / "tailoring.xml"], check=True)
     assert etree.parse(target / "tailoring.xml").find(".//{*}select").get("idref") == CRONTAB
     checklist = (target / "checklist.ckl").read_text()
     assert "CCI-000770" in checklist and "leaves out 1 rule" in checklist
     (waiver,) = csv.DictReader(Path("out/waivers.csv").read_text().splitlines())
     assert (waiver["Reason"], waiver["Approved by"]) == ("'=1+1", "the ISSM")
-    assert Path("out").stat().st_mode & 0o077 == 0 and "scans_unmasked" in ran.err
+    assert Path("out").stat().st_mode & 0o077 == 0
 
     Path("out/report.html").write_text("changed")
     assert checked() == wanted[1:]

@@ -60,7 +60,7 @@ def evidence(
     warnings = list(dict.fromkeys(pack.warnings))
     output.warn(warnings)
     if as_json:
-        output.show_document(out=out, files=written, warnings=warnings)
+        output.show_document(out=out, files=written, originals=pack.originals, warnings=warnings)
     else:
         output.show(
             f"Wrote {counted(len(written), 'file')} to {out}. To check them there: sha256sum -c {_CHECKSUMS}"
