@@ -1,6 +1,7 @@
 """The `harness` command, and the one place where errors become exit codes."""
 
 import gc
+import io
 import logging
 import os
 import sys
@@ -13,7 +14,6 @@ import click
 
 from harness.cli import logs, output
 from harness.cli.lazy import LazyGroup
-from harness.core.secrets import mask
 from harness.errors import HarnessError
 
 logger = logging.getLogger(__name__)
@@ -55,7 +55,8 @@ def run(arguments: Sequence[str]) -> int:
         if as_json:
             output.error(HarnessError("usage", error.format_message()), as_json=True)
         else:
-            error.show()
+            error.show(usage := io.StringIO())  # It may quote an argument.
+            output.note(usage.getvalue().rstrip("\n"))
     except click.Abort:
         return INTERRUPTED
     return INPUT_ERROR
@@ -89,8 +90,8 @@ def main() -> NoReturn:
 
 def _report_crash(bug: Exception, crash_log: Path | None) -> None:
     if crash_log is None:
-        output.note(mask(traceback.format_exc().rstrip()))
+        output.note(traceback.format_exc().rstrip())
         return
-    what = mask(f"{type(bug).__name__}: {bug}")
+    what = f"{type(bug).__name__}: {bug}"
     # On stderr even with --json: a program must not take a bug for bad input.
     output.error(HarnessError("crashed", f"a bug in the harness ({what}); see {crash_log}"), as_json=False)

@@ -16,6 +16,7 @@ from harness.core.explanation import Explanation
 from harness.core.fix import Approach, Change
 from harness.explain import approach, hollow_passes, render
 from harness.explain.in_force import not_in_force
+from harness.explain.masking import without_echoes
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 
@@ -29,7 +30,7 @@ def explain(results: Results, rule: RuleResult, changes: Sequence[Change] = ()) 
     if rule.result.passing:
         return None
     try:
-        return render.explanation_of(results, rule, changes)
+        return without_echoes(render.explanation_of(results, rule, changes), results, rule)
     except Exception as error:
         logger.warning("could not explain the result of %s", rule.rule, exc_info=True)
         return render.explanation_of_crash(rule, error)

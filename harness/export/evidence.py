@@ -106,7 +106,7 @@ class EvidencePack:
         digests = [_ORIGINALS]
         for scan in summaries:
             name = f"{_scan_name(scan)}.xml"
-            yield f"scans/{name}", masked_results(self._history.scans.packed_file(scan))
+            yield f"scans/{name}", scan_to_hand_out(self._history, scan)
             self.originals[f"{_folder_of(report)}/scans/{name}"] = scan.digest
             digests.append(f"{name}: {scan.digest}")
         yield "scans/ORIGINALS.txt", _text("\n".join(digests))
@@ -127,6 +127,11 @@ class EvidencePack:
             self.warnings.append(Notice("tailoring_missing", f"{message}; report.html lists the differences"))
 
 
+def scan_to_hand_out(history: History, scan: ScanSummary) -> bytes:
+    """Return a stored scan's file, masked. One that we made ourselves also gets our findings."""
+    return masked_results(history.scans.packed_file(scan), None if scan.file else scans.whole(history, scan))
+
+
 def _free_parsed_scans() -> None:
     """lxml's pull parser and its tree refer to each other, so only the cycle collector frees them.
 
@@ -141,8 +146,10 @@ def _folder_of(report: TargetReport) -> str:
 
 def _scan_name(scan: ScanSummary) -> str:
     time = re.sub(r"[-:]", "", scan.time[: len("2030-01-31T06:30:00")]) + "Z"
-    if scan.run is None:
+    if scan.file:
         return f"{time}-imported"
+    if scan.run is None:
+        return f"{time}-scan"
     if scan.final:
         return f"{time}-closing"
     return f"{time}-first"

@@ -9,7 +9,7 @@ from harness.core import drift
 from harness.core.attempt import Withdrawal
 from harness.core.drift import Aspect, DriftCause, ValueChange
 from harness.core.evidence import Result
-from harness.core.masking import masked_attempt
+from harness.core.masking import masked
 from harness.core.names import key_of
 from harness.core.scans import ScannedRule, ScanSummary, WholeScan
 from harness.core.verdict import Verdict
@@ -158,7 +158,7 @@ class _ScanPair:
             was_withdrawn = attempt.withdrawn is not None and attempt.withdrawn.time <= self._old.time
             if attempt.verdict is not Verdict.ACCEPT or attempt.time > self._old.time or was_withdrawn:
                 continue
-            attempt = masked_attempt(attempt)
+            attempt = masked(attempt)
             assert attempt.attempt
             return UndoneFix(
                 attempt=attempt.attempt.id,

@@ -14,7 +14,7 @@ from harness.core.effective import Effective, GapKind, gap_kind_of
 from harness.core.events import Decided, Declined, Outcome, RuleEnded
 from harness.core.evidence import AfterBoot, Result
 from harness.core.gaps import Gap, GapStatus, gaps_of
-from harness.core.masking import masked_attempt
+from harness.core.masking import masked
 from harness.core.names import short_name
 from harness.core.run import RunState
 from harness.queries.state import RuleState
@@ -262,7 +262,7 @@ def _attempts_to_show(attempts: Attempts, run: str | None, gap: Gap | None) -> t
         for approach in gap.approaches:
             in_gap.update(approach.attempts)
     shown = [attempt for attempt in attempts if attempt.run == run or attempt.number in in_gap]
-    return tuple(masked_attempt(attempt) for attempt in shown)
+    return tuple(masked(attempt) for attempt in shown)
 
 
 def _explanation(attempts: Attempts) -> str | None:

@@ -14,13 +14,14 @@ from msgspec.structs import replace
 from harness.core.document import to_json
 from harness.core.effective import Effective
 from harness.core.evidence import AfterBoot, Result
+from harness.core.masking import masked
 from harness.core.scans import WholeScan
 from harness.errors import HarnessError
 from harness.scap.content import Content
 from harness.scap.rule_results import RuleResult, rule_results
 from harness.scap.xml import Element, tag_prefix
 
-_FACT = "urn:remediation-harness:fact:findings"
+FACT = "urn:remediation-harness:fact:findings"
 
 
 class OnDisk(Struct, frozen=True):
@@ -54,7 +55,7 @@ def read_findings(test_result: Element, name: str) -> Findings | None:
     try:
         return msgspec.json.decode(fact.text or "", type=Findings)
     except msgspec.DecodeError as error:
-        raise HarnessError("results_unreadable", f"cannot read {name}: {_FACT} is damaged: {error}") from None
+        raise HarnessError("results_unreadable", f"cannot read {name}: {FACT} is damaged: {error}") from None
 
 
 def add_findings(test_result: Element, scan: WholeScan) -> None:
@@ -76,10 +77,10 @@ def add_findings(test_result: Element, scan: WholeScan) -> None:
     ns = tag_prefix(test_result)
     facts = test_result.find(f"{ns}target-facts")
     assert facts is not None  # oscap always names itself there.
-    fact = etree.SubElement(facts, f"{ns}fact", name=_FACT, type="string")
-    fact.text = to_json(findings)
+    fact = etree.SubElement(facts, f"{ns}fact", name=FACT, type="string")
+    fact.text = to_json(masked(findings))
 
 
 def _fact(test_result: Element) -> Element | None:
     ns = tag_prefix(test_result)
-    return test_result.find(f"{ns}target-facts/{ns}fact[@name='{_FACT}']")
+    return test_result.find(f"{ns}target-facts/{ns}fact[@name='{FACT}']")

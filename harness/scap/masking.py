@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from harness.core.collected import Echoes, masked_field
+from harness.core.scans import WholeScan
 from harness.core.secrets import mask, mask_value
 from harness.readers.source import Source
-from harness.scap import xml
+from harness.scap import findings, xml
 from harness.scap.arf import Arf
 from harness.scap.xml import Element, local_name
 
@@ -22,8 +23,11 @@ _FREE_TEXT = frozenset(
 )
 
 
-def masked_results(source: Source) -> bytes:
-    """Return the document as UTF-8, with what the scanner collected and what a tailoring set masked."""
+def masked_results(source: Source, stored: WholeScan | None = None) -> bytes:
+    """Return the document as UTF-8, with what the scanner collected and what a tailoring set masked.
+
+    `stored` is the history's record of the document's only scan, whose findings are then added.
+    """
     root = xml.parse(source, code="results_unreadable", mend=True)
     echoes = Echoes()
     free = []
@@ -40,6 +44,8 @@ def masked_results(source: Source) -> bytes:
         for element in fix.iter():
             element.text = element.text and echoes.masked(element.text)
             element.tail = element.tail and echoes.masked(element.tail)
+    if stored:
+        findings.add_findings(next(root.iter("{*}TestResult")), stored)
     return xml.serialise(root)
 
 
@@ -52,7 +58,7 @@ def _parts_about_host(root: Element) -> list[Element]:
 def _masked_texts(element: Element) -> Iterator[tuple[Element, str]]:
     """Yield each element that has text, from this one down, with that text masked."""
     name = local_name(element)
-    if name in _CONTENT:
+    if name in _CONTENT or element.get("name") == findings.FACT:  # Ours was masked as it was written.
         return
     if name == "system_data":
         for item in element:

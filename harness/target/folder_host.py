@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from harness.config.target import HealthSettings
 from harness.core.delta import Delta, FileDelta
 from harness.core.evidence import Check
+from harness.core.text import as_bytes
 from harness.errors import TargetFailed
 from harness.process import Completed
 from harness.target import health, scripts
@@ -34,7 +35,7 @@ class FolderHost(Host):
 
     def apply(self, script: str, timeout: float) -> Completed:
         argv = ["sh", "-c", _APPLY, "harness", *scripts.interpreter_of(script)]
-        return self._folder.change(argv, timeout=timeout, stdin=script.encode(errors="replace"))
+        return self._folder.change(argv, timeout=timeout, stdin=as_bytes(script))
 
     def baseline(self) -> Baseline:
         if not self._oscap:
