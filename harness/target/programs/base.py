@@ -16,7 +16,29 @@ _TIMEOUT = 90
 _PRELUDE = """
 export PATH="$PATH:/usr/sbin:/sbin:/usr/lib/systemd:/lib/systemd" SYSTEMD_COLORS=0 SYSTEMD_LOG_TARGET=console
 need() { command -v "$1" >/dev/null || exit 127; }
-booted() { [ -d /run/systemd/system ]; }
+"""
+# The kernel's boot time moves on when the clock is set forward, as after a restore. systemd's stays.
+_CHANGED_SINCE_BOOT = """
+boot=$(sed -n 's/^btime //p' /proc/stat)
+started=$(TZ=UTC systemctl show --value --property=UserspaceTimestamp 2>/dev/null)
+[ -n "$started" ] && started=$(date --date="$started" +%s) && [ "$started" -lt "$boot" ] && boot=$started
+find -L "$@" -newerct "@$boot" 2>/dev/null || true
+"""
+# Overlays in namespaces that end with the script, so that nothing which it writes, starts or sends gets out.
+# Other mounts are left out. Logs are not copied, since to add a line would copy a whole one into memory.
+_IN_A_COPY = r"""
+exec unshare --mount --net --ipc --pid --fork --kill-child sh -ec '
+    mount -n -t tmpfs tmpfs /run; mkdir /run/root
+    for folder in / /etc /opt /tmp /usr /usr/local /var /var/lib /var/tmp; do
+        [ $folder = / ] || { [ ! -L $folder ] && mountpoint -q $folder; } || continue
+        layer=$(mktemp -d -p /run); mkdir $layer/upper $layer/work; chmod --reference=$folder $layer/upper
+        layers=lowerdir=$folder,upperdir=$layer/upper,workdir=$layer/work
+        mount -n -t overlay -o $layers overlay /run/root$folder
+    done
+    cd /run/root; mkdir -p var/log
+    mount -n -t tmpfs -o mode=755 tmpfs run; mount -n -t tmpfs -o mode=755 tmpfs var/log
+    mount -n -t proc proc proc; mount -n --rbind /sys sys; mount -n --bind -o ro /dev dev
+    exec chroot . sh -c "$0"' "$1"
 """
 # The names, and then each line after its file's name. One process for them all, since a folder has dozens.
 _READ_FILES = r"""
@@ -47,6 +69,7 @@ class Asker:
     def __init__(self, connection: Connection) -> None:
         self.boots = connection.boots
         self._connection = connection
+        self._prelude = f"{_PRELUDE}booted() {{ {'true' if self.boots else 'false'}; }}\n"
         self._run = cache(self._run_anew)
 
     def output(self, script: str, *args: str) -> str:
@@ -60,6 +83,14 @@ class Asker:
     def lines(self, script: str, *args: str) -> list[str]:
         return [line.strip() for line in self.output(script, *args).splitlines() if line.strip()]
 
+    def lines_in_a_copy(self, script: str) -> list[str]:
+        """Run a script that writes, in a throwaway copy of the host. A root folder's sandbox is one."""
+        return self.lines(_IN_A_COPY, self._prelude + script) if self.boots else self.lines(script)
+
+    def has_booted_with(self, *paths: str) -> bool:
+        """Return whether the host is running, and these files and folders are as its boot found them."""
+        return self.boots and not self.lines(_CHANGED_SINCE_BOOT, *paths)
+
     def files(self, *globs: str) -> Mapping[str, str]:
         """The texts of those that exist, in the order of the globs and then of their names."""
         names, _, lines = f"\0{self.output(_READ_FILES, *globs)}".partition("\0\0")
@@ -71,7 +102,7 @@ class Asker:
         return {name: "".join(texts) for name, texts in found.items()}
 
     def _run_anew(self, script: str, *args: str) -> Completed:
-        return self._connection.shell(_PRELUDE + script, *args, timeout=_TIMEOUT, cap=8 << 20)
+        return self._connection.shell(self._prelude + script, *args, timeout=_TIMEOUT, cap=8 << 20)
 
 
 class Program:

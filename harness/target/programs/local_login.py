@@ -1,25 +1,17 @@
 """Whether a password still works for su and at the console, which a login by SSH key does not show.
 
-It is tried with an account that exists only in a copy of /etc, in a mount namespace that ends with the check.
+It is tried with an account that exists only in a throwaway copy of the host.
 """
 
 from harness.target.programs.base import Asker, Program
 
-# A root folder's sandbox keeps nothing anyway. Failed tries must reach neither the journal nor faillock.
-_IN_A_COPY = r"""
-need su; need setpriv; need useradd; need chpasswd
-booted || exec sh -c "$1"
-exec unshare --mount sh -ec '
-    mount -n -t tmpfs tmpfs /run; mount -n -t tmpfs tmpfs /var/log
-    mkdir /run/upper /run/work; chmod 755 /run/upper
-    mount -n -t overlay -o lowerdir=/etc,upperdir=/run/upper,workdir=/run/work overlay /etc
-    exec sh -c "$0"' "$1"
-"""
 # su is the client for both, since login needs a terminal. The account is in every group, so that a rule which
 # keeps su for one of them is no fault. With only the real user changed, su is as setuid would start it.
 _TRY = r"""
+need su; need setpriv; need useradd; need chpasswd
 user=harness-probe password=$(head -c 18 /dev/urandom | base64)
 groups=$(cut -d : -f 1 /etc/group | grep -v nopasswd | sort -u | paste -sd ,)
+rm -rf /etc/shadow-maint # The site's hooks are for real accounts.
 useradd --no-log-init --user-group --no-create-home --home-dir / \
     --shell /bin/sh --groups "$groups" "$user" >&2 &&
     echo "$user:$password" | chpasswd --crypt-method SHA512 >&2 || exit
@@ -44,4 +36,4 @@ class LocalLogin(Program):
     files = ("*/pam.d/*", "*/security/*", "/etc/authselect/*", "/etc/nsswitch.conf", "/etc/login.defs")
 
     def complaints(self, host: Asker) -> list[str]:
-        return host.lines(_IN_A_COPY, _TRY)
+        return host.lines_in_a_copy(_TRY)

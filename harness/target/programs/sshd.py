@@ -1,5 +1,6 @@
 """sshd: the first value wins, `Include` is read in place, and a `Match` block runs to its file's end."""
 
+import fnmatch
 import re
 import shlex
 from collections.abc import Iterator
@@ -17,12 +18,15 @@ _UNITS = [
     for unit in ("sshd", "ssh")
 ]
 _VARIABLES = ("/etc/default/ssh", "/etc/sysconfig/sshd")
-# An image may get its host keys at its first boot, and then needs one on loan.
+# An image may get its host keys at its first boot, and then needs one on loan. /run/sshd may exist only while
+# the service runs, and is then made where nobody else sees it.
 _PREPARE = r"""
 need sshd
-mkdir -p -m 755 /run/sshd
 booted || [ -n "$(find /etc/ssh -name 'ssh_host_*_key')" ] ||
     { ssh-keygen -q -t ed25519 -N '' -f /run/key && set -- "$@" -h /run/key; }
+[ -d /run/sshd ] || sshd() {
+    unshare --mount sh -ec 'mount -n -t tmpfs tmpfs /run; mkdir -m 755 /run/sshd; exec sshd "$@"' - "$@"
+}
 """
 _SETTING = re.compile(r"\s*(\w+)(?:\s*=\s*|\s+)(.*?)\s*(?:\s#.*)?$")
 _MOST_INCLUDES = 16  # As deep as sshd goes.
@@ -118,9 +122,16 @@ def _directives(host: Asker, glob: str, outer_match: str | None, depth: int) -> 
 def _spellings(keyword: str, value: str | None, wanted: str) -> list[str]:
     if value is None:
         return []
-    if _meaning(keyword, value) == _meaning(keyword, wanted):
+    if _meaning(keyword, value) == _meaning(keyword, wanted) or _lacks_all(value, wanted):
         return [value, wanted]
     return [value, _meaning(keyword, value)]
+
+
+def _lacks_all(algorithms: str, wanted: str) -> bool:
+    """Return whether `wanted` takes algorithms away, as `-a,b*` does, and the list has none of those."""
+    if not wanted.startswith("-") or algorithms.startswith(("-", "+", "^")):
+        return False
+    return not any(fnmatch.filter(algorithms.split(","), glob) for glob in wanted[1:].split(","))
 
 
 def _meaning(keyword: str, value: str) -> str:

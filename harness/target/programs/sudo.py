@@ -1,13 +1,22 @@
 """sudo's `Defaults`: the last wins, and a drop-in with a dot in its name is never read."""
 
+import logging
 import re
 from collections.abc import Iterator
 
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
-from harness.target.programs.base import Asker, Program
+from harness.target.programs.base import Asker, NoAnswer, Program
+
+logger = logging.getLogger(__name__)
 
 _PARSED = "need cvtsudoers; cvtsudoers --output-format=sudoers --suppress=aliases,privileges /etc/sudoers"
 _FILES_READ = "need visudo; visudo --check --file=/etc/sudoers 2>&1 | sed -n 's/: parsed OK$//p'"
+# Without --file, visudo also wants the mode 0440, which sudo does not. Only sudo tells what it skips.
+_VERIFY = """
+need visudo
+visudo --check --file=/etc/sudoers 2>&1 | grep -vE ': parsed OK$|^Warning:.* unused ' || true
+"""
+_SKIPPED = "sudo --non-interactive --validate 2>&1 | grep -E 'writable|is owned by' || true"
 _DEFAULTS = re.compile(r"\s*Defaults([:@>!]\S+)?\s+(.*)")
 _OPTION = re.compile(r'(!?)\s*([a-z_]+)(?:\s*([+-]?=)\s*("[^"]*"|(?:\\.|[^,\s])*))?')
 # How `sudo -V` tells of a flag that is on without being set.
@@ -17,12 +26,14 @@ _BUILT_IN = {"use_pty": "Always run commands in a pseudo-tty", "env_reset": "Res
 class Sudo(Program):
     name = "sudo"
     files = ("/etc/sudoers", "/etc/sudoers.d/*")
-    # Without --file, visudo also wants the mode 0440, which sudo does not. Only sudo tells what it skips.
-    load_script = """
-need visudo
-visudo --check --file=/etc/sudoers 2>&1 | grep -vE ': parsed OK$|^Warning:.* unused '
-sudo --non-interactive --validate 2>&1 | grep -E 'writable|is owned by' || true
-"""
+
+    def complaints(self, host: Asker) -> list[str]:
+        found = host.lines(_VERIFY)
+        try:  # sudo writes to its log, and mails its complaints to root.
+            return found + host.lines_in_a_copy(_SKIPPED)
+        except NoAnswer as error:
+            logger.warning("sudo did not say which files it skips: %s", error)
+            return found
 
     def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:
         asked = _asked(query)
@@ -46,7 +57,9 @@ sudo --non-interactive --validate 2>&1 | grep -E 'writable|is owned by' || true
                 readings.append(Reading(None))
                 continue
             source = _source(name, scope, host)
-            lines = (f"Defaults {found[0]}", f"Defaults {found[0]}".replace('"', ""))
+            lines = [f"Defaults {found[0]}", f"Defaults {found[0]}".replace('"', "")]
+            if _value(found) == _value(asked):  # cvtsudoers has its own way with quotes and spaces.
+                lines.append(query.line)
             readings.append(Reading(_value(found), source, scope and f"for Defaults{scope}", lines))
         return ProgramAnswer(self.name, name, _value(asked), readings, "cvtsudoers", "\n".join(said))
 
