@@ -122,7 +122,7 @@ def _probe(placed: _Placed, siblings: Sequence[Test], ask: AskProgram) -> _Probe
             return None
         # One meaning has several spellings. Any will do for what is wanted, and none for what is forbidden.
         goes_well = results == {wanted} if forbids else wanted in results
-        if reading.is_void or not goes_well:
+        if not goes_well:
             return _Probed(placed, answer, forbids, against=reading)
     return _Probed(placed, answer, forbids, against=None)
 

@@ -45,8 +45,6 @@ class Reading(Struct, frozen=True):
     """The ways to write it, all of one meaning. None of them, if it is not set."""
     items: Sequence[Fields] | None = None
     """In place of `lines`, for a test that reads none: what it would collect."""
-    is_void: bool = False
-    """Nothing reads what the test looks at, so that no content of it could satisfy the rule."""
 
 
 class ProgramAnswer(Struct, frozen=True):
