@@ -9,25 +9,21 @@ from msgspec import Struct
 
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.target.programs.audit_rule import AuditRule, BadAuditRule, parse
-from harness.target.programs.base import AFTER_BOOT, NOW, Asker, Program, without_comments
+from harness.target.programs.base import AFTER_BOOT, NOW, Asker, Program
 
 _GENERATED = "/etc/audit/audit.rules"
 _SOURCES = "/etc/audit/rules.d/*.rules"
 _GENERATES = """
 need auditctl
-cat /usr/lib/systemd/system/audit*.service /etc/systemd/system/audit*.service 2>/dev/null |
-    grep '^Exec.*augenrules' || true
-"""
-# Only once a boot has read the files as they are, since a fix need not load them and may not be able to.
-_LOADED = """
-[ -z "$(find /etc/audit/rules.d -newermt "@$(sed -n 's/^btime //p' /proc/stat)")" ] || exit 0
-echo '# loaded'; auditctl -l
+grep -rhs '^Exec.*augenrules' /lib/systemd/system/audit* /etc/systemd/system/audit* || true
 """
 _UNKNOWN_CALLS = """
 need auditctl; command -v ausyscall >/dev/null || exit 0
 ausyscall "$1" --dump
 """
 _ABSENT = 'for folder; do [ -d "$folder" ] || echo "$folder"; done'
+_MOVED = {"-b": -1, "-f": -1, "-e": 1}
+"""augenrules puts these before and after all rules."""
 _GO_ON = ("-c", "-i")
 """Without one of these, auditctl stops at the first rule that it cannot load."""
 
@@ -50,13 +46,16 @@ class Audit(Program):
         line = query.last_line
         if flag := re.fullmatch(r"(-[bef])\s+(\d+)", line):
             return self._of_flag(query, flag[1], flag[2], host)
+        # A pattern may match only the start of a rule, and leave out the filters that follow.
+        begins = f"{' '.join(line.split())} "
+        whole = [text for _, text in _written(host) if f"{text} ".startswith(begins)]
+        line = min(filter(query.accepts, whole), key=len, default=line)
         wanted = _parsed(line)
         if wanted is None:
             return None
 
         def reading(lines: list[tuple[str, str]], when: str) -> Reading:
-            # The list `task` is asked before any other, wherever its rules stand.
-            for path, text in sorted(lines, key=lambda line: not _is_of_tasks(line[1])):
+            for path, text in sorted(lines, key=lambda line: _rank(line[1])):
                 rule = _parsed(text)
                 if rule and rule.silences(wanted):
                     return Reading(f"cut off by {text}", path or None, when)
@@ -65,33 +64,40 @@ class Audit(Program):
             return Reading(None, when=when)
 
         readings = [reading(_loaded_at_boot(host), AFTER_BOOT)]
-        loaded = host.lines(_LOADED) if host.boots else []
-        if not loaded:
+        # Only once a boot has read the files as they are, since a fix may not be able to load them.
+        source = dirname(_SOURCES) if host.lines(_GENERATES) else _GENERATED
+        if not (wanted.is_listed_alike and host.has_booted_with(source)):
             return ProgramAnswer(self.name, f"rule {line}", "it loaded", readings)
-        readings.append(reading([("", text) for text in loaded[1:]], NOW))
+        loaded = host.lines("auditctl -l")
+        readings.append(reading([("", text) for text in loaded], NOW))
         said = "\n".join(text for text in loaded if (rule := _parsed(text)) and rule.covers(wanted))
         return ProgramAnswer(self.name, f"rule {line}", "it loaded", readings, "auditctl -l", said)
 
     def _of_flag(self, query: SettingQuery, flag: str, wanted: str, host: Asker) -> ProgramAnswer:
         reading = Reading(None, when=AFTER_BOOT)
         for path, line in _loaded_at_boot(host):
-            if line.split()[0] == flag:
-                value = line.split()[-1]
+            if line.startswith(flag):
+                value = line.removeprefix(flag).strip().partition(" ")[0]
                 reading = Reading(value, path, AFTER_BOOT, query.respelt(wanted, value))
         return ProgramAnswer(self.name, flag, wanted, [reading])
 
 
-def _written(host: Asker) -> Iterator[tuple[str, str]]:
+def _written(host: Asker) -> list[tuple[str, str]]:
     """augenrules writes audit.rules anew at each start, from the files in their natural order."""
-    files = host.files(_SOURCES if host.lines(_GENERATES) else _GENERATED)
+    generates = host.lines(_GENERATES)
+    files = host.files(_SOURCES if generates else _GENERATED)
+    lines = []
     for path in sorted(files, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(12), path)):
-        for line in without_comments(files[path]):
-            yield path, " ".join(line.split())
+        texts = (" ".join(line.split()) for line in files[path].splitlines())
+        lines += [(path, text) for text in texts if text and not text.startswith("#")]
+    if generates:
+        lines.sort(key=lambda line: _MOVED.get(line[1][:2], 0))
+    return lines
 
 
 def _at_boot(host: Asker) -> Iterator[_RulesLine]:
     """auditctl can check a rule only by loading it, so this tells what it would say."""
-    written = list(_written(host))
+    written = _written(host)
     watched = {dirname(rule.path) for _, text in written if (rule := _parsed(text)) and rule.path}
     # In a root folder, a boot may yet make them.
     absent = host.lines(_ABSENT, *sorted(watched)) if watched and host.boots else []
@@ -123,9 +129,10 @@ def _fault(text: str, earlier: set[str], absent: list[str], host: Asker) -> str 
     return None
 
 
-def _is_of_tasks(line: str) -> bool:
+def _rank(line: str) -> tuple[bool, bool]:
+    """The list `task` is asked before any other, and `-A` puts a rule at the head of its list."""
     rule = _parsed(line)
-    return rule is not None and rule.list == "task"
+    return rule is None or rule.list != "task", not line.startswith("-A")
 
 
 def _parsed(line: str) -> AuditRule | None:

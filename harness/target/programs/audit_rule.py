@@ -1,5 +1,7 @@
 """One audit rule, without its spelling. `auditctl -l` prints a rule otherwise than it was written."""
 
+import errno
+import getopt
 import re
 from collections.abc import Sequence
 
@@ -7,17 +9,28 @@ from msgspec import Struct
 
 _LISTS = {"exit", "task", "user", "exclude", "filesystem", "io_uring"}
 _ACTIONS = {"always", "never"}
-_OPTIONS = {"-a", "-A", "-w", "-p", "-S", "-F", "-C", "-k"}
-_CONTROLS = {
-    *("-b", "-c", "-D", "-d", "-e", "-f", "-i", "-q", "-r", "-t", "-W"),
-    *("--backlog_wait_time", "--loginuid-immutable", "--reset-lost"),
-}
+_OPTIONS = "a:A:w:p:S:F:C:k:"
+_CONTROLS = ("-b", "-c", "-D", "-d", "-e", "-f", "-i", "-q", "-r", "-t", "-W", "--")
 _FIELD = re.compile(
     r"(a[0-3]|arch|auid|loginuid|dev(?:major|minor)|dir|(?:e|s|fs|obj_)?[gu]id|exe|exit|fstype|filetype|inode"
     r"|key|msgtype|(?:obj|subj)_\w+|path|perm|pers|p?pid|saddr_fam|sessionid|success)(!=|<=|>=|&=|[=<>&])(.+)"
 )
 _NO_USER = ("unset", "-1", "4294967295")
 _ALL_PERMISSIONS = "rwxa"
+# From version 3.1.3, libaudit gives a rule with `arch` and `perm` every system call that could use the
+# permission. Its lists vary by version and architecture; all of them have these.
+_CALLS_OF_PERMISSION = {
+    "r": {"openat", "readlinkat", "getxattr", "listxattr"},
+    "w": {"openat", "mkdirat", "unlinkat", "symlinkat", "truncate"},
+    "x": {"execve"},
+    "a": {"fchmod", "fchmodat", "fchownat", "setxattr", "removexattr"},
+}
+_ARCHITECTURES = {
+    **dict.fromkeys(("x86_64", "aarch64", "ppc64", "ppc64le", "s390x"), "b64"),
+    **dict.fromkeys(("i386", "i486", "i586", "i686", "arm", "ppc", "s390"), "b32"),
+}
+# Names that `auditctl -l` prints as numbers, and numbers that it prints as names.
+_RESPELT = re.compile(r"\w*[ug]id[!<>=&]+(?!unset$)[a-z_].*|filetype\W.*|(?:msgtype|fstype)\W+\d+")
 
 
 class BadAuditRule(Exception):
@@ -33,6 +46,11 @@ class AuditRule(Struct, frozen=True):
     permissions: frozenset[str]
     filters: frozenset[str]
     """All others but the key, which changes nothing about what is recorded."""
+
+    @property
+    def is_listed_alike(self) -> bool:
+        """Whether it can be recognised in what `auditctl -l` prints."""
+        return not any(map(_RESPELT.fullmatch, self.filters)) and not any(map(str.isdecimal, self.calls))
 
     def covers(self, other: "AuditRule") -> bool:
         """Whether it does at least what the other does."""
@@ -62,14 +80,15 @@ class AuditRule(Struct, frozen=True):
 
 def parse(line: str) -> AuditRule | None:
     """None for a line that sets an option."""
-    words = line.split()
-    if not words or words[0] in _CONTROLS:
+    words = re.findall(r"(?:\\ |\S)+", line)
+    if not words or words[0].startswith(_CONTROLS):
         return None
-    if len(words) % 2:
-        raise BadAuditRule("an option has no value")
-    options = list(zip(words[::2], words[1::2], strict=True))
-    if unknown := {option for option, _ in options} - _OPTIONS:
-        raise BadAuditRule(f"unknown option {min(unknown)}")
+    try:
+        options, stray = getopt.gnu_getopt(words, _OPTIONS)
+    except getopt.GetoptError as error:
+        raise BadAuditRule(error.msg) from None
+    if stray:
+        raise BadAuditRule("parameter passed without an option given")
     last = dict(options)
     parts = set((last.get("-a") or last.get("-A") or "").split(","))
     calls = {call for option, value in options if option == "-S" for call in value.split(",")}
@@ -82,16 +101,19 @@ def parse(line: str) -> AuditRule | None:
 
     if len(parts & _LISTS) != 1 or len(parts & _ACTIONS) != 1:
         raise BadAuditRule("bad list or action")
-    if not set(fields.get("perm", "")) <= set(_ALL_PERMISSIONS):
+    permissions = frozenset(fields.get("perm", "").lower())
+    if not permissions <= set(_ALL_PERMISSIONS):
         raise BadAuditRule(f"permission {fields['perm']} isn't supported")
-    path = fields.get("path")
+    if permissions and all(_CALLS_OF_PERMISSION[each] <= calls for each in permissions):
+        calls = set()
+    path, arch = fields.get("path"), fields.get("arch")
     return AuditRule(
         min(parts & _ACTIONS),
         min(parts & _LISTS),
-        fields.get("arch"),
+        arch and _ARCHITECTURES.get(arch, arch),
         frozenset(calls),
         path and (path.rstrip("/") or "/"),
-        frozenset(fields.get("perm", "")),
+        permissions,
         frozenset(filters),
     )
 
@@ -107,7 +129,7 @@ def _fields(options: Sequence[tuple[str, str]]) -> tuple[dict[str, str], set[str
         if operator == "=" and name in ("arch", "path", "dir", "perm"):
             fields["path" if name == "dir" else name] = operand
         elif option == "-C":  # Either side may come first.
-            filters.add(operator.join(sorted((name, operand))))
+            filters.add(f" {operator} ".join(sorted((name, operand))))
         elif name != "key":
             filters.add(name + operator + operand)
     return fields, filters
@@ -118,8 +140,10 @@ def _field(text: str) -> tuple[str, str, str]:
     if field is None:
         raise BadAuditRule(f"-F unknown field: {text}")
     name, operator, operand = field.groups()
-    if name.endswith("uid") and operand in _NO_USER:
+    if name.endswith("id") and operand in _NO_USER:
         operand = "unset"
+    elif name == "exit" and re.fullmatch(r"-\d{1,4}", operand):
+        operand = f"-{errno.errorcode.get(-int(operand), operand[1:])}"
     elif re.fullmatch(r"0x[0-9A-Fa-f]{1,16}", operand):
         operand = str(int(operand, 16))
     elif re.fullmatch(r"0[0-7]{1,20}", operand):
