@@ -224,7 +224,9 @@ CASES = {
         (MAX_DAYS.format("PASS_MAX_DAYS 90 # CIS"), FALSE_PASS, "/etc/login.defs"),
         (MAX_DAYS.format('PASS_MAX_DAYS "90"'), BLIND, "/etc/login.defs"),
     ],
-    "accounts_umask_etc_login_defs": [(add("login.defs", "UMASK 027 # CIS"), (..., "unknown"), None)],
+    "accounts_umask_etc_login_defs": [
+        (add("login.defs", "UMASK 027 # CIS"), (..., "met"), "/etc/login.defs")
+    ],
     "accounts_password_warn_age_login_defs": [("", TRUE_PASS, "/etc/login.defs")],
     "disable_users_coredumps": [
         (NO_CORES, TRUE_PASS, "/etc/security/limits.d/10.conf"),

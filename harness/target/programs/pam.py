@@ -49,6 +49,10 @@ def stack(service: str, host: Asker) -> list[PamLine]:
     return list(_stack(service, None, _services(host), 0))
 
 
+def service_names(host: Asker) -> list[str]:
+    return [name for name in _services(host) if not _LEFT_BY_EDITORS.search(name)]
+
+
 def _services(host: Asker) -> dict[str, tuple[str, str]]:
     return {basename(path): (path, text) for path, text in host.files(*_FOLDERS).items()}
 

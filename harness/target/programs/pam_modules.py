@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
+from posixpath import basename
 
 from msgspec.structs import replace
 
@@ -38,11 +39,11 @@ class PamModule(Program):
 
     def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:
         asked = self._asked(query)
-        if asked is None:
+        if asked is None or set(self._services).isdisjoint(pam.service_names(host)):
             return None
         key = asked[1].lower()
         readings = []
-        for line in self._lines(host):
+        for line in self._lines(key, query, host):
             value, source = self._in_force(key, line, host)
             # A flag has no value, and an option that is not set is left out.
             written = "" if value is None else key if value == _SET else f"{key}={value}"
@@ -67,17 +68,28 @@ class PamModule(Program):
         settings = [option for option in needed if option[1] in self._defaults]
         return settings[0] if len(settings) == 1 else None
 
-    def _lines(self, host: Asker) -> list[pam.PamLine]:
-        lines = []
-        for service in self._services:
-            for line in pam.stack(service, host):
-                # faillock's last call only clears the count.
-                if (line.type, line.module) == (
-                    self._type,
-                    f"{self.name}.so",
-                ) and "authsucc" not in line.arguments:
-                    lines.append(line)
-        return lines
+    def _lines(self, key: str, query: SettingQuery, host: Asker) -> list[pam.PamLine]:
+        """Return the module's lines in the file that the test reads, if a service includes it.
+
+        Otherwise those of the usual services. The RHEL family has two shared stacks, and rules for each.
+        """
+        included = [
+            line
+            for service in pam.service_names(host)
+            for line in self._calls(key, service, host)
+            if basename(line.path) != service and query.files.covers(line.path)
+        ]
+        usual = [line for service in self._services for line in self._calls(key, service, host)]
+        return list(dict.fromkeys(included or usual))
+
+    def _calls(self, key: str, service: str, host: Asker) -> Iterator[pam.PamLine]:
+        # faillock's last call only clears the count, and its first does the talking.
+        idle = {"authsucc", "authfail"} if key in ("silent", "audit") else {"authsucc"}
+        for line in pam.stack(service, host):
+            if (line.type, line.module) == (self._type, f"{self.name}.so") and idle.isdisjoint(
+                line.arguments
+            ):
+                yield line
 
     def _in_force(self, key: str, line: pam.PamLine, host: Asker) -> tuple[str | None, str | None]:
         named = [word.removeprefix("conf=") for word in line.arguments if word.startswith("conf=")]
@@ -124,6 +136,13 @@ class Pwquality(PamModule):
         return default == "" or (default is not None and bool(_NUMBER.fullmatch(value)))
 
 
+class Pwhistory(PamModule):
+    """pam_pwhistory takes the first line for a key."""
+
+    def _settings(self, configs: Sequence[str], host: Asker) -> Iterator[_FileSetting]:
+        return reversed(list(super()._settings(configs, host)))
+
+
 PWQUALITY = Pwquality(
     "pwquality",
     "password",
@@ -147,7 +166,7 @@ FAILLOCK = PamModule(
         **dict.fromkeys(("even_deny_root", "root_unlock_time", "audit", "silent", "local_users_only"), ""),
     },
 )
-PWHISTORY = PamModule(
+PWHISTORY = Pwhistory(
     "pwhistory",
     "password",
     ["passwd"],
