@@ -12,7 +12,7 @@ from harness.core.effective import Effective, InForce
 from harness.core.evidence import Check
 from harness.oval import in_force
 from harness.oval.readings import ProgramAnswer, SettingQuery
-from harness.oval.tree import recorded_trees_of
+from harness.oval.tree import trees_of
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 from harness.target.connections import Connection
@@ -33,7 +33,7 @@ def effective(connection: Connection, results: Results, rules: Iterable[RuleResu
     found = {}
     for rule in rules:
         try:
-            found[rule.rule] = in_force.judge(recorded_trees_of(results, rule), ask, boots=connection.boots)
+            found[rule.rule] = in_force.judge(trees_of(results, rule), ask, boots=connection.boots)
         except NoAnswer as error:
             logger.info("no program told what is in force for %s: %s", rule.rule, error)
             found[rule.rule] = Effective(InForce.UNKNOWN)

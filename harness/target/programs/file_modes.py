@@ -37,7 +37,7 @@ class FileModes(Program):
     kinds = ("file",)
 
     def answer(self, query: SettingQuery, host: Asker) -> ProgramAnswer | None:
-        if not query.files.is_one_file:
+        if not query.files.is_one_file or _wants_a_link(query):
             return None
         path = query.path
         match host.lines(_STAT, path):
@@ -53,10 +53,21 @@ class FileModes(Program):
             words = [*line.split(), "-", "-", "-", "-"]
             if _SETS_ATTRIBUTES.fullmatch(words[0]) and words[1].rstrip("/") == path:
                 lines.append((source, words))
-        if lines:  # Of the lines that make a file the first counts, and those that only adjust it come after.
-            source, words = max(lines, key=lambda line: line[1][0][0] in "zZ")
-            readings.append(_reading(path, _as_set(now, words[2:5], host), source, AFTER_BOOT))
+        # Of the lines that make a file the first counts. All that only adjust it come after.
+        makes = [line for line in lines if line[1][0][0] not in "zZ"][:1]
+        adjusts = sorted((line for line in lines if line[1][0][0] in "zZ"), key=lambda line: line[1][0][0])
+        if applied := makes + adjusts:
+            at_boot = now
+            for _, words in applied:
+                at_boot = _as_set(at_boot, words[2:5], host)
+            readings.append(_reading(path, at_boot, applied[-1][0], AFTER_BOOT))
         return ProgramAnswer(self.name, path, None, readings, f"stat -L {path}", readings[0].value)
+
+
+def _wants_a_link(query: SettingQuery) -> bool:
+    """Return whether the test is about a link itself, and so not about what that leads to."""
+    states = query.test.states if query.test else ()
+    return any(entity.text == "symbolic link" for state in states for entity in state.entities)
 
 
 def _as_set(now: _Attributes, columns: list[str], host: Asker) -> _Attributes:

@@ -35,7 +35,7 @@ class Modprobe(Program):
             value = _parts(said[0].partition(" #")[0])[2]  # A shell runs it.
             # All of these keep the module from loading.
             is_idle = value.removeprefix("/usr").removeprefix("/bin/") in ("true", "false")
-            same = (f"/bin/{value.rpartition('/')[2]}",) if is_idle else ()
+            same = ("/bin/true", "/bin/false") if is_idle else ()
             reading = Reading(value, source, lines=query.respelt(wanted, value, *same))
         command = "modprobe --showconfig"
         return ProgramAnswer(self.name, setting, wanted or "it set", [reading], command, "\n".join(said))
@@ -48,7 +48,8 @@ def _parts(line: str) -> tuple[str, str, str]:
 
 def _source(directive: str, module: str, host: Asker) -> str | None:
     files = host.files(*(f"{folder}/modprobe.d/*.conf" for folder in _FOLDERS))
-    for path in sorted(files, key=lambda path: path.rpartition("/")[2]):
+    # One in /run counts only if no other has the line, since a boot empties that.
+    for path in sorted(files, key=lambda path: (path.startswith("/run/"), path.rpartition("/")[2])):
         if any(_parts(line)[:2] == (directive, module) for line in without_comments(files[path])):
             return path
     return None

@@ -24,6 +24,7 @@ done
 _RUNNING = 'need findmnt; findmnt --noheadings --raw --output SOURCE,FSTYPE,OPTIONS --mountpoint "$1" || true'
 _MADE_BY_SYSTEMD = {"/dev/shm": "rw,nosuid,nodev", "/run": "rw,nosuid,nodev"}
 _RESTRICTIONS = ("nodev", "noexec", "nosuid")
+_FLAGS = (*_RESTRICTIONS, "ro", "rw")
 _IMPLY_RESTRICTIONS = ("user", "users")
 
 
@@ -44,11 +45,16 @@ class Mounts(Program):
         point = _mount_point(query)
         if point is None or not re.fullmatch(r"(/[\w.-]+)+", point):
             return None
-        readings = [_reading(point, _at_boot(point, host), AFTER_BOOT)]
+        at_boot = _at_boot(point, host)
+        readings = [_reading(point, at_boot, AFTER_BOOT)]
         if not host.boots:
             return ProgramAnswer(self.name, point, None, readings)
         said = host.lines(_RUNNING, point)
         running = _Mount(*said[-1].split(" ")) if said else None
+        if running and running.type == "zfs" and at_boot is None:  # It mounts its datasets itself.
+            return None
+        if running and at_boot and query.kind == "text":
+            running = _as_in_fstab(running, at_boot)
         readings.append(_reading(point, running, NOW))
         return ProgramAnswer(self.name, point, None, readings, f"findmnt {point}", "\n".join(said))
 
@@ -60,6 +66,13 @@ def _mount_point(query: SettingQuery) -> str | None:
     return names[0]
 
 
+def _as_in_fstab(running: _Mount, at_boot: _Mount) -> _Mount:
+    """Return the entry without the flags that the mount lacks. The kernel shows no `UUID=` and no `bind`."""
+    lacking = set(_FLAGS).difference(running.options.split(","))
+    options = [option for option in _resolved(at_boot.options.split(",")) if option not in lacking]
+    return _Mount(at_boot.device, at_boot.type, ",".join(options))
+
+
 def _at_boot(point: str, host: Asker) -> _Mount | None:
     """A unit in /etc wins over fstab, and that over a unit of a package. Drop-ins change any of them."""
     unit = point[1:].replace("-", r"\\x2d").replace("/", "-") + ".mount"
@@ -68,11 +81,15 @@ def _at_boot(point: str, host: Asker) -> _Mount | None:
     packaged = (
         f"/usr/lib/systemd/system/local-fs.target.wants/{unit}",
         f"/etc/systemd/system/*.wants/{unit}",
+        f"/etc/systemd/system/*.requires/{unit}",
+        f"/run/systemd/generator*/{unit}",
     )
     mount = _in_fstab(point, host.files(_FSTAB).get(_FSTAB, ""))
     unit_files = host.files(own)
     if not unit_files and mount is None:
-        unit_files = host.files(*packaged)
+        # What was generated from a line that fstab no longer has is gone at the next boot.
+        found = host.files(*packaged).items()
+        unit_files = {path: text for path, text in found if f"SourcePath={_FSTAB}" not in text}
     if "" in unit_files.values():  # It is masked.
         return None
     for path, text in {**unit_files, **host.files(drop_ins)}.items():
@@ -91,7 +108,7 @@ def _in_fstab(point: str, fstab: str) -> _Mount | None:
     for line in without_comments(fstab):
         match [*line.split(), "defaults"]:
             case [device, at, type_, options, *_] if at.rstrip("/") == point:
-                if "noauto" in options.split(","):
+                if "noauto" in options.split(",") and "x-systemd.automount" not in options:
                     return None
                 return _Mount(device, type_, options, _FSTAB)
     return None

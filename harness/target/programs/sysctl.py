@@ -13,6 +13,11 @@ _CONF = "/etc/sysctl.conf"
 _RUNS_PROCPS = """
 grep -sE '^ExecStart=.*\\bsysctl .*(--system|--load|-p)' /etc/systemd/system/*.wants/*.service || true
 """
+# An enabled ufw sets those of a file of its own when it starts, which is after systemd-sysctl.
+_FILE_OF_UFW = """
+grep -qsiE '^ENABLED="?yes' /etc/ufw/ufw.conf && ls /etc/systemd/system/*.wants/ufw.service >/dev/null 2>&1 &&
+    sed -n 's/^IPT_SYSCTL=//p' /etc/default/ufw | tr -d '"' || true
+"""
 
 
 class Sysctl(Program):
@@ -25,6 +30,7 @@ class Sysctl(Program):
         key, _, wanted = map(str.strip, query.last_line.partition("="))
         if not wanted or " " in key:
             return None
+        key = _dotted(key)
 
         def reading(value: str | None, source: str | None, when: str) -> Reading:
             return Reading(value, source, when, query.respelt(wanted, value))
@@ -56,10 +62,15 @@ def _at_boot(key: str, host: Asker) -> tuple[str | None, str | None]:
 def _assignments(host: Asker) -> Iterator[tuple[str, str | None, str]]:
     """A name with no value only keeps globs off that key."""
     lines = list(catted(host.output(_AT_BOOT)))
-    if host.lines(_RUNS_PROCPS):
-        lines += [(_CONF, line.strip()) for line in host.files(_CONF).get(_CONF, "").splitlines()]
+    later = host.lines(_FILE_OF_UFW) + ([_CONF] if host.lines(_RUNS_PROCPS) else [])
+    for path, text in host.files(*later).items():
+        lines += [(path, line.strip()) for line in text.splitlines()]
     for path, line in lines:
         if path.startswith("/run/") or line.startswith(("#", ";")):  # A boot empties /run.
             continue
-        name, equals, value = line.removeprefix("-").partition("=")
-        yield name.strip().replace("/", "."), " ".join(value.split()) if equals else None, path
+        name, equals, value = line.partition("=")
+        yield _dotted(name), " ".join(value.split()) if equals else None, path
+
+
+def _dotted(name: str) -> str:
+    return name.strip().removeprefix("-").replace("/", ".")

@@ -24,9 +24,26 @@ for name in *; do
         echo "$said" | grep -vE "^Unit $name (not found|is masked)" || true
 done
 """
-_IS_ENABLED = """
+# An alias has the state of the unit that it leads to. A disabled unit still starts if a package or another
+# unit pulls it in, as a static one does.
+_IS_ENABLED = r"""
 need systemctl
-for unit; do printf '%s %s\n' "$unit" "$(systemctl is-enabled -- "$unit" 2>/dev/null)"; done
+state_of() { systemctl is-enabled -- "$1" 2>/dev/null; }
+for name; do
+    unit=$name; state=$(state_of "$unit")
+    if [ "$state" = alias ]; then
+        for link in /lib/systemd/system/"$name" /etc/systemd/system/"$name"; do
+            [ ! -L "$link" ] || unit=$(basename "$(readlink -f "$link")")
+        done
+        state=$(state_of "$unit")
+    fi
+    if [ "$state" = disabled ] && {
+        ls /lib/systemd/system/*.wants /lib/systemd/system/*.requires 2>/dev/null
+        grep -rhsE '^(Wants|Requires|BindsTo|Upholds) *=' /lib/systemd/system/ /etc/systemd/system |
+            tr '= ' '\n\n'
+    } | grep -qxF -- "$unit"; then state=static; fi
+    printf '%s %s\n' "$name" "$state"
+done
 """
 # One that keeps dying is `active` for a moment each time, and the scanner may catch that.
 _KEEPS_DYING = """
