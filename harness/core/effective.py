@@ -40,6 +40,8 @@ class Effective(Struct, frozen=True):
     command: str | None = None
     output: str | None = None
     """How the program was asked, and what it said of this setting."""
+    no_answer: bool = False
+    """The status is `unknown` because the program failed or timed out. What it said before still holds."""
 
     @property
     def in_words(self) -> str:

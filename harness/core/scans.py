@@ -49,6 +49,8 @@ class ScanSummary(Struct, frozen=True, kw_only=True):
     """A pass that the scan found not to be in force counts as `fail`."""
     probed: bool = False
     """Whether the programs were asked what they have in force."""
+    unanswered: int = 0
+    """For how many rules a program was asked, and failed or timed out."""
     by_rule: bool = False
     """Whether it was made with `oscap --rule`, where its tailoring does not show that."""
     without_kernel: int | None = None

@@ -66,7 +66,9 @@ class ScanState:
         effective = self.in_force(results, list(results.rules))
         self.learn(results, effective)
         self._effective = {
-            rule: each for rule, each in effective.items() if each.status is not InForce.UNKNOWN
+            rule: each
+            for rule, each in effective.items()
+            if each.status is not InForce.UNKNOWN or each.no_answer
         }
 
         # oscap exits 0 for content of another system, with every rule notapplicable.

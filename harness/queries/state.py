@@ -112,7 +112,8 @@ class _Ledger:
         for id_, scanned in scan.rules.items():
             earlier = self._state_of(id_)
             probed_at, effective = earlier.probed_at, earlier.effective
-            if summary.probed and summary.time >= probed_at:
+            has_answer = summary.probed and not (scanned.effective and scanned.effective.no_answer)
+            if has_answer and summary.time >= probed_at:
                 probed_at, effective = summary.time, scanned.effective
             self._set(
                 RuleState(
@@ -185,7 +186,8 @@ def _after_attempt(state: RuleState, attempt: Attempt) -> RuleState:
     """A pass goes away with a fix that is reverted, so of such an attempt only a failure counts."""
     scan = attempt.scan
     was_false_pass = is_false_pass(scan.result, scan.after_boot, attempt.effective)
-    if attempt.effective and attempt.time > state.probed_at and (attempt.accepted or was_false_pass):
+    has_answer = attempt.effective is not None and not attempt.effective.no_answer
+    if has_answer and attempt.time > state.probed_at and (attempt.accepted or was_false_pass):
         state = replace(state, probed_at=attempt.time, effective=attempt.effective)
     if attempt.time <= state.time:
         return state
@@ -224,7 +226,8 @@ def _telling_scans(history: History, target: str, summaries: Sequence[ScanSummar
 
 def _kind_of(scan: ScanSummary) -> tuple[object, ...]:
     """Return what two scans share if the later one tells all that the earlier did."""
-    if not scan.is_arf:  # Only an ARF always shows which rules were left out.
+    # Only an ARF always shows which rules were left out.
+    if not scan.is_arf or scan.unanswered:
         return scan.digest, scan.time
     tailoring = scan.tailoring
     selection = (tailoring.deselected, tailoring.added) if tailoring else None

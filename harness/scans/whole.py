@@ -69,6 +69,7 @@ def whole_scan(
         tailoring=tailoring,
         counts=count_results(rule.result_in_force for rule in rules.values()),
         probed=effective is not None,
+        unanswered=sum(each.no_answer for each in (effective or {}).values()),
         by_rule=effective is None and _was_made_by_rule(results),
         without_kernel=len(rules_without_kernel(results)),
         container=container,

@@ -34,12 +34,14 @@ def effective(connection: Connection, results: Results, rules: Iterable[RuleResu
     for rule in rules:
         try:
             found[rule.rule] = in_force.judge(trees_of(results, rule), ask, boots=connection.boots)
+        except NotInstalled:
+            found[rule.rule] = Effective(InForce.UNKNOWN)
         except NoAnswer as error:
             logger.info("no program told what is in force for %s: %s", rule.rule, error)
-            found[rule.rule] = Effective(InForce.UNKNOWN)
+            found[rule.rule] = Effective(InForce.UNKNOWN, no_answer=True)
         except Exception:
             logger.warning("could not tell what is in force for %s", rule.rule, exc_info=True)
-            found[rule.rule] = Effective(InForce.UNKNOWN)
+            found[rule.rule] = Effective(InForce.UNKNOWN, no_answer=True)
     return found
 
 

@@ -133,6 +133,10 @@ def test_a_pass_that_is_not_in_force_fails_until_the_program_is_asked_again(cli,
     assert "<STATUS>Open" in cli("export", "checklist", results="next.xml").out
     assert cli("report", "drift", "--json").json["targets"][0]["improved"] == []
 
+    (root / "etc/ssh/sshd_config.d/10-site.conf").write_text("Nonsense 1\nPermitRootLogin yes\n")
+    assert spawn("scan", "--json").json["scans"][0]["unanswered"] == 1
+    assert standing(cli) == FAILS
+
     (root / "etc/ssh/sshd_config.d/10-site.conf").unlink()
     assert spawn("scan").code == 0
     assert standing(cli) == PASSES
