@@ -48,11 +48,20 @@ def decide(
 
     if not (payload and latest.scanner_gap_detected and latest.mode.counts):
         return None
+    if _is_retry_of_ready_script(latest, reverts):
+        return None
     if can_adapt and pivots_used == 0 and has_pivots_left:
         plan = _plan_for_unaddressed_findings(attempts)
         if plan:
             return decided(Reply(Decision.PIVOT, plan))
     return decided(_escalate(reverts))
+
+
+def _is_retry_of_ready_script(latest: Attempt, reverts: Attempts) -> bool:
+    """An earlier run's gap must not end the turn before the other ready scripts have met today's host."""
+    if not (latest.authorship and latest.authorship.was_ready):
+        return False
+    return any(each.run != latest.run and each.fix.script == latest.fix.script for each in reverts)
 
 
 def _count_pivots(decisions: Sequence[Decided]) -> int:

@@ -4,7 +4,6 @@ from functools import cached_property
 
 from harness.core.attempt import Attempt
 from harness.core.names import short_name
-from harness.core.verdict import Mode
 from harness.fixes import shell
 from harness.loop.log import EventLog
 
@@ -54,17 +53,10 @@ class Refusals:
         return harmful
 
     def _rejected(self, rule: str) -> list[Attempt]:
-        # An ACCEPT of any rule changes the host, after which a rejected script may work after all.
+        """A rejection holds only for the host as it was: in this run, and until an ACCEPT of any rule."""
         target = self._log.target
         earlier = self._log.read(lambda history: history.since_any_accept(target, history.rules.lookup(rule)))
-        return [attempt for attempt in earlier if self._speaks_against_script(attempt)]
-
-    def _speaks_against_script(self, attempt: Attempt) -> bool:
-        if attempt.run != self._log.id:
-            was_never_scanned = attempt.mode is Mode.INCONCLUSIVE and attempt.scan.result is None
-            if was_never_scanned or attempt.harmed_host:  # The second is for `_harmful` to decide.
-                return False
-        return attempt.mode.was_judged
+        return [attempt for attempt in earlier if attempt.run == self._log.id and attempt.mode.was_judged]
 
 
 def _harm(attempt: Attempt) -> str:

@@ -18,7 +18,13 @@ class DeriveWorker:
                 question = question or derived
             elif derived not in tried:
                 return Proposal(derived, Authorship(kind="derive", source="the scan's evidence"))
-        return question or _question_after([each for each in situation.earlier if each.mode.was_judged])
+        return question or _question_after(_still_telling(situation))
+
+
+def _still_telling(situation: Situation) -> list[Attempt]:
+    """The host may have changed since an earlier run. Only its harm counts, as that script is not retried."""
+    judged = [attempt for attempt in situation.earlier if attempt.mode.was_judged]
+    return [attempt for attempt in judged if attempt.run == situation.run or attempt.harmed_host]
 
 
 def _question_after(attempts: Attempts) -> Decline | None:
