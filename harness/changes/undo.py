@@ -12,10 +12,18 @@ from harness.changes import merge
 from harness.core import private_files
 from harness.core.delta import Delta, FileDelta, FileRecord, FileType
 
+# Capabilities wait on an empty file. That takes only cp, which every host has, unlike setcap and setfattr.
 _PREAMBLE = """\
 set -e; umask 077
 dpkg_or() { if command -v dpkg >/dev/null; then eval "$1"; else eval "$2"; fi; }
-booted() { [ -d /run/systemd/system ]; }"""
+booted() { [ -d /run/systemd/system ]; }
+hold_capabilities() {
+  held=; if command -v getcap >/dev/null && [ -z "$(getcap "$1")" ]; then return; fi
+  held=$(mktemp -p "${1%/*}/"); cp --attributes-only --preserve=xattr "$1" "$held"
+}
+put_capabilities() {
+  if [ -n "$held" ]; then cp --attributes-only --preserve=xattr "$held" "$1"; rm "$held"; fi
+}"""
 # Programs keep these for themselves and write them anew, so that one which has moved on is best left.
 _BOOKKEEPING = ("/var/cache/", "/var/log/", "/var/backups/", "/var/lib/ucf/", "/tmp/", "/var/tmp/")
 _BACKUPS = ("-", ".pam-old", "/ld.so.cache")
@@ -46,6 +54,11 @@ class UndoPlan:
     def add(self, what: str, *commands: str) -> None:
         self.undone.append(what)
         self.commands += commands
+
+    def extend(self, other: "UndoPlan") -> None:
+        self.commands += other.commands
+        self.undone += [what for what in other.undone if what not in self.undone]
+        self.left += [what for what in other.left if what not in self.left]
 
 
 class _Obstacle(Exception):
@@ -110,7 +123,7 @@ def _add_file(undo: UndoPlan, file: FileDelta, current: FileRecord | None) -> No
     before, after = file.before, file.after
     if before and before.attributes != (after.attributes if after else ""):
         raise _Obstacle("the fix changed its ACL or extended attributes, which are not recorded")
-    if before is None and current and current.type is FileType.FOLDER:
+    if before is None and current and after and current.type is after.type is FileType.FOLDER:
         note = quote(f"{file.path}: it is not empty")
         undo.add(
             f"delete {file.path} if it is empty", f"[ ! -d {path} ] || rmdir {path} || echo left: {note}"
@@ -118,37 +131,59 @@ def _add_file(undo: UndoPlan, file: FileDelta, current: FileRecord | None) -> No
         return
     if before is None and current and current.is_log:
         raise _Obstacle("it is a log, and may have been written to since")
-    commands = []
-    if file.changes_contents:
-        commands += _of_contents(file, current)
-    elif current is None:
-        raise _Obstacle("it has been deleted since")
-    if before:
-        commands += _of_ownership(file, current, is_new=any(each.startswith("rm ") for each in commands))
-    if commands:
+    if current and (after is None or after.type is not current.type):
+        _leave_as_made_again(undo, file, current)
+    elif commands := _of_file(file, current):
         undo.add(f"{'restore' if before else 'take back'} {file.path}", *commands)
 
 
-def _of_contents(file: FileDelta, current: FileRecord | None) -> list[str]:
+def _leave_as_made_again(undo: UndoPlan, file: FileDelta, current: FileRecord) -> None:
+    """The fix left no such file, so its owner and mode are somebody's choice."""
+    before = file.before
+    if before is None or not _are_alike(_as_kept(file.path, current), before):
+        if file.after is None:
+            raise _Obstacle("the fix deleted it, and it has been made again since")
+        raise _Obstacle("another kind of file has taken its place since")
+    if (current.uid, current.gid, current.mode) != (before.uid, before.gid, before.mode):
+        undo.left.append(f"{file.path}: it has been made again since, with another owner or mode")
+
+
+def _of_file(file: FileDelta, current: FileRecord | None) -> list[str]:
     path = quote(file.path)
     before, after = file.before, file.after
-    comparable = _as_kept(file.path, current)
-    if _are_alike(comparable, before):
-        return []
-    is_as_left = _are_alike(comparable, after)
+    is_as_left = file.changes_contents and _are_alike(_as_kept(file.path, current), after)
     if is_as_left and before is None:
         return [f"rm -f {path}"]
     if is_as_left and before and not (current and current.type is before.type is FileType.FILE):
-        return [f"rm -df {path}", *_made(file, before, current)]
-    if is_as_left and before:
-        return _made(file, before, current)
-
+        owned = f"chown -h {before.uid}:{before.gid} {path}"
+        return [f"rm -df {path}", *_made(file, before, current), owned, *_chmod(path, before)]
+    if current is None and before is None:
+        return []
     if current is None:
         raise _Obstacle("it has been deleted since")
-    if after is None:
-        raise _Obstacle("the fix deleted it, and it has been made again since")
+
+    commands = _of_contents(file, current)
+    wanted = _with_old_ownership(file, current)
+    if (wanted.uid, wanted.gid) != (current.uid, current.gid):
+        commands.append(f"chown -h {wanted.uid}:{wanted.gid} {path}")
+    # A write and a chown both cost a file its capabilities, and may cost it its setuid and setgid bits.
+    if commands and current.type is FileType.FILE:
+        commands = [f"hold_capabilities {path}", *commands, f"put_capabilities {path}"]
+    if commands or wanted.mode != current.mode:
+        commands += _chmod(path, wanted)
+    return commands
+
+
+def _of_contents(file: FileDelta, current: FileRecord) -> list[str]:
+    """For a file that stays in its place."""
+    before, after = file.before, file.after
+    comparable = _as_kept(file.path, current)
+    assert after and comparable
+    if not file.changes_contents or _are_alike(comparable, before):
+        return []
+    if before and _are_alike(comparable, after):
+        return _made(file, before, current)
     old = before.data if before else b""
-    assert comparable
     if old is None or after.data is None or comparable.data is None or b"\0" in after.data:
         raise _Obstacle("it has changed since, and is not text that could be merged")
     return [_written(file, merge.without(old, after.data, comparable.data), current)]
@@ -190,26 +225,25 @@ def _written(file: FileDelta, data: bytes, current: FileRecord | None) -> str:
     return f"base64 --decode >{quote(file.path)} <<'END'\n{base64.encodebytes(whole).decode()}END"
 
 
-def _of_ownership(file: FileDelta, current: FileRecord | None, *, is_new: bool) -> list[str]:
+def _with_old_ownership(file: FileDelta, current: FileRecord) -> FileRecord:
     """Each of owner, group and mode goes back only if the fix changed it."""
-    assert file.before
+    if file.before is None or file.after is None:
+        return current
     wanted = {}
     for name, noun in (("uid", "owner"), ("gid", "group"), ("mode", "mode")):
-        old = getattr(file.before, name)
-        wanted[name] = old
-        if is_new or current is None or file.after is None:
+        old, new, now = (getattr(record, name) for record in (file.before, file.after, current))
+        if old == new:
             continue
-        now = getattr(current, name)
-        if old == getattr(file.after, name):
-            wanted[name] = now
-        elif now not in (old, getattr(file.after, name)):
+        if now not in (old, new):
             raise _Obstacle(f"its {noun} has been changed again since")
-    if not is_new and current and all(getattr(current, name) == value for name, value in wanted.items()):
+        wanted[name] = old
+    return replace(current, **wanted)
+
+
+def _chmod(path: str, record: FileRecord) -> list[str]:
+    if record.type is FileType.LINK:
         return []
-    commands = [f"chown -h {wanted['uid']}:{wanted['gid']} {quote(file.path)}"]
-    if file.before.type is not FileType.LINK:
-        commands.append(f"chmod {wanted['mode']:05o} {quote(file.path)}")  # Five digits clear a setgid too.
-    return commands
+    return [f"chmod {record.mode:05o} {path}"]  # Five digits clear a setgid too.
 
 
 def _add_running_state(undo: UndoPlan, delta: Delta, now: HostNow) -> None:
