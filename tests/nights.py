@@ -1,9 +1,10 @@
 """`harness run` on the lab or a root folder, with a content of a few rules that scans in a second."""
 
 import json
+import sqlite3
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -200,6 +201,13 @@ def run_up_to_closing():
     """A run without its closing reboot, which takes a minute and is tested elsewhere."""
     with running() as process:
         return wait_for(process, event="diverging", purpose="the closing reboot")
+
+
+def let_pass(time):
+    """Make every event in the history that much older, as in `7 days`."""
+    with closing(sqlite3.connect(".harness/history.db")) as history, history:
+        history.execute("DROP TRIGGER IF EXISTS events_no_update")
+        history.execute("UPDATE events SET time = strftime('%Y-%m-%dT%H:%M:%f+00:00', time, ?)", [f"-{time}"])
 
 
 def attempts(name=None):

@@ -50,6 +50,18 @@ def accepts(history: History, attempt_id: str | None, target: str | None, rule: 
     return found
 
 
+def to_undo(history: History, accepted: Sequence[Attempt]) -> list[Attempt]:
+    """Return those of a rule's ACCEPTs that may be on the host, latest first, or else just the latest."""
+    withdrawals = history.runs.withdrawals(accepted[0].target)
+    taken_out = {id_ for id_, withdrawn in withdrawals.items() if not withdrawn.left_on_host}
+    on_host = []
+    for attempt in reversed(accepted):
+        assert attempt.attempt
+        if not (attempt.withdrawn and (attempt.withdrawn.undone or attempt.attempt.id in taken_out)):
+            on_host.append(attempt)
+    return on_host or [accepted[-1]]
+
+
 def described(attempt: Attempt) -> str:
     return f"attempt {attempt.number} of {short_name(attempt.rule)} on {attempt.target}"
 

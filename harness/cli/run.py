@@ -35,6 +35,9 @@ from harness.errors import HarnessError
 @click.option(
     "--retry-harmful", is_flag=True, help="Also apply scripts that harmed the host in an earlier run."
 )
+@click.option("--restore", is_flag=True, help="Let a resumed run restore its snapshots, however old.")
+@click.option("--keep", is_flag=True, help="Give up an unfinished run, and begin anew on the host as it is.")
+@click.option("--abandon", is_flag=True, help="Give up an unfinished run, keep the host as it is, and stop.")
 @config_options
 @json_option
 def run(
@@ -45,6 +48,9 @@ def run(
     until: str | None,
     dry_run: bool,
     retry_harmful: bool,
+    restore: bool,
+    keep: bool,
+    abandon: bool,
     config: str | None,
     db: str | None,
     as_json: bool,
@@ -52,17 +58,24 @@ def run(
     """Harden the configured targets: fix each failing rule under a snapshot, and keep or revert.
 
     Exits 0 when the run has reached its end with the host healthy, whether or not every rule passes.
-    A run that broke off is resumed.
+    A run that broke off is resumed. It stops rather than restore a snapshot over a host that may have been
+    in use since.
     """
     from harness.cli.display import listening
+    from harness.loop.checkpoints import Leftover
     from harness.loop.fleet import run_targets
     from harness.loop.run import RunOptions
     from harness.signals import interrupt_on_endings
 
+    if restore + keep + abandon + dry_run > 1:
+        raise click.UsageError("give only one of --restore, --keep, --abandon and --dry-run")
+    flags = {Leftover.RESTORE: restore, Leftover.KEEP: keep, Leftover.ABANDON: abandon}
+    leftover = next((choice for choice, is_given in flags.items() if is_given), None)
     settings = configuration.load(config, db)
     named = [settings.configured_target(name) for name in dict.fromkeys(targets)]
     chosen = named or settings.targets
-    options = RunOptions(rules, _deadline(until, settings.run.seconds), dry_run, retry_harmful, severity)
+    deadline = _deadline(until, settings.run.seconds)
+    options = RunOptions(rules, deadline, dry_run, retry_harmful, severity, leftover)
     interrupt_on_endings()
     with listening(as_json=as_json, several=len(chosen) > 1) as listener:
         errors = run_targets(settings, chosen, options, listener, jobs)

@@ -80,7 +80,10 @@ class Started(_Event, frozen=True):
 
 
 class Resumed(_Event, frozen=True):
-    pass
+    late: bool = False
+    """So long after the run last held the host that people may have used it since."""
+    may_restore: bool = False
+    """The user has allowed the snapshots from before to be restored all the same."""
 
 
 class Scanned(_Event, frozen=True):
@@ -218,6 +221,18 @@ class Withdrawn(_Event, frozen=True):
     """It does no harm, but does not outlast a reboot."""
 
 
+class UndoGivenUp(_Event, frozen=True):
+    """An undo broke off, and the user has kept the host as it was then."""
+
+
+class Undone(_Event, frozen=True):
+    """The fix is off the host. Stored in the same transaction as its withdrawal."""
+
+    attempt: str
+    rule: str
+    reason: str
+
+
 class Diverging(_Event, frozen=True):
     """The host is about to differ from the good snapshot, outside any attempt."""
 
@@ -264,6 +279,8 @@ class Finished(_Event, frozen=True):
     outcomes: Mapping[str, Outcome]
     lost: tuple[str, ...] = ()
     """Rules that passed before the run and fail after it."""
+    given_up: bool = False
+    """It broke off and was not resumed, so no closing check vouches for the host."""
 
 
 Event = (
@@ -282,6 +299,8 @@ Event = (
     | Decided
     | Declined
     | Withdrawn
+    | UndoGivenUp
+    | Undone
     | Diverging
     | Saving
     | Saved

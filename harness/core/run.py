@@ -46,6 +46,8 @@ class RunState(Struct, frozen=True):
     """The names of all that may exist."""
     diverged: bool = False
     """Whether the host may differ from `good`."""
+    stale: frozenset[str] = frozenset()
+    """The checkpoints since which people may have used the host. To restore one would undo their work."""
 
     # The attempts.
     undecided: events.AttemptBegun | None = None
@@ -150,6 +152,24 @@ def seconds_worked(log: Iterable[Logged]) -> float:
     return round(seconds, 3)
 
 
+def last_held(log: Iterable[Logged]) -> str | None:
+    """Return the last time at which the run is known to have been in control of its host.
+
+    A resume counts only once it has the host at a checkpoint. Otherwise one that fails every few minutes
+    would keep a snapshot fresh for ever.
+    """
+    time = None
+    is_held = True
+    for logged in log:
+        if isinstance(logged.event, events.Resumed):
+            is_held = False
+        elif isinstance(logged.event, events.Saved | events.Reverted):
+            is_held = True
+        if is_held:
+            time = logged.time
+    return time
+
+
 def _update_run(state: RunState, event: Event) -> RunState:
     match event:
         case events.Started():
@@ -182,6 +202,15 @@ def _update_host(state: RunState, event: Event) -> RunState:
             return replace(state, base=state.base or good, good=good, diverged=False, unsaved=None)
         case events.Dropped(name):
             return replace(state, checkpoints=state.checkpoints - {name})
+        case events.Stopped() if not state.diverged:
+            # The host was handed back at a checkpoint, and is its owner's from that moment.
+            return replace(state, stale=state.checkpoints)
+        case events.Resumed(may_restore=True):
+            return replace(state, stale=frozenset())
+        case events.Resumed(late=True):
+            return replace(state, stale=state.checkpoints)
+        case events.Undone() | events.UndoGivenUp():
+            return replace(state, base=None, good=None, diverged=False)
     return state
 
 

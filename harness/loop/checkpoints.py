@@ -5,21 +5,54 @@ A run keeps two: the base, from before any fix, and the good one, with the fixes
 A token on the host's disk names the checkpoint that the disk is in. It is changed before anything else is,
 so finding it back after a restore shows that the disk really went back. It also names the run, which keeps
 out a second run that has another history.
+
+A restore undoes all that has happened since the save, whoever did it. So a checkpoint goes stale once people
+may have used the host: at once when a run stops in good order, and `PROMPT` after a crash. A stale one is
+restored only at the user's word.
 """
 
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime, timedelta
+from enum import Enum, auto
 from functools import partial
 
+from harness.clock import now
 from harness.core import events
 from harness.core.events import Event, Phase
-from harness.core.run import Checkpoint
-from harness.errors import CheckpointFailed, TargetBusy, TargetFailed
+from harness.core.run import Checkpoint, last_held
+from harness.core.text import counted
+from harness.errors import CheckpointFailed, RevertFailed, TargetBusy, TargetFailed
 from harness.loop.log import EventLog
 from harness.retry import ONCE_MORE, Patience
 from harness.target.checkpoints import CheckpointBackend
 from harness.target.host import Host
+
+PROMPT = timedelta(minutes=30)
+"""How long after its last event a crashed run is taken to hold its host still. A scan stores none."""
+
+RUN_CHOICES = (
+    "Run again with --restore to allow that; with --keep to keep the host as it is and, once it is healthy, "
+    "begin a new run; or with --abandon to keep it and only give this run up"
+)
+
+
+class Leftover(Enum):
+    """What the user wants done about a run or an undo that broke off."""
+
+    RESTORE = auto()
+    """Go on with it, and restore its checkpoints where that is needed, however old they are."""
+    KEEP = auto()
+    """Give it up, and begin anew on the host as it is."""
+    ABANDON = auto()
+    """Only give it up."""
+
+
+class CheckpointStale(RevertFailed):
+    """The way on is to restore a checkpoint since which the host may have been in use. The user decides."""
+
+    CODE = "snapshot_stale"
 
 
 def token_prefix(run_id: str) -> str:
@@ -27,13 +60,56 @@ def token_prefix(run_id: str) -> str:
 
 
 class Checkpoints:
-    def __init__(self, host: Host, backend: CheckpointBackend, log: EventLog, patience: Patience) -> None:
+    def __init__(
+        self,
+        host: Host,
+        backend: CheckpointBackend,
+        log: EventLog,
+        patience: Patience,
+        choices: str = RUN_CHOICES,
+    ) -> None:
+        """`choices` tells the user what can be done about a stale checkpoint."""
+        self._choices = choices
         self._host = host
         self._backend = backend
         self._log = log
         self._patience = patience
         self._prefix = token_prefix(log.id)
         self._also_kept: Checkpoint | None = None
+
+    def resume(self, *, may_restore: bool) -> None:
+        """Take over the checkpoints of an earlier process. Call before anything could restore one."""
+        held = last_held(self._log.read(lambda history: history.runs.events(self._log.id)))
+        # A clock that has gone back leaves the pause unknown.
+        is_late = held is None or abs(_since(held)) > PROMPT
+        self._log.note(events.Resumed(late=is_late, may_restore=may_restore))
+
+    def is_stale(self, checkpoint: Checkpoint) -> bool:
+        return checkpoint.name in self._log.state.stale
+
+    @property
+    def has_stale_draft(self) -> bool:
+        """Whether a save would write files as a fix once left them over a root folder's newer ones."""
+        good = self._log.state.good
+        return not self._host.boots and good is not None and self.is_stale(good)
+
+    def can_restore(self, checkpoint: Checkpoint) -> bool:
+        # To go back to a root folder's good checkpoint only takes back what we ourselves were writing.
+        is_our_own_write = not self._host.boots and checkpoint == self._log.state.good
+        return is_our_own_write or not self.is_stale(checkpoint)
+
+    def require_restorable(self, checkpoint: Checkpoint, need: str) -> None:
+        if not self.can_restore(checkpoint):
+            raise self.stale_error(checkpoint, need)
+
+    def stale_error(self, checkpoint: Checkpoint, need: str) -> CheckpointStale:
+        """Return the error that gives the checkpoint's age and the choices. `need` is why it is wanted."""
+        saves = self._log.read(lambda history: history.runs.events(self._log.id, kinds=["saved"]))
+        times = {each.event.snapshot: each.time for each in saves if isinstance(each.event, events.Saved)}
+        return CheckpointStale(
+            f"{need}. The snapshot {checkpoint.name} is {_in_words(_since(times[checkpoint.name]))} old and "
+            f"{self._log.target} may have been in use since, so restoring it could lose data. {self._choices}"
+        )
 
     def diverge(self, intent: Event) -> None:
         """Commit the intent to change the host, and mark its disk as changed."""
@@ -54,6 +130,7 @@ class Checkpoints:
 
     def restore(self, checkpoint: Checkpoint, patience: Patience | None = None) -> str | None:
         """What shows that the disk did not go back, if anything. Needs no history, and writes none."""
+        self.require_restorable(checkpoint, "the host may hold a change that was never confirmed")
         self._log.working(Phase.REVERT)
         patience = patience or self._patience
         try:
@@ -61,6 +138,15 @@ class Checkpoints:
         except (CheckpointFailed, TargetFailed) as error:
             return error.message
         return None
+
+    def drop_half_written(self) -> None:
+        """Leave a root folder whole before it is kept as it is. A VM is left alone."""
+        state = self._log.state
+        if self._host.boots or not (state.good and state.diverged and self.is_listed(state.good)):
+            return
+        if fault := self.restore(state.good):
+            raise RevertFailed(f"{self._log.target} may hold half of a change ({fault}); mend that first")
+        self._log.add(events.Reverted(state.good.name, state.good.fixes))
 
     @contextmanager
     def keeping(self, checkpoint: Checkpoint) -> Iterator[None]:
@@ -98,13 +184,14 @@ class Checkpoints:
         if self._is_claimed_by_another(patience or self._patience):
             raise TargetBusy(
                 f"{self._log.target} is in the middle of a run that this history does not have open, or of "
-                "an undo. Let that finish, or resume the run with its own --db, or repeat `harness undo`; "
+                "an undo. Let that finish, or repeat its `harness run` or `harness undo` with its own --db; "
                 f"if you have checked the host yourself, delete {self._host.token_place}"
             )
 
-    def release_host(self) -> None:
-        if not self._is_claimed_by_another(self._patience):
-            self._patience.despite(TargetFailed, self._host.remove_token)
+    def release_host(self, patience: Patience | None = None) -> None:
+        patience = patience or self._patience
+        if not self._is_claimed_by_another(patience):
+            patience.despite(TargetFailed, self._host.remove_token)
 
     def _is_claimed_by_another(self, patience: Patience) -> bool:
         token = patience.despite(TargetFailed, self._host.read_token)
@@ -121,3 +208,14 @@ class Checkpoints:
         if self._host.read_token() != name:
             raise CheckpointFailed("the disk did not go back")
         self._host.note_restore(name)
+
+
+def _since(time: str) -> timedelta:
+    return datetime.fromisoformat(now()) - datetime.fromisoformat(time)
+
+
+def _in_words(age: timedelta) -> str:
+    for unit, seconds in (("day", 86400), ("hour", 3600)):
+        if age.total_seconds() >= 2 * seconds:
+            return counted(int(age.total_seconds() // seconds), unit)
+    return counted(max(0, int(age.total_seconds() // 60)), "minute")

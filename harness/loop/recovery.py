@@ -73,12 +73,17 @@ class Recovery:
             return
         failure = self._health.lasting_failure()
         if failure:
-            self._log.note(events.Diverging(f"found not healthy ({failure.detail})"))
-            self._reverts.revert()
+            found = f"found not healthy ({failure.detail})"
         elif state.base and state.base != state.good and self._checkpoints.is_at(state.base):
             # Such a revert was killed while it tried the base, before it had written anything.
-            self._log.note(events.Diverging("found without its fixes"))
-            self._reverts.revert()
+            found = "found without its fixes"
+        else:
+            return
+        # Before the host counts as diverged, so that one which a person then mends is simply taken up.
+        if self._checkpoints.is_stale(state.good):
+            raise self._checkpoints.stale_error(state.good, f"{self._log.target} was {found}")
+        self._log.note(events.Diverging(found))
+        self._reverts.revert()
 
     def settle(self) -> None:
         """Revert what has no verdict, and check again an ACCEPT whose checkpoint was not yet saved.
@@ -86,7 +91,11 @@ class Recovery:
         If that no longer holds, the fault need not be its own. It stands, and is applied again later.
         """
         state = self._log.state
-        if state.unsaved and self._reapplier.check(state.beyond_checkpoint) is None:
+        if (
+            state.unsaved
+            and not self._checkpoints.has_stale_draft
+            and self._reapplier.check(state.beyond_checkpoint) is None
+        ):
             self._checkpoints.save(len(state.accepted))
         elif state.diverged:
             self._reverts.revert()

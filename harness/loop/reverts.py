@@ -110,6 +110,7 @@ class Reverts:
     def go_to(self, checkpoint: Checkpoint, purpose: str) -> None:
         """Leave the good checkpoint for another."""
         if checkpoint != self._log.state.good:
+            self._checkpoints.require_restorable(checkpoint, f"the run has to go back, {purpose}")
             self._log.add(events.Diverging(purpose))
             self.revert(checkpoint)
 
@@ -141,6 +142,12 @@ class Reverts:
             self._checkpoints.save(to.fixes, as_base=is_base)
             return
 
+        base = self._log.state.base
+        if base and not is_base and not self._checkpoints.can_restore(base):
+            self._log.add(events.Reverted(to.name, to.fixes))
+            need = f"{self._log.target} is not healthy after a revert ({remaining.detail}), perhaps by a fix"
+            raise self._checkpoints.stale_error(base, need)
+
         # The checkpoint is at fault only if the host is healthy without it, and then unhealthy with it again.
         base_is_healthy = self._try_base(in_place_of=to)
         self._restore(to, watch_seconds)
@@ -168,6 +175,7 @@ class Reverts:
         base = self._log.state.base
         assert base
         problem = f"the revert of {self._log.target} failed ({fault})"
+        self._checkpoints.require_restorable(base, problem)
         if not self._try_base(in_place_of=failed):
             raise RevertFailed(
                 f"{problem}. The host may be broken: restore the snapshot {failed.name}, or {base.name} from "

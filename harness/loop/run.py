@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct
 
@@ -16,14 +17,14 @@ from harness.errors import HarnessError, RevertFailed, TargetFailed
 from harness.loop import lock
 from harness.loop.attempt import AttemptRunner
 from harness.loop.bisection import Bisection
-from harness.loop.checkpoints import Checkpoints
+from harness.loop.checkpoints import Checkpoints, CheckpointStale, Leftover
 from harness.loop.choice import RuleChoice
 from harness.loop.closing_check import BootFails, ClosingCheck
 from harness.loop.dry_run import dry_run
 from harness.loop.fleeting import FleetingFixes
 from harness.loop.group import GroupRunner
 from harness.loop.grouping import Grouping
-from harness.loop.health import HealthMonitor
+from harness.loop.health import HealthMonitor, failure_of
 from harness.loop.log import EventLog, Listener
 from harness.loop.reapply import Reapplier
 from harness.loop.recovery import Recovery
@@ -51,6 +52,7 @@ class RunOptions(Struct, frozen=True):
     retry_harmful: bool = False
     """Whether to apply scripts that harmed the target in an earlier run."""
     severity: str | None = None
+    leftover: Leftover | None = None
 
 
 def run_target(config: Config, settings: TargetSettings, options: RunOptions, listener: Listener) -> None:
@@ -68,21 +70,28 @@ def run_target(config: Config, settings: TargetSettings, options: RunOptions, li
         log = EventLog(database, name, listener)
 
         last_log = EventLog.latest(database, name, listener)
+        was_unfinished = last_log is not None and last_log.state.finished is None
         if options.dry_run:
-            if last_log and last_log.state.finished is None:
+            if was_unfinished:
                 message = "the last run did not finish, and a real run would resume it"
                 log.show(events.Warned("run_unfinished", message))
             dry_run(target, ladder, log, config.run, rules, retry_harmful=options.retry_harmful)
             return
         marks.forget(settings)
+        run_of = partial(Run, config, target, backend, ladder, retry_harmful=options.retry_harmful)
         if last_log:
-            last_run = Run(config, target, backend, ladder, last_log, retry_harmful=options.retry_harmful)
-            if last_run.is_resumable():
-                last_run.go(rules, options.deadline)
+            last_run = run_of(last_log)
+            if options.leftover in (Leftover.KEEP, Leftover.ABANDON) and was_unfinished:
+                last_run.give_up(must_be_healthy=options.leftover is Leftover.KEEP)
+            elif last_run.is_resumable():
+                last_run.go(rules, options.deadline, may_restore=options.leftover is Leftover.RESTORE)
                 return
-            last_run.tidy_up()
-        run = Run(config, target, backend, ladder, log, retry_harmful=options.retry_harmful)
-        run.go(rules, options.deadline)
+            else:
+                last_run.tidy_up()
+        if options.leftover is not Leftover.ABANDON:
+            run_of(log).go(rules, options.deadline)
+        elif not was_unfinished:
+            log.show(events.Warned("nothing_to_do", f"{name} has no unfinished run"))
 
 
 class Run:
@@ -144,10 +153,11 @@ class Run:
             boots=target.host.boots,
         )
 
-    def go(self, rules: RuleChoice, deadline: float | None) -> None:
+    def go(self, rules: RuleChoice, deadline: float | None, *, may_restore: bool = False) -> None:
         """Start or resume the run, and see that the host is at a checkpoint however it ends."""
         if self._log.state.started:
             self._require_no_other_claim()
+            self._checkpoints.resume(may_restore=may_restore)
         try:
             self._take_steps(rules, deadline)
         except BaseException as error:
@@ -176,7 +186,6 @@ class Run:
 
     def _prepare_host(self) -> None:
         if self._log.state.started:
-            self._log.note(events.Resumed())
             self._recovery.see_through(self._recovery.return_to_checkpoint)
             self._recovery.close_undecided()
         self._health.require_healthy()
@@ -188,7 +197,7 @@ class Run:
         good = self._log.state.good
         assert good
         # Saved anew, so that no revert undoes what people have done to the host since the run broke off.
-        self._checkpoints.save(good.fixes)
+        self._checkpoints.save(good.fixes, as_base=good.fixes == 0)
         self._reapplier.reapply_missing_fixes()
 
     def _first_scan(self, rules: RuleChoice) -> None:
@@ -227,11 +236,10 @@ class Run:
         self._add_finished(summary)
         self._checkpoints.drop_all_but()
 
-    def _add_finished(self, summary: str) -> None:
+    def _add_finished(self, summary: str, *, given_up: bool = False) -> None:
         state = self._log.state
-        self._log.add(
-            events.Finished(summary, tally(state.before), tally(state.after), state.outcomes, state.lost)
-        )
+        before, after = tally(state.before), tally(state.after)
+        self._log.add(events.Finished(summary, before, after, state.outcomes, state.lost, given_up))
 
     def _break_off(self, error: BaseException) -> None:
         """Whatever ended the run, do not leave a half-tried fix on the host."""
@@ -248,7 +256,8 @@ class Run:
             if not isinstance(error, RevertFailed):  # That has tried all there is, and said how it ended.
                 with suppress(CheckpointLost):  # The host is healthy, at the base.
                     self._recovery.settle()
-            self._recovery.close_undecided()
+            if not isinstance(error, CheckpointStale):  # The attempt is still on the host.
+                self._recovery.close_undecided()
             if self._log.state.good is None:
                 self._checkpoints.release_host()
                 self._finish(f"The run ended before any fix: {error}")
@@ -284,12 +293,46 @@ class Run:
         except TargetFailed:
             return True  # A host that does not answer may well be one that the run broke.
 
+    def give_up(self, *, must_be_healthy: bool) -> None:
+        """End an unfinished run at the user's word, and keep the host as it is."""
+        self._checkpoints.resume(may_restore=False)
+        self._checkpoints.drop_half_written()
+        if must_be_healthy:
+            self._require_fit_for_new_run()
+        state = self._log.state
+        if state.diverged and not state.unsaved:
+            what = f"a fix for {names.short_name(state.undecided.rule)}" if state.undecided else "a trial"
+            message = f"the run broke off in {what}, which was not reverted; check the host yourself"
+            self._log.note(events.Warned("not_reverted", message))
+        self._warn_of_missing_fixes()
+        self._end_unfinished("The run was given up, and the host kept as it is.")
+        self.tidy_up()
+
     def tidy_up(self) -> None:
-        """End a run that cannot be resumed, and delete the checkpoints that it left."""
-        if self._log.state.finished is None:
-            self._recovery.close_undecided()
-            self._add_finished("The run was given up: the host has neither its snapshot nor its token.")
+        """End a run that cannot be resumed, and take away the token and the checkpoints that it left."""
+        finished = self._log.state.finished
+        if finished is None:
+            self._end_unfinished("The run was given up: the host has neither its snapshot nor its token.")
+        elif finished.given_up:
+            try:
+                self._checkpoints.release_host(ONCE_MORE)
+            except TargetFailed as error:
+                self._log.show(events.Warned("token_left", f"{error}; the next run takes the token away"))
         self._checkpoints.drop_all_but()
+
+    def _require_fit_for_new_run(self) -> None:
+        """Ask while the snapshots are still there, and without this run's baseline, which may be outdated."""
+        failure = ONCE_MORE.until(lambda found: not found, lambda: failure_of(self._host.check_health(None)))
+        if failure:
+            raise HarnessError(
+                "target_unhealthy",
+                f"{self._log.target} is not healthy ({failure.detail}), so the last run and its snapshots "
+                "are kept; mend that first, or use --restore or --abandon",
+            )
+
+    def _end_unfinished(self, summary: str) -> None:
+        self._recovery.close_undecided()
+        self._add_finished(summary, given_up=True)
 
     def _require_no_other_claim(self) -> None:
         """Our old checkpoint must not be restored over another run's work."""

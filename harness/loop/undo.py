@@ -1,142 +1,278 @@
-"""Take one accepted fix off its host, under a checkpoint and the health checks."""
+"""Take accepted fixes off their host, all or none, under a checkpoint and the health checks.
+
+An undo logs its steps and keeps its checkpoint as a run does. So a restore is verified in the same way, and
+the checkpoint of an undo that was killed goes stale in the same way.
+"""
 
 import secrets
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from harness import signals
 from harness.changes import undo
 from harness.changes.undo import UndoPlan
 from harness.clock import now
 from harness.config import Config
-from harness.core.attempt import Attempt, Withdrawal
+from harness.core import events
+from harness.core.attempt import Attempt
 from harness.core.delta import Delta
-from harness.core.evidence import Health
 from harness.core.fix import Action
 from harness.core.names import short_name
 from harness.core.secrets import mask
 from harness.core.text import listed
-from harness.errors import CheckpointFailed, HarnessError, RevertFailed, TargetBusy, TargetFailed
+from harness.errors import HarnessError, HistoryUnavailable, RevertFailed, TargetBusy, TargetFailed
 from harness.fixes import shell
 from harness.loop import lock
+from harness.loop.checkpoints import Checkpoints, Leftover
+from harness.loop.failure import Failure
+from harness.loop.health import HealthMonitor, failure_of
 from harness.loop.log import EventLog
-from harness.retry import Patience
+from harness.retry import ONCE_MORE, Patience
 from harness.store.database import Database
+from harness.store.history import UNDO_LOG
 from harness.target import probes
 from harness.target.changes import marks
 from harness.target.checkpoints import CheckpointBackend, open_checkpoints
 from harness.target.target import Target, open_target
 
-PREFIX = "harness-undo-"
 _LEFT = "left: "
 _MOST_OBSTACLES = 5
 _RELOADS = ("reload", "restart")
+_CHOICES = "Repeat the undo with --restore to allow that, or with --keep to go on from the host as it is"
 
 
-def undo_fix(config: Config, database: Database, attempt: Attempt, reason: str) -> UndoPlan:
-    """The fix is then withdrawn too. If this raises, the host and the history are as they were."""
-    settings = config.configured_target(attempt.target)
+@dataclass(frozen=True)
+class _Fix:
+    attempt: Attempt
+    delta: Delta
+
+
+def undo_fixes(
+    config: Config,
+    database: Database,
+    attempts: Sequence[Attempt],
+    reason: str | None,
+    leftover: Leftover | None = None,
+) -> UndoPlan:
+    """Take these fixes of one rule off their host in this order, and withdraw them as undone."""
+    name, rule = attempts[0].target, attempts[0].rule
+    settings = config.configured_target(name)
+    fixes = []
     with database.read() as history:
-        delta = history.delta_of(attempt)
-        others = [other for other in history.accepts(attempt.target) if other.rule != attempt.rule]
-    if delta is None:
-        raise _refusal(attempt, "what it changed was not recorded; `harness withdraw` still works")
-
-    def withdraw() -> None:
-        if not attempt.withdrawn:
-            with database.write() as history:
-                history.withdraw(attempt, Withdrawal(now(), reason))
+        for attempt in attempts:
+            delta = history.delta_of(attempt)
+            if delta is None:
+                cause = "what it changed was not recorded; `harness withdraw` still works"
+                raise _refusal(attempts, cause, attempt)
+            fixes.append(_Fix(attempt, delta))
+        others = [other for other in history.accepts(name) if other.rule != rule]
 
     with (
-        lock.exclusive(attempt.target, settings, config.db),
+        lock.exclusive(name, settings, config.db),
         open_target(settings, config.health, config.scan, in_run=True) as target,
     ):
-        last_run = EventLog.latest(database, attempt.target, lambda _: None)
+        last_run = EventLog.latest(database, name, lambda _: None)
         if last_run and not last_run.state.finished:
-            raise TargetBusy(f"the last run on {attempt.target} has not finished; `harness run` resumes it")
+            raise TargetBusy(
+                f"the last run on {name} has not finished; `harness run` resumes it, and with --abandon "
+                "gives it up"
+            )
         marks.forget(settings)
-        undoing = _Undoing(target, open_checkpoints(settings), config, attempt)
-        return undoing.run(delta, _sharing_files(delta, others), withdraw)
+        guard = _Guard(target, open_checkpoints(settings), _undo_log(database, name), config)
+        if failure := guard.recover(leftover):
+            raise _refusal(attempts, f"the host is not healthy to begin with ({failure.detail})")
+        undoing = _Undoing(target, guard, fixes, config.run.fix_timeout)
+        return undoing.run(_sharing_files(fixes, others), reason)
 
 
-def _sharing_files(delta: Delta, others: Sequence[Attempt]) -> list[str]:
-    """The rules whose fixes may have built on this one."""
-    paths = {file.path for file in delta.files}
+def _undo_log(database: Database, target: str) -> EventLog:
+    """One for all of a target's undos, so that each finds what the last has left."""
+    with database.read() as history:
+        id_ = history.undo_log(target) or UNDO_LOG + secrets.token_hex(4)
+    log = EventLog(database, target, lambda _: None, id_)
+    log.reload()
+    return log
+
+
+def _sharing_files(fixes: Sequence[_Fix], others: Sequence[Attempt]) -> list[str]:
+    """The rules whose fixes may have built on these."""
+    paths = set(_paths(fixes))
+    has_packages = any(fix.delta.packages for fix in fixes)
     rules = []
     for other in others:
-        if delta.packages or any(change.path in paths for change in other.changes or ()):
+        if has_packages or any(change.path in paths for change in other.changes or ()):
             rules.append(other.rule)
     return list(dict.fromkeys(rules))
 
 
-def _refusal(attempt: Attempt, cause: str) -> HarnessError:
-    return HarnessError("undo_refused", f"cannot undo the fix for {short_name(attempt.rule)}: {mask(cause)}")
+def _paths(fixes: Sequence[_Fix]) -> list[str]:
+    return [file.path for fix in fixes for file in fix.delta.files]
+
+
+def _refusal(attempts: Sequence[Attempt], cause: str, culprit: Attempt | None = None) -> HarnessError:
+    what = "the fix" if len(attempts) == 1 else f"the {len(attempts)} fixes"
+    if culprit and len(attempts) > 1:
+        cause = f"in attempt {culprit.number}, {cause}. Give an attempt's id to undo it alone"
+    return HarnessError(
+        "undo_refused", f"cannot undo {what} for {short_name(attempts[0].rule)}: {mask(cause)}"
+    )
+
+
+class _Guard:
+    """The checkpoint and the log around an undo."""
+
+    def __init__(self, target: Target, backend: CheckpointBackend, log: EventLog, config: Config) -> None:
+        log.patience = Patience(config.run.retry_timeout)
+        self._host = target.host
+        self._log = log
+        self._health = HealthMonitor(target.host, log)
+        self._checkpoints = Checkpoints(target.host, backend, log, log.patience, _CHOICES)
+
+    def recover(self, leftover: Leftover | None) -> Failure | None:
+        """Clear up after an undo that broke off. On an unhealthy host, keep its snapshot and say why."""
+        base = self._log.state.base
+        if base and self._is_half_done:
+            self._checkpoints.resume(may_restore=leftover is Leftover.RESTORE)
+            if not self._is_still_claimed() or leftover is Leftover.KEEP:
+                self._checkpoints.drop_half_written()
+            else:
+                self._checkpoints.require_restorable(base, "an earlier undo broke off half way")
+                self._go_back()
+        self._checkpoints.require_unclaimed(ONCE_MORE)
+        if failure := self._health.failure():
+            return failure
+        if self._is_half_done:
+            self._log.add(events.UndoGivenUp())
+        self._release()
+        return None
+
+    @contextmanager
+    def changing(self, rule: str) -> Iterator[None]:
+        """Save first. Restore, and verify that, unless the block gets through `record`."""
+        try:
+            self._checkpoints.save(0, as_base=True)
+            self._checkpoints.diverge(events.Diverging(f"undoing {short_name(rule)}"))
+            yield
+        except BaseException:
+            with signals.ignored():
+                with suppress(HistoryUnavailable):  # An interrupt may have come just after a commit.
+                    self._log.reload()
+                if self._is_half_done:
+                    self._go_back()
+                self._release()
+            raise
+        with signals.ignored():
+            self._release()
+
+    def write_folder(self) -> None:
+        """Only a checkpoint writes a root folder's draft into it."""
+        if not self._host.boots:
+            self._checkpoints.save(0)
+
+    def record(self, attempts: Sequence[Attempt], reason: str | None) -> None:
+        with self._log.database.write() as history:
+            for attempt in attempts:
+                why = reason or (attempt.withdrawn.reason if attempt.withdrawn else "It was undone.")
+                history.mark_undone(attempt, why, now(), self._log.id)
+
+    @property
+    def _is_half_done(self) -> bool:
+        state = self._log.state
+        return state.diverged or state.good != state.base
+
+    def _is_still_claimed(self) -> bool:
+        """A person who has deleted the token has taken the host back."""
+        try:
+            self._checkpoints.require_unclaimed(ONCE_MORE)
+            return self._host.read_token() is not None
+        except TargetFailed:
+            return True  # A host that does not answer may be one that the undo broke.
+
+    def _go_back(self) -> None:
+        base, target = self._log.state.base, self._log.target
+        assert base
+        if fault := self._checkpoints.restore(base):
+            raise RevertFailed(
+                f"the revert of {target} failed ({fault}), so it may be broken. The snapshot {base.name} is "
+                "kept: mend the cause and run `harness undo` again"
+            )
+        self._log.add(events.Reverted(base.name, 0))
+        if failure := self._health.failure_after_restore():
+            self._checkpoints.release_host()
+            raise RevertFailed(
+                f"{target} is back at the snapshot {base.name}, from before the undo, but is not healthy "
+                f"({failure.detail}). The snapshot is kept until the next undo on a healthy host"
+            )
+
+    def _release(self) -> None:
+        self._checkpoints.release_host()
+        self._checkpoints.drop_all_but()
 
 
 class _Undoing:
-    def __init__(self, target: Target, backend: CheckpointBackend, config: Config, attempt: Attempt) -> None:
+    def __init__(self, target: Target, guard: _Guard, fixes: Sequence[_Fix], timeout: float) -> None:
         self._host = target.host
         self._scanner = target.scanner
-        self._backend = backend
-        self._attempt = attempt
-        self._timeout = config.run.fix_timeout
-        self._patience = Patience(config.run.retry_timeout)
+        self._guard = guard
+        self._fixes = fixes
+        self._attempts = [fix.attempt for fix in fixes]
+        self._timeout = timeout
 
-    def run(self, delta: Delta, guarded: Sequence[str], record: Callable[[], None]) -> UndoPlan:
-        self._recover()
-        if fault := self._fault(Health.of(self._host.check_health(None))):
-            raise _refusal(self._attempt, f"the host is not healthy to begin with ({fault})")
-        plan = undo.plan(delta, self._host.state_of(delta), self._restarted())
+    def run(self, guarded: Sequence[str], reason: str | None) -> UndoPlan:
+        whole = UndoPlan()
+        for fix in self._fixes:
+            plan = self._plan(fix)
+            if plan.commands:
+                break
+            whole.extend(plan)
+        else:
+            self._guard.record(self._attempts, reason)
+            return whole
+
+        check = self._checker(guarded)
+        with self._guard.changing(self._attempts[0].rule):
+            # Each is planned for the host as the one before has left it.
+            for fix in self._fixes:
+                whole.extend(self._apply(fix))
+            if fault := check():
+                raise _refusal(self._attempts, f"{fault}. The host was put back")
+            self._guard.write_folder()
+            self._guard.record(self._attempts, reason)
+        return whole
+
+    def _plan(self, fix: _Fix) -> UndoPlan:
+        plan = undo.plan(fix.delta, self._host.state_of(fix.delta), _restarted(fix.attempt))
         if plan.obstacles:
-            raise _refusal(self._attempt, listed(plan.obstacles, _MOST_OBSTACLES))
-        if not plan.commands:
-            record()
-            return plan
-
-        check = self._checker(delta, guarded)
-        name = PREFIX + secrets.token_hex(4)
-        self._host.write_token(name)
-        try:
-            self._save(name)
-            self._host.write_token(f"{name}-changed")
-            self._apply(plan, check)
-            if not self._host.boots:  # Only a checkpoint writes a folder's draft into it.
-                self._save(name)
-            with signals.ignored():
-                record()
-                self._release(name)
-        except BaseException:
-            with signals.ignored():
-                self._go_back(name)
-            raise
+            raise _refusal(self._attempts, listed(plan.obstacles, _MOST_OBSTACLES), fix.attempt)
         return plan
 
-    def _restarted(self) -> list[str]:
-        units = []
-        for change in shell.changes_of(self._attempt.fix.script or ""):
-            is_reload = change.action is Action.UNIT and any(
-                verb in (change.value or "") for verb in _RELOADS
-            )
-            if is_reload and change.subject:
-                units.append(change.subject)
-        return list(dict.fromkeys(units))
+    def _apply(self, fix: _Fix) -> UndoPlan:
+        plan = self._plan(fix)
+        if not plan.commands:
+            return plan
+        completed = self._host.apply(plan.script, self._timeout)
+        if not completed.ok:
+            cause = f"a step {completed.complaint}. The host was put back"
+            raise _refusal(self._attempts, cause, fix.attempt)
+        plan.left += [
+            line.removeprefix(_LEFT) for line in completed.text.splitlines() if line.startswith(_LEFT)
+        ]
+        return plan
 
-    def _checker(self, delta: Delta, guarded: Sequence[str]) -> Callable[[], str | None]:
+    def _checker(self, guarded: Sequence[str]) -> Callable[[], str | None]:
         """Takes note of how things stand. What it returns tells what has gone wrong since."""
         baseline = self._host.baseline()
-        paths = [file.path for file in delta.files]
+        paths = _paths(self._fixes)
         complaints = self._host.complaints(paths)
-        passing = self._passing(
-            [rule for rule in guarded if rule in self._scanner.rule_ids] if guarded else []
-        )
+        passing = self._passing([rule for rule in guarded if rule in self._scanner.rule_ids])
 
         def check() -> str | None:
-            checks = self._host.check_health(baseline)
-            if not Health.of(checks).failed:
-                checks += probes.load_checks(complaints, self._host.complaints(paths))
-            if fault := self._fault(Health.of(checks)):
-                return f"without it the host is not healthy ({fault})"
+            failure = failure_of(self._host.check_health(baseline)) or failure_of(
+                probes.load_checks(complaints, self._host.complaints(paths))
+            )
+            if failure:
+                return f"without it the host is not healthy ({failure.detail})"
             if lost := sorted(set(passing) - set(self._passing(passing))):
                 return f"without it {listed([short_name(rule) for rule in lost])} would fail; undo that first"
             return None
@@ -147,60 +283,12 @@ class _Undoing:
         results = self._scanner.scan(rules).by_rule if rules else {}
         return [rule for rule in rules if results[rule].passing]
 
-    def _apply(self, plan: UndoPlan, check: Callable[[], str | None]) -> None:
-        completed = self._host.apply(plan.script, self._timeout)
-        fault = check() if completed.ok else f"a step {completed.complaint}"
-        if fault:
-            raise _refusal(self._attempt, f"{fault}. The host was put back")
-        plan.left += [
-            line.removeprefix(_LEFT) for line in completed.text.splitlines() if line.startswith(_LEFT)
-        ]
 
-    @staticmethod
-    def _fault(health: Health) -> str:
-        return listed([check.summary for check in health.failures])
-
-    def _recover(self) -> None:
-        """From an undo that was killed. A host that does not answer may be one that it broke."""
-        left = [name for name in self._backend.names() or () if name.startswith(PREFIX)]
-        try:
-            token = self._host.read_token()
-        except TargetFailed:
-            if not left:
-                raise
-            token = f"{left[0]}-changed"
-        if token and not token.startswith(PREFIX):
-            raise TargetBusy(f"{self._attempt.target} is in the middle of a run; let that finish")
-        if token:
-            self._go_back(token.removesuffix("-changed"))
-        for name in set(left).intersection(self._backend.names() or ()):
-            self._backend.delete(name)
-
-    def _save(self, name: str) -> None:
-        self._host.disconnect()
-        self._patience.despite(CheckpointFailed, partial(self._backend.save, name))
-
-    def _go_back(self, name: str) -> None:
-        def restore() -> None:
-            self._host.disconnect()
-            self._backend.restore(name)
-            if not self._host.reconnect():
-                raise TargetFailed("the host does not answer")
-
-        try:
-            if not self._is_unchanged(name):
-                self._patience.despite((CheckpointFailed, TargetFailed), restore)
-        except HarnessError as error:
-            raise RevertFailed(f"{name} was not restored ({error}); run `harness undo` again") from None
-        self._release(name)
-
-    def _is_unchanged(self, name: str) -> bool:
-        try:
-            return self._host.read_token() == name
-        except TargetFailed:
-            return False
-
-    def _release(self, name: str) -> None:
-        self._patience.despite(TargetFailed, self._host.remove_token)
-        with suppress(CheckpointFailed):  # It may never have been saved, and the next undo tries again.
-            self._backend.delete(name)
+def _restarted(attempt: Attempt) -> list[str]:
+    """The units that the fix had read their files again."""
+    units = []
+    for change in shell.changes_of(attempt.fix.script or ""):
+        is_reload = change.action is Action.UNIT and any(verb in (change.value or "") for verb in _RELOADS)
+        if is_reload and change.subject:
+            units.append(change.subject)
+    return list(dict.fromkeys(units))

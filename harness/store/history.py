@@ -14,6 +14,7 @@ from harness.core.annotations import Call, Label, Waiver
 from harness.core.attempt import Attempt, Withdrawal
 from harness.core.delta import Changed, Delta
 from harness.core.document import to_json
+from harness.core.events import Logged, Undone
 from harness.core.names import key_of
 from harness.core.verdict import Verdict
 from harness.store.annotations import Annotations
@@ -29,7 +30,10 @@ from harness.store.outbox import Outbox
 from harness.store.rules import KnownRule, Rules
 from harness.store.runs import Runs
 from harness.store.scans import Scans
-from harness.store.schema import attempts, calls, deliveries, deltas, labels, waivers, withdrawals
+from harness.store.schema import attempts, calls, deliveries, deltas, events, labels, waivers, withdrawals
+
+UNDO_LOG = "undo-"
+"""How the id of a log of undos begins. It has no `Started`, and so is not among the runs."""
 
 _ACCEPTED = attempts.c.verdict == Verdict.ACCEPT.value
 # For a query that has an outer join with `withdrawals`.
@@ -86,6 +90,33 @@ class History:
         """Record that a stored ACCEPT has proved wrong."""
         values = {"attempt": self._seq_of(attempt), "time": withdrawal.time, "reason": withdrawal.reason}
         self._connection.execute(insert(withdrawals).values(values))
+
+    def mark_undone(self, attempt: Attempt, reason: str, time: str, log: str) -> None:
+        """Record that an ACCEPT is off its host, and withdraw it. `log` is that of the target's undos."""
+        assert attempt.attempt
+        is_withdrawn = select(withdrawals.c.attempt).where(withdrawals.c.attempt == self._seq_of(attempt))
+        if self._connection.scalar(is_withdrawn) is None:
+            self.withdraw(attempt, Withdrawal(time, reason))
+        self.runs.append(Logged(attempt.target, log, time, Undone(attempt.attempt.id, attempt.rule, reason)))
+
+    def undo_log(self, target: str) -> str | None:
+        """The id under which the target's undos keep their events."""
+        saves = select(events.c.run).where(events.c.kind == "saving", events.c.target == target)
+        log: str | None = self._connection.scalar(saves.where(events.c.run.startswith(UNDO_LOG)).limit(1))
+        return log
+
+    def _undo_of(self, attempt: Attempt) -> Withdrawal | None:
+        """A withdrawal's row never changes, and the undo may come later. So that is an event."""
+        assert attempt.attempt
+        query = select(events.c.time, events.c.event).where(
+            events.c.kind == "undone",
+            events.c.target == attempt.target,
+        )
+        for time, document in self._connection.execute(query.order_by(events.c.seq.desc())).all():
+            undone = msgspec.json.decode(document, type=Undone)
+            if (undone.attempt, undone.rule) == (attempt.attempt.id, attempt.rule):
+                return Withdrawal(time, undone.reason, undone=True)
+        return None
 
     def delta_of(self, attempt: Attempt) -> Delta | None:
         """Only an ACCEPT has one."""
@@ -209,8 +240,11 @@ class History:
         """The attempts in rows of `_DOCUMENTS`."""
         loaded = []
         for _, seq, document, withdrawn_at, reason, reply in rows:
-            withdrawal = None if reason is None else Withdrawal(withdrawn_at, reason)
-            attempt = as_it_stands(decode(document), withdrawal, reply)
+            attempt = decode(document)
+            withdrawal = None
+            if reason is not None:
+                withdrawal = self._undo_of(attempt) or Withdrawal(withdrawn_at, reason)
+            attempt = as_it_stands(attempt, withdrawal, reply)
             # Without results, as after a health failure, it has only the name that the caller typed.
             if not attempt.scan.result:
                 attempt = self._linked(attempt, seq, self.rules.lookup(attempt.rule), renumber=renumber)

@@ -1,5 +1,6 @@
 """`harness withdraw` and `harness undo`."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from tests import nights, roots
 from tests.command import spawn
 from tests.nights import enable, switch
+from tests.store.test_released import OF_AN_IMAGE, load
 
 HASH = "$6$salt$0123456789abcdef"
 
@@ -56,6 +58,69 @@ def test_undoing_every_fix_last_first_gives_the_original_folder(root):
     assert "Nothing of" in spawn("undo", rule="files").out
 
 
+@pytest.mark.parametrize("has_getcap", [True, False])
+@pytest.mark.parametrize("fix", ["chmod o-rx /opt/tool", "chown bin /opt/tool", "echo b >>/opt/tool"])
+def test_a_file_keeps_its_capabilities_and_its_setuid_bit(root, fix, has_getcap):
+    tool = root / "opt/tool"
+    tool.write_text("a\n")
+    tool.chmod(0o4755)
+    night(root, switch("first", fix=enable("first") + fix))
+    subprocess.run(["chroot", root, "setcap", "cap_net_raw=ep", "/opt/tool"], check=True)
+    capabilities = os.getxattr(tool, "security.capability")
+    if not has_getcap:
+        (root / "sbin/getcap").unlink()
+    assert spawn("undo", rule="first").code == 0
+    assert (tool.read_text(), tool.stat().st_uid, tool.stat().st_mode & 0o7777) == ("a\n", 0, 0o4755)
+    assert os.getxattr(tool, "security.capability") == capabilities
+    assert list(tool.parent.iterdir()) == [tool]
+
+
+def test_what_a_person_has_made_again_keeps_its_owner_and_mode(root):
+    issue = (root / "etc/issue").read_text()
+    night(root, switch("first", fix=enable("first") + "rm /etc/issue; rmdir /srv"))
+    (root / "etc/issue").write_text(issue)
+    (root / "srv").mkdir()
+    made = [root / "etc/issue", root / "srv"]
+    for path in made:
+        path.chmod(0o700)
+        os.chown(path, 2, 2)
+    left = spawn("undo", "--json", rule="first").json["left"]
+    assert [(path.stat().st_mode & 0o777, path.stat().st_uid) for path in made] == [(0o700, 2)] * 2
+    assert [line.partition(": it has been made again")[0] for line in left] == ["/etc/issue", "/srv"]
+
+
+@pytest.mark.parametrize("root", ["trixie"], indirect=True)
+def test_both_fixes_of_a_rule_in_a_released_history_are_undone_or_neither(root):
+    load(OF_AN_IMAGE, ".harness/history.db")
+    nights.content(switch("kept"))
+    nights.configure(nights.folder_target(root))
+    main, site = root / "etc/ssh/sshd_config", root / "etc/ssh/sshd_config.d/10-site.conf"
+    original = "Include /etc/ssh/sshd_config.d/*.conf\nUsePAM yes\n"
+    site.write_text("PermitRootLogin no\n")
+
+    main.write_text(f"{original}PermitRootLogin prohibit-password\n")
+    assert "in attempt 1, /etc/ssh/sshd_config: a line" in refusal(rule="no_root_login")
+    assert site.read_text() == "PermitRootLogin no\n"
+    assert [attempt["withdrawn"] for attempt in nights.attempts("no_root_login")] == [None, None]
+
+    main.write_text(f"{original}PermitRootLogin no\n")
+    undone = spawn("undo", "--json", rule="no_root_login").json
+    assert (main.read_text(), site.read_text()) == (original, "PermitRootLogin yes\n")
+    assert (undone["attempt"]["number"], [each["number"] for each in undone["attempts"]]) == (2, [2, 1])
+    assert [attempt["withdrawn"]["undone"] for attempt in nights.attempts("no_root_login")] == [True, True]
+
+
+def test_a_withdrawn_fix_that_is_undone_later_says_so_and_when(root):
+    night(root, switch("first"))
+    spawn("withdraw", rule="first", reason="Not wanted.")
+    withdrawn = nights.attempts("first")[0]["withdrawn"]
+    assert spawn("undo", rule="first").code == 0
+    undone = nights.attempts("first")[0]["withdrawn"]
+    assert (withdrawn["undone"], undone["undone"], undone["reason"]) == (False, True, "Not wanted.")
+    assert undone["time"] > withdrawn["time"]
+    assert not (root / "etc/first.conf").exists()
+
+
 def test_an_early_fix_is_undone_and_the_later_ones_stay(root):
     night(root, *map(line_in_shared, ("first", "second", "third")))
     first = nights.attempts("first")[0]["attempt"]["id"]
@@ -91,6 +156,8 @@ def test_a_folder_that_has_been_filled_since_is_left_and_named(root):
         ("echo a >>/etc/issue", "sed -i s/^a$/b/ etc/issue", "/etc/issue: a line that the fix wrote"),
         ("chmod 600 /etc/issue", "chmod 640 etc/issue", "its mode has been changed again"),
         ("echo a >>/etc/issue", "rm etc/issue", "deleted since"),
+        ("chown bin /etc/issue", "ln -sf passwd etc/issue", "another kind of file"),
+        ("touch /etc/new", "rm etc/new; mkdir etc/new", "another kind of file"),
         ("rm /etc/ssl/private/a.key", ":", "no copy was kept"),
         ("usermod -p '!' bin; rm /etc/shadow-", ":", "password hash"),
         ("setfacl -m u:bin:r /etc/issue", ":", "ACL"),

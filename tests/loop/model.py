@@ -206,7 +206,7 @@ def _script(names):
     return "\n".join(lines)
 
 
-def night(vm, listener=lambda _: None, more="", *, anew=False, history=Database, **options):
+def night(vm, listener=lambda _: None, more="", *, anew=False, history=Database, restore=False, **options):
     """Start or resume a run, and return its state. Waiting takes no time but the VM's."""
     Path("harness.toml").write_text(f"{more}\n{LADDER}")
     settings = config.load()
@@ -222,7 +222,7 @@ def night(vm, listener=lambda _: None, more="", *, anew=False, history=Database,
         if log.state.finished:
             run.tidy_up()
         else:
-            run.go(RuleChoice(), None)
+            run.go(RuleChoice(), None, may_restore=restore)
         return log.state
 
 

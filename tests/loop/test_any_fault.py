@@ -102,6 +102,7 @@ def test_with_any_faults_and_kills_the_host_ends_whole_and_no_innocent_fix_is_wi
 ):
     world = fresh(fixes, scattered_faults(seed, rate))
     stored_events = count()
+    was_stopped = False
 
     def kill_when_due(event):
         if not isinstance(event, events.Working) and next(stored_events) in kills:
@@ -117,10 +118,11 @@ def test_with_any_faults_and_kills_the_host_ends_whole_and_no_innocent_fix_is_wi
         # Each run that ends early takes at least one fault or kill with it.
         for _ in range(len(world.faults) + len(kills) + 1):
             try:
-                state = night(world, kill_when_due, history=world.history)
+                state = night(world, kill_when_due, history=world.history, restore=was_stopped)
                 break
             except (Killed, HarnessError) as error:
                 note(f"a run ended with {error!r}")
+                was_stopped |= isinstance(error, HarnessError)  # After kills alone it must need no leave.
                 # The faults that no run can cure come to an end before the next.
                 world.vm.pause(60)
                 world.vm.disk.crashed = False

@@ -291,7 +291,7 @@ def test_a_fix_from_before_a_resume_stays_withdrawn():
     vm = Vm(a=["a late"], b=["b"], c=["c"])
     with pytest.raises(KeyboardInterrupt):
         night(vm, at("rule_ended", "a", interrupt))
-    state = night(vm, at("judged", "b", lambda: vm.pause(60)))
+    state = night(vm, at("judged", "b", lambda: vm.pause(60)), restore=True)
     assert (state.outcomes["a"], vm.disk.files) == ("withdrawn", {"b", "c"})
 
 

@@ -98,10 +98,11 @@ def test_a_kill_after_any_event_ends_the_same_way(monkeypatch):
     assert moment > 50
 
 
-def test_a_host_that_a_power_cut_left_broken_is_restored_and_the_fix_to_blame_found():
+def test_a_host_that_a_power_cut_left_broken_is_restored_and_the_fix_to_blame_found(monkeypatch):
     vm = Vm(a=["a no-boot"], b=["b"])
-    with pytest.raises(KeyboardInterrupt):
-        night(vm, stop_at("rule_ended"))
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Run, "_break_off", lambda *_: None)
+        night(vm, stop_at("rule_ended", Killed))
     vm.reboot()
     assert night(vm).outcomes == {"a": "withdrawn", "b": "fixed"}
 

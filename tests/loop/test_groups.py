@@ -108,7 +108,7 @@ def test_a_rule_that_any_boot_breaks_does_not_keep_the_closing_check_going():
     with pytest.raises(KeyboardInterrupt):
         night(vm, stop_at("working", phase="reboot"))
     vm.reboot()
-    assert night(vm).outcomes == {"a": "fixed", "p": "withdrawn"}
+    assert night(vm, restore=True).outcomes == {"a": "fixed", "p": "withdrawn"}
 
 
 @pytest.mark.parametrize("others", [{"b": ["b undo-a undo-b"]}, {"b": ["b undo-a"], "c": ["c undo-b"]}])
