@@ -86,6 +86,10 @@ class Resumed(_Event, frozen=True):
     """The user has allowed the snapshots from before to be restored all the same."""
 
 
+class GivingUp(_Event, frozen=True):
+    """In place of `Resumed`, where the user wants the run ended and the host kept as it is."""
+
+
 class Scanned(_Event, frozen=True):
     """A scan of the whole profile. Rules that it does not select are left out."""
 
@@ -286,6 +290,7 @@ class Finished(_Event, frozen=True):
 Event = (
     Started
     | Resumed
+    | GivingUp
     | Scanned
     | Working
     | Scanning

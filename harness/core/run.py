@@ -146,7 +146,7 @@ def seconds_worked(log: Iterable[Logged]) -> float:
     """From a run's first event to its last, without the pauses before it was resumed."""
     seconds = 0.0
     for earlier, later in pairwise(log):
-        if not isinstance(later.event, events.Resumed):
+        if not isinstance(later.event, events.Resumed | events.GivingUp):
             step = datetime.fromisoformat(later.time) - datetime.fromisoformat(earlier.time)
             seconds += step.total_seconds()
     return round(seconds, 3)
@@ -207,7 +207,7 @@ def _update_host(state: RunState, event: Event) -> RunState:
             return replace(state, stale=state.checkpoints)
         case events.Resumed(may_restore=True):
             return replace(state, stale=frozenset())
-        case events.Resumed(late=True):
+        case events.Resumed(late=True) | events.GivingUp():
             return replace(state, stale=state.checkpoints)
         case events.Undone() | events.UndoGivenUp():
             return replace(state, base=None, good=None, diverged=False)

@@ -81,7 +81,8 @@ class Recovery:
             return
         # Before the host counts as diverged, so that one which a person then mends is simply taken up.
         if self._checkpoints.is_stale(state.good):
-            raise self._checkpoints.stale_error(state.good, f"{self._log.target} was {found}")
+            need = f"{self._log.target} was {found}. Unless you mend that, the run needs a restore"
+            raise self._checkpoints.stale_error(state.good, need)
         self._log.note(events.Diverging(found))
         self._reverts.revert()
 

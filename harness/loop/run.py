@@ -295,7 +295,7 @@ class Run:
 
     def give_up(self, *, must_be_healthy: bool) -> None:
         """End an unfinished run at the user's word, and keep the host as it is."""
-        self._checkpoints.resume(may_restore=False)
+        self._log.note(events.GivingUp())
         self._checkpoints.drop_half_written()
         if must_be_healthy:
             self._require_fit_for_new_run()
