@@ -6,7 +6,6 @@ import click
 from harness import config as configuration
 from harness.cli.options import config_options, json_option
 from harness.core.severity import LEVELS
-from harness.errors import HarnessError
 
 
 @click.command()
@@ -63,7 +62,7 @@ def run(
     """
     from harness.cli.display import listening
     from harness.loop.checkpoints import Leftover
-    from harness.loop.fleet import run_targets
+    from harness.loop.fleet import as_one_error, run_targets
     from harness.loop.run import RunOptions
     from harness.signals import interrupt_on_endings
 
@@ -79,12 +78,8 @@ def run(
     interrupt_on_endings()
     with listening(as_json=as_json, several=len(chosen) > 1) as listener:
         errors = run_targets(settings, chosen, options, listener, jobs)
-    if not errors:
-        return
-    if len(chosen) == 1:
-        (error,) = errors.values()
+    if error := as_one_error(errors, len(chosen)):
         raise error
-    raise HarnessError("targets_failed", "; ".join(f"{name}: {error}" for name, error in errors.items()))
 
 
 def _deadline(until: str | None, seconds: float | None) -> float | None:

@@ -110,8 +110,10 @@ def judge(history: History, current: Current, policy: GatePolicy, *, container: 
 
 
 def judge_latest(history: History, current: Current, policy: GatePolicy, *, container: bool) -> GatedTarget:
-    """As `judge`, for a target whose last run may have left it in a state that no scan has seen."""
+    """As `judge`, for a target whose last run or undo may have left it in a state that no scan has seen."""
     target = judge(history, current, policy, container=container)
+    if (undo := history.undo_log(target.target)) and runs.state_of(history, undo).diverged:
+        return replace(target, cannot_judge="an undo broke off half way; repeat `harness undo`")
     for log in runs.latest_logs(history, target.target):
         run = runs.fold_log(log)
         is_scanned_since = target.time is not None and target.time > log[-1].time

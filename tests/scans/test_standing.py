@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness.core import events
+from harness.loop.log import EventLog
+from harness.store.history import UNDO_LOG
 from tests.command import configure
 from tests.report.nights import CRONTAB, Night
 from tests.samples import FULL_RULE, RULE, from_host, results, tried
@@ -171,6 +173,13 @@ def test_a_run_that_broke_off_is_not_passed(cli, ending):
 def test_no_scan_vouches_for_a_host_that_has_a_fix_on_trial(cli):
     Night(first="plain").add(events.Diverging("trying a fix"))
     cli("import", saved("later.xml", results("plain").read_bytes(), hours_ago=-1), target="web")
+    assert cli("gate", rule=RULE).code == 2
+
+
+def test_nor_for_one_that_has_half_an_undo(cli):
+    night = Night(first="plain").finish("plain")
+    assert cli("gate", rule=RULE).code == 0
+    EventLog(night.log.database, "web", lambda _: None, f"{UNDO_LOG}1").add(events.Diverging("undoing"))
     assert cli("gate", rule=RULE).code == 2
 
 

@@ -95,6 +95,14 @@ def test_every_event_delta_waiver_and_scan_of_an_image_is_read_as_it_was_written
     assert holds(as_json(summaries), documents("summary", "scans"))
 
 
+def test_a_fix_that_a_release_undid_fails_the_gate_with_no_scan_since(cli):
+    load(OF_AN_IMAGE)
+    with closing(sqlite3.connect("old.db")) as old, old:
+        old.execute("DELETE FROM scans WHERE seq = (SELECT max(seq) FROM scans)")
+    ran = cli("gate", max_age="9999w", db="old.db")
+    assert (ran.code, "FAILED undone" in ran.out, "It broke the backup." in ran.out) == (1, True, True)
+
+
 def test_the_reports_the_gate_and_the_exports_of_an_image_tell_what_happened(cli):
     load(OF_AN_IMAGE, ".harness/history.db")
     assert "It was withdrawn: It broke the backup." in cli("report", "drift").out
@@ -102,7 +110,7 @@ def test_the_reports_the_gate_and_the_exports_of_an_image_tell_what_happened(cli
     (waiver,) = cli("waive", "--list", "--json").json["waivers"]
     assert (waiver["rule"], waiver["status"], waiver["approved_by"]) == ("waived", "in_force", "ISSM")
 
-    gate = cli("gate", "--json")
+    gate = cli("gate", "--json", max_age="9999w")
     statuses = {rule["title"]: rule["status"] for rule in gate.json["targets"][0]["rules"]}
     assert (gate.code, statuses) == (
         1,
