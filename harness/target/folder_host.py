@@ -16,6 +16,7 @@ from harness.target.checks import run_checks
 from harness.target.connections import RootFolder
 from harness.target.host import Baseline, Host
 from harness.target.rootfs import draft
+from harness.target.rootfs.workspace import write_whole
 
 # As on a VM, the script is a file that its own commands cannot eat from stdin.
 _APPLY = """
@@ -43,7 +44,10 @@ class FolderHost(Host):
         return Baseline((), health.scanner_digests(self._folder, self._oscap))
 
     def check_health(self, baseline: Baseline | None) -> list[Check]:
-        """`shell`, the user's checks, and with a baseline `scanner`."""
+        """`shell`, the user's checks, and with a baseline `scanner`. `draft` shows only if it fails."""
+        if baseline and self._folder.in_run and self._workspace.has_lost_draft():
+            # Or an ACCEPT whose rule passes without it would be saved, though the folder does not have it.
+            return [Check(name="draft", ok=False, detail="the fixes since the last checkpoint were dropped")]
         timeout = self._health_settings.timeout
         checks = [health.check_shell(self._folder, timeout)]
         if not checks[0].ok:
@@ -89,14 +93,12 @@ class FolderHost(Host):
     def write_token(self, text: str) -> None:
         with self._reporting():
             self._workspace.prepare()
-            unfinished = self._workspace.token.with_suffix(".new")
-            unfinished.write_text(text)
-            unfinished.replace(self._workspace.token)
+            write_whole(self._workspace.token, text.encode())
 
     def read_token(self) -> str | None:
         with self._reporting():
             if self._workspace.exists() and self._workspace.token.exists():
-                return self._workspace.token.read_text()
+                return self._workspace.token.read_text() or None
         return None
 
     def remove_token(self) -> None:
@@ -112,4 +114,6 @@ class FolderHost(Host):
         try:
             yield
         except OSError as error:
+            if error.errno in draft.NO_ROOM:
+                raise self._workspace.full_error() from None
             raise TargetFailed(f"cannot use the workspace of {self._folder.name}: {error}") from None

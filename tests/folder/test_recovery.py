@@ -14,25 +14,26 @@ from tests.nights import enable, switch, wait_until
 
 # The harness, but that a file tells it to die in the middle of writing to the folder, or not to restore.
 FAULTY = """
-import os, signal
+import os, signal, sys
 from pathlib import Path
 from harness.cli.main import main
 from harness.target.checkpoints.folder import FolderCheckpoints
-from harness.target.rootfs import entries
 
-restore, copy_data = FolderCheckpoints.restore, entries.copy_data
+restore = FolderCheckpoints.restore
 
 def maybe_restore(self, name):
     if not Path("skip-restore").exists():
         restore(self, name)
 
-def copy_or_die(source, destination):
-    if Path(f"die-at-{destination.name}").exists():
-        Path(f"die-at-{destination.name}").unlink()
+def die_if_told(event, arguments):
+    destination = arguments[1] if event == "os.rename" else ""
+    order = Path(f"die-at-{Path(destination).name}")
+    if event == "os.rename" and order.exists():
+        order.unlink()
         os.kill(os.getpid(), signal.SIGKILL)
-    copy_data(source, destination)
 
-FolderCheckpoints.restore, entries.copy_data = maybe_restore, copy_or_die
+FolderCheckpoints.restore = maybe_restore
+sys.addaudithook(die_if_told)
 main()
 """
 HANGS = "touch /etc/half-done; exec sleep 3601"
@@ -109,7 +110,7 @@ def test_a_run_killed_in_a_restore_is_resumed(root):
         nights.wait_for(process, event="attempt_begun", rule=nights.full("third"))
         Path("die-at-issue").touch()
         assert process.wait() == -signal.SIGKILL
-    assert (root / "etc/issue").read_text() == ""
+    assert (root / "etc/issue").read_text() == "ours\n"
 
     # Its first scan finds the rule that was undone, and that is simply fixed again.
     assert set(nights.outcomes(nights.run()).values()) == {"fixed"}
@@ -131,9 +132,9 @@ def test_ctrl_c_ends_the_fix_and_reverts_at_once(root):
 def test_an_unsaved_accept_on_a_sick_host_is_applied_again(root):
     nights.content(switch("first"))
     nights.configure(nights.folder_target(root))
-    Path("die-at-first.conf").touch()
+    Path("die-at-journal").touch()
     with faulty_run() as process:
-        process.wait()
+        assert process.wait() == -signal.SIGKILL
     drafted("first.conf")[0].with_name("broken").touch()
     kinds = [event["event"] for event in nights.run()]
     assert kinds.index("reverted") < kinds.index("saved")

@@ -6,15 +6,17 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from harness import process
 from harness.config.target import TargetSettings
+from harness.errors import TargetFailed
 from harness.process import OUTPUT_CAP, Completed, Watcher
 from harness.target.connections.base import Connection
-from harness.target.rootfs import draft, fitness, isolation, lent_scanner
+from harness.target.rootfs import draft, fitness, isolation, lent_scanner, transaction
 from harness.target.rootfs.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -43,8 +45,10 @@ class RootFolder(Connection):
     boots = False
 
     def __init__(self, settings: TargetSettings, *, in_run: bool) -> None:
-        """Outside a run, it shows the folder without any draft that a killed run has left."""
+        """With `in_run`, the caller holds the folder's lock, and what a killed process left is cleared up."""
         self.workspace = Workspace(settings)
+        if in_run:
+            self._recover()
         fitness.require(self.workspace, to_change=in_run)
         self.name = str(self.workspace.folder)
         self.in_run = in_run
@@ -72,8 +76,24 @@ class RootFolder(Connection):
         return self._isolated(_VIEW_TO_READ, mounts, argv, timeout, stdin, cap, on_stderr)
 
     def change(self, argv: Sequence[str], *, timeout: float, stdin: bytes) -> Completed:
+        """Run a command that writes to the draft. Drops the draft and raises if that ran out of room."""
         assert self.in_run
-        return self._isolated(_VIEW_TO_CHANGE, (), argv, timeout, stdin, OUTPUT_CAP)
+        workspace = self.workspace
+        command = partial(self._isolated, _VIEW_TO_CHANGE, (), argv, timeout, stdin, OUTPUT_CAP)
+        try:
+            workspace.prepare()
+            if not draft.has_room(workspace.path):
+                raise workspace.full_error()
+            workspace.note_fix()
+            if completed := draft.run_with_room(workspace.path, command):
+                return completed
+            workspace.drop_untrusted_draft()
+        except OSError as error:
+            raise TargetFailed(f"cannot use the workspace of {self.name}: {error}") from None
+        raise TargetFailed(
+            f"the disk of the workspace {workspace.path.parent} ran out of room during the fix, so all "
+            "that the fix wrote was dropped"
+        )
 
     def run_locally(self, argv: Sequence[str], *, timeout: float) -> Completed:
         """It finds the draft in the folder's place, or it would check the image without the fix."""
@@ -111,6 +131,17 @@ class RootFolder(Connection):
         except OSError as error:
             logger.warning("could not tidy up after %s: %s", self.name, error)
 
+    def _recover(self) -> None:
+        """Make the folder whole, and drop the draft: it may be incomplete, or older than the folder."""
+        fitness.require_image(self.workspace)
+        try:
+            transaction.recover(self.workspace)
+            if self.workspace.exists():
+                self.workspace.drop_untrusted_draft()
+        except OSError as error:
+            fault = f"what an earlier run left cannot be cleared up ({error}); mend that, and run again"
+            raise fitness.unusable(self.workspace.folder, fault) from None
+
     def _isolated(
         self,
         view: str,
@@ -133,6 +164,8 @@ class RootFolder(Connection):
         return replace(completed, stdout=completed.stdout.removeprefix(_BEGUN))
 
     def _with_mounts(self, view: str, then: str, argv: Sequence[str]) -> list[str]:
+        if not self.in_run:  # It may hold no lock, so a run may have begun to write since.
+            fitness.require_whole(self.workspace)
         try:
             if self.in_run:
                 self.workspace.prepare()

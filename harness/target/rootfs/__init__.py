@@ -7,4 +7,5 @@ Nothing runs in the folder itself. Each command gets a sandbox whose `/` is an o
     folder     the image, with the accepted fixes
 
 Saving a checkpoint writes the draft into the folder, so a fix that is reverted has never been there.
+A draft is trusted only by the process that made it, and only if its disk had room throughout.
 """

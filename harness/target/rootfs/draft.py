@@ -1,17 +1,26 @@
-"""What the upper layer of an overlay changes in the folder beneath it."""
+"""The upper layer of an overlay: what it changes in the folder beneath it, and whether it had room to."""
 
+import errno
 import os
 import stat
+import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from harness.process import Completed
 from harness.target.rootfs import entries
 from harness.target.rootfs.entries import OVERLAY_ATTRIBUTES, Entries, TreeEntry
 
 MOUNT = "mount -n -t overlay -o userxattr,index=off,xino=on"
 """The options for its layers follow, after a comma."""
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _OPAQUE = f"{OVERLAY_ATTRIBUTES}opaque"
+_SPARE_BYTES = 64 << 20
+_SPARE_INODES = 1000
+_SPARE_SHARE = 0.1
+_WATCH_SECONDS = 0.001
 
 
 def changes(layer: Path, folder: Path) -> Entries:
@@ -40,6 +49,42 @@ def sides(layer: Path, folder: Path) -> dict[str, tuple[TreeEntry | None, TreeEn
         if (old or entry) and not is_same_folder:
             found[os.fsencode(Path("/", name)).decode(errors="replace")] = (old, entry)
     return found
+
+
+def has_room(place: Path) -> bool:
+    """Return whether its file system is well short of full, in both bytes and inodes."""
+    disk = os.statvfs(place)
+    spare_blocks = min(_SPARE_BYTES / disk.f_frsize, disk.f_blocks * _SPARE_SHARE)
+    return disk.f_bavail >= spare_blocks and disk.f_favail >= min(_SPARE_INODES, disk.f_files * _SPARE_SHARE)
+
+
+def run_with_room(place: Path, fix: Callable[[], Completed]) -> Completed | None:
+    """Run a fix, and return None if one of its writes may have failed for lack of room.
+
+    The kernel tells only the writer, and a script may ignore that, free the room again and exit 0. So the
+    disk is watched all the while, with a margin that takes longer to fill than the watch takes to look.
+    """
+    ended, was_full = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        try:
+            while has_room(place):
+                if ended.wait(_WATCH_SECONDS) and has_room(place):
+                    return
+        except OSError:
+            pass  # A disk that cannot be asked vouches for nothing.
+        was_full.set()
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        completed = fix()
+    finally:
+        ended.set()
+        watcher.join()
+    # A quota, or one large request, is refused while the disk shows room.
+    was_refused = any(os.strerror(code) in completed.error_text for code in NO_ROOM)
+    return None if was_full.is_set() or was_refused else completed
 
 
 def _hides_contents(path: Path, entry: TreeEntry) -> bool:

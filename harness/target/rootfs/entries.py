@@ -3,6 +3,7 @@
 The tree is an image, and so not to be trusted. No symbolic link in it is ever followed.
 """
 
+import hashlib
 import os
 import shutil
 import stat
@@ -16,6 +17,7 @@ from harness import process
 OWN_ATTRIBUTE = "user.remediation-harness"
 OVERLAY_ATTRIBUTES = "user.overlay."
 _COPY_TIMEOUT = 3600
+_LARGEST_DIGESTED = 64 << 20
 
 
 class TreeEntry(Struct, frozen=True, omit_defaults=True):
@@ -81,26 +83,44 @@ def below(tree: Path, name: str = ".") -> Iterator[str]:
                     waiting.append(folder / child.name)
 
 
-def write(tree: Path, entries: Entries) -> None:
-    """Make these entries as given, and leave the others. To repeat it finishes one that broke off.
+def parent(name: str) -> str:
+    return str(Path(name).parent)
 
-    The folder above each must be among them, or its time would change.
-    """
-    top_down = sorted(entries, key=lambda name: len(Path(name).parts))
-    for name in reversed(top_down):
-        _make_room(tree, name, entries[name])
 
-    written: dict[str, Path] = {}
-    present = [(tree / name, entry) for name in top_down if (entry := entries[name])]
-    for path, entry in present:
-        if entry.is_file and entry.data in written:
-            path.hardlink_to(written[entry.data])
-            continue
-        _create(path, entry)
-        if entry.is_file:
-            written[entry.data] = path
-    for path, entry in reversed(present):
-        set_metadata(path, entry)
+def fingerprint(entry: TreeEntry | None) -> str:
+    """Return a digest of an entry without its times. A large file goes by its size and time instead."""
+    if entry is None:
+        return ""
+    data: object = entry.data
+    if _is_large(entry):
+        data = (Path(entry.data).stat().st_size, entry.times[1])
+    elif entry.is_file:
+        with Path(entry.data).open("rb") as file:
+            data = hashlib.file_digest(file, "sha256").digest()
+    facts = (entry.mode, entry.owner, sorted(entry.attributes.items()), entry.device, data)
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+
+def are_same(one: TreeEntry | None, other: TreeEntry | None) -> bool:
+    """Return whether two entries are known to differ in nothing but their time of access."""
+    if one is None or other is None:
+        return one is other
+    return one.times[1] == other.times[1] and not _is_large(one) and fingerprint(one) == fingerprint(other)
+
+
+def create(path: Path, entry: TreeEntry) -> None:
+    """Make a new entry with its data, for root alone until `set_metadata`."""
+    if path.parent.resolve() != path.parent:
+        raise OSError(f"{path.parent} has become a link")
+    if entry.is_folder:
+        path.mkdir(mode=0o700)
+    elif stat.S_ISLNK(entry.mode):
+        path.symlink_to(entry.data)
+    elif entry.is_file:
+        path.touch(mode=0o600, exist_ok=False)
+        copy_data(Path(entry.data), path)
+    else:
+        os.mknod(path, stat.S_IFMT(entry.mode) | 0o600, entry.device)
 
 
 def set_metadata(path: Path, entry: TreeEntry) -> None:
@@ -127,29 +147,8 @@ def copy_data(source: Path, destination: Path) -> None:
         raise OSError(f"cp {copied.complaint}")
 
 
-def _make_room(tree: Path, name: str, wanted: TreeEntry | None) -> None:
-    """A file is replaced and not written to, since it may have a hard link outside the tree."""
-    found = status(tree, name)
-    if found is None:
-        return
-    if not stat.S_ISDIR(found.st_mode):
-        (tree / name).unlink()
-    elif wanted is None or not wanted.is_folder:
-        shutil.rmtree(tree / name)
-
-
-def _create(path: Path, entry: TreeEntry) -> None:
-    if path.parent.resolve() != path.parent:
-        raise OSError(f"{path.parent} has become a link")
-    if entry.is_folder:
-        path.mkdir(mode=0o700, exist_ok=True)
-    elif stat.S_ISLNK(entry.mode):
-        path.symlink_to(entry.data)
-    elif entry.is_file:
-        path.touch(mode=0o600, exist_ok=False)
-        copy_data(Path(entry.data), path)
-    else:
-        os.mknod(path, stat.S_IFMT(entry.mode) | 0o600, entry.device)
+def _is_large(entry: TreeEntry) -> bool:
+    return entry.is_file and Path(entry.data).stat().st_size > _LARGEST_DIGESTED
 
 
 def _attribute_names(path: Path) -> list[str]:

@@ -5,11 +5,12 @@ import re
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from harness import process
-from harness.errors import HarnessError
-from harness.target.rootfs import draft
+from harness.errors import HarnessError, TargetBusy
+from harness.target.rootfs import draft, entries, transaction
 from harness.target.rootfs.workspace import Workspace
 
 PACKAGE_OF = {"bwrap": "bubblewrap", "unshare": "util-linux", "setpriv": "util-linux", "mount": "mount"}
@@ -18,10 +19,25 @@ _TRY_OVERLAY = f"mkdir l u w v && {draft.MOUNT},lowerdir=l,upperdir=u,workdir=w 
 
 
 def require(workspace: Workspace, *, to_change: bool) -> None:
+    require_image(workspace)
+    require_whole(workspace)
+    if to_change:
+        _refuse(workspace, _fault_of_changing)
+
+
+def require_image(workspace: Workspace) -> None:
+    """Raise unless the folder is an image, whole or not, that this machine can work on."""
+    _refuse(workspace, lambda _: _fault_of_folder(workspace) or _fault_of_machine())
+
+
+def require_whole(workspace: Workspace) -> None:
+    """Raise if the folder may hold half of a write."""
+    _refuse(workspace, _fault_of_writing)
+
+
+def _refuse(workspace: Workspace, find_fault: Callable[[Workspace], str | None]) -> None:
     try:
-        fault = _fault_of_folder(workspace) or _fault_of_machine()
-        if to_change and not fault:
-            fault = _fault_of_changing(workspace)
+        fault = find_fault(workspace)
     except OSError as error:
         fault = str(error.strerror)
     if fault:
@@ -55,7 +71,25 @@ def _fault_of_mounts(folder: Path) -> str | None:
     return None
 
 
+def _fault_of_writing(workspace: Workspace) -> str | None:
+    mark = entries.read(workspace.folder, transaction.MARK)
+    if mark is None:
+        return None
+    fault = "it is half-written, since a run or an undo broke off while writing to it, or is writing now"
+    if workspace.has_journal():
+        return f"{fault}. Repeat that `harness run` or `harness undo`, which makes it whole"
+    return (
+        f"{fault}. Repeat that command with its own history and its workspace {mark.data!r}, as set by "
+        "XDG_STATE_HOME or `workspace` in [target]. If that workspace is gone, build the image again"
+    )
+
+
 def _fault_of_changing(workspace: Workspace) -> str | None:
+    if other := workspace.other_in_use():
+        raise TargetBusy(
+            f"{workspace.folder} is in the middle of a run or an undo that has another workspace. Resume "
+            f"that with its own XDG_STATE_HOME or `workspace`; or, to abandon it, delete {str(other)!r}"
+        )
     if not os.access(workspace.folder, os.W_OK):
         return "it is read-only"
     # The workspace may not be there yet, and `doctor` is to leave nothing behind.
