@@ -248,6 +248,18 @@ def test_nobody_takes_a_half_written_image_for_a_whole_one(root, monkeypatch):
     assert ((root / "etc/issue").read_text(), spawn("doctor").code) == ("ours\n", 0)
 
 
+def test_an_undo_that_is_killed_in_its_write_is_finished_by_the_next(root):
+    nights.content(switch("first", fix=enable("first") + "echo ours >>/etc/issue"))
+    nights.configure(nights.folder_target(root))
+    before = contents(root / "etc")
+    nights.run()
+    committed = Workspace(TargetSettings(root=root)).path / "journal.committed"
+    killed("os.remove", committed, "undo", "--rule", "first")
+    assert "half-written" in spawn("run", "--dry-run").err
+    assert spawn("undo", rule="first").code == 0
+    assert contents(root / "etc") == before
+
+
 def test_a_new_image_in_the_place_of_a_half_written_one_starts_a_new_run(root):
     killed_in_a_write(root)
     shutil.rmtree(root / "etc")

@@ -89,6 +89,7 @@ class FolderCheckpoints:
                 self._write(changes, [(token, workspace.token)])
             else:
                 token.replace(workspace.token)
+                sync_folder(workspace.path)
             if manifest:
                 store(place / _MANIFEST, {})
                 workspace.discard(place / _COPIES)

@@ -33,7 +33,7 @@ _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 
 
-class _Journal(Struct):
+class _WriteJournal(Struct):
     old: dict[str, str]
     """The fingerprint of each entry before the write."""
     renames: list[tuple[str, str]]
@@ -73,7 +73,7 @@ def recover(workspace: Workspace) -> None:
     tree = workspace.folder
     is_committed = workspace.committed_journal.exists()
     path = workspace.committed_journal if is_committed else workspace.journal
-    journal = load(path, _Journal)
+    journal = load(path, _WriteJournal)
     sync_folder(workspace.path)
     if is_marked(tree):
         if is_committed:
@@ -99,8 +99,8 @@ def is_marked(tree: Path) -> bool:
     return entries.status(tree, MARK) is not None
 
 
-def _plan(tree: Path, changes: Entries, renames: Sequence[tuple[Path, Path]]) -> _Journal:
-    journal = _Journal({}, [(source.name, destination.name) for source, destination in renames])
+def _plan(tree: Path, changes: Entries, renames: Sequence[tuple[Path, Path]]) -> _WriteJournal:
+    journal = _WriteJournal({}, [(source.name, destination.name) for source, destination in renames])
     for name in _top_down(changes):
         old, new = entries.read(tree, name), changes[name]
         journal.old[name] = entries.fingerprint(old)
@@ -119,7 +119,7 @@ def _top_down(changes: Entries) -> list[str]:
     return sorted(changes, key=lambda name: len(Path(name).parts))
 
 
-def _stage(tree: Path, changes: Entries, journal: _Journal) -> None:
+def _stage(tree: Path, changes: Entries, journal: _WriteJournal) -> None:
     places: dict[str, Path] = {}
     first_names: dict[str, Path] = {}
     built: list[tuple[Path, TreeEntry]] = []
@@ -143,7 +143,7 @@ def _stage(tree: Path, changes: Entries, journal: _Journal) -> None:
         entries.set_metadata(path, entry)
 
 
-def _put_in_place(tree: Path, journal: _Journal) -> None:
+def _put_in_place(tree: Path, journal: _WriteJournal) -> None:
     """Can be repeated. What somebody has changed since the write began stays as they left it."""
 
     def is_as_planned(name: str) -> bool:
