@@ -179,7 +179,9 @@ def test_no_scan_vouches_for_a_host_that_has_a_fix_on_trial(cli):
 def test_nor_for_one_that_has_half_an_undo(cli):
     night = Night(first="plain").finish("plain")
     assert cli("gate", rule=RULE).code == 0
-    EventLog(night.log.database, "web", lambda _: None, f"{UNDO_LOG}1").add(events.Diverging("undoing"))
+    EventLog(night.log.database, "web", lambda _: None, f"{UNDO_LOG}1").add(
+        events.Saving("first"), events.Diverging("undoing")
+    )
     assert cli("gate", rule=RULE).code == 2
 
 

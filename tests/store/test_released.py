@@ -3,6 +3,7 @@
 import hashlib
 import json
 import lzma
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -96,11 +97,11 @@ def test_every_event_delta_waiver_and_scan_of_an_image_is_read_as_it_was_written
 
 
 def test_a_fix_that_a_release_undid_fails_the_gate_with_no_scan_since(cli):
-    load(OF_AN_IMAGE)
-    with closing(sqlite3.connect("old.db")) as old, old:
-        old.execute("DELETE FROM scans WHERE seq = (SELECT max(seq) FROM scans)")
+    before_import = re.sub(r"(?m)^INSERT INTO scans VALUES\(3,.*", "", OF_AN_IMAGE.read_text())
+    Path("dump.sql").write_text(before_import)
+    load(Path("dump.sql"))
     ran = cli("gate", max_age="9999w", db="old.db")
-    assert (ran.code, "FAILED undone" in ran.out, "It broke the backup." in ran.out) == (1, True, True)
+    assert (ran.code, "FAILED undone" in ran.out, "taken back on" in ran.out) == (1, True, True)
 
 
 def test_the_reports_the_gate_and_the_exports_of_an_image_tell_what_happened(cli):
