@@ -130,10 +130,11 @@ def _markup(rule, number, needed):
 
 
 def target(lab, name="lab", table="[target]", snapshots=None):
-    """The config of one target."""
+    """The config of one VM, with nginx as its application."""
     qmp = f"kind = 'qmp'\nsocket = {json.dumps(str(lab.target.snapshots.socket))}"
     ssh = f"name = '{name}'\nhost = 'lab'\nssh_config = {json.dumps(str(lab.ssh_config))}"
-    return f"{table}\n{ssh}\n[target.snapshots]\n{snapshots or qmp}\n"
+    check = "health.check = [{unit = 'nginx'}]"
+    return f"{table}\n{ssh}\n{check}\n[target.snapshots]\n{snapshots or qmp}\n"
 
 
 def folder_target(root, name="image", table="[target]", more=""):
@@ -143,15 +144,13 @@ def folder_target(root, name="image", table="[target]", more=""):
 
 
 def configure(targets, more="", workers=("scripts", "vendor")):
-    """Write harness.toml for content.xml, with nginx as a VM's application."""
+    """Write harness.toml for content.xml."""
     Path("fixes").mkdir(exist_ok=True)
     ladder = "".join(
         f"[[worker]]\nkind = '{kind}'\n" + ("folder = 'fixes'\n" if kind == "scripts" else "")
         for kind in workers
     )
-    Path("harness.toml").write_text(
-        f"{more}\n{targets}{ladder}[scan]\ncontent = 'content.xml'\n[[health.check]]\nunit = 'nginx'\n"
-    )
+    Path("harness.toml").write_text(f"{more}\n{targets}{ladder}[scan]\ncontent = 'content.xml'\n")
 
 
 def scripts(name, *texts):

@@ -18,6 +18,7 @@ from harness.readers.source import MIB, expand, read_text
 logger = logging.getLogger(__name__)
 
 Location = str | os.PathLike[str]
+Table = dict[str, Any]
 
 _DEFAULT_FILE = "harness.toml"
 _DEFAULT_HISTORY = ".harness/history.db"
@@ -35,8 +36,11 @@ def load(path: Location | None = None, db: Location | None = None) -> Config:
             raise TypeError("Expected a path")
         return folder / expand(value)
 
+    tables = _read_tables(file)
     try:
-        settings = msgspec.convert(_read_tables(file), Settings, dec_hook=as_path)
+        # The shared tables go first, so that a fault in one is not reported as a target's.
+        msgspec.convert({**tables, "target": {}}, Settings, dec_hook=as_path)
+        settings = msgspec.convert(_with_shared_settings(tables), Settings, dec_hook=as_path)
     except msgspec.ValidationError as error:
         raise HarnessError("config_invalid", f"{file}: {in_toml_words(str(error))}") from None
     return Config(**asdict(settings), db=_history_location(db, settings.history, folder))
@@ -85,13 +89,48 @@ def in_toml_words(message: str) -> str:
     return problem
 
 
-def _read_tables(file: Path | None) -> dict[str, Any]:
+def _read_tables(file: Path | None) -> Table:
     if file is None:
         return {}
     try:
         return tomllib.loads(read_text(file, limit=MIB, code="config_invalid"))
     except (ValueError, RecursionError) as error:
         raise HarnessError("config_invalid", f"{file} is not valid TOML: {error}") from None
+
+
+def _with_shared_settings(tables: Table) -> Table:
+    """Return the tables with `[health]` and `[scan]` merged into each target that has its own."""
+
+    def merged(target: object) -> object:
+        if not isinstance(target, dict):
+            return target
+        own = dict(target)
+        for key, merge in (("health", _merge_health), ("scan", _merge_scan)):
+            if isinstance(own.get(key), dict):
+                own[key] = merge(tables.get(key, {}), own[key])
+        return own
+
+    targets = tables.get("target", {})
+    if isinstance(targets, list):
+        return {**tables, "target": [merged(target) for target in targets]}
+    return {**tables, "target": merged(targets)}
+
+
+def _merge_health(shared: Table, own: Table) -> Table:
+    """A target adds to the shared checks, and cannot waive the need for evidence."""
+    health = shared | own
+    if own.get("required") is False:
+        health["required"] = shared.get("required", False)
+    if isinstance(checks := own.get("check"), list):
+        # Its own come first, so that an error gives their places in its own list.
+        health["check"] = checks + [check for check in shared.get("check", []) if check not in checks]
+    return health
+
+
+def _merge_scan(shared: Table, own: Table) -> Table:
+    """TOML has no null, so an empty text is how a target does without the shared profile or tailoring."""
+    dropped = [key for key in ("profile", "tailoring") if own.get(key) == ""]
+    return {key: value for key, value in (shared | own).items() if key not in dropped}
 
 
 def _folder_of(file: Path | None) -> Path:

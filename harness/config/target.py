@@ -42,7 +42,7 @@ class CheckSettings(Section, frozen=True):
 
 
 class HealthSettings(Section, frozen=True):
-    """`[health]`, or `[target.health]` in its place."""
+    """`[health]`, or `[target.health]` with `[health]` merged in."""
 
     required: bool = False
     timeout: Seconds = 30.0
@@ -50,7 +50,7 @@ class HealthSettings(Section, frozen=True):
 
 
 class ScanSettings(Section, frozen=True):
-    """`[scan]`, or `[target.scan]` in its place."""
+    """`[scan]`, or `[target.scan]` with `[scan]` merged in."""
 
     content: Path | None = None
     profile: Text | None = None

@@ -23,7 +23,10 @@ class Target:
 def open_target(
     settings: TargetSettings, health: HealthSettings, scan: ScanSettings, *, in_run: bool = False
 ) -> Iterator[Target]:
-    """`health` and `scan` hold unless the target has its own. Only `in_run` can a folder take a fix."""
+    """Open a target. Only `in_run` can a folder take a fix.
+
+    `health` and `scan` are the shared settings. A target's own, as loaded, already include them.
+    """
     health = settings.health or health
     scan = settings.scan or scan
     with open_connection(settings, in_run=in_run) as connection:
