@@ -1,7 +1,7 @@
 """What a content offers, short of its checks: the profiles, and the rules that each selects."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
@@ -36,10 +36,7 @@ class Outline(Struct, frozen=True):
         return [rule.id for rule in self.content.rules.values() if _is_unconditional(rule, self.content)]
 
     def profiles_named(self, name: str) -> list[str]:
-        """oscap takes a whole id, or its end if only one profile has that."""
-        if name in self.profiles:
-            return [name]
-        return [id_ for id_ in self.profiles if id_.endswith(name)]
+        return profiles_named(name, self.profiles)
 
     def selected_by(self, name: str | None) -> list[Rule]:
         selections = dict.fromkeys(self.content.unselected, False)
@@ -72,6 +69,13 @@ class Outline(Struct, frozen=True):
             lineage[id_] = self.definitions[id_]
             id_ = lineage[id_].extends
         return list(reversed(lineage.values()))
+
+
+def profiles_named(name: str, ids: Collection[str]) -> list[str]:
+    """oscap takes a whole id, or its end if only one profile has that."""
+    if name in ids:
+        return [name]
+    return [id_ for id_ in ids if id_.endswith(name)]
 
 
 def read_outline(*sources: Source) -> Outline:

@@ -12,10 +12,12 @@ from harness.readers.source import Source, name_of
 from harness.scap import xml
 from harness.scap.content import Content
 from harness.scap.namespaces import OCIL, OVAL, OVAL_SECTIONS, xccdf_tags
+from harness.scap.tailoring import tailored_profile
 from harness.scap.xml import Element, local_name, serialise
 
 _RULE = xccdf_tags("Rule")
 _GROUP = xccdf_tags("Group")
+_PROFILE = xccdf_tags("Profile")
 _XCCDF_ITEMS = frozenset(xccdf_tags("Rule", "Group", "Value"))
 # Each child of one of these is an item.
 _ITEM_LISTS = frozenset(
@@ -77,6 +79,16 @@ class DataStream:
         content = Content()
         xml.parse(self.whole.content, code="content_unreadable", tags=_RULE, on_end=content.take)
         return content.names_by_rule()
+
+    def profile_for(self, name: str | None) -> str | None:
+        """Return what to give oscap as the profile. Raises if it would not apply the tailoring."""
+        if self._tailoring is None:
+            return name
+        benchmark = [profile.get("id", "") for profile in self._root.iter(_PROFILE)]
+        tailored = {
+            profile.get("id", ""): profile.get("extends") for profile in self._tailoring.iter(_PROFILE)
+        }
+        return tailored_profile(name, benchmark, tailored)
 
     def slice(self, rules: Collection[str]) -> ScanInput:
         """Content in which every profile selects just these rules. Raises if they cannot be cut out."""

@@ -1,14 +1,53 @@
-"""How a scan departs from the benchmark's own profile."""
+"""Tailorings: which profile of one to scan with, and how a scan departs from the benchmark's profile."""
+
+from collections.abc import Collection, Mapping
 
 from harness.core.evidence import Result
 from harness.core.scans import Tailoring
+from harness.errors import HarnessError
 from harness.readers.source import Source
 from harness.scap import xml
-from harness.scap.outline import outline_of
+from harness.scap.outline import outline_of, profiles_named
 from harness.scap.results import Results
 from harness.scap.xml import Element, ancestor
 
 _TAILORING = "{*}Tailoring"
+
+
+def tailored_profile(name: str | None, benchmark: Collection[str], tailored: Mapping[str, str | None]) -> str:
+    """Return the id of the tailoring's profile that `name` stands for. Raises unless there is just one.
+
+    `benchmark` has the content's own profiles, and `tailored` what each of the tailoring's extends. Given
+    one of the content's own, or no profile, oscap would ignore the tailoring without a word.
+    """
+    if name is None:
+        fitting = set(tailored)
+    else:
+        named = profiles_named(name, {*benchmark, *tailored})
+        fitting = {id_ for id_ in named if id_ in tailored}
+        if bases := set(named) - fitting:
+            derived = {id_ for id_ in tailored if _base_of(id_, tailored) in bases}
+            # The end of an id may also fit a profile that has nothing to do with the one that was meant.
+            fitting = derived if len(bases) == 1 and fitting <= derived else set()
+    if len(fitting) == 1:
+        return fitting.pop()
+
+    problem = f"the profile {name} does not pick" if name else "no profile is set to pick"
+    choices = ", ".join(sorted(fitting or tailored)) or "(it has none)"
+    raise HarnessError(
+        "profile_not_tailored",
+        f"{problem} one of the tailoring's profiles; remove `tailoring` from [scan], "
+        f"or set `profile` to one of: {choices}",
+    )
+
+
+def _base_of(profile: str, tailored: Mapping[str, str | None]) -> str | None:
+    """Return the benchmark's profile that a tailored one extends, perhaps by way of others."""
+    left = dict(tailored)
+    id_: str | None = profile
+    while id_ is not None and id_ in left:
+        id_ = left.pop(id_)
+    return id_
 
 
 def tailoring_of(results: Results) -> Tailoring | None:

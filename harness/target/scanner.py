@@ -75,6 +75,11 @@ class Scanner:
         """The content's rules and their aliases. Needs no connection."""
         return self._stream.rule_ids()
 
+    @cached_property
+    def profile(self) -> str | None:
+        """The profile that is scanned, which with a tailoring is one of its own. Needs no connection."""
+        return self._stream.profile_for(self._settings.profile)
+
     def scan(self, rules: Sequence[str] | None = None, progress: Progress | None = None) -> Results:
         """Scan the whole profile, or these full rule ids whether the profile has them or not."""
         return self._read(self.arf(rules, progress))
@@ -134,8 +139,8 @@ class Scanner:
         settings = self._settings
         folder = f"/var/tmp/harness-scan-{secrets.token_hex(8)}"
         argv = [*self._oscap_argv, "xccdf", "eval", "--progress", "--results-arf", _RESULTS, *options]
-        if settings.profile:
-            argv += ["--profile", settings.profile]
+        if self.profile:
+            argv += ["--profile", self.profile]
         if files.tailoring:
             argv += ["--tailoring-file", _TAILORING]
         try:
