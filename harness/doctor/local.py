@@ -113,14 +113,19 @@ def content(scan: ScanSettings) -> Generator[Checkup, None, Outline | None]:
     outline = read_outline(*documents)
     yield ok("content", f"{scan.content}, {counted(len(stream.rule_ids()), 'rule')}")
 
-    if scan.profile is None:
+    try:
+        profile = stream.profile_for(scan.profile)
+    except HarnessError as error:
+        yield failed("profile", error.message)
+        return None
+    if profile is None:
         if outline.profiles:
             detail = "none is set, and most content selects no rule by default"
             yield warning("profile", detail, _profile_advice(outline))
         return outline
-    fitting = outline.profiles_named(scan.profile)
+    fitting = outline.profiles_named(profile)
     if len(fitting) != 1:
-        detail = f"{scan.profile} names {counted(len(fitting), 'profile')} of the content"
+        detail = f"{profile} names {counted(len(fitting), 'profile')} of the content"
         yield failed("profile", detail, _profile_advice(outline))
         return None
     yield ok("profile", fitting[0])

@@ -58,7 +58,7 @@ def examine(
                 target.scanner, outline.one_for_each_platform(scan.profile)[:_SAMPLE_PLATFORMS]
             )
         if outline and oscap.status is CheckupStatus.OK and target.host.boots:
-            rules = outline.selected_by(scan.profile)
+            rules = outline.selected_by(target.scanner.profile)
             yield from profile.script_checks(target.host, outline.content, rules)
             wanted = [rule for rule in rules if not is_left_alone(rule)]
             yield from profile.lockout_rules(target, outline.content, wanted)
