@@ -22,6 +22,7 @@ class InterventionType(StrEnum):
     PROMPT_REFINEMENT = "PROMPT_REFINEMENT"
     FINE_TUNE = "FINE_TUNE"
     ANOTHER_WORKER = "ANOTHER_WORKER"
+    CONTENT_FIX = "CONTENT_FIX"
 
 
 class Risk(StrEnum):

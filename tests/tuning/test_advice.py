@@ -20,7 +20,7 @@ from harness.tuning.advice.diagnosis import DiagnosticReport, diagnose
 from tests.command import configure
 from tests.samples import REJECTED, ROOT, RULE, results, tried
 
-RETRIEVAL_FIX, STRUCTURAL_CONSTRAINT, PROMPT_REFINEMENT, FINE_TUNE, ANOTHER_WORKER = InterventionType
+RETRIEVAL_FIX, STRUCTURAL_CONSTRAINT, PROMPT_REFINEMENT, FINE_TUNE, ANOTHER_WORKER, _ = InterventionType
 
 
 def report(sufficient=True, failure="REASONING", steps=(3, 4), index=0.9, nodes=("planner",), name="run-7"):

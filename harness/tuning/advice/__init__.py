@@ -9,6 +9,7 @@ from harness.tuning.advice.diagnosis import (
     FORMAT_VIOLATION,
     READY_SCRIPT,
     REASONING,
+    SCANNER_BLIND,
     CognitiveLayer,
     DiagnosticReport,
     diagnose,
@@ -18,6 +19,7 @@ PROMPT = Intensity(1, "minutes", "easy", Risk.LOW, "Change what the worker is to
 FINE_TUNING = Intensity(2, "days", "moderate", Risk.MEDIUM, "Change the weights of the worker's model.")
 CODE_MODIFICATION = Intensity(3, "weeks", "hard", Risk.HIGH, "Change the worker's code. Never advised.")
 LADDER = Intensity(1, "minutes", "easy", Risk.LOW, "Change which workers get the rule.")
+CONTENT = Intensity(1, "minutes", "easy", Risk.LOW, "Satisfy or waive the check. The worker stays as it is.")
 TIERS = (PROMPT, FINE_TUNING, CODE_MODIFICATION)
 
 _REMEDIES = {
@@ -26,6 +28,11 @@ _REMEDIES = {
     InterventionType.PROMPT_REFINEMENT: ("Refine the worker's prompt at the steps that went wrong.", PROMPT),
     InterventionType.FINE_TUNE: ("Fine-tune the worker's model, or take a stronger one.", FINE_TUNING),
     InterventionType.ANOTHER_WORKER: ("Write a script for this rule, or add a worker that can.", LADDER),
+    InterventionType.CONTENT_FIX: (
+        "Write the setting as the scanner wants it, or waive the rule. Report the check with "
+        "`harness export gap`.",
+        CONTENT,
+    ),
 }
 
 
@@ -55,12 +62,14 @@ def advise(report: DiagnosticReport, thresholds: Thresholds) -> Intervention:
 
 def _choose(report: DiagnosticReport, thresholds: Thresholds) -> tuple[InterventionType, str]:
     """The type of change, and the reason for it."""
+    if report.layer_2_cognitive and report.layer_2_cognitive.kind == SCANNER_BLIND:
+        return InterventionType.CONTENT_FIX, "the scanner rejected a fix that was in force"
     if report.layer_2_cognitive and report.layer_2_cognitive.kind == READY_SCRIPT:
         return (
             InterventionType.ANOTHER_WORKER,
             "only ready scripts were tried, which no prompt or model changes",
         )
-    # A worker that lacked the facts cannot be blamed for its reasoning, so this comes first.
+    # A worker that lacked the facts cannot be blamed for its reasoning, so this comes before that.
     if not report.layer_1_context.sufficient:
         return InterventionType.RETRIEVAL_FIX, "the context was not sufficient"
 
@@ -97,4 +106,6 @@ def _choose_for_reasoning(cognition: CognitiveLayer, thresholds: Thresholds) -> 
 def _what_to_change(kind: InterventionType, target_nodes: tuple[str, ...]) -> str:
     if kind is InterventionType.RETRIEVAL_FIX:
         return "retrieval_pipeline"
+    if kind is InterventionType.CONTENT_FIX:
+        return "content"
     return ", ".join(target_nodes) or "worker"

@@ -4,6 +4,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from harness.core import streak
 from harness.core.attempt import Attempt, Attempts
+from harness.core.effective import GapKind
 from harness.core.explanation import Cause, names_a_cause
 from harness.core.intervention import Amount, Share
 from harness.core.mentions import mentions
@@ -15,6 +16,7 @@ FORMAT_VIOLATION = "FORMAT_VIOLATION"
 REASONING = "REASONING"
 KNOWLEDGE_GAP = "KNOWLEDGE_GAP"
 READY_SCRIPT = "READY_SCRIPT"
+SCANNER_BLIND = "SCANNER_BLIND"
 
 _MALFORMED_SHARE = 0.5
 """With this share of malformed attempts or more, the format is the worker's main trouble."""
@@ -79,7 +81,7 @@ def diagnose(attempts: Attempts) -> DiagnosticReport | None:
 
     knowledge = _knowledge_index(diagnosed, _places_named(reverts))
     cognition = CognitiveLayer(
-        failure_type=_failure_type(diagnosed, _judged_fingerprints(reverts), knowledge),
+        failure_type=_failure_type(diagnosed, reverts, knowledge),
         low_infogain_steps=tuple(attempt.number for attempt in diagnosed if _is_low_gain(attempt)),
         knowledge_index=knowledge,
     )
@@ -107,9 +109,13 @@ def _had_explanation(latest: Attempt, reverts: Attempts) -> bool:
     return names_a_cause(streak.latest_explanation(reverts))
 
 
-def _failure_type(attempts: Attempts, judged: set[str | None], knowledge: float) -> str:
+def _failure_type(attempts: Attempts, reverts: Attempts, knowledge: float) -> str:
+    # Whoever wrote the right fix that was rejected, it shows that the check is at fault.
+    if any(attempt.gap_kind is GapKind.SCANNER_BLIND for attempt in reverts):
+        return SCANNER_BLIND
     if all(map(was_ready, attempts)):
         return READY_SCRIPT
+    judged = _judged_fingerprints(reverts)
     malformed = sum(_is_malformed(attempt, judged) for attempt in attempts)
     if malformed >= _MALFORMED_SHARE * len(attempts):
         return FORMAT_VIOLATION
