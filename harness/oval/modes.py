@@ -1,5 +1,6 @@
 """File modes, which OVAL spreads over twelve booleans."""
 
+import stat
 from typing import Self
 
 from msgspec import Struct
@@ -63,12 +64,28 @@ class ModeBits(Struct, frozen=True):
             return (_SPECIAL | _PERMISSIONS) & ~self.forbidden
         return _PERMISSIONS & ~self.forbidden
 
-    def nearest(self, mode: int) -> int:
-        """The accepted mode that differs least from this one."""
-        # Where one bit would do, setting one does less harm: /tmp gets the sticky bit, and stays writable.
-        if self.either and self.required:
-            return mode | self.required
-        return (mode | self.required) & ~self.forbidden
+    def example(self, found: int, *, is_folder: bool) -> int:
+        """Return an accepted mode that is close to the one found, and safe to recommend."""
+        # Where one bit would do, /tmp gets the sticky bit and stays writable. A file has no use for that.
+        if self.either and self.required and (is_folder or not self.forbidden):
+            required, mode = self.required, found | self.required
+        else:
+            required = 0 if self.either else self.required
+            mode = (found | required) & ~self.forbidden
+
+        is_shared_folder = is_folder and mode & stat.S_ISVTX and mode & stat.S_IWOTH
+        if found & stat.S_IWOTH and not is_shared_folder:
+            mode &= ~(stat.S_IWGRP | stat.S_IWOTH)
+        # The group gets nothing that the owner lacks, and others nothing that the group lacks.
+        owner = mode >> 6 & 0o7
+        group = _without_blind_write(mode >> 3 & owner)
+        others = _without_blind_write(mode & group)
+        return mode & _SPECIAL | owner << 6 | group << 3 | others | required
+
+
+def _without_blind_write(rights: int) -> int:
+    """Take the right to write from a class of users that may not read."""
+    return rights if rights & 0o4 else rights & ~0o2
 
 
 def _is_on_mode(state: State) -> bool:

@@ -150,8 +150,9 @@ class FileMode(ResourceRequirement, frozen=True):
 
     @property
     def mode(self) -> int:
-        """The accepted mode that differs least from the one found."""
-        return self.bits.nearest(self.found)
+        """An accepted mode that is safe to recommend."""
+        item = self.resource.item
+        return self.bits.example(self.found, is_folder=item is not None and item.get("type") == "directory")
 
 
 class UnitEnabled(ResourceRequirement, frozen=True):

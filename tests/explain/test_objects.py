@@ -35,14 +35,14 @@ def test_modes_are_octal_however_the_content_asks(content, test):
     assert scan.explained().text == f"{KEY} has mode 0444.\n  wanted:  mode 0600 or stricter, such as 0400"
 
 
-def test_where_one_bit_would_do_the_harmless_one_is_chosen(content):
+def test_where_one_bit_would_do_a_file_is_not_left_open_to_all(content):
     open_to_all = content.filter("file", "include", *bits(sticky=False, owrite=True))
     scan = content.scan(
         content.file_test(KEY, filters=[open_to_all], exists="none_exist"), {KEY: ("", 0o666)}
     )
     assert (scan.finding().value, scan.finding().wanted) == (
-        "1666",
-        "a mode with 1000 set or 0002 clear, such as 1666",
+        "0644",
+        "a mode with 1000 set or 0002 clear, such as 0644",
     )
 
 
