@@ -7,10 +7,11 @@ from harness.explain.comparisons import comparisons
 from harness.explain.masking import masked_text
 from harness.explain.nouns import object_in_words
 from harness.explain.paragraph import Paragraph
-from harness.explain.words import TINY, content_said, quote, scanner_said, series, visible
+from harness.explain.words import TINY, content_said, on_undecodable, quote, scanner_said, series, visible
 from harness.oval.failing_tests import Problem
 from harness.oval.requirements import ComputedValue, NoRepeats, Quantity, SystemFact
 from harness.oval.resources import names_of
+from harness.oval.variables import undecodable_files
 
 _QUANTITIES = {
     Quantity.COUNT: ("count", Cause.WRONG_COUNT),
@@ -34,7 +35,8 @@ def paragraph_on_computed_value(requirement: ComputedValue) -> Paragraph:
             Cause.SCANNER_ERROR, place, failing.test.comment, f"the result {quote(failing.test.result)}"
         )
         headline = f"The scanner could not test {place}: it gave {finding.found}."
-        return Paragraph(headline, finding, (scanner_said(messages[0]),), says_found=True)
+        why = on_undecodable(undecodable_files(failing.object)) or scanner_said(messages[0])
+        return Paragraph(headline, finding, (why,), says_found=True)
 
     if failing.problem is Problem.FORBIDDEN_ITEM:
         wanted = "none"

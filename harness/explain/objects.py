@@ -11,7 +11,15 @@ from harness.explain.comparisons import comparisons, mode_in_words
 from harness.explain.masking import masked_values
 from harness.explain.nouns import has_own_noun, names_in_words, noun_of, object_in_words
 from harness.explain.paragraph import Paragraph
-from harness.explain.words import content_said, field_name, quote, scanner_said, series, visible
+from harness.explain.words import (
+    content_said,
+    field_name,
+    on_undecodable,
+    quote,
+    scanner_said,
+    series,
+    visible,
+)
 from harness.oval.failing_tests import FailingTest
 from harness.oval.modes import ModeBits, is_mode_bit
 from harness.oval.requirements import (
@@ -28,7 +36,7 @@ from harness.oval.requirements import (
     UnitEnabled,
 )
 from harness.oval.resources import property_of, type_of
-from harness.oval.variables import objects_behind, queries_of, values_of
+from harness.oval.variables import objects_behind, queries_of, undecodable_files, values_of
 from harness.scap.oval import Entity, OvalItem
 
 _OWNERSHIP_CAUSES: dict[type, Cause] = {FileOwner: Cause.WRONG_OWNER, FileGroup: Cause.WRONG_GROUP}
@@ -238,6 +246,8 @@ def _on_query(failing: FailingTest) -> str | None:
 
 
 def _on_messages(failing: FailingTest) -> str | None:
+    if undecodable := undecodable_files(failing.object):
+        return on_undecodable(undecodable)
     for object_ in objects_behind(failing.object):
         if object_.messages:
             return scanner_said(object_.messages[0])

@@ -1,6 +1,6 @@
 """Put values into words. All text from a host or from the content passes through `visible`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from harness.core.secrets import mask
@@ -78,6 +78,16 @@ def sentence(text: str) -> str:
 
 def scanner_said(message: str) -> str:
     return sentence(f"The scanner said: {visible(message)}")
+
+
+def on_undecodable(paths: Sequence[str]) -> str | None:
+    if not paths:
+        return None
+    return (
+        f"A byte in {series([visible(path) for path in paths])} is not UTF-8, as in a Latin-1 comment, and "
+        "the scanner cannot search such a file. Rewrite the lines that "
+        "`LC_ALL=C.UTF-8 grep -naxv '.*' FILE` shows."
+    )
 
 
 def content_said(comment: str) -> str | None:

@@ -40,6 +40,7 @@ from harness.oval.requirements import (
 )
 from harness.oval.ssg_conventions import is_socket
 from harness.oval.tree import tests_of, trees_of
+from harness.oval.variables import undecodable_files
 from harness.oval.ways import Way, ways_to_pass
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
@@ -181,6 +182,11 @@ def _edits_of(requirements: Sequence[Requirement]) -> list[Edit]:
         fact = first.definition.title or first.definition.id
         raise NeedsPerson(
             f"The rule needs `{fact}` to be {str(first.wanted).lower()}, which no fix can change."
+        )
+    if undecodable := undecodable_files(first.failing.object):
+        raise NeedsPerson(
+            f"Rewrite the bytes in {listed(undecodable)} that are not UTF-8, such as a Latin-1 comment. "
+            "The scanner cannot search a file that has one."
         )
     if isinstance(first, NoRepeats):
         raise NeedsPerson(f"Decide which entry keeps {listed(list(first.shared))}, which several have.")

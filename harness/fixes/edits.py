@@ -42,6 +42,11 @@ def command(*words: str) -> str:
     return " ".join(map(_quoted, words))
 
 
+def grep(*words: str) -> str:
+    """Return a call of grep that reads bytes, as those of `functions.sh` do, whatever the locale."""
+    return f"LC_ALL=C {command('grep', *words)}"
+
+
 def if_booted(*words: str) -> str:
     return f"! booted || {command(*words)}"
 
@@ -49,7 +54,7 @@ def if_booted(*words: str) -> str:
 def literal(text: str) -> str:
     """As a pattern for sed, whichever of `/` and `%` ends that. Any run of spaces matches another."""
     escaped = _SED_SPECIALS.sub(r"\\\g<0>", text).replace("%", r"\x25")
-    return re.sub(r"\s+", r"\\s+", escaped)
+    return re.sub(r"\s+", r"\\s+", escaped, flags=re.ASCII)
 
 
 def replacement(text: str) -> str:

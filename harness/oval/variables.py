@@ -27,6 +27,11 @@ def objects_behind(*starts: _Dependency) -> list[Object]:
     return [part for part in _behind(*starts) if isinstance(part, Object)]
 
 
+def undecodable_files(start: Object) -> list[str]:
+    """Return the files behind an object that the scanner could not search, as they are not valid UTF-8."""
+    return list(dict.fromkeys(path for each in objects_behind(start) for path in each.undecodable_files))
+
+
 def variables_behind(*starts: _Dependency | None) -> list[Variable]:
     return [part for part in _behind(*starts) if isinstance(part, Variable)]
 

@@ -5,6 +5,7 @@ Parts are shared, so the values form a graph without cycles, and they compare by
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
 
@@ -12,6 +13,9 @@ from msgspec import Struct
 
 Fields = Mapping[str, tuple[str, ...]]
 """An item's values by the name of their field. A field may repeat, as `mount_options` does."""
+
+# -10 is PCRE's code for bad UTF-8. OpenSCAP 1.4 maps each of PCRE2's codes for that to it.
+_BAD_UTF8 = re.compile(r"pattern match failed in file (.+) with error -10\b", re.DOTALL)
 
 
 class OvalResult(StrEnum):
@@ -114,6 +118,11 @@ class Object(Struct, frozen=True, eq=False):
     """How collecting went: `complete`, `does not exist`, `error`. None if that is not recorded."""
     messages: tuple[str, ...] = ()
     items: tuple[OvalItem, ...] = ()
+
+    @property
+    def undecodable_files(self) -> list[str]:
+        """The files that the scanner could not search, because they are not valid UTF-8."""
+        return [found[1] for message in self.messages if (found := _BAD_UTF8.search(message))]
 
 
 class Test(Struct, frozen=True, eq=False):

@@ -199,7 +199,7 @@ class Content:
         flags = [option for option in options if option != output]
         command = ["oscap", "xccdf", "eval", *flags, output, "results.xml", "xccdf.xml"]
         done = subprocess.run(
-            command, cwd=folder, env=environment, capture_output=True, text=True, timeout=60
+            command, cwd=folder, env=environment, capture_output=True, errors="replace", timeout=60
         )
         assert done.returncode in (0, 2), done.stderr
         return Scan(folder / "results.xml", name)

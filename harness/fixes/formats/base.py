@@ -126,7 +126,7 @@ def as_pattern(found: FoundLine) -> str:
     text = found.text.strip()
     if not text or mask(text) != text:
         raise NeedsPerson(f"Mend the line in {found.path} by hand, since no script may quote it.")
-    return literal(text) + (r"\b" if text[-1].isalnum() else "")
+    return literal(text) + (r"\b" if text[-1].isascii() and text[-1].isalnum() else "")
 
 
 def _stricter_lines(wanted: WantedLine) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 
-from harness.fixes.edits import Edit, NeedsPerson, Stage, command, if_booted, literal, replacement
+from harness.fixes.edits import Edit, NeedsPerson, Stage, command, grep, if_booted, literal, replacement
 from harness.fixes.formats.base import Format, WantedLine, first_accepted
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.patterns.samples import Sample
@@ -64,7 +64,7 @@ def with_option(point: str, option: str) -> list[Edit]:
 
 
 def _with_line(point: str) -> Edit:
-    has_line = command("grep", "-qsE", rf"^\s*[^#[:space:]]\S*\s+{re.escape(point)}/?\s", _FSTAB)
+    has_line = grep("-qsE", rf"^\s*[^#[:space:]]\S*\s+{re.escape(point)}/?\s", _FSTAB)
     if point in _MOUNTED_ANYWAY:
         otherwise = command("add_line", _FSTAB, f"{_MOUNTED_ANYWAY[point]} 0 0")
     else:  # Such as a /tmp that a unit mounts. Its line takes over the options that it has.

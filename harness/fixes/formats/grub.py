@@ -3,7 +3,17 @@
 import re
 from collections.abc import Sequence
 
-from harness.fixes.edits import WITH_NEXT_LINES, Edit, Glob, NeedsPerson, Stage, command, literal, replacement
+from harness.fixes.edits import (
+    WITH_NEXT_LINES,
+    Edit,
+    Glob,
+    NeedsPerson,
+    Stage,
+    command,
+    grep,
+    literal,
+    replacement,
+)
 from harness.fixes.formats.base import Format, WantedLine, first_accepted
 from harness.oval.items import FoundLine
 from harness.oval.line_matcher import LineMatcher
@@ -110,7 +120,7 @@ def _with_argument(argument: str) -> Edit:
     commands = (
         command("edit", mend, *_ALL_DEFAULTS),
         command("edit", add, *_ALL_DEFAULTS),
-        f"{command('grep', '-qE', own_line, _DEFAULTS)} || {command('add_line', _DEFAULTS, new_line)}",
+        f"{grep('-qE', own_line, _DEFAULTS)} || {command('add_line', _DEFAULTS, new_line)}",
     )
     return Edit(f"Give the kernel the argument {argument}.", commands)
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from harness.fixes.edits import NeedsPerson, command, literal
+from harness.fixes.edits import NeedsPerson, command, grep, literal
 
 # pam-auth-update keeps the lines above this comment, and stops managing a file with others below it.
 _MANAGED = "# here are the per-package"
@@ -56,4 +56,4 @@ def adding(line: StackLine, path: str) -> list[str]:
         pattern += rf".*\s{step}"
         if step != "preauth":
             add = command("add_above_deny", path, line.text)
-    return [f"{command('grep', '-qE', pattern, path)} ||\n    {add}"]
+    return [f"{grep('-qE', pattern, path)} ||\n    {add}"]

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from harness.fixes.edits import Glob, command, literal
+from harness.fixes.edits import Glob, command, grep, literal
 from harness.fixes.formats.base import OWN_NAME, Format, WantedLine, first_accepted, preferring
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.patterns.samples import Sample
@@ -57,7 +57,7 @@ class ShellProfile(Format):
         if "\n" in wanted.text:
             return [self._add_together(wanted)]
         read = [Glob(glob) for glob in wanted.matcher.files.globs()]
-        is_there = command("grep", "-qsxF", "--", wanted.text, *read)
+        is_there = grep("-qsxF", "--", wanted.text, *read)
         return [f"{is_there} ||\n    {command('add_line', wanted.path, wanted.text)}"]
 
     def _add_together(self, wanted: WantedLine) -> str:
@@ -68,5 +68,5 @@ class ShellProfile(Format):
             command("make_file", wanted.path),
             f"{command('printf', _ON_NEW_LINE, wanted.text)} >>{command(wanted.path)}",
         ]
-        is_there = f"[[ $({command('grep', '-s', '', wanted.path)}) == *$'\\n'{command(wanted.text)}* ]]"
+        is_there = f"[[ $({grep('-s', '', wanted.path)}) == *$'\\n'{command(wanted.text)}* ]]"
         return "\n".join([f"{is_there} || {{", *(f"    {step}" for step in steps), "}"])

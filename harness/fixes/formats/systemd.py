@@ -3,7 +3,7 @@
 import re
 
 from harness.core.units import DAEMON_SECTIONS
-from harness.fixes.edits import Edit, Glob, Stage, command
+from harness.fixes.edits import Edit, Glob, Stage, command, grep
 from harness.fixes.formats.base import OWN_NAME, WantedLine
 from harness.fixes.formats.sections import Sections
 from harness.oval.patterns.samples import last_line
@@ -21,7 +21,7 @@ class DaemonConfig(Sections):
         if key is None:
             return super().set(wanted)
         main = f"/etc/systemd/{daemon}.conf"
-        is_overridden = command("grep", "-qsE", key, Glob(f"/usr/lib/systemd/{daemon}.conf.d/*.conf"))
+        is_overridden = grep("-qsE", key, Glob(f"/usr/lib/systemd/{daemon}.conf.d/*.conf"))
         add_drop_in = command("add_to_section", f"{main}.d/{OWN_NAME}.conf", heading, line)
         commands = (
             command(
