@@ -42,6 +42,12 @@ class AttemptConflict(CodedError):
     CODE = "attempt_conflict"
 
 
+class StaleResults(CodedError):
+    """The results that were given for a fix are of an earlier scan."""
+
+    CODE = "stale_results"
+
+
 class HistoryUnavailable(CodedError):
     CODE = "history_unavailable"
 

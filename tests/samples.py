@@ -1,7 +1,10 @@
 """The fixtures by name, and variants of them that oscap has no option to write."""
 
 import copy
+import hashlib
 import re
+import tempfile
+from functools import cache
 from pathlib import Path
 
 from lxml import etree
@@ -27,9 +30,26 @@ def fix(name):
     return OPENSCAP / "fixes" / f"{name}.sh"
 
 
+@cache
+def _scratch():
+    return tempfile.TemporaryDirectory()
+
+
+def rescanned(scan, *occasion):
+    """The file of another scan that found the same. Each fix and each target needs its own."""
+    data = scan if isinstance(scan, bytes) else scan.read_bytes()
+    name = hashlib.sha256(repr((data, occasion)).encode()).hexdigest()
+    file = Path(_scratch().name, f"{name}.xml")
+    if not file.exists():
+        file.write_bytes(data + f"<!-- {name} -->".encode())
+    return file
+
+
 def tried(name, **more):
     """The arguments of `evaluate` for one fix and the scan that followed it, on a healthy host."""
-    return {"rule": RULE, "results": results(name), "fix": fix(name), "health": "ok", **more}
+    own = [more[key] for key in ("target", "fix") if more.get(key)]
+    scan = rescanned(results(name), *own) if own else results(name)
+    return {"rule": RULE, "results": scan, "fix": fix(name), "health": "ok", **more}
 
 
 def with_result(value, inside=""):

@@ -11,6 +11,7 @@ from harness.core import payload, regressions, streak, verdict
 from harness.core.attempt import Attempt, AttemptId, Attempts, Fix, signals_of
 from harness.core.evidence import Health, HealthStatus, Journal, Notice, Scan
 from harness.core.fix import Approach
+from harness.core.names import short_name
 from harness.core.text import clip, counted, listed, one_line
 from harness.core.verdict import Mode
 
@@ -62,6 +63,31 @@ def difference(one: Attempt, other: Attempt) -> Difference | None:
     return None
 
 
+def why_stale(attempt: Attempt, with_same_scan: Attempts) -> str | None:
+    """Return why the attempt's results cannot be of its fix, given the attempts that came with them before.
+
+    oscap leaves an old file in place when it fails. A scan is of the fix and the target that it first came
+    with, and may be judged for any number of rules. A call that names no fix claims no other.
+    """
+    if not with_same_scan:
+        return None
+    first = with_same_scan[0]
+    if attempt.fix.declared and _fix_identity(attempt) != _fix_identity(first):
+        fix = "another fix" if first.fix.declared else "no --fix"
+        return (
+            f"these results came with {_named(first)}, which had {fix}; scan again after each fix, to a new "
+            "path, or give the same --fix for each rule that one scan covers"
+        )
+    named = next((each for each in with_same_scan if each.target_named), None)
+    if named and attempt.target_named and named.target != attempt.target:
+        return f"these results came with {_named(named)}; scan {attempt.target} itself, to a new path"
+    return None
+
+
+def _named(attempt: Attempt) -> str:
+    return f"attempt {attempt.number} of {short_name(attempt.rule)} on {attempt.target}"
+
+
 def warned(attempt: Attempt, *notices: Notice) -> Attempt:
     return replace(attempt, warnings=(*attempt.warnings, *notices))
 
@@ -84,23 +110,14 @@ def _fix_identity(attempt: Attempt) -> str | None:
 
 
 def _history_warnings(attempt: Attempt, earlier: Attempts) -> list[Notice]:
-    warnings = []
     streak_host = streak.other_host(streak.members(earlier), attempt)
     if streak_host:
         message = (
             f"these results are from {attempt.scan.host} and the streak was on {streak_host}, so a new "
             "streak starts; name each host with --target"
         )
-        warnings.append(Notice("target_changed", message))
-    # oscap leaves an old results file in place when it fails to start, so one file with two fixes is stale.
-    stale = [other for other in earlier if difference(other, attempt) is Difference.FIX]
-    if stale and attempt.scan.digest:
-        message = (
-            f"attempt {stale[0].number} came with this same results file and a different fix; "
-            "scan again after each fix, to a new path"
-        )
-        warnings.append(Notice("stale_results", message))
-    return warnings
+        return [Notice("target_changed", message)]
+    return []
 
 
 def _reason(mode: Mode, health: Health, scan: Scan, fix: Fix, journal: Journal) -> str:

@@ -11,7 +11,6 @@ from harness.config import DEFAULT_TARGET, Config, Location
 from harness.config.target import TargetSettings
 from harness.core import judge
 from harness.core.attempt import Attempt, Fix
-from harness.core.delta import Delta
 from harness.core.evidence import HealthStatus, Notice
 from harness.core.text import inert
 from harness.errors import HarnessError
@@ -19,7 +18,7 @@ from harness.evaluator import arguments, given
 from harness.evaluator.delivery import deliver
 from harness.evaluator.evaluate import judge_attempt
 from harness.evaluator.evidence import Evidence
-from harness.evaluator.record import record
+from harness.evaluator.record import record, refuse_stale
 from harness.readers.script import read_script
 from harness.readers.source import Source
 from harness.scap.results import read_results
@@ -111,10 +110,13 @@ def evaluate(
     )
     attempt = errors.settle(attempt)
     _require_health_evidence(attempt)
+    if attempt.scan.digest and attempt.scan.digest == evidence.before_digest:
+        why = "--results and --before are the same scan; scan again after the fix, to a new path"
+        attempt = refuse_stale(attempt, why)
     if scan and attempt.accepted and not dry_run:
         _mark_for_next_fix(settings, target_settings)
     return _record_and_deliver(
-        attempt, settings, evidence.aliases, evidence.delta, arguments.text(attempt_id), dry_run=dry_run
+        attempt, settings, evidence, arguments.text(attempt_id), dry_run=dry_run, results_given=not scan
     )
 
 
@@ -171,7 +173,9 @@ def _with_before(
     if source is not None:
         with errors.held():
             before = read_results(source, host)
-            return replace(evidence, before=before.by_rule, before_host=before.host)
+            return replace(
+                evidence, before=before.by_rule, before_host=before.host, before_digest=before.digest
+            )
     return evidence
 
 
@@ -239,11 +243,11 @@ def _require_health_evidence(attempt: Attempt) -> None:
 def _record_and_deliver(
     attempt: Attempt,
     settings: Config,
-    aliases: Sequence[str],
-    delta: Delta | None,
+    evidence: Evidence,
     attempt_id: str | None,
     *,
     dry_run: bool,
+    results_given: bool,
 ) -> Attempt:
     # The caller reverts only once we return, so a broken host waits little for the history and not at all
     # for the architect. Its payload stays in the outbox for the next call.
@@ -252,7 +256,13 @@ def _record_and_deliver(
         timeout = min(timeout, _REVERT_PATIENCE_SECONDS)
     with Database(settings.db, timeout) as database:
         attempt = record(
-            database, attempt, aliases=aliases, delta=delta, attempt_id=attempt_id, dry_run=dry_run
+            database,
+            attempt,
+            aliases=evidence.aliases,
+            delta=evidence.delta,
+            attempt_id=attempt_id,
+            dry_run=dry_run,
+            results_given=results_given,
         )
         may_send = attempt.recorded and not dry_run and not attempt.health.failed
         if may_send and settings.architect.configured:

@@ -30,6 +30,7 @@ class Evidence:
     before: Mapping[str, Result] | None = None
     """How other rules stood before the fix, to tell a regression by."""
     before_host: str | None = None
+    before_digest: str | None = None
 
     journal: Journal = field(default_factory=Journal)
     warnings: Sequence[Notice] = ()

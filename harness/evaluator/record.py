@@ -4,6 +4,7 @@ import logging
 import uuid
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from harness.core.delta import Delta
 from harness.core.evidence import Notice
 from harness.core.judge import Difference
 from harness.core.names import short_name
-from harness.errors import AttemptConflict, HarnessError
+from harness.errors import AttemptConflict, HarnessError, StaleResults
 from harness.store.database import Database
 from harness.store.history import History
 from harness.tuning.advice import advise_on
@@ -31,15 +32,21 @@ def record(
     delta: Delta | None = None,
     attempt_id: str | None = None,
     dry_run: bool = False,
+    results_given: bool = False,
 ) -> Attempt:
-    """Store an attempt. Trouble with the history is a warning, since the verdict stands without it."""
+    """Store an attempt. Trouble with the history is a warning, since the verdict stands without it.
+
+    With `results_given`, the scan is not our own, and may be an old one. That raises StaleResults.
+    """
     transaction = database.read if dry_run else database.write
     try:
         with transaction() as history:
+            if results_given:
+                attempt = _unless_stale(history, attempt, attempt_id)
             return record_in(
                 history, attempt, aliases=aliases, delta=delta, attempt_id=attempt_id, dry_run=dry_run
             )
-    except AttemptConflict:
+    except (AttemptConflict, StaleResults):
         raise
     except HarnessError as error:
         logger.warning("the attempt was not recorded: %s", error)
@@ -82,6 +89,33 @@ def record_in(
     history.append(attempt, delta)
     logger.info("recorded attempt %d of %s: %s", attempt.number, attempt.rule, attempt.mode)
     return attempt
+
+
+def refuse_stale(attempt: Attempt, why: str) -> Attempt:
+    """Raise if the verdict or the streak would rest on stale results. Any other REVERT stands, and warns."""
+    if attempt.accepted or attempt.mode.counts:
+        raise StaleResults(why)
+    return judge.warned(attempt, Notice(StaleResults.CODE, why))
+
+
+def _unless_stale(history: History, attempt: Attempt, attempt_id: str | None) -> Attempt:
+    if attempt.scan.digest is None:
+        return attempt
+    if attempt_id and history.find(attempt.target, history.rules.lookup(attempt.rule), attempt_id):
+        return attempt  # A repeat is held against its own stored attempt.
+    # One file may hold the scans of several hosts.
+    earlier = [
+        each for each in _with_digest(history, attempt.scan.digest) if each.scan.host == attempt.scan.host
+    ]
+    why = judge.why_stale(attempt, earlier)
+    return refuse_stale(attempt, why) if why else attempt
+
+
+def _with_digest(history: History, digest: str) -> list[Attempt]:
+    """Return the attempts of any rule and target that came with this results file, oldest first."""
+    unread = ("health", "journal", "explanation", "changes", "policy")
+    every = chain.from_iterable(history.attempts_by_rule(unread=unread))
+    return sorted((each for each in every if each.scan.digest == digest), key=lambda each: each.time)
 
 
 def _repeat(stored: Attempt, again: Attempt) -> Attempt:

@@ -10,7 +10,7 @@ from harness import HarnessError, evaluate
 from harness.core.evidence import Result
 from harness.core.gaps import gaps_of
 from harness.store.database import Database
-from tests.samples import JOURNALS, NOISY, REJECTED, ROOT, RULE, fix, results, tried, with_result
+from tests.samples import JOURNALS, NOISY, REJECTED, ROOT, RULE, fix, rescanned, results, tried, with_result
 
 _folders = itertools.count()
 
@@ -138,7 +138,9 @@ class StoredStreak(RuleBasedStateMachine):
         self.folder.cleanup()
 
     def attempt(self, target, result, **more):
-        evaluation = evaluate(RULE, with_result(result), target=target, db=self.db, **more)
+        evaluation = evaluate(
+            RULE, rescanned(with_result(result), target, more), target=target, db=self.db, **more
+        )
         self.numbers[target] += 1
         model = self.streaks[target]
         assert evaluation.attempt.number == self.numbers[target]

@@ -5,7 +5,7 @@ import pytest
 from harness import HarnessError, evaluate
 from harness.core.attempt import Streak
 from tests.command import configure, warnings_of
-from tests.samples import FULL_RULE, REJECTED, RULE, from_host, results, tried, with_result
+from tests.samples import FULL_RULE, REJECTED, RULE, from_host, rescanned, results, tried, with_result
 
 
 def make_gap(**more):
@@ -87,7 +87,7 @@ def test_another_host_starts_a_new_streak_unless_the_target_is_named():
 
 def test_approach_text_is_compared_without_case_and_spacing():
     for text in ("Edit  sshd_config", "edit sshd_config\n", "drop-in"):
-        evaluation = evaluate(RULE, results("quoted"), approach=text)
+        evaluation = evaluate(RULE, rescanned(results("quoted"), text), approach=text)
     assert evaluation.streak == Streak(3, 2)
 
 
@@ -113,12 +113,6 @@ def test_with_no_fix_and_no_items_the_approach_is_unknown():
     evaluation = evaluate(RULE, results("xccdf"), health="ok")
     assert (evaluation.streak, warnings_of(evaluation)) == (Streak(1, 0), ["approach_unknown"])
     assert "--fix" in evaluation.warnings[0].message
-
-
-def test_the_same_results_with_a_different_fix_are_stale():
-    evaluate(**tried("quoted"))
-    assert warnings_of(evaluate(**tried("quoted"))) == []
-    assert warnings_of(evaluate(**tried("plain", results=results("quoted")))) == ["stale_results"]
 
 
 def test_all_names_of_a_rule_share_one_history(cli):
