@@ -5,7 +5,7 @@ from harness import evaluate
 from harness.core.attempt import Decision, Reply
 from harness.core.escalation import ARCHITECT, BUILT_IN, decide
 from tests.command import configure
-from tests.samples import RULE, results
+from tests.samples import RULE, rescanned, results
 
 CONTINUE, PIVOT, ESCALATE = Decision
 RIGHT_LINE = "echo 'PermitRootLogin no' >> /etc/ssh/sshd_config"
@@ -22,7 +22,8 @@ def episode(attempts, *, architect=None, can_adapt=True, trail=None, run="tonigh
     """The decision after each attempt, up to an ESCALATE. `architect` is its answer to every payload."""
     trail, decisions = [] if trail is None else trail, []
     for attempt in attempts:
-        latest = evaluate(**{"rule": RULE, "results": results("drop-in"), "health": "ok", **attempt})
+        scan = rescanned(attempt.get("results", results("drop-in")), attempt)
+        latest = evaluate(**{"rule": RULE, "health": "ok", **attempt, "results": scan})
         payload = latest.reengagement and replace(
             latest.reengagement, reply=architect and Reply(architect, "Plan.")
         )

@@ -22,7 +22,7 @@ CONTROLS = "\r\x01\x7f\x1b[2J\x85\u2028\ufeff\U000e0001 \\n %s é"
 
 def accept(rule, script, *, exit_code=0, rebooted=False, **more):
     """Store an ACCEPT, with the id `id-RULE`."""
-    passed = evaluate(**tried("plain", dry_run=True, config=os.devnull))
+    passed = evaluate(**tried("plain", dry_run=True, config=os.devnull, db="unused.db"))
     with Database(".harness/history.db") as database, database.write() as history:
         number = len(history.attempts()) + 1
         values = {

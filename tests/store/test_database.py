@@ -25,7 +25,7 @@ from harness.fixes import shell
 from harness.store import migrate, schema
 from harness.store.database import Database
 from tests.command import HARNESS, configure, flags, program, warnings_of
-from tests.samples import FULL_RULE, REJECTED, RULE, results, tried
+from tests.samples import FULL_RULE, REJECTED, RULE, rescanned, results, tried
 
 
 def test_the_migrations_build_the_schema_that_the_code_expects(place):
@@ -227,10 +227,12 @@ def test_old_fingerprints_are_recomputed_from_the_stored_scripts(place):
 def test_sixteen_processes_into_a_new_history_lose_and_double_nothing(cli, place):
     architect = program("architect.py", "import sys; open('received', 'a').write(sys.stdin.read())")
     configure(f"[architect]\ncommand = {architect}")
-    command = [*HARNESS, "evaluate", "--json", *flags(rule=RULE, results=results("quoted"), health="ok")]
+    command = [*HARNESS, "evaluate", "--json", *flags(rule=RULE, health="ok")]
     calls = [
         subprocess.Popen(
-            [*command, "--approach", f"way {index % 3}"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+            [*command, *flags(approach=f"way {index % 3}", results=rescanned(results("quoted"), index))],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
         )
         for index in range(16)
     ]

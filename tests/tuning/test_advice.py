@@ -18,7 +18,7 @@ from harness.core.verdict import Mode
 from harness.tuning.advice import CODE_MODIFICATION, TIERS, advise
 from harness.tuning.advice.diagnosis import DiagnosticReport, diagnose
 from tests.command import configure
-from tests.samples import REJECTED, ROOT, RULE, results, tried
+from tests.samples import REJECTED, ROOT, RULE, rescanned, results, tried
 
 RETRIEVAL_FIX, STRUCTURAL_CONSTRAINT, PROMPT_REFINEMENT, FINE_TUNE, ANOTHER_WORKER, _ = InterventionType
 
@@ -151,7 +151,8 @@ def test_the_report_is_derived_from_the_history(cli, fixes, expected, cognition)
 
 def test_the_payload_carries_the_same_advice(cli):
     *_, in_gap = (
-        cli("evaluate", "--json", **tried(name, results=results("xccdf"))).json for name in REJECTED
+        cli("evaluate", "--json", **tried(name, results=rescanned(results("xccdf"), name))).json
+        for name in REJECTED
     )
     carried = in_gap["reengagement"]["intervention"]
     assert carried["type"] == RETRIEVAL_FIX
