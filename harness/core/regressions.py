@@ -2,15 +2,28 @@
 
 from collections.abc import Mapping
 from textwrap import indent
+from typing import Self
 
 from msgspec import Struct
 
 from harness.core.evidence import Check, Notice, Result
 from harness.core.names import key_of, short_name
 from harness.core.policy import Policy
+from harness.core.secrets import mask
 from harness.core.text import counted, listed
 
 CHECK = "regressions"
+
+
+class EarlierResult(Struct, frozen=True):
+    """A rule's result at some time, and the profile's values that it was judged by."""
+
+    result: Result
+    values: Mapping[str, str]
+
+    @classmethod
+    def of(cls, result: Result, values: Mapping[str, str]) -> Self:
+        return cls(result, {id_: mask(value) for id_, value in values.items()})
 
 
 class Regressions(Struct, frozen=True):
@@ -26,6 +39,10 @@ class Regressions(Struct, frozen=True):
     """Did not apply, and now fail."""
     explanations: Mapping[str, str] = {}
     """Why the first few of the broken ones fail."""
+    unattributed: tuple[str, ...] = ()
+    """Fail, and it is not known whether the fix is the cause."""
+    drifted: tuple[str, ...] = ()
+    """Passed when last seen, and now fail, but read nothing that the fix touched."""
 
     @property
     def why(self) -> str:
@@ -35,8 +52,10 @@ class Regressions(Struct, frozen=True):
 
     def checks(self, policy: Policy) -> list[Check]:
         """The built-in health check. It is required only when it fails, so it never makes health `ok`."""
+        if not self.broken and (self.unchecked or self.unattributed):
+            return []  # It could not be made in full, which `notices` says.
         if not self.broken:
-            return [Check(CHECK, ok=True, detail="no passing rule now fails", required=False)]
+            return [Check(CHECK, ok=True, detail="the fix makes no passing rule fail", required=False)]
         detail = _describe(self.broken, "passed before and now failing")
         return [Check(CHECK, ok=False, detail=detail, required=policy.on_regression == "revert")]
 
@@ -47,6 +66,12 @@ class Regressions(Struct, frozen=True):
         if self.unchecked:
             what = "passed before and not scanned again"
             notices.append(Notice("regressions_unchecked", _describe(self.unchecked, what)))
+        if self.unattributed:
+            what = "failing, with no `harness mark` to show that the fix is not the cause"
+            notices.append(Notice("regressions_unchecked", _describe(self.unattributed, what)))
+        if self.drifted:
+            what = "passed earlier and now failing, on nothing that the fix touched"
+            notices.append(Notice("drifted", _describe(self.drifted, what)))
         if self.undecided:
             what = "passed before and now neither passing nor failing"
             notices.append(Notice("no_longer_checked", _describe(self.undecided, what)))

@@ -88,9 +88,8 @@ def evaluate(
     if scan:
         if results is not None:
             errors.add(HarnessError("usage", "give --scan or --results, not both"))
-        fix_began = called_at - (seconds or _ASSUMED_FIX_SECONDS)
         evidence = _with_collected(
-            evidence, rule, described_fix.script, fix_began, settings, target_settings, errors
+            evidence, rule, described_fix.script, called_at, seconds, settings, target_settings, errors
         )
     else:
         evidence = _with_results(evidence, rule, results, host, errors)
@@ -114,7 +113,7 @@ def evaluate(
         why = "--results and --before are the same scan; scan again after the fix, to a new path"
         attempt = refuse_stale(attempt, why)
     if scan and attempt.accepted and not dry_run:
-        _mark_for_next_fix(settings, target_settings)
+        _mark_for_next_fix(settings, target_settings, evidence)
     return _record_and_deliver(
         attempt, settings, evidence, arguments.text(attempt_id), dry_run=dry_run, results_given=not scan
     )
@@ -198,37 +197,60 @@ def _with_collected(
     evidence: Evidence,
     rule: str,
     script: str | None,
-    fix_began: float,
+    called_at: float,
+    duration: float | None,
     settings: Config,
     target_settings: TargetSettings,
     errors: _InputErrors,
 ) -> Evidence:
     # Loaded here, since most calls are given files and must start fast.
-    from harness.evaluator import watch
+    from harness.evaluator import other_rules, watch
+    from harness.evaluator.baseline import read_baseline
     from harness.evaluator.collect import TimedStart, collect
+    from harness.target.changes import marks
     from harness.target.target import open_target
 
     if evidence.health_failed:
         return evidence
+    policy = settings.decision_policy
+    fix_began = called_at - (duration or _ASSUMED_FIX_SECONDS)
+    earliest = called_at - (duration or watch.MARK_LASTS)
+    given_evidence = evidence
     with errors.held(), open_target(target_settings, settings.health, settings.scan) as target:
-        watching = watch.of_another(target.host, target_settings, script, time.monotonic() - fix_began)
-        start = TimedStart(fix_began)
+        mark, seconds_ago = marks.load(target_settings), time.monotonic() - fix_began
+        watching = watch.of_another(target.host, mark, script, seconds_ago)
         collected = collect(
-            target, rule, start, lambda _: evidence.before, settings.decision_policy, watching
+            target, rule, TimedStart(fix_began), lambda _: given_evidence.before, policy, watching
         )
-        if collected.scan_error:
-            errors.add(collected.scan_error)
-        checks = [*evidence.checks, *collected.checks]
-        return replace(collected, checks=checks, before_host=evidence.before_host)
+        checks = [*given_evidence.checks, *collected.checks]
+        evidence = replace(collected, checks=checks, before_host=given_evidence.before_host)
+
+        # A scan of the whole profile takes long, and a fix that is reverted anyway needs none.
+        if evidence.rule_passes and given_evidence.before is None:
+            assert evidence.rule_result
+            baseline = read_baseline(
+                settings,
+                inert(target_settings.name or DEFAULT_TARGET),
+                evidence.rule_result.rule,
+                mark,
+                is_fresh=watch.is_fresh(mark, seconds_ago),
+                fix_began=time.time() - (time.monotonic() - earliest),
+            )
+            touched = other_rules.Touched(target.host.connection, evidence.delta, script, fix_began, earliest)
+            evidence = other_rules.with_other_rules(
+                evidence, target.scanner.scan(), baseline, touched, policy
+            )
+        if evidence.scan_error:
+            errors.add(evidence.scan_error)
     return evidence
 
 
-def _mark_for_next_fix(settings: Config, target_settings: TargetSettings) -> None:
+def _mark_for_next_fix(settings: Config, target_settings: TargetSettings, evidence: Evidence) -> None:
     from harness.evaluator import watch
     from harness.target.target import open_target
 
     with suppress(HarnessError), open_target(target_settings, settings.health, settings.scan) as target:
-        watch.mark_for_next_fix(target.host, target_settings)
+        watch.mark_for_next_fix(target.host, target_settings, evidence.rescan or evidence.results)
 
 
 def _require_health_evidence(attempt: Attempt) -> None:

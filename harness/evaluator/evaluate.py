@@ -65,10 +65,12 @@ def judge_attempt(
         checks += failed
         warnings += doubts
     changed = None
-    if results and evidence.before is not None:
-        changed = regressions.compare(evidence.before, results.by_rule, rule)
+    others = evidence.rescan or results
+    if others and evidence.before is not None:
+        changed = regressions.compare(evidence.before, others.by_rule, rule)
+        changed = replace(changed, unattributed=evidence.unattributed, drifted=evidence.drifted)
         checks += changed.checks(policy)
-        warnings += _regression_warnings(changed, evidence.before_host, results.host, policy)
+        warnings += _regression_warnings(changed, evidence.before_host, others.host, policy)
     health = Health.of(map(_storable_check, checks))
     warnings += _health_warnings(health)
 
@@ -107,8 +109,8 @@ def judge_attempt(
         if not (steps or (evidence.delta and fix.exit_code)):
             steps = shell.changes_of(fix.script or "")
         attempt = _explained(attempt, results, rule_result, steps)
-    if results and changed and changed.broken:
-        attempt = replace(attempt, regressions=_with_explanations(changed, results))
+    if others and changed and changed.broken:
+        attempt = replace(attempt, regressions=_with_explanations(changed, others))
     return masked_but_for_script(attempt)
 
 

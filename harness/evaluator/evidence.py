@@ -25,12 +25,17 @@ class Evidence:
     rule_result: RuleResult | None = None
     """That of the attempt's rule, within `results`."""
     scan_error: HarnessError | None = None
-    """Why a healthy target gave no results."""
+    """Why a healthy target gave no results, or too few to judge by."""
 
     before: Mapping[str, Result] | None = None
     """How other rules stood before the fix, to tell a regression by."""
     before_host: str | None = None
     before_digest: str | None = None
+    rescan: Results | None = None
+    """The other rules after the fix, if `results` does not have them."""
+    unattributed: tuple[str, ...] = ()
+    drifted: tuple[str, ...] = ()
+    """Failing rules that are left out of `before`, as `Regressions` has them."""
 
     journal: Journal = field(default_factory=Journal)
     warnings: Sequence[Notice] = ()
@@ -38,6 +43,13 @@ class Evidence:
     @property
     def health_failed(self) -> bool:
         return Health.of(self.checks).failed
+
+    @property
+    def rule_passes(self) -> bool:
+        """Whether the attempt's rule was scanned, and passes or is right on a root folder's disk."""
+        if self.results is None or self.rule_result is None:
+            return False
+        return self.results.by_rule[self.rule_result.rule].passing
 
     @property
     def aliases(self) -> list[str]:

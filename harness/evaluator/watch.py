@@ -8,16 +8,19 @@ from fnmatch import fnmatchcase
 
 from harness.config.target import TargetSettings
 from harness.core.delta import Delta
+from harness.core.evidence import Result
+from harness.core.regressions import EarlierResult
 from harness.errors import HarnessError
 from harness.fixes import shell
 from harness.oval.footprint import FILE_ACTIONS
+from harness.scap.results import Results
 from harness.target.changes import marks
 from harness.target.host import Host
 from harness.target.probes import Complaints
 
 logger = logging.getLogger(__name__)
 
-_MARK_LASTS = 3600
+MARK_LASTS = 3600
 """Seconds. Whatever else has changed since a mark would be taken for the fix's doing."""
 
 
@@ -30,10 +33,14 @@ class Watch:
     """The files that the fix may have touched, where `changed` does not tell. None stands for all."""
 
 
-def of_another(host: Host, settings: TargetSettings, script: str | None, seconds_ago: float) -> Watch:
+def is_fresh(mark: marks.Mark | None, seconds_ago: float) -> bool:
+    """Whether the mark shows the host as it was before a fix that began so long ago."""
+    return mark is not None and time.time() - seconds_ago - mark.time <= MARK_LASTS
+
+
+def of_another(host: Host, mark: marks.Mark | None, script: str | None, seconds_ago: float) -> Watch:
     """For a fix that somebody else has run."""
-    mark = marks.load(settings)
-    if mark and time.time() - seconds_ago - mark.time <= _MARK_LASTS:
+    if mark and is_fresh(mark, seconds_ago):
         return Watch(lambda: host.changed_since(mark.picture), mark.complaints)
 
     def suspects() -> Sequence[str]:
@@ -48,15 +55,21 @@ def of_another(host: Host, settings: TargetSettings, script: str | None, seconds
     return Watch(lambda: None, None, suspects)
 
 
-def mark(host: Host, settings: TargetSettings) -> marks.Mark:
-    made = marks.Mark(time.time(), host.picture(), host.complaints(None))
+def mark(host: Host, settings: TargetSettings, scan: Results | None) -> marks.Mark:
+    """Note how the host stands. `scan` is one that was just made."""
+    results = {}
+    if scan:
+        for id_, result in scan.by_rule.items():
+            if result is not Result.NOT_SELECTED:
+                results[id_] = EarlierResult.of(result, scan.profile_values(scan.rules[id_]))
+    made = marks.Mark(time.time(), host.picture(), host.complaints(None), results)
     marks.save(settings, made)
     return made
 
 
-def mark_for_next_fix(host: Host, settings: TargetSettings) -> None:
+def mark_for_next_fix(host: Host, settings: TargetSettings, scan: Results | None) -> None:
     try:
-        mark(host, settings)
+        mark(host, settings, scan)
     except HarnessError as error:
         marks.forget(settings)
         logger.warning("what the next fix changes will not be known: %s", error)

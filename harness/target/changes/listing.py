@@ -4,12 +4,15 @@ Any change to a file moves its ctime, and any change to a folder's entries moves
 still looks at every file, but prints only those with a newer ctime, and all that such a folder holds.
 """
 
+import math
 from collections.abc import Mapping, Sequence
+from posixpath import dirname
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from harness.core.delta import FileRecord, FileType
+from harness.target.changes import churn
 from harness.target.connections import Connection
 from harness.target.token import TOKEN_PATH
 
@@ -18,16 +21,30 @@ STATE_OF_EACH = r"""\( -type d -o -path '/var/log/*' \) -printf '%y %m %U %G\0%p
     -o -type l -printf 'l 777 %U %G %l\0%p\0' -o -printf '%y %m %U %G %s %T@ %C@ %i\0%p\0'"""
 _EACH = rf"-path '/dev/*' -o -type d -printf '# %d %D %i\0%p\0' -false -o {STATE_OF_EACH}"
 # find exits 1 when a file vanishes under it, which xargs makes 123.
-_ALL = f"""
+_DISKS = """
 set -f; IFS='
 '
 disks=$(df -l --output=target -x tmpfs -x devtmpfs -x squashfs -x overlay -x efivarfs | grep '^/.' || :)
+"""
+_ALL = f"""{_DISKS}
 date +%s; find / $disks -xdev {_EACH} || [ $? = 1 ]
 """
 _NEWER = """
 each=$1 since=$2; shift 2; date +%s
 { find "$@" -xdev -newerct "@$since" -print0 || [ $? = 1 ] || kill $$; } |
     xargs -0 -r sh -c "$each" sh || [ $? = 123 ]
+"""
+_RECENT = rf"""{_DISKS}
+now=$(date +%s); echo $now
+find / $disks -xdev -regex '/\(dev\|proc\|sys\|run\)' -prune \
+    -o -newerct "@$((now - $1))" -printf '%y %T@ %C@\0%p\0' || [ $? = 1 ]
+"""
+_OTHER_NAMES = r"""
+for path; do
+    printf '%s\0' "$path" "$(readlink -f -- "$path")"
+    find -L /etc -maxdepth 4 -samefile "$path" -print0 2>/dev/null
+    printf '//\0'
+done
 """
 _WITH_ENTRIES = f'exec find "$@" -maxdepth 1 {_EACH}'
 _CAP = 256 << 20
@@ -87,6 +104,45 @@ def updated(connection: Connection, earlier: Listing) -> Listing:
         if path in files and path not in found:
             folders[path] = inode
     return Listing(files | found, folders, earlier.starts, newer.time)
+
+
+class RecentChange(NamedTuple):
+    path: str
+    seconds_ago: float
+    is_folder: bool
+    lost_entry: bool
+    """It is a folder whose entries changed, and none that it still has is new."""
+
+
+def recent_changes(connection: Connection, seconds: float) -> list[RecentChange]:
+    """Return the files whose contents, mode or owner changed in that time, but not by themselves.
+
+    Raises TargetFailed.
+    """
+    asked = connection.shell(_RECENT, str(math.ceil(seconds) + _CLOCK_SLACK), timeout=120, cap=_CAP)
+    now, _, entries = connection.require(asked, "list the files").text.partition("\n")
+    fields = entries.split("\0")
+    states = dict(zip(fields[1::2], map(str.split, fields[::2]), strict=False))
+    with_new_entry = set(map(dirname, states))
+    changes = []
+    for path, (kind, modified, changed) in states.items():
+        # A write sets both times, and chmod or chown only the second.
+        was_written, is_folder = modified == changed, kind == "d"
+        is_churn = path.startswith("/var/log/") or churn.is_by_itself(f"{path}/" if is_folder else path, ())
+        if was_written and (is_churn or (is_folder and path in with_new_entry)):
+            continue
+        seconds_ago = max(int(now) - float(changed), 0)
+        changes.append(RecentChange(path, seconds_ago, is_folder, lost_entry=is_folder and was_written))
+    return changes
+
+
+def other_names(connection: Connection, paths: Sequence[str]) -> dict[str, set[str]]:
+    """Return for each path where its links lead, and the links in /etc to it. Raises TargetFailed."""
+    if not paths:
+        return {}
+    listed = connection.require(connection.shell(_OTHER_NAMES, *paths, timeout=120), "follow links").text
+    groups = [group.split("\0") for group in listed.split("\0//\0") if group]
+    return {path: set(names) - {path, ""} for path, *names in groups}
 
 
 def states_in(fields: list[bytes]) -> dict[bytes, bytes]:

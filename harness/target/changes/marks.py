@@ -3,12 +3,14 @@
 import hashlib
 import logging
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from harness.config.target import TargetSettings
+from harness.core.regressions import EarlierResult
 from harness.errors import HarnessError
 from harness.folders import state_folder
 from harness.target.changes.picture import Picture
@@ -21,6 +23,8 @@ class Mark(Struct, frozen=True):
     time: float
     picture: Picture
     complaints: Complaints
+    results: Mapping[str, EarlierResult] = {}
+    """By the ids of the rules that were scanned."""
 
 
 def save(target: TargetSettings, mark: Mark) -> None:

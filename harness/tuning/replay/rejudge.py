@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from harness.core import judge, noise, payload, streak
+from harness.core import judge, noise, payload, regressions, streak
 from harness.core.attempt import Attempt, Attempts
 from harness.core.evidence import Health, Journal, JournalStatus
 from harness.core.fix import Approach, Basis
@@ -114,8 +114,10 @@ class Rejudge:
             return Health(self._clamped.health)
         if recorded.regressions is None:
             return recorded.health
-        # The last check is the built-in one for regressions, and the only one that a policy bears on.
-        other_checks = recorded.health.checks[:-1]
+        # The built-in check for regressions comes last if it was made, and a policy bears only on that.
+        other_checks = recorded.health.checks
+        if other_checks and other_checks[-1].name == regressions.CHECK:
+            other_checks = other_checks[:-1]
         return Health.of([*other_checks, *recorded.regressions.checks(policy)])
 
     def _journal(self, recorded: Attempt, policy: Policy) -> tuple[Journal, CaveatCode | None]:
