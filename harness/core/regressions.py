@@ -60,25 +60,16 @@ class Regressions(Struct, frozen=True):
         return [Check(CHECK, ok=False, detail=detail, required=policy.on_regression == "revert")]
 
     def notices(self, policy: Policy) -> list[Notice]:
-        notices = []
-        if self.broken and policy.on_regression == "warn":
-            notices.append(Notice("regressions", _describe(self.broken, "passed before and now failing")))
-        if self.unchecked:
-            what = "passed before and not scanned again"
-            notices.append(Notice("regressions_unchecked", _describe(self.unchecked, what)))
-        if self.unattributed:
-            what = "failing, with no `harness mark` to show that the fix is not the cause"
-            notices.append(Notice("regressions_unchecked", _describe(self.unattributed, what)))
-        if self.drifted:
-            what = "passed earlier and now failing, on nothing that the fix touched"
-            notices.append(Notice("drifted", _describe(self.drifted, what)))
-        if self.undecided:
-            what = "passed before and now neither passing nor failing"
-            notices.append(Notice("no_longer_checked", _describe(self.undecided, what)))
-        if self.newly_applicable:
-            what = "not applicable before and now failing"
-            notices.append(Notice("newly_applicable", _describe(self.newly_applicable, what)))
-        return notices
+        only_warned = self.broken if policy.on_regression == "warn" else ()
+        kinds = (
+            ("regressions", only_warned, "passed before and now failing"),
+            ("regressions_unchecked", self.unchecked, "passed before and not scanned again"),
+            ("regressions_unchecked", self.unattributed, "failing, with no `harness mark` to clear the fix"),
+            ("drifted", self.drifted, "passed earlier and now failing, on nothing that the fix touched"),
+            ("no_longer_checked", self.undecided, "passed before and now neither passing nor failing"),
+            ("newly_applicable", self.newly_applicable, "not applicable before and now failing"),
+        )
+        return [Notice(code, _describe(rules, what)) for code, rules, what in kinds if rules]
 
 
 def compare(before: Mapping[str, Result], after: Mapping[str, Result], fixed_rule: str) -> Regressions:
