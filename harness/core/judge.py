@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from harness.core import payload, regressions, streak, verdict
+from harness.core import effective, payload, regressions, streak, verdict
 from harness.core.attempt import Attempt, AttemptId, Attempts, Fix, signals_of
 from harness.core.evidence import Health, HealthStatus, Journal, Notice, Scan
 from harness.core.fix import Approach
@@ -66,8 +66,8 @@ def difference(one: Attempt, other: Attempt) -> Difference | None:
 def why_stale(attempt: Attempt, with_same_scan: Attempts) -> str | None:
     """Return why the attempt's results cannot be of its fix, given the attempts that came with them before.
 
-    oscap leaves an old file in place when it fails. A scan is of the fix and the target that it first came
-    with, and may be judged for any number of rules. A call that names no fix claims no other.
+    oscap leaves an old file in place when it fails. A scan is of the fix that it first came with, and may
+    be judged for any number of rules. A call that names no fix claims no other.
     """
     if not with_same_scan:
         return None
@@ -78,6 +78,11 @@ def why_stale(attempt: Attempt, with_same_scan: Attempts) -> str | None:
             f"these results came with {_named(first)}, which had {fix}; scan again after each fix, to a new "
             "path, or give the same --fix for each rule that one scan covers"
         )
+    return None
+
+
+def why_of_another_target(attempt: Attempt, with_same_scan: Attempts) -> str | None:
+    """Return why the attempt's results may be another target's, as when a loop over hosts has one path."""
     named = next((each for each in with_same_scan if each.target_named), None)
     if named and attempt.target_named and named.target != attempt.target:
         return f"these results came with {_named(named)}; scan {attempt.target} itself, to a new path"
@@ -128,6 +133,9 @@ def _reason(mode: Mode, health: Health, scan: Scan, fix: Fix, journal: Journal) 
             return (
                 f"The fix causes a regression ({clip(one_line(health.failures[0].detail), _FAILURE_LIMIT)})."
             )
+        case Mode.HEALTH_FAILURE if [check.name for check in health.failures] == [effective.CHECK]:
+            detail = clip(one_line(health.failures[0].detail), 2 * _FAILURE_LIMIT)
+            return f"{detail[0].upper()}{detail[1:]}."
         case Mode.HEALTH_FAILURE:
             failures = [clip(one_line(check.summary), _FAILURE_LIMIT) for check in health.failures]
             return f"The host is not healthy ({listed(failures, most=2)})."

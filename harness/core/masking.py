@@ -41,10 +41,6 @@ def masked(value: T) -> T:
     return safe
 
 
-def masked_attempt(attempt: Attempt) -> Attempt:
-    return masked(attempt)
-
-
 def masked_but_for_script(attempt: Attempt) -> Attempt:
     """Return the attempt as it is stored. To use its script again takes the values that it was for."""
     safe = masked(attempt)

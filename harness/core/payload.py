@@ -16,7 +16,7 @@ from harness.core.attempt import (
     overruled,
 )
 from harness.core.intervention import Intervention, Thresholds
-from harness.core.masking import masked, masked_attempt
+from harness.core.masking import masked
 from harness.core.policy import Policy
 from harness.core.text import clip, clip_middle
 from harness.core.verdict import Mode
@@ -165,7 +165,7 @@ def _recommend_outside_gap(reverts: Attempts, trigger: Trigger | None) -> Decisi
 
 def summary_of(attempt: Attempt) -> AttemptSummary:
     # Masked first, since a secret that is cut in two is no longer known by its form.
-    attempt = masked_attempt(attempt)
+    attempt = masked(attempt)
     script = attempt.fix.script
     if script is not None:
         script = clip_middle(script, _SCRIPT_LIMIT)

@@ -4,7 +4,6 @@ import logging
 import uuid
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain
 
 from msgspec.structs import replace
 
@@ -92,8 +91,8 @@ def record_in(
 
 
 def refuse_stale(attempt: Attempt, why: str) -> Attempt:
-    """Raise if the verdict or the streak would rest on stale results. Any other REVERT stands, and warns."""
-    if attempt.accepted or attempt.mode.counts:
+    """Raise if an ACCEPT would rest on stale results. A REVERT is safe, and stands with a warning."""
+    if attempt.accepted:
         raise StaleResults(why)
     return judge.warned(attempt, Notice(StaleResults.CODE, why))
 
@@ -105,17 +104,22 @@ def _unless_stale(history: History, attempt: Attempt, attempt_id: str | None) ->
         return attempt  # A repeat is held against its own stored attempt.
     # One file may hold the scans of several hosts.
     earlier = [
-        each for each in _with_digest(history, attempt.scan.digest) if each.scan.host == attempt.scan.host
+        each for each in history.with_results(attempt.scan.digest) if each.scan.host == attempt.scan.host
     ]
-    why = judge.why_stale(attempt, earlier)
-    return refuse_stale(attempt, why) if why else attempt
-
-
-def _with_digest(history: History, digest: str) -> list[Attempt]:
-    """Return the attempts of any rule and target that came with this results file, oldest first."""
-    unread = ("health", "journal", "explanation", "changes", "policy")
-    every = chain.from_iterable(history.attempts_by_rule(unread=unread))
-    return sorted((each for each in every if each.scan.digest == digest), key=lambda each: each.time)
+    if why := judge.why_stale(attempt, earlier):
+        return refuse_stale(attempt, why)
+    why = judge.why_of_another_target(attempt, earlier)
+    if why is None:
+        return attempt
+    # One host may go by two names, so it takes a scan of another host to show that this is not the target's.
+    scans = [
+        *history.scans.summaries(attempt.target),
+        *(each.scan for each in history.attempts(attempt.target)),
+    ]
+    hosts = {scan.host for scan in scans} - {None}
+    if hosts and attempt.scan.host not in hosts:
+        return refuse_stale(attempt, why)
+    return judge.warned(attempt, Notice(StaleResults.CODE, why))
 
 
 def _repeat(stored: Attempt, again: Attempt) -> Attempt:

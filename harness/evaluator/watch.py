@@ -45,12 +45,13 @@ def of_another(host: Host, mark: marks.Mark | None, script: str | None, seconds_
 
     def suspects() -> Sequence[str]:
         """Those that were written lately, and of them the ones that the script names, if it names any."""
-        recent = host.recently_changed(seconds_ago)
         steps = shell.changes_of(script or "")
         named = {step.subject for step in steps if step.action in FILE_ACTIONS}
         if named and len(named) == len({step.subject for step in steps}) and None not in named:
+            recent = host.recently_changed(seconds_ago, modes_too=True)
             return [path for path in recent if any(fnmatchcase(path, glob or "") for glob in named)]
-        return recent
+        # Not by change time, which in an image that was just copied is new for every file.
+        return host.recently_changed(seconds_ago, modes_too=False)
 
     return Watch(lambda: None, None, suspects)
 

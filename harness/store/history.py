@@ -188,6 +188,11 @@ class History:
         """Every target that has an attempt."""
         return sorted(self._connection.scalars(select(attempts.c.target).distinct()))
 
+    def with_results(self, digest: str) -> list[Attempt]:
+        """The attempts of any rule and target that came with this results file, oldest first."""
+        found = self._load(attempts.c.evaluation.contains(digest))
+        return [attempt for attempt in found if attempt.scan.digest == digest]
+
     def with_id(self, prefix: str, target: str | None, rule: KnownRule | None) -> list[Attempt]:
         """The attempts of just this id, or else those whose id starts so."""
         among = _of(target, rule)

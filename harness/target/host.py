@@ -26,7 +26,7 @@ __all__ = ["UNITS_CHECK", "Baseline", "Host"]
 
 logger = logging.getLogger(__name__)
 
-_RECENT = 'find /etc /boot /root /home -maxdepth 5 -xdev ! -type d -newermt "$1 seconds ago" -print0'
+_RECENT = 'find /etc /boot /root /home -maxdepth 5 -xdev ! -type d "$1" "$2 seconds ago" -print0'
 _PRINT_MISSING = 'for program; do command -v "$program" >/dev/null || echo "$program"; done'
 _IS_NOEXEC = (
     'file=$(mktemp -p "$1") && chmod 700 "$file" && [ ! -x "$file" ]; code=$?; rm -f "$file"; exit $code'
@@ -113,9 +113,11 @@ class Host:
 
         return comparison.between(self.connection, before, after, list(spelt), read)
 
-    def recently_changed(self, seconds: float) -> list[str]:
+    def recently_changed(self, seconds: float, *, modes_too: bool) -> list[str]:
         """The configuration that was written in that time, as far as the host will tell."""
-        listed = self.connection.shell(_RECENT, str(math.ceil(seconds)))
+        listed = self.connection.shell(
+            _RECENT, "-newerct" if modes_too else "-newermt", str(math.ceil(seconds))
+        )
         return listed.text.split("\0")[:-1]
 
     def state_of(self, delta: Delta) -> HostNow:

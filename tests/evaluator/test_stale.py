@@ -5,9 +5,8 @@ import gzip
 import pytest
 
 from harness import HarnessError, evaluate
-from harness.core.attempt import Streak
 from tests.command import warnings_of
-from tests.samples import RULE, appended, fix, results, tried, with_result
+from tests.samples import RULE, appended, fix, from_host, results, tried, with_result
 
 PASSING = {"rule": RULE, "results": results("plain"), "health": "ok"}
 OTHER_RULE = "ssh_password_tries"
@@ -24,8 +23,6 @@ def recorded(cli):
         ({"fix": fix("plain"), "health": "failed"}, {"fix": fix("quoted")}),
         ({"fix": fix("plain"), "rule": OTHER_RULE}, {"fix": fix("quoted")}),
         ({"fix": fix("plain"), "target": "a"}, {"fix": fix("quoted"), "target": "b"}),
-        ({"fix": fix("plain"), "target": "a"}, {"fix": fix("plain"), "target": "b"}),
-        ({"target": "a"}, {"target": "b"}),
         ({"approach": "one"}, {"approach": "two"}),
         ({}, {"fix": fix("quoted")}),
         ({"fix": fix("plain"), "attempt_id": "1"}, {"fix": fix("quoted"), "attempt_id": "2"}),
@@ -48,11 +45,12 @@ def test_it_is_found_behind_later_attempts_and_in_another_packing(cli):
     assert "/etc/never" not in cli("export", "script", out="-").out
 
 
-def test_an_old_failure_builds_no_gap(cli):
-    evaluate(**tried("quoted"))
-    for name in ("drop-in", "equals-sign", "plain"):
-        assert cli("evaluate", **tried(name, results=results("quoted"))).code == 2
-    assert evaluate(**tried("drop-in")).streak == Streak(2, 2)
+def test_a_pass_of_one_target_is_refused_for_another_that_is_known_as_another_host():
+    evaluate(RULE, from_host("before", "db01"), target="db")
+    evaluate(**PASSING, target="web")
+    assert warnings_of(evaluate(**PASSING, target="web-by-another-name")) == ["stale_results"]
+    with pytest.raises(HarnessError, match="scan db itself"):
+        evaluate(**PASSING, target="db")
 
 
 @pytest.mark.parametrize(
@@ -61,11 +59,12 @@ def test_an_old_failure_builds_no_gap(cli):
         (results("plain"), {"health": "failed"}, "health_failure"),
         (results("plain"), {"health": "failed", "before": results("plain")}, "health_failure"),
         (results("quoted"), {"fix_exit": 1}, "fix_failed"),
+        (results("quoted"), {}, "scanner_rejected"),
         (with_result("error"), {}, "inconclusive"),
     ],
-    ids=["unhealthy", "unhealthy and before", "fix failed", "error"],
+    ids=["unhealthy", "unhealthy and before", "fix failed", "rejected", "error"],
 )
-def test_a_revert_that_needs_no_results_stands(scan, more, mode):
+def test_a_revert_stands_with_a_warning(scan, more, mode):
     evaluate(**tried("plain", results=scan))
     attempt = evaluate(**tried("drop-in", results=scan, **more))
     assert (attempt.mode, attempt.exit_code, attempt.recorded) == (mode, 1, True)

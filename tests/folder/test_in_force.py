@@ -168,3 +168,14 @@ def test_evaluate_asks_the_programs_too(root):
     config.write_text("Match User backup\nPermitRootLogin no\n")
     ran = spawn("evaluate", "--scan", rule="root", fix="fix.sh")
     assert (ran.code, "not in force" in ran.out) == (1, True)
+
+
+def test_evaluate_asks_a_program_whose_file_only_got_another_mode(root):
+    with (root / "etc/ssh/sshd_config").open("a") as config:
+        config.write("PermitRootLogin no\n")
+    nights.content(RULE)
+    nights.configure(nights.folder_target(root))
+    Path("fix.sh").write_text("chmod 666 /etc/sudoers\n")
+    (root / "etc/sudoers").chmod(0o666)
+    ran = spawn("evaluate", "--scan", rule="root", fix="fix.sh")
+    assert (ran.code, "sudo loads" in ran.out) == (1, True)
