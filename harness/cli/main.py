@@ -19,9 +19,9 @@ from harness.errors import HarnessError
 logger = logging.getLogger(__name__)
 
 COMMANDS = {
-    "Check and harden": ("evaluate", "explain", "fix", "run", "scan", "report", "gate"),
+    "Check and harden": ("evaluate", "explain", "fix", "run", "report", "gate"),
     "Set up": ("init", "doctor", "lab", "mark"),
-    "After a run": ("import", "history", "waive", "withdraw", "undo", "export"),
+    "After a run": ("scan", "import", "history", "waive", "withdraw", "undo", "export"),
     "Write a worker or an architect": ("payload", "schema"),
     "Tune a model": ("advise", "label", "replay"),
 }

@@ -25,7 +25,7 @@ ByKey = dict[str, EarlierResult]
 
 
 @dataclass(frozen=True)
-class Baseline:
+class EarlierResults:
     """How the rules stood before a fix."""
 
     at_mark: ByKey
@@ -36,7 +36,7 @@ class Baseline:
 
 def read_baseline(
     settings: Config, target: str, rule: str, mark: Mark | None, *, is_fresh: bool, fix_began: float
-) -> Baseline:
+) -> EarlierResults:
     """Return the latest result of each rule. `fix_began` is the earliest time at which it may have begun."""
     marked = {key_of(id_): result for id_, result in mark.results.items()} if mark else {}
     dated = [(mark.time, marked)] if mark else []
@@ -50,7 +50,7 @@ def read_baseline(
     for _, results in sorted(dated, key=lambda pair: pair[0]):
         recorded |= results
     at_mark = {key: each for key, each in marked.items() if is_fresh and recorded[key] is each}
-    return Baseline(at_mark, recorded)
+    return EarlierResults(at_mark, recorded)
 
 
 def _stored_scans(

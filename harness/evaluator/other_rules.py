@@ -25,7 +25,7 @@ from harness.core.names import short_name
 from harness.core.policy import Policy
 from harness.core.text import counted, listed
 from harness.errors import HarnessError
-from harness.evaluator.baseline import Baseline, comparable
+from harness.evaluator.baseline import EarlierResults, comparable
 from harness.evaluator.evidence import Evidence
 from harness.fixes import shell
 from harness.oval.footprint import FILE_ACTIONS, Footprint, footprint_of
@@ -52,7 +52,7 @@ class Link(Enum):
 def with_other_rules(
     evidence: Evidence,
     rescan: Results,
-    baseline: Baseline,
+    baseline: EarlierResults,
     touched: "Touched",
     policy: Policy,
 ) -> Evidence:

@@ -112,11 +112,8 @@ def _unless_stale(history: History, attempt: Attempt, attempt_id: str | None) ->
     if why is None:
         return attempt
     # One host may go by two names, so it takes a scan of another host to show that this is not the target's.
-    scans = [
-        *history.scans.summaries(attempt.target),
-        *(each.scan for each in history.attempts(attempt.target)),
-    ]
-    hosts = {scan.host for scan in scans} - {None}
+    hosts = {scan.host for scan in history.scans.summaries(attempt.target)}
+    hosts = hosts.union(each.scan.host for each in history.attempts(attempt.target)) - {None}
     if hosts and attempt.scan.host not in hosts:
         return refuse_stale(attempt, why)
     return judge.warned(attempt, Notice(StaleResults.CODE, why))

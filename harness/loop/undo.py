@@ -43,7 +43,7 @@ _CHOICES = "Repeat the undo with --restore to allow that, or with --keep to go o
 
 
 @dataclass(frozen=True)
-class _Fix:
+class _KeptFix:
     attempt: Attempt
     delta: Delta
 
@@ -65,7 +65,7 @@ def undo_fixes(
             if delta is None:
                 cause = "what it changed was not recorded; `harness withdraw` still works"
                 raise _refusal(attempts, cause, attempt)
-            fixes.append(_Fix(attempt, delta))
+            fixes.append(_KeptFix(attempt, delta))
         others = [other for other in history.accepts(name) if other.rule != rule]
 
     with (
@@ -95,7 +95,7 @@ def _undo_log(database: Database, target: str) -> EventLog:
     return log
 
 
-def _sharing_files(fixes: Sequence[_Fix], others: Sequence[Attempt]) -> list[str]:
+def _sharing_files(fixes: Sequence[_KeptFix], others: Sequence[Attempt]) -> list[str]:
     """The rules whose fixes may have built on these."""
     paths = set(_paths(fixes))
     has_packages = any(fix.delta.packages for fix in fixes)
@@ -106,7 +106,7 @@ def _sharing_files(fixes: Sequence[_Fix], others: Sequence[Attempt]) -> list[str
     return list(dict.fromkeys(rules))
 
 
-def _paths(fixes: Sequence[_Fix]) -> list[str]:
+def _paths(fixes: Sequence[_KeptFix]) -> list[str]:
     return [file.path for fix in fixes for file in fix.delta.files]
 
 
@@ -211,7 +211,7 @@ class _Guard:
 
 
 class _Undoing:
-    def __init__(self, target: Target, guard: _Guard, fixes: Sequence[_Fix], timeout: float) -> None:
+    def __init__(self, target: Target, guard: _Guard, fixes: Sequence[_KeptFix], timeout: float) -> None:
         self._host = target.host
         self._scanner = target.scanner
         self._guard = guard
@@ -241,13 +241,13 @@ class _Undoing:
             self._guard.record(self._attempts, reason)
         return whole
 
-    def _plan(self, fix: _Fix) -> UndoPlan:
+    def _plan(self, fix: _KeptFix) -> UndoPlan:
         plan = undo.plan(fix.delta, self._host.state_of(fix.delta), _restarted(fix.attempt))
         if plan.obstacles:
             raise _refusal(self._attempts, listed(plan.obstacles, _MOST_OBSTACLES), fix.attempt)
         return plan
 
-    def _apply(self, fix: _Fix) -> UndoPlan:
+    def _apply(self, fix: _KeptFix) -> UndoPlan:
         plan = self._plan(fix)
         if not plan.commands:
             return plan

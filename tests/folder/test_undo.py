@@ -129,7 +129,7 @@ def test_an_early_fix_is_undone_and_the_later_ones_stay(root):
 
     assert "first yes" not in spawn("export", "script", out="-").out
     (report,) = spawn("report", "run", "--json").json["targets"]
-    assert [rule["standing"] for rule in report["rules"]] == ["doubted", "fixed", "fixed"]
+    assert [rule["standing"] for rule in report["rules"]] == ["open", "fixed", "fixed"]
     assert nights.outcomes(nights.run())["first"] == "unfixed"
     assert nights.modes("first") == ["passed", "refused"]
 

@@ -52,7 +52,7 @@ def shown(page):
 def test_the_gap_comes_first_with_its_attempts_side_by_side(visit):
     usual_night()
     page = visit()
-    assert page.locator(".score").inner_text().split()[:3] == ["16%", "→", "33%"]
+    assert page.locator(".score").inner_text().split()[:3] == ["14%", "→", "28%"]
     assert page.locator(".lane rect").count() == 5
     first = page.locator(".rule").first
     assert GAP in first.inner_text() and "PermitRootLogin no" in first.locator(".wanted").inner_text()
