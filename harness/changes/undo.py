@@ -46,6 +46,8 @@ class UndoPlan:
     left: list[str] = field(default_factory=list)
     """What stays as it is, and why. It is no reason to stop."""
     obstacles: list[str] = field(default_factory=list)
+    broke: list[str] = field(default_factory=list)
+    """Once it is carried out, the other rules that fail without the fix."""
 
     @property
     def script(self) -> str:

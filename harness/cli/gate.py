@@ -128,9 +128,9 @@ def _on_results(
         if rule.fault:
             raise HarnessError("results_unreadable", f"cannot read {results.name}: {rule.fault}")
     with reading(settings) as history:
-        scan = given_scan(history, results, target)
+        scan = given_scan(history, results, target, settings)
         current = reports.of_file(history, scan, Waivers(history, policy.now))
-        return gating.judge(history, current, policy, container=_is_container(settings, scan.summary.target))
+        return gating.judge(history, current, policy, container=settings.is_container(scan.summary.target))
 
 
 def _on_history(settings: Config, named: Sequence[str], policy: GatePolicy) -> list[GatedTarget]:
@@ -147,7 +147,7 @@ def _on_history(settings: Config, named: Sequence[str], policy: GatePolicy) -> l
             if name in known:
                 current = reports.current(history, name, waivers)
                 gated.append(
-                    gating.judge_latest(history, current, policy, container=_is_container(settings, name))
+                    gating.judge_latest(history, current, policy, container=settings.is_container(name))
                 )
             elif name in configured:
                 why = "it is in the config, and has never been scanned; run `harness scan`"
@@ -155,11 +155,6 @@ def _on_history(settings: Config, named: Sequence[str], policy: GatePolicy) -> l
             else:
                 raise targets.not_found(name, known)
     return gated
-
-
-def _is_container(settings: Config, name: str) -> bool:
-    """A target with no name answers to any."""
-    return any(target.container and target.name in (None, name) for target in settings.targets)
 
 
 def _blind_spots(gated: Sequence[GatedTarget], severity: str) -> Iterator[Notice]:

@@ -41,7 +41,7 @@ def import_(
     failed = []
     with (
         Database(settings.db, settings.history.timeout) as database,
-        closing(import_files(database, files, as_stored(target or None))) as imported,
+        closing(import_files(database, files, as_stored(target or None), settings)) as imported,
     ):
         for found in _with_progress(imported, len(files)):
             output.warn(found.warnings)

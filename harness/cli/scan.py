@@ -1,7 +1,9 @@
 """`harness scan`."""
 
 import click
+from msgspec.structs import replace
 
+from harness import clock
 from harness import config as configuration
 from harness.cli import files, output
 from harness.cli.options import FILE, config_options, json_option, reading
@@ -30,6 +32,8 @@ def scan(
     from harness.export.evidence import scan_to_hand_out
     from harness.loop.fleet import as_one_error, on_each_target
     from harness.loop.scan import scan_target
+    from harness.queries import reports
+    from harness.queries.waivers import Waivers
     from harness.report.scans import as_table
     from harness.signals import interrupt_on_endings
 
@@ -49,8 +53,14 @@ def scan(
 
         errors = on_each_target(chosen, scan_one, jobs)
     stored.sort(key=lambda summary: summary.target)
-    if out and stored:
-        with reading(settings) as history:
+    with reading(settings) as history:
+        # A pass that was known not to be in force stands if its program gave no answer this time.
+        waivers = Waivers(history, clock.now())
+        stored = [
+            replace(each, counts=reports.current(history, each.target, waivers).report.after)
+            for each in stored
+        ]
+        if out and stored:
             files.write(out, scan_to_hand_out(history, stored[0]), inputs=files.inputs_of(settings, config))
 
     error = as_one_error(errors, len(chosen))

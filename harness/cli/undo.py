@@ -6,6 +6,7 @@ from harness import config as configuration
 from harness import signals
 from harness.cli import output, picking
 from harness.cli.options import config_options, json_option, target_option
+from harness.core.names import short_name
 from harness.core.secrets import mask
 from harness.core.text import inert, listed, one_line
 from harness.store.database import Database
@@ -57,6 +58,7 @@ def undo(
             attempts=[each.attempt for each in attempts],
             undone=plan.undone,
             left=plan.left,
+            broke=plan.broke,
         )
         return
     fixes = listed([picking.described(each) for each in attempts], last="and")
@@ -64,4 +66,5 @@ def undo(
     if not plan.commands:
         lines = [f"Nothing of {fixes} is on the host. It is withdrawn."]
     lines += [*plan.undone, *(f"left: {what}" for what in plan.left)]
+    lines += [f"now fails too: {short_name(rule)}" for rule in plan.broke]
     output.show("\n  ".join(map(one_line, lines)))

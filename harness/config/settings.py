@@ -147,6 +147,10 @@ class Config(Settings, frozen=True, kw_only=True):
         problem = f"has no target {name}" if name else "has several targets"
         raise HarnessError("target_unknown", f"the config {problem}; pick one with --target: {known}")
 
+    def is_container(self, name: str) -> bool:
+        """Return whether the target is meant to have no kernel. One with no name answers to any."""
+        return any(target.container and target.name in (None, name) for target in self.targets)
+
     def policy_for(self, target: TargetSettings) -> Policy:
         # Either table can ask for evidence, so a target's own checks never waive the need for some.
         if target.health and target.health.required:

@@ -161,6 +161,8 @@ class Withdrawal(Struct, frozen=True):
     time: str
     reason: str
     undone: bool = False
+    broke: tuple[str, ...] = ()
+    """The other rules that fail since the undo."""
 
 
 class Attempt(Struct, frozen=True, kw_only=True):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Transitions = Mapping[str, tuple[str | None, str | None]]
 """By name, the state before and the state after. None stands for one that is absent."""
@@ -88,6 +89,11 @@ class Delta(Struct, frozen=True):
 
     def file_at(self, path: str) -> FileDelta | None:
         return next((file for file in self.files if file.path == path), None)
+
+    def with_touched(self) -> "Delta":
+        """Return a stored delta with `touched` filled in. The history keeps only what the fix changed."""
+        paths = [file.path for file in self.files]
+        return replace(self, touched=Changed(paths, frozenset(self.packages), frozenset(self.units)))
 
     def still_installed(self, packages: Collection[str]) -> list[str]:
         """Those of these packages that the fix brought."""

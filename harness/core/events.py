@@ -235,6 +235,8 @@ class Undone(_Event, frozen=True):
     attempt: str
     rule: str
     reason: str
+    broke: tuple[str, ...] = ()
+    """The other rules that fail without it."""
 
 
 class Diverging(_Event, frozen=True):

@@ -113,6 +113,10 @@ class ScannedRule(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return is_false_pass(self.result, self.after_boot, self.effective)
 
     @property
+    def is_unanswered(self) -> bool:
+        return self.effective is not None and self.effective.no_answer
+
+    @property
     def result_in_force(self) -> Result:
         return Result.FAIL if self.is_false_pass else self.result
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from harness import clock
 from harness.core import judge, payload
 from harness.core.attempt import Attempt, AttemptId, Withdrawal, overruled
 from harness.core.delta import Delta
@@ -102,6 +103,8 @@ def _unless_stale(history: History, attempt: Attempt, attempt_id: str | None) ->
         return attempt
     if attempt_id and history.find(attempt.target, history.rules.lookup(attempt.rule), attempt_id):
         return attempt  # A repeat is held against its own stored attempt.
+    if attempt.accepted and (why := _why_outdated(history, attempt)):
+        raise StaleResults(why)
     # One file may hold the scans of several hosts.
     earlier = [
         each for each in history.with_results(attempt.scan.digest) if each.scan.host == attempt.scan.host
@@ -117,6 +120,18 @@ def _unless_stale(history: History, attempt: Attempt, attempt_id: str | None) ->
     if hosts and attempt.scan.host not in hosts:
         return refuse_stale(attempt, why)
     return judge.warned(attempt, Notice(StaleResults.CODE, why))
+
+
+def _why_outdated(history: History, attempt: Attempt) -> str | None:
+    """Return why a pass is older than a failure that the history holds, if it is."""
+    scanned_at = clock.in_utc(attempt.scan.time)
+    imported = [scan for scan in history.scans.summaries(attempt.target) if scan.file]
+    if not imported or scanned_at is None or imported[-1].time <= scanned_at:
+        return None
+    rule = history.scans.whole(imported[-1]).rules.get(attempt.rule)
+    if rule is None or not rule.result.is_open:
+        return None
+    return f"these results are older than {imported[-1].file}, in which the rule fails; scan again"
 
 
 def _repeat(stored: Attempt, again: Attempt) -> Attempt:

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from harness import explain
 from harness.config import DEFAULT_TARGET
-from harness.core.attempt import Attempts
 from harness.core.evidence import Notice, Result
 from harness.core.scans import Tailoring
 from harness.export.citations import CitingRule
-from harness.queries.attempts import made_after, of_rule, on_target
-from harness.queries.rules import RuleReport, result_after
+from harness.queries import scans
+from harness.queries.attempts import on_target
+from harness.queries.rules import RuleReport
+from harness.queries.state import state_of_target
 from harness.queries.target_report import Progress, TargetReport
 from harness.report.figures import to_minute
 from harness.report.scans import tailoring_sentence
@@ -67,11 +68,15 @@ def of_report(
 
 
 def _from_history(history: History, report: TargetReport, catalogue: Catalogue) -> Assessment:
-    by_rule = on_target(history, report.target)
+    summaries = scans.of_target(history, report.target)
+    now = state_of_target(history, report.target, summaries, on_target(history, report.target))
+    failing = {state.rule for state in now.rules if state.is_open and state.time > report.ended}
     rules = []
     for rule in report.rules:
-        later = made_after(report.ended, of_rule(history, by_rule, rule.rule))
-        rules.append(_doubted_if_contradicted(rule, later))
+        # The report of a named run leaves out what came later, but an assessor must not be kept from it.
+        if rule.rule in failing and not (rule.after and rule.after.is_open):
+            rule = replace(rule, doubts=(*rule.doubts, "it has failed since the run"))
+        rules.append(rule)
     provenance = _Provenance(
         host=_host_of(report),
         benchmark=report.benchmark,
@@ -104,17 +109,6 @@ def from_results(
         sentence=f"From the scan of {date}, whose results have SHA-256 {results.digest}.",
     )
     return _assessment(history, provenance, rules, catalogue)
-
-
-def _doubted_if_contradicted(rule: RuleReport, later: Attempts) -> RuleReport:
-    """The report of a named run leaves out later attempts, but an assessor must not be kept from them."""
-    if not later:
-        return rule
-    result = result_after(later)
-    if result is None or result is rule.after or rule.not_in_force:
-        return rule
-    doubt = f"since the run, attempt {later[-1].number} has left it at {result}"
-    return replace(rule, doubts=(*rule.doubts, doubt))
 
 
 def _basis(report: TargetReport) -> str:
@@ -155,7 +149,7 @@ def _assessment(
     left_out = []
     if provenance.tailoring:
         comment += f" {tailoring_sentence(provenance.tailoring)}"
-        for id_ in provenance.tailoring.deselected:
+        for id_ in sorted(set(provenance.tailoring.deselected) - {rule.rule for rule in rules}):
             unscanned = RuleReport(rule=id_, title="", after=Result.NOT_SELECTED)
             left_out.append(CitingRule(unscanned, catalogue.rules.get(id_, RuleDetails())))
     benchmark = benchmark_name(provenance.benchmark or "unknown")

@@ -2,10 +2,8 @@
 
 from collections.abc import Collection
 
-from msgspec.structs import replace
-
 from harness import explain
-from harness.core.delta import Changed, Delta
+from harness.core.delta import Delta
 from harness.loop.failure import Failure
 from harness.loop.log import EventLog
 from harness.oval.footprint import footprint_of
@@ -14,7 +12,7 @@ from harness.scap.results import Results
 
 def suspect_of(failure: Failure, results: Results | None, log: EventLog) -> int | None:
     """The suspect's place among the accepted fixes, from 1. `results` are those that showed the failure."""
-    deltas = [_with_what_it_touched(log.delta_of(accepted)) for accepted in log.state.accepted]
+    deltas = [(log.delta_of(accepted) or Delta()).with_touched() for accepted in log.state.accepted]
     latest_first = list(reversed(list(enumerate(deltas, start=1))))
     paths = _paths_at_fault(failure.rules, results)
     for place, delta in latest_first:
@@ -36,11 +34,3 @@ def _paths_at_fault(rules: Collection[str], results: Results | None) -> set[str 
         if results and (explanation := explain.explain(results, results.rules[rule])):
             paths.update(finding.path for finding in explanation.findings)
     return paths
-
-
-def _with_what_it_touched(delta: Delta | None) -> Delta:
-    """The history keeps only what the fix itself changed."""
-    if delta is None:
-        return Delta()
-    paths = [file.path for file in delta.files]
-    return replace(delta, touched=Changed(paths, frozenset(delta.packages), frozenset(delta.units)))

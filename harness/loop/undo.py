@@ -14,9 +14,10 @@ from harness.changes import undo
 from harness.changes.undo import UndoPlan
 from harness.clock import now
 from harness.config import Config
-from harness.core import events
+from harness.core import drift, events
 from harness.core.attempt import Attempt
 from harness.core.delta import Delta
+from harness.core.evidence import Result
 from harness.core.fix import Action
 from harness.core.names import short_name
 from harness.core.secrets import mask
@@ -28,9 +29,12 @@ from harness.loop.checkpoints import Checkpoints, Leftover
 from harness.loop.failure import Failure
 from harness.loop.health import HealthMonitor, failure_of
 from harness.loop.log import EventLog
+from harness.oval.footprint import footprint_of
+from harness.queries import scans
 from harness.retry import ONCE_MORE, Patience
+from harness.scap.results import read_results
 from harness.store.database import Database
-from harness.store.history import UNDO_LOG
+from harness.store.history import UNDO_LOG, History
 from harness.target import probes
 from harness.target.changes import marks
 from harness.target.checkpoints import CheckpointBackend, open_checkpoints
@@ -67,6 +71,7 @@ def undo_fixes(
                 raise _refusal(attempts, cause, attempt)
             fixes.append(_KeptFix(attempt, delta))
         others = [other for other in history.accepts(name) if other.rule != rule]
+        at_stake = _rules_at_stake(history, fixes)
 
     with (
         lock.exclusive(name, settings, config.db),
@@ -83,7 +88,7 @@ def undo_fixes(
         if failure := guard.recover(leftover):
             raise _refusal(attempts, f"the host is not healthy to begin with ({failure.detail})")
         undoing = _Undoing(target, guard, fixes, config.run.fix_timeout)
-        return undoing.run(_sharing_files(fixes, others), reason)
+        return undoing.run(_sharing_files(fixes, others), at_stake, reason)
 
 
 def _undo_log(database: Database, target: str) -> EventLog:
@@ -104,6 +109,26 @@ def _sharing_files(fixes: Sequence[_KeptFix], others: Sequence[Attempt]) -> list
         if has_packages or any(change.path in paths for change in other.changes or ()):
             rules.append(other.rule)
     return list(dict.fromkeys(rules))
+
+
+def _rules_at_stake(history: History, fixes: Sequence[_KeptFix]) -> list[str]:
+    """Return the other rules that may pass, or not apply, only thanks to these fixes."""
+    target, own = fixes[0].attempt.target, fixes[0].attempt.rule
+    summaries = [scan for scan in scans.of_target(history, target) if not scan.is_partial]
+    if not summaries:
+        return []
+    stored = history.scans.whole(summaries[-1])
+    results = read_results(history.scans.packed_file(stored.summary), stored.summary.host or "")
+    deltas = [fix.delta.with_touched() for fix in fixes]
+    rules = []
+    for id_, rule in stored.rules.items():
+        if rule.result is Result.NOT_APPLICABLE and any(delta.packages for delta in deltas):
+            rules.append(id_)
+        elif drift.passes(rule):
+            footprint = footprint_of(results, results.rules[id_])
+            if not footprint.sweeps and any(map(footprint.is_disturbed_by, deltas)):
+                rules.append(id_)
+    return [rule for rule in rules if rule != own]
 
 
 def _paths(fixes: Sequence[_KeptFix]) -> list[str]:
@@ -170,11 +195,11 @@ class _Guard:
         if not self._host.boots:
             self._checkpoints.save(0)
 
-    def record(self, attempts: Sequence[Attempt], reason: str | None) -> None:
+    def record(self, attempts: Sequence[Attempt], reason: str | None, broke: Sequence[str] = ()) -> None:
         with self._log.database.write() as history:
             for attempt in attempts:
                 why = reason or (attempt.withdrawn.reason if attempt.withdrawn else "It was undone.")
-                history.mark_undone(attempt, why, now(), self._log.id)
+                history.mark_undone(attempt, why, broke, now(), self._log.id)
 
     @property
     def _is_half_done(self) -> bool:
@@ -219,7 +244,7 @@ class _Undoing:
         self._attempts = [fix.attempt for fix in fixes]
         self._timeout = timeout
 
-    def run(self, guarded: Sequence[str], reason: str | None) -> UndoPlan:
+    def run(self, guarded: Sequence[str], at_stake: Sequence[str], reason: str | None) -> UndoPlan:
         whole = UndoPlan()
         for fix in self._fixes:
             plan = self._plan(fix)
@@ -237,8 +262,9 @@ class _Undoing:
                 whole.extend(self._apply(fix))
             if fault := check():
                 raise _refusal(self._attempts, f"{fault}. The host was put back")
+            whole.broke = [rule for rule, result in self._scan(at_stake).items() if result.is_open]
             self._guard.write_folder()
-            self._guard.record(self._attempts, reason)
+            self._guard.record(self._attempts, reason, whole.broke)
         return whole
 
     def _plan(self, fix: _KeptFix) -> UndoPlan:
@@ -265,7 +291,7 @@ class _Undoing:
         baseline = self._host.baseline()
         paths = _paths(self._fixes)
         complaints = self._host.complaints(paths)
-        passing = self._passing([rule for rule in guarded if rule in self._scanner.rule_ids])
+        passing = self._passing(guarded)
 
         def check() -> str | None:
             failure = failure_of(self._host.check_health(baseline)) or failure_of(
@@ -280,8 +306,13 @@ class _Undoing:
         return check
 
     def _passing(self, rules: Sequence[str]) -> list[str]:
+        return [rule for rule, result in self._scan(rules).items() if result.passing]
+
+    def _scan(self, rules: Sequence[str]) -> dict[str, Result]:
+        """Scan those of the rules that today's content has."""
+        rules = [rule for rule in rules if rule in self._scanner.rule_ids]
         results = self._scanner.scan(rules).by_rule if rules else {}
-        return [rule for rule in rules if results[rule].passing]
+        return {rule: results[rule] for rule in rules}
 
 
 def _restarted(attempt: Attempt) -> list[str]:

@@ -47,6 +47,8 @@ def conditions_of(
 
 def rules_without_kernel(results: Results) -> list[str]:
     """Return the rules that do not apply only because the content takes the target for a container."""
+    if not results.oval:
+        return _rules_only_for_machines(results)
 
     def on_a_machine(test: Test) -> Test:
         result = ssg_conventions.result_on_a_machine(test)
@@ -58,6 +60,33 @@ def rules_without_kernel(results: Results) -> list[str]:
         for id_, rule in results.rules.items()
         if rule.result is Result.NOT_APPLICABLE and would_apply(results, rule, result_on_a_machine)
     ]
+
+
+def _rules_only_for_machines(results: Results) -> list[str]:
+    """Without OVAL results, that shows in a rule which does not apply and has no other condition.
+
+    Each rule that asks for a machine is then counted, though another of its conditions may fail too.
+    """
+    if not any(rule.result.passing or rule.result.failing for rule in results.rules.values()):
+        return []  # The benchmark's own platform may be the cause.
+    asks: dict[str, list[bool]] = {}
+    for id_, rule in results.rules.items():
+        if rule.result is Result.NOT_APPLICABLE:
+            own_levels = _levels(results, rule)[: -len(results.content.benchmarks) or None]
+            platforms = [results.platforms.named(name) for level in own_levels for name in level]
+            asks[id_] = [answer for platform in platforms for answer in _asks_for_a_machine(platform)]
+    if not any(answers and all(answers) for answers in asks.values()):
+        return []
+    return [id_ for id_, answers in asks.items() if any(answers)]
+
+
+def _asks_for_a_machine(platform: Platform) -> list[bool]:
+    """Return, for each of the platform's conditions, whether that is what it asks."""
+    if platform.negate:
+        return [False]
+    if platform.parts:
+        return [answer for part in platform.parts for answer in _asks_for_a_machine(part)]
+    return [ssg_conventions.names_a_machine(platform.definition or platform.title)]
 
 
 def would_apply(results: Results, rule: RuleResult, result_of: ResultOf) -> bool:

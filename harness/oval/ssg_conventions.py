@@ -32,6 +32,11 @@ _KERNEL_PACKAGE = re.compile(r"kernel(-core|-default|-default-base)?|linux-base|
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
 
 
+def names_a_machine(platform: str) -> bool:
+    """Return whether this is the OVAL definition or the CPE name by which a rule asks for a machine."""
+    return re.search(r"[-:_](system_with_kernel|machine)(:def:\d+)?$", platform) is not None
+
+
 def result_on_a_machine(test: Test) -> OvalResult | None:
     """Return how a platform's test goes where there is a kernel, or None if that has no bearing on it."""
     entities = test.object.entities

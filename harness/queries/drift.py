@@ -91,8 +91,9 @@ def between(
         elif _passes(old) and _is_open(found):
             regressed.append(replace(comparison.regression(old, found), fixed_again=_passes(new)))
         elif _is_open(old) and _passes(new):
-            assert old
-            if last.summary.probed or not old.is_false_pass:  # The scanner was satisfied all along.
+            assert old and new
+            # Of a false pass, only the program's answer is news.
+            if not old.is_false_pass or (last.summary.probed and not new.is_unanswered):
                 improved.append(comparison.entry(old, new))
         elif _is_open(new) and not _is_checked(old):
             newly_checked.append(comparison.entry(old, new))

@@ -124,10 +124,14 @@ def _as_it_stands(report: TargetReport, state: TargetState, waivers: Waivers) ->
             names = found.aliases + found.references
         rules.append(replace(rule, waiver=waivers.of(report.target, rule.rule, names)))
     counts = count_results(rule.after for rule in rules)
+    if state.whole_scan:  # A later scan of a few rules has a profile of its own, and leaves out all the rest.
+        report = replace(report, profile=state.whole_scan.profile, tailoring=state.whole_scan.tailoring)
     drift = report.drift
     if drift and drift.latest:
         trend = (*drift.trend[:-1], replace(drift.trend[-1], counts=counts))
-        drift = replace(drift, latest=replace(drift.latest, counts=counts), trend=trend)
+        drift = replace(
+            drift, latest=replace(drift.latest, counts=counts, tailoring=report.tailoring), trend=trend
+        )
     return Current(replace(report, rules=_with_standings(rules), after=counts, drift=drift), state)
 
 

@@ -137,7 +137,8 @@ def rule_since_run(
     """Return the rule of a run's report as it stands now. It is None if the run did not scan it."""
     if rule is None:
         return rule_outside_run(state, attempts)
-    if state.changed_by and (state.cause or state.changed_by.run != run):
+    is_from_other_scan = state.scan is not None and state.scan.run != run
+    if is_from_other_scan or (state.changed_by and (state.cause or state.changed_by.run != run)):
         now = rule_outside_run(state, attempts)
         return replace(now, before=rule.before, decisions=rule.decisions, attempts=rule.attempts)
     if state.is_false_pass and not rule.not_in_force:
@@ -186,6 +187,8 @@ def _doubts_in(state: RuleState, attempts: Attempts) -> tuple[str, ...]:
     doubts: tuple[str, ...] = ()
     if state.result.passing or state.after_boot is AfterBoot.RIGHT_ON_DISK:
         doubts = doubts_of_pass(attempts, state.effective, since=state.time)
+        if state.is_unanswered:
+            doubts += ("its program failed or timed out when asked, so the setting may not be in force",)
     override = state.scanned.override if state.scanned and state.changed_by is None else None
     if override and not any(override in doubt for doubt in doubts):
         doubts += (f"the scanner did not pass it: {override}",)
@@ -204,17 +207,6 @@ def _with_ending(rule: RuleReport, ending: RuleEnded | None) -> RuleReport:
     if questions and (rule.doubts or (rule.after and rule.after.is_open)):
         return replace(rule, needs_person=questions[-1])
     return rule
-
-
-def result_after(attempts: Attempts) -> Result | None:
-    """The rule's result on the host as these attempts left it."""
-    if attempts[-1].accepted:
-        return attempts[-1].scan.result
-    for attempt in reversed(streak.since_accept(attempts)):
-        # A pass went away with the fix that was reverted, so only a failure says anything of the host.
-        if attempt.scan.result and attempt.scan.result.failing:
-            return attempt.scan.result
-    return None
 
 
 def standing_of(rule: RuleReport) -> Standing:

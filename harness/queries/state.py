@@ -14,15 +14,14 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness import explain
+from harness import clock, explain
 from harness.core.attempt import Attempt
 from harness.core.effective import Effective, is_false_pass
-from harness.core.events import Outcome
 from harness.core.evidence import AfterBoot, Result
 from harness.core.names import key_of, short_name
 from harness.core.scans import ScannedRule, ScanSummary, WholeScan
 from harness.core.verdict import Verdict
-from harness.queries import runs, scans
+from harness.queries import scans
 from harness.queries.attempts import AttemptsByRule, flattened
 from harness.store.history import History
 
@@ -43,6 +42,8 @@ class RuleState(Struct, frozen=True, kw_only=True):
 
     probed_at: str = ""
     effective: Effective | None = None
+    is_unanswered: bool = False
+    """Whether its program failed or timed out when the scan asked it."""
 
     @property
     def is_false_pass(self) -> bool:
@@ -51,6 +52,10 @@ class RuleState(Struct, frozen=True, kw_only=True):
     @property
     def result(self) -> Result | None:
         return Result.FAIL if self.is_false_pass else self.scanner_result
+
+    @property
+    def is_open(self) -> bool:
+        return self.result is not None and self.result.is_open
 
     @property
     def explanation(self) -> str | None:
@@ -81,7 +86,7 @@ def state_of_target(
     def still_counts(state: RuleState) -> bool:
         if whole_scan is None or state.scan is whole_scan or state.time > whole_scan.time:
             return True
-        return state.result is not None and state.result.is_open
+        return state.is_open
 
     return TargetState(whole_scan, list(filter(still_counts, ledger.states.values())))
 
@@ -94,7 +99,7 @@ def state_of_scan(
     for earlier in _telling_scans(history, scan.summary.target, summaries):
         ledger.add_scan(earlier)
     ledger.add_attempts(attempts)
-    ledger.add_scan(scan)
+    ledger.add_scan(scan, alone=True)
     ledger.add_undone_fixes(attempts)
     rules = [state for state in ledger.states.values() if state.scan is scan.summary]
     return TargetState(None if scan.summary.is_partial else scan.summary, rules)
@@ -107,13 +112,18 @@ class _Ledger:
         self._history = history
         self.states: dict[str, RuleState] = {}
 
-    def add_scan(self, scan: WholeScan) -> None:
+    def add_scan(self, scan: WholeScan, *, alone: bool = False) -> None:
+        """With `alone`, the scan has the last word even on a rule that it lists without checking it."""
         summary = scan.summary
         for id_, scanned in scan.rules.items():
             earlier = self._state_of(id_)
+            is_unchecked = (
+                scanned.result in (Result.NOT_CHECKED, Result.INFORMATIONAL) and not scanned.after_boot
+            )
+            if is_unchecked and earlier.is_open and not alone:
+                continue
             probed_at, effective = earlier.probed_at, earlier.effective
-            has_answer = summary.probed and not (scanned.effective and scanned.effective.no_answer)
-            if has_answer and summary.time >= probed_at:
+            if summary.probed and not scanned.is_unanswered and summary.time >= probed_at:
                 probed_at, effective = summary.time, scanned.effective
             self._set(
                 RuleState(
@@ -124,6 +134,7 @@ class _Ledger:
                     scanner_result=scanned.result,
                     after_boot=scanned.after_boot,
                     probed_at=probed_at,
+                    is_unanswered=scanned.is_unanswered,
                     effective=effective,
                 )
             )
@@ -134,7 +145,7 @@ class _Ledger:
             if attempt.accepted and attempt.regressions:  # A policy may let a fix break other rules.
                 for rule in attempt.regressions.broken:
                     cause = f"The fix for {short_name(attempt.rule)} broke it."
-                    self._change(rule, Result.FAIL, attempt.time, attempt, cause)
+                    self._fail(rule, attempt.time, attempt, cause)
         self.add_undone_fixes(attempts)
 
     def add_undone_fixes(self, attempts: AttemptsByRule) -> None:
@@ -148,27 +159,23 @@ class _Ledger:
             if not (undo.undone or may_be_undone):
                 continue
             cause = f"Its fix was taken back on {undo.time[:10]}: {undo.reason}"
-            self._change(attempt.rule, Result.FAIL, undo.time, attempt, cause)
-            cause = (
-                f"It passed with no fix of its own, perhaps through the one for {short_name(attempt.rule)}, "
-                f"which was taken back on {undo.time[:10]}. Run `harness scan` to find out."
-            )
-            for rule in self._cured_in(attempt.run):
-                self._change(rule, Result.UNKNOWN, undo.time, attempt, cause)
+            self._fail(attempt.rule, undo.time, attempt, cause)
+            cause = f"It fails since the fix for {short_name(attempt.rule)} was undone, on {undo.time[:10]}."
+            for rule in undo.broke:
+                self._fail(rule, undo.time, attempt, cause)
 
-    def _cured_in(self, run: str | None) -> list[str]:
-        if run is None:
-            return []
-        outcomes = runs.state_of(self._history, run).outcomes
-        return [rule for rule, outcome in outcomes.items() if outcome is Outcome.CURED]
-
-    def _change(self, rule: str, result: Result, time: str, attempt: Attempt, cause: str) -> None:
+    def _fail(self, rule: str, time: str, attempt: Attempt, cause: str) -> None:
         state = self._state_of(rule)
         is_open_already = state.scanner_result is not None and state.scanner_result.is_open
         if time > state.time and not is_open_already:
             self._set(
                 replace(
-                    state, time=time, scanner_result=result, after_boot=None, changed_by=attempt, cause=cause
+                    state,
+                    time=time,
+                    scanner_result=Result.FAIL,
+                    after_boot=None,
+                    changed_by=attempt,
+                    cause=cause,
                 )
             )
 
@@ -188,8 +195,8 @@ def _after_attempt(state: RuleState, attempt: Attempt) -> RuleState:
     was_false_pass = is_false_pass(scan.result, scan.after_boot, attempt.effective)
     has_answer = attempt.effective is not None and not attempt.effective.no_answer
     if has_answer and attempt.time > state.probed_at and (attempt.accepted or was_false_pass):
-        state = replace(state, probed_at=attempt.time, effective=attempt.effective)
-    if attempt.time <= state.time:
+        state = replace(state, probed_at=attempt.time, effective=attempt.effective, is_unanswered=False)
+    if attempt.time <= state.time or _has_older_results(attempt, state):
         return state
 
     if attempt.accepted:
@@ -212,6 +219,17 @@ def _after_attempt(state: RuleState, attempt: Attempt) -> RuleState:
     )
 
 
+def _has_older_results(attempt: Attempt, state: RuleState) -> bool:
+    """Return whether an imported scan has failed the rule since the scan that the attempt came with.
+
+    Only the times in two files are by one clock.
+    """
+    if not (state.scan and state.scan.file and state.scanned and state.scanned.result.is_open):
+        return False
+    scanned_at = clock.in_utc(attempt.scan.time)
+    return attempt.run is None and scanned_at is not None and scanned_at < state.scan.time
+
+
 def _telling_scans(history: History, target: str, summaries: Sequence[ScanSummary]) -> Iterator[WholeScan]:
     """Yield the scans that may hold some rule's latest result or probe, oldest first."""
     closed_runs = {summary.run for summary in summaries if summary.final}
@@ -231,4 +249,5 @@ def _kind_of(scan: ScanSummary) -> tuple[object, ...]:
         return scan.digest, scan.time
     tailoring = scan.tailoring
     selection = (tailoring.deselected, tailoring.added) if tailoring else None
-    return scan.benchmark, scan.benchmark_version, scan.profile, selection, scan.probed, scan.final
+    unchecked = scan.counts.get(Result.NOT_CHECKED), scan.counts.get(Result.INFORMATIONAL)
+    return scan.benchmark, scan.benchmark_version, scan.profile, selection, unchecked, scan.probed, scan.final

@@ -57,10 +57,16 @@ def how_far(scanning: events.Scanning) -> str:
 
 
 def _not_in_force(scanned: events.Scanned) -> str:
-    rules = [short_name(rule) for rule in scanned.false_passes]
-    if not rules:
-        return ""
-    return one_line(f"; not in force, though the scanner is satisfied: {listed(rules)}")
+    unanswered = [rule for rule, effective in (scanned.effective or {}).items() if effective.no_answer]
+    remarks = {
+        "not in force, though the scanner is satisfied": scanned.false_passes,
+        "no answer from the program": unanswered,
+    }
+    return one_line(
+        "".join(
+            f"; {words}: {listed([*map(short_name, rules)])}" for words, rules in remarks.items() if rules
+        )
+    )
 
 
 def summary(finished: events.Finished) -> str:

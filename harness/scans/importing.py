@@ -4,14 +4,14 @@ import gc
 import os
 import re
 from collections.abc import Generator, Sequence, Set
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harness import clock
-from harness.config import DEFAULT_TARGET
+from harness.config import DEFAULT_TARGET, Config
 from harness.core.evidence import Notice
 from harness.core.scans import PackedFile, ScanSummary, WholeScan
 from harness.core.text import clip, inert, listed
@@ -46,12 +46,12 @@ class FileScans(Struct, frozen=True):
 
 
 def import_files(
-    database: Database, files: Sequence[str], target: str | None
+    database: Database, files: Sequence[str], target: str | None, config: Config
 ) -> Generator[FileScans, None, None]:
     """Each file is a transaction of its own, so an import that is cut short can simply be run again."""
     with database.read() as history:
         known = history.scans.digests(target)
-    for found in in_parallel(partial(_read, target=target, known=known), files):
+    for found in in_parallel(partial(_read, target=target, known=known, config=config), files):
         if file := found.file:
             with database.write() as history:
                 # Again, since it may have come twice in this import, or in another at the same time.
@@ -65,16 +65,16 @@ def import_files(
         yield found
 
 
-def given_scan(history: History, results: Results, target: str | None) -> WholeScan:
+def given_scan(history: History, results: Results, target: str | None, config: Config) -> WholeScan:
     """Return a file that is to be judged and not stored. `target` is whose it is, if the user has said."""
     for summary in history.scans.with_digest(results.digest):
         if summary.file is None:  # We made it, and know more of it than the file tells.
             stored = scans.whole(history, summary)
             return WholeScan(replace(stored.summary, target=target or summary.target), stored.rules)
     time, _ = _time_of(results, results.name)
-    return whole_scan(
-        results, target or target_in(history, results), results.digest, time=time, file=results.name
-    )
+    target = target or target_in(history, results)
+    container = config.is_container(target)
+    return whole_scan(results, target, results.digest, time=time, file=results.name, container=container)
 
 
 def target_in(history: History, results: Results) -> str:
@@ -127,13 +127,13 @@ def _is_placeholder(host: str) -> bool:
     return _PLACEHOLDER.fullmatch(host) is not None
 
 
-def _read(path: str, target: str | None, known: Set[str]) -> FileScans:
+def _read(path: str, target: str | None, known: Set[str], config: Config) -> FileScans:
     name = name_of(path)
     try:
         source = _readable_again(path)
         if packing.digest_of(source) in known:
             return FileScans(name)
-        return _scans_in(source, name, target)
+        return _scans_in(source, name, target, config)
     except HarnessError as error:
         return FileScans(name, error=Notice(error.code, error.message))
     finally:
@@ -147,7 +147,7 @@ def _readable_again(path: str) -> Source:
     return b"".join(packing.unpacked(path))
 
 
-def _scans_in(source: Source, name: str, target: str | None) -> FileScans:
+def _scans_in(source: Source, name: str, target: str | None, config: Config) -> FileScans:
     every_host = read_every_host(source)
     if target and len(every_host) > 1:
         hosts = listed([results.host or "(unnamed)" for results in every_host])
@@ -159,7 +159,8 @@ def _scans_in(source: Source, name: str, target: str | None) -> FileScans:
     warnings = []
     for results in every_host:
         time, warning = _time_of(results, name)
-        scan = whole_scan(results, target or _target_of(results), file.digest, time=time, file=name)
+        own = target or _target_of(results)
+        scan = whole_scan(results, own, file.digest, time=time, file=name, container=config.is_container(own))
         if not scan.rules:
             raise HarnessError("results_empty", f"{name} has no result for any rule; check the profile")
         found.append(scan)
@@ -183,13 +184,10 @@ def _target_of(results: Results) -> str:
 def _time_of(results: Results, name: str) -> tuple[str, Notice | None]:
     """The time decides which of a target's scans is the latest."""
     now = clock.now()
-    try:
-        time = datetime.fromisoformat((results.time or "").strip())
-        time = time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
+    stamp = clock.in_utc(results.time)
+    if stamp is None:
         return now, Notice("scan_time", f"{name} has no readable end-time, and counts as scanned now")
-    stamp = time.isoformat(timespec="milliseconds")
-    if time > datetime.fromisoformat(now) + _CLOCK_SLACK:
-        message = f"{name} is dated {time:%Y-%m-%d}, and counts as scanned now; check the host's clock"
+    if datetime.fromisoformat(stamp) > datetime.fromisoformat(now) + _CLOCK_SLACK:
+        message = f"{name} is dated {stamp[:10]}, and counts as scanned now; check the host's clock"
         return now, Notice("scan_time", message)
     return min(stamp, now), None  # Or it would hide what we learn of the host in the next hours.

@@ -36,18 +36,21 @@ def whole_scan(
 ) -> WholeScan:
     """`effective` is what the programs have in force, or None if they were not asked."""
     if findings := results.findings:
-        effective = findings.false_passes if findings.probed else None
-        container = findings.container
+        effective = findings.effective if findings.probed else None
+        container = container or findings.container
 
     uses: Counter[str] = Counter()
     for rule in results.rules.values():
         uses.update(rule.aliases)
     checks = CheckDigests(results)
+    without_kernel = set(rules_without_kernel(results))
     rules = {}
     for id_, rule in results.rules.items():
         if rule.result is not Result.NOT_SELECTED:
             own_aliases = tuple(alias for alias in rule.aliases if uses[alias] == 1)
             scanned = _scanned_rule(results, rule, own_aliases, checks.of(rule))
+            if id_ in without_kernel and not container:
+                scanned = replace(scanned, hollow="it does not apply only because there is no kernel package")
             rules[id_] = with_effective(scanned, (effective or {}).get(id_))
 
     tailoring = tailoring_of(results)
@@ -71,7 +74,7 @@ def whole_scan(
         probed=effective is not None,
         unanswered=sum(each.no_answer for each in (effective or {}).values()),
         by_rule=effective is None and _was_made_by_rule(results),
-        without_kernel=len(rules_without_kernel(results)),
+        without_kernel=len(without_kernel),
         container=container,
         mac_addresses=results.mac_addresses,
     )

@@ -36,7 +36,8 @@ class Findings(Struct, frozen=True, kw_only=True):
     target: str
     container: bool
     probed: bool
-    false_passes: Mapping[str, Effective]
+    effective: Mapping[str, Effective]
+    """Of the passes that are not in force, and of the rules whose program gave no answer."""
     on_disk: Mapping[str, OnDisk]
 
     def applied_to(self, rules: Mapping[str, RuleResult]) -> dict[str, RuleResult]:
@@ -69,8 +70,10 @@ def add_findings(test_result: Element, scan: WholeScan) -> None:
         target=scan.summary.target,
         container=scan.summary.container,
         probed=scan.summary.probed,
-        false_passes={
-            id_: rule.effective for id_, rule in scan.rules.items() if rule.effective and rule.is_false_pass
+        effective={
+            id_: rule.effective
+            for id_, rule in scan.rules.items()
+            if rule.effective and (rule.is_false_pass or rule.is_unanswered)
         },
         on_disk=on_disk,
     )

@@ -91,13 +91,15 @@ class History:
         values = {"attempt": self._seq_of(attempt), "time": withdrawal.time, "reason": withdrawal.reason}
         self._connection.execute(insert(withdrawals).values(values))
 
-    def mark_undone(self, attempt: Attempt, reason: str, time: str, log: str) -> None:
+    def mark_undone(self, attempt: Attempt, reason: str, broke: Sequence[str], time: str, log: str) -> None:
         """Record that an ACCEPT is off its host, and withdraw it. `log` is that of the target's undos."""
         assert attempt.attempt
         is_withdrawn = select(withdrawals.c.attempt).where(withdrawals.c.attempt == self._seq_of(attempt))
         if self._connection.scalar(is_withdrawn) is None:
             self.withdraw(attempt, Withdrawal(time, reason))
-        self.runs.append(Logged(attempt.target, log, time, Undone(attempt.attempt.id, attempt.rule, reason)))
+        self.runs.append(
+            Logged(attempt.target, log, time, Undone(attempt.attempt.id, attempt.rule, reason, tuple(broke)))
+        )
 
     def undo_log(self, target: str) -> str | None:
         """The id under which the target's undos keep their events."""
@@ -115,7 +117,7 @@ class History:
         for time, document in self._connection.execute(query.order_by(events.c.seq.desc())).all():
             undone = msgspec.json.decode(document, type=Undone)
             if (undone.attempt, undone.rule) == (attempt.attempt.id, attempt.rule):
-                return Withdrawal(time, undone.reason, undone=True)
+                return Withdrawal(time, undone.reason, undone=True, broke=undone.broke)
         return None
 
     def delta_of(self, attempt: Attempt) -> Delta | None:

@@ -100,14 +100,20 @@ def test_a_fix_that_is_only_withdrawn_is_still_on_the_host(cli, root):
     assert cli("gate").code == 1
 
 
-def test_a_rule_that_an_undone_fix_had_cured_is_not_taken_to_pass(cli, root):
-    nights.content(switch("first", fix=enable("first") + enable("second")), switch("second", fix=None))
+@pytest.mark.parametrize("in_the_run", [True, False])
+def test_a_rule_that_passed_through_an_undone_fix_fails(cli, root, in_the_run):
+    first, second = switch("first", fix=enable("first") + enable("second")), switch("second", fix=None)
+    nights.content(first, switch("apart"), *[second] * in_the_run)
     nights.configure(nights.folder_target(root))
-    assert nights.outcomes(nights.run()) == {"first": "fixed", "second": "cured"}
-    cli("undo", rule="first")
+    nights.run()
+    if not in_the_run:
+        nights.content(first, switch("apart"), second)
+        spawn("scan")
+    assert "now fails too: second" in cli("undo", rule="first").out
     cli("waive", rule="first", reason="it is in the way")
     ran = cli("gate")
-    assert (ran.code, "FAILED second" in ran.out, "harness scan" in ran.out) == (1, True, True)
+    assert (ran.code, re.findall(r"FAILED (\w+)", ran.out)) == (1, ["second"])
+    assert cli("export", "checklist", run="last").out.count("<STATUS>NotAFinding") == 1
 
 
 def with_a_false_pass(root, **more):
@@ -134,7 +140,12 @@ def test_a_pass_that_is_not_in_force_fails_until_the_program_is_asked_again(cli,
     assert cli("report", "drift", "--json").json["targets"][0]["improved"] == []
 
     (root / "etc/ssh/sshd_config.d/10-site.conf").write_text("Nonsense 1\nPermitRootLogin yes\n")
-    assert spawn("scan", "--json").json["scans"][0]["unanswered"] == 1
+    ran = spawn("scan", out="unanswered.xml")
+    assert ("no answer from the program: root" in ran.err, " 0% " in ran.out) == (True, True)
+    assert cli("report", "drift", "--json").json["targets"][0]["improved"] == []
+    assert cli("gate", results="unanswered.xml").code == 1
+    assert cli("gate", "--strict", results="unanswered.xml", db="another.db").code == 1
+    cli("import", "unanswered.xml")
     assert standing(cli) == FAILS
 
     (root / "etc/ssh/sshd_config.d/10-site.conf").unlink()
@@ -222,6 +233,8 @@ def test_a_container_needs_no_kernel_but_its_scan_alone_does_not_say_so(cli, roo
     assert cli("gate").code == 0
 
     without_a_kernel(root)
+    import_the_next_scan(cli)
+    assert "<STATUS>Not_Applicable" not in cli("export", "checklist").out
     for source in ({}, {"results": "next.xml"}):
         ran = cli("gate", **source)
         assert (ran.code, "container = true" in ran.err) == (2, True)

@@ -42,7 +42,7 @@ def saved(name, data, hours_ago=0):
 
 
 @pytest.mark.parametrize("suffix", [".xml", ".xccdf"])
-@pytest.mark.parametrize("later", ["one rule", "another profile", "a tailoring"])
+@pytest.mark.parametrize("later", ["one rule", "another profile", "a tailoring", "unchecked", "unscored"])
 def test_a_failure_stands_until_its_rule_is_scanned_again(cli, site, later, suffix):
     site.sshd_config.write_text("PermitRootLogin yes\n")
     cli("import", site.scan(1).with_suffix(suffix))
@@ -51,6 +51,8 @@ def test_a_failure_stands_until_its_rule_is_scanned_again(cli, site, later, suff
             scan = site.scan(day, "--rule", CRONTAB)
         elif later == "a tailoring":
             scan = site.scan(day, tailoring=deselect(RULE))
+        elif later in ("unchecked", "unscored"):
+            scan = site.scan(day, tailoring=f'<refine-rule idref="{FULL_RULE}" role="{later}"/>')
         else:
             site.profile = "other"
             scan = site.scan(day)
@@ -67,6 +69,33 @@ def test_a_failure_stands_until_its_rule_is_scanned_again(cli, site, later, suff
     site.profile = "server"
     cli("import", site.scan(4, "--rule", FULL_RULE).with_suffix(suffix))
     assert gate(cli).code == 0
+
+
+@pytest.mark.parametrize("imported_first", [True, False])
+def test_a_pass_from_before_a_failure_does_not_clear_it(cli, imported_first):
+    failure = saved("new.xml", results("before").read_bytes(), hours_ago=50)
+    old_pass = saved("old.xml", results("plain").read_bytes(), hours_ago=60)
+    if imported_first:
+        cli("import", failure)
+    assert cli("evaluate", **tried("plain", results=old_pass, target="web01")).code == 2 * imported_first
+    cli("import", failure)
+    assert gate(cli).code == 1
+
+
+def test_a_rescan_of_one_rule_takes_no_pass_from_the_checklist(cli, site):
+    cli("import", site.scan(1, tailoring=deselect("door_locked")))
+    passes = cli("export", "checklist").out.count("<STATUS>NotAFinding")
+    cli("import", site.scan(2, "--rule", FULL_RULE).with_suffix(".xccdf"))
+    assert cli("export", "checklist").out.count("<STATUS>NotAFinding") == passes > 1
+
+
+def test_xccdf_results_show_a_missing_kernel_too(cli):
+    scan = results("xccdf").read_text()
+    assert cli("gate", results=results("xccdf")).code == 1
+    (platform,) = set(re.findall(r'<platform idref="([^"]*)"', scan))
+    Path("scan.xml").write_text(scan.replace(platform, "cpe:/a:machine"))
+    ran = cli("gate", results="scan.xml")
+    assert (ran.code, "container = true" in ran.err) == (2, True)
 
 
 def test_a_failure_of_a_run_outlasts_a_scan_of_another_rule(cli, site):
@@ -189,7 +218,8 @@ def test_a_rule_that_a_kept_fix_broke_fails(cli):
     configure(f"{ANY_AGE}\npolicy.on_regression = 'warn'")
     cli("import", saved("before.xml", results("plain").read_bytes(), hours_ago=1))
     assert gate(cli).code == 0
-    ran = cli("evaluate", rule=CRONTAB, results=results("crontab"), before="before.xml", target="web01")
+    after = saved("after.xml", results("crontab").read_bytes())
+    ran = cli("evaluate", rule=CRONTAB, results=after, before="before.xml", target="web01")
     assert (ran.code, gate(cli).code) == (0, 1)
 
 

@@ -117,7 +117,7 @@ def _of_results(settings: Config, target: str | None, file: str, host: str | Non
         elif known and target not in known:
             raise targets.not_found(target, known)
         report = reports.of_file(
-            history, given_scan(history, results, target), Waivers(history, clock.now())
+            history, given_scan(history, results, target, settings), Waivers(history, clock.now())
         ).report
         _warn_of_other_host(report, results.host)
         return from_results(history, report, results, read_catalogue(source))
