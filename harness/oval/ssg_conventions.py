@@ -29,12 +29,13 @@ def _name_of(definition: Definition) -> str:
 # Most rules apply only to a machine, which the content tells from a container by the package of a kernel,
 # or in older releases by the absence of the files that container engines leave.
 _KERNEL_PACKAGE = re.compile(r"kernel(-core|-default|-default-base)?|linux-base|linux-image-.+")
+_MACHINE = re.compile(r"(oval:ssg-|cpe:/a:)?(system_with_kernel|(installed_env_is_a_)?machine)(:def:\d+)?")
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
 
 
 def names_a_machine(platform: str) -> bool:
-    """Return whether this is the OVAL definition or the CPE name by which a rule asks for a machine."""
-    return re.search(r"[-:_](system_with_kernel|machine)(:def:\d+)?$", platform) is not None
+    """Return whether this is the id, the CPE name or the OVAL definition of the platform for a machine."""
+    return _MACHINE.fullmatch(platform) is not None
 
 
 def result_on_a_machine(test: Test) -> OvalResult | None:

@@ -89,13 +89,15 @@ def test_a_rescan_of_one_rule_takes_no_pass_from_the_checklist(cli, site):
     assert cli("export", "checklist").out.count("<STATUS>NotAFinding") == passes > 1
 
 
-def test_xccdf_results_show_a_missing_kernel_too(cli):
-    scan = results("xccdf").read_text()
-    assert cli("gate", results=results("xccdf")).code == 1
-    (platform,) = set(re.findall(r'<platform idref="([^"]*)"', scan))
-    Path("scan.xml").write_text(scan.replace(platform, "cpe:/a:machine"))
+@pytest.mark.parametrize(
+    ("platform", "code"),
+    [("cpe:/a:machine", 2), ("#system_with_kernel", 2), ("#package_mail_and_system_with_kernel", 1)],
+)
+def test_xccdf_results_show_a_missing_kernel_too(cli, platform, code):
+    scan = re.sub(r'<platform idref="[^"]*"', f'<platform idref="{platform}"', results("xccdf").read_text())
+    Path("scan.xml").write_text(scan)
     ran = cli("gate", results="scan.xml")
-    assert (ran.code, "container = true" in ran.err) == (2, True)
+    assert (ran.code, "container = true" in ran.err) == (code, code == 2)
 
 
 def test_a_failure_of_a_run_outlasts_a_scan_of_another_rule(cli, site):
