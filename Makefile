@@ -9,7 +9,7 @@ OWN_SQLITE = $(shell /sbin/ldconfig -p | awk '/libsqlite3.so.0 / { print $$NF; e
 READERS := $(VENV)/readers
 MODELS := .models
 
-.PHONY: help install demo test test-quick test-old-sqlite lint check-install check-checklist check-model bench bench-history bench-import bench-night bench-scaling bench-scenarios bench-slicing lab fixtures
+.PHONY: help install demo test test-quick test-old-sqlite lint check-install check-checklist check-model bench bench-evidence bench-history bench-import bench-night bench-scaling bench-scenarios bench-slicing lab fixtures
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -48,6 +48,9 @@ check-model: $(VENV)/.dev $(MODELS)/smollm2.gguf ## Run chat against a real smal
 bench: $(VENV)/.dev $(PEER)/bin/oscap-report ## Measure evaluate against oscap-report. ARGS names the results file.
 	$(BIN)/python -m compileall -q harness
 	PATH="$(CURDIR)/$(PEER)/bin:$$PATH" $(BIN)/python -m tests.benchmarks.evaluate $(ARGS)
+
+bench-evidence: $(VENV)/.dev ## Measure the memory of export evidence for 3 and 31 hosts. ARGS names an ARF.
+	$(BIN)/python -m tests.benchmarks.evidence $(ARGS)
 
 bench-history: $(VENV)/.dev ## Measure the commands on a history of 100,000 attempts.
 	$(BIN)/python -m tests.benchmarks.history $(ARGS)
