@@ -42,13 +42,17 @@ def saved(name, data, hours_ago=0):
 
 
 @pytest.mark.parametrize("suffix", [".xml", ".xccdf"])
-@pytest.mark.parametrize("later", ["one rule", "another profile", "a tailoring", "unchecked", "unscored"])
+@pytest.mark.parametrize(
+    "later", ["one rule", "one rule, tailored", "another profile", "a tailoring", "unchecked", "unscored"]
+)
 def test_a_failure_stands_until_its_rule_is_scanned_again(cli, site, later, suffix):
     site.sshd_config.write_text("PermitRootLogin yes\n")
     cli("import", site.scan(1).with_suffix(suffix))
     for day in (2, 3):
         if later == "one rule":
             scan = site.scan(day, "--rule", CRONTAB)
+        elif later == "one rule, tailored":
+            scan = site.scan(day, "--rule", CRONTAB, tailoring="")
         elif later == "a tailoring":
             scan = site.scan(day, tailoring=deselect(RULE))
         elif later in ("unchecked", "unscored"):
@@ -59,7 +63,7 @@ def test_a_failure_stands_until_its_rule_is_scanned_again(cli, site, later, suff
         assert cli("import", scan.with_suffix(suffix)).code == 0
     ran = gate(cli)
     assert (ran.code, f"FAILED {RULE}" in ran.out) == (1, True)
-    assert ("later scans have left it out" in ran.out) is (later != "one rule")
+    assert ("later scans have left it out" in ran.out) is not later.startswith("one rule")
     (report,) = cli("report", "run", "--json").json["targets"]
     assert [rule["after"] for rule in report["rules"] if rule["rule"] == FULL_RULE] == ["fail"]
     assert sum(report["after"].values()) == len(report["rules"])
