@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from harness.core.evidence import AfterBoot
+from harness.core.evidence import is_satisfied
 from harness.core.scans import ScannedRule, ScanSummary
 
 
@@ -53,9 +53,7 @@ def aspects_changed(before: ScanSummary, after: ScanSummary) -> tuple[Aspect, ..
 
 
 def passes(rule: ScannedRule) -> bool:
-    """In a root folder, a rule about running state can do no better than to be right on disk."""
-    is_satisfied = rule.result.passing or rule.after_boot is AfterBoot.RIGHT_ON_DISK
-    return is_satisfied and not rule.is_false_pass
+    return is_satisfied(rule.result, rule.after_boot) and not rule.is_false_pass
 
 
 def values_changed(before: ScannedRule, after: ScannedRule) -> tuple[ValueChange, ...]:

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from harness.core.evidence import AfterBoot, Check, Notice, Result
+from harness.core.evidence import AfterBoot, Check, Notice, Result, is_satisfied
 
 CHECK = "effective"
 INEFFECTIVE_PASS = "ineffective_pass"
@@ -70,8 +70,7 @@ class Effective(Struct, frozen=True):
 
 def is_false_pass(result: Result | None, after_boot: AfterBoot | None, effective: Effective | None) -> bool:
     """Return whether the scanner is satisfied and the setting is not in force. That counts as `fail`."""
-    is_satisfied = (result is not None and result.passing) or after_boot is AfterBoot.RIGHT_ON_DISK
-    return is_satisfied and effective is not None and effective.status is InForce.UNMET
+    return is_satisfied(result, after_boot) and effective is not None and effective.status is InForce.UNMET
 
 
 def gap_kind_of(result: Result | None, effective: Effective | None) -> GapKind | None:

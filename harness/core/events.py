@@ -105,12 +105,11 @@ class Scanned(_Event, frozen=True):
     @property
     def false_passes(self) -> list[str]:
         """The rules that satisfy the scanner, and whose setting is not in force."""
-        after_boot = self.after_boot or {}
-        return [
-            rule
-            for rule, effective in (self.effective or {}).items()
-            if is_false_pass(self.results[rule], after_boot.get(rule), effective)
-        ]
+        return list(filter(self.is_false_pass, self.effective or {}))
+
+    def is_false_pass(self, rule: str) -> bool:
+        after_boot, effective = self.after_boot or {}, self.effective or {}
+        return is_false_pass(self.results.get(rule), after_boot.get(rule), effective.get(rule))
 
     @property
     def results_in_force(self) -> dict[str, Result]:

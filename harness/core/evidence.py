@@ -52,6 +52,11 @@ class AfterBoot(StrEnum):
         return "it depends on running state, and so is to check after boot"
 
 
+def is_satisfied(result: Result | None, after_boot: AfterBoot | None) -> bool:
+    """In a root folder, a rule about running state can do no better than to be right on disk."""
+    return (result is not None and result.passing) or after_boot is AfterBoot.RIGHT_ON_DISK
+
+
 class Notice(Struct, frozen=True):
     """A warning: a stable code for programs and a sentence for people."""
 

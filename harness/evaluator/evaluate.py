@@ -14,7 +14,7 @@ from harness.core import judge, regressions
 from harness.core.attempt import Attempt, Authorship, Fix
 from harness.core.delta import Delta
 from harness.core.effective import gap_kind_of
-from harness.core.evidence import AfterBoot, Check, Health, HealthStatus, Notice, Result, Scan
+from harness.core.evidence import AfterBoot, Check, Health, HealthStatus, Notice, Result, Scan, is_satisfied
 from harness.core.fix import Approach, Basis, Change
 from harness.core.masking import masked_but_for_script
 from harness.core.names import key_of
@@ -157,7 +157,7 @@ def _explained(
         attempt = judge.warned(attempt, Notice("check_after_boot", rule_result.after_boot.in_words))
     if rule_result.after_boot is AfterBoot.UNSEEN:
         return attempt
-    if rule_result.result.passing or rule_result.after_boot is AfterBoot.RIGHT_ON_DISK:
+    if is_satisfied(rule_result.result, rule_result.after_boot):
         attempt = replace(attempt, explanation=explain.not_in_force(attempt.effective))
         if attempt.health.failed:
             return attempt

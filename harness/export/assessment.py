@@ -20,7 +20,7 @@ from harness.report.figures import to_minute
 from harness.report.scans import tailoring_sentence
 from harness.scap.catalogue import Catalogue, RuleDetails, read_catalogue
 from harness.scap.checklist import StigRelease, benchmark_name
-from harness.scap.results import Results, read_results
+from harness.scap.results import Results
 from harness.store.history import History
 
 ContentOf = Callable[[str], Path | None]
@@ -62,7 +62,7 @@ def of_report(
         message = "some severities, CCIs and STIG ids are missing; give --results, or set scan.content"
         warnings.append(Notice("content_missing", message))
     if scan and report.progress is Progress.SCANNED and report.confirmed and not scan.completed_from:
-        results = read_results(history.scans.packed_file(scan), scan.host or "")
+        results = scans.read_file(history, scan)
         return replace(from_results(history, report, results, catalogue), host=_host_of(report)), warnings
     return _from_history(history, report, catalogue), warnings
 

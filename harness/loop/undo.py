@@ -32,7 +32,6 @@ from harness.loop.log import EventLog
 from harness.oval.footprint import footprint_of
 from harness.queries import scans
 from harness.retry import ONCE_MORE, Patience
-from harness.scap.results import read_results
 from harness.store.database import Database
 from harness.store.history import UNDO_LOG, History
 from harness.target import probes
@@ -118,7 +117,7 @@ def _rules_at_stake(history: History, fixes: Sequence[_KeptFix]) -> list[str]:
     if not summaries:
         return []
     stored = history.scans.whole(summaries[-1])
-    results = read_results(history.scans.packed_file(stored.summary), stored.summary.host or "")
+    results = scans.read_file(history, stored.summary)
     deltas = [fix.delta.with_touched() for fix in fixes]
     rules = []
     for id_, rule in stored.rules.items():

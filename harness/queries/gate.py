@@ -16,9 +16,9 @@ from harness.oval.applicability import rules_without_kernel
 from harness.queries import runs
 from harness.queries.reports import Current
 from harness.queries.rules import RuleReport
+from harness.queries.scans import read_file
 from harness.queries.state import RuleState
 from harness.queries.waivers import ListedWaiver
-from harness.scap.results import read_results
 from harness.store.history import History
 
 
@@ -156,7 +156,7 @@ def _missed_without_kernel(history: History, scan: ScanSummary) -> int:
     if scan.container:
         return 0
     if scan.without_kernel is None and scan.digest and Result.NOT_APPLICABLE in scan.counts:
-        return len(rules_without_kernel(read_results(history.scans.packed_file(scan), scan.host or "")))
+        return len(rules_without_kernel(read_file(history, scan)))
     return scan.without_kernel or 0
 
 

@@ -12,7 +12,7 @@ from harness.core import outcomes, streak
 from harness.core.attempt import Attempt, Attempts
 from harness.core.effective import Effective, GapKind, gap_kind_of
 from harness.core.events import Decided, Declined, Outcome, RuleEnded
-from harness.core.evidence import AfterBoot, Result
+from harness.core.evidence import AfterBoot, Result, is_satisfied
 from harness.core.gaps import Gap, GapStatus, gaps_of
 from harness.core.masking import masked
 from harness.core.names import short_name
@@ -123,10 +123,10 @@ def rule_in_run(name: str, attempts: Attempts, run: str, state: RunState, ended:
         decisions=tuple(decided for decided in state.decisions if decided.rule == name),
         declines=tuple(declined for declined in state.declines if declined.rule == name),
     )
-    if state.after and name in state.after.false_passes:
+    if state.after and state.after.is_false_pass(name):
         explanation = explain.not_in_force(rule.effective)
         rule = replace(rule, not_in_force=True, explanation=explanation and explanation.text)
-    elif (rule.after and rule.after.passing) or rule.after_boot is AfterBoot.RIGHT_ON_DISK:
+    elif is_satisfied(rule.after, rule.after_boot):
         rule = replace(rule, doubts=doubts_of_pass(attempts, rule.effective, since=ended))
     return _with_ending(rule, state.ending_of(name))
 
@@ -185,7 +185,7 @@ def _doubts_in(state: RuleState, attempts: Attempts) -> tuple[str, ...]:
     if state.result is None or state.result.is_open:
         return ()
     doubts: tuple[str, ...] = ()
-    if state.result.passing or state.after_boot is AfterBoot.RIGHT_ON_DISK:
+    if is_satisfied(state.result, state.after_boot):
         doubts = doubts_of_pass(attempts, state.effective, since=state.time)
         if state.is_unanswered:
             doubts += ("its program failed or timed out when asked, so the setting may not be in force",)

@@ -10,6 +10,7 @@ from harness.core.effective import Effective
 from harness.core.evidence import Result
 from harness.core.run import count_results, tally
 from harness.core.scans import ScannedRule, ScanSummary, WholeScan
+from harness.scap.results import Results, read_results
 from harness.store.history import History
 
 
@@ -29,6 +30,11 @@ def whole(history: History, summary: ScanSummary) -> WholeScan:
     if summary.run and summary.final and not summary.probed:
         return from_events(history, summary.target, summary.run)
     return history.scans.whole(summary)
+
+
+def read_file(history: History, summary: ScanSummary) -> Results:
+    """Parse the file that a stored scan came in."""
+    return read_results(history.scans.packed_file(summary), summary.host or "")
 
 
 def from_events(history: History, target: str, run: str) -> WholeScan:

@@ -9,7 +9,7 @@ Two things are known of a rule, and each holds until the same source is asked ag
 A rule passes only if the scanner is satisfied and the program has not said otherwise.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -230,8 +230,8 @@ def _has_older_results(attempt: Attempt, state: RuleState) -> bool:
     return attempt.run is None and scanned_at is not None and scanned_at < state.scan.time
 
 
-def _telling_scans(history: History, target: str, summaries: Sequence[ScanSummary]) -> Iterator[WholeScan]:
-    """Yield the scans that may hold some rule's latest result or probe, oldest first."""
+def _telling_scans(history: History, target: str, summaries: Sequence[ScanSummary]) -> list[WholeScan]:
+    """Return the scans that may hold some rule's latest result or probe, oldest first."""
     closed_runs = {summary.run for summary in summaries if summary.final}
     of_open_runs = [
         scans.from_events(history, target, run) for run in history.runs.ids(target) if run not in closed_runs
@@ -239,7 +239,7 @@ def _telling_scans(history: History, target: str, summaries: Sequence[ScanSummar
     # A host may have years of nightly scans, each of the same rules as the next.
     latest = {_kind_of(summary): summary for summary in summaries if summary.run is None or summary.final}
     stored = [scans.whole(history, summary) for summary in summaries if summary in latest.values()]
-    yield from sorted([*of_open_runs, *stored], key=lambda scan: scan.summary.time)
+    return sorted([*of_open_runs, *stored], key=lambda scan: scan.summary.time)
 
 
 def _kind_of(scan: ScanSummary) -> tuple[object, ...]:
