@@ -8,8 +8,10 @@ OLD_SQLITE := $(VENV)/sqlite-3.34
 OWN_SQLITE = $(shell /sbin/ldconfig -p | awk '/libsqlite3.so.0 / { print $$NF; exit }')
 READERS := $(VENV)/readers
 MODELS := .models
+# pytest exits 5 if it selects no test, and ARGS may well select none of one kind.
+MAY_BE_EMPTY = $(if $(ARGS),|| test $$? = 5)
 
-.PHONY: help install demo test test-quick test-old-sqlite lint check-install check-checklist check-model bench bench-evidence bench-history bench-import bench-night bench-scaling bench-scenarios bench-slicing lab fixtures
+.PHONY: help install demo test test-quick test-vm test-old-sqlite lint check-install check-checklist check-model bench bench-evidence bench-history bench-import bench-night bench-scaling bench-scenarios bench-slicing lab lab-image fixtures
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -19,16 +21,20 @@ install: $(VENV)/.installed ## Install into .venv, for this user.
 demo: install ## Show the main job on the fixtures.
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh fixtures/openscap/demo.sh
 
-test: $(VENV)/.dev $(OLD_ANSIBLE)/bin/ansible-playbook ## Run every test. Those that need a missing program skip, and name it.
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+test: $(OLD_ANSIBLE)/bin/ansible-playbook ## Run the quick tests and then, if they pass, the VM tests.
+	$(MAKE) test-quick
+	$(MAKE) test-vm
 
-test-quick: $(VENV)/.dev ## Run the tests that need no VM.
-	$(BIN)/pytest -n auto -m 'not vm' $(ARGS)
+test-quick: $(VENV)/.dev ## Run the tests that need no VM. Those that need a missing program skip, and name it.
+	$(BIN)/pytest -n auto --dist worksteal -m 'not vm' $(ARGS) $(MAY_BE_EMPTY)
+
+test-vm: $(VENV)/.dev ## Run the tests that need a VM, on two VMs.
+	$(BIN)/pytest -n 2 --dist loadgroup -m vm $(ARGS) $(MAY_BE_EMPTY)
 
 test-old-sqlite: $(VENV)/.dev $(OLD_SQLITE)/lib/libsqlite3.so.0 ## Test the store on RHEL 9's SQLite. Needs micromamba.
 	export LD_PRELOAD="$(CURDIR)/$(OLD_SQLITE)/lib/libsqlite3.so.0 $(OWN_SQLITE)" && \
 	$(BIN)/python -c 'import sqlite3; assert sqlite3.sqlite_version_info[:2] == (3, 34)' && \
-	$(BIN)/pytest -n 2 -k 'not postgresql' tests/store tests/evaluator/test_delivery.py tests/report/test_run.py $(ARGS)
+	$(BIN)/pytest -n 2 -k 'not postgresql' tests/store tests/evaluator/test_delivery.py tests/reports/test_run.py $(ARGS)
 
 lint: $(VENV)/.dev ## Run ruff, mypy and import-linter.
 	$(BIN)/ruff check .
@@ -74,6 +80,9 @@ bench-slicing: $(VENV)/.dev ## Compare sliced and full scans on a lab VM.
 
 lab: install ## Build and boot the disposable VM in .lab.
 	$(BIN)/harness lab up
+
+lab-image: $(VENV)/.dev ## Build the image that the VM tests boot, unless it is cached.
+	$(BIN)/python -m tests.lab_image
 
 fixtures: ## Remake the fixtures with oscap and journalctl.
 	$(PYTHON) fixtures/openscap/remake.py

@@ -1,6 +1,6 @@
 """Keep or revert OpenSCAP fixes by health, then rule, then journal.
 
-What `__all__` lists is the public API. An `Evaluation` is what the code behind it calls an attempt.
+What `__all__` lists is the public API. `Evaluation` is the public name of `Attempt`.
 """
 
 import logging

@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 
 
 def now() -> str:
-    """UTC in ISO 8601. Two such times compare as text."""
+    """Return the time in UTC as ISO 8601. Such strings sort in time order."""
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-def in_utc(text: str | None) -> str | None:
-    """Return a scan's time as `now` would have it, or None if it is unreadable. With no zone it is UTC."""
+def to_utc(text: str | None) -> str | None:
+    """Return a scan's time in the form of `now`, or None if it is unreadable. No zone means UTC."""
     try:
         time = datetime.fromisoformat((text or "").strip())
         return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC).isoformat(timespec="milliseconds")

@@ -1,10 +1,10 @@
-"""The expected errors. Each one that some caller handles has a class; the rest go by their code."""
+"""The expected errors. One that a caller catches has a class; the others differ only in their code."""
 
 from typing import ClassVar
 
 
 class HarnessError(Exception):
-    """Bad input or a broken surrounding, as opposed to a bug.
+    """Bad input or a broken environment, as opposed to a bug.
 
     `code` is stable and meant for programs. `message` is one line that says what failed, where, and what
     to do next.
@@ -43,7 +43,7 @@ class AttemptConflict(CodedError):
 
 
 class StaleResults(CodedError):
-    """The results that were given for a fix are of an earlier scan."""
+    """The results that were given for a fix come from an earlier scan."""
 
     CODE = "stale_results"
 
@@ -65,7 +65,7 @@ class TargetFailed(CodedError):
 
 
 class CheckpointFailed(CodedError):
-    """The back end could not save, restore, delete or list."""
+    """The back end could not save, restore, delete or list snapshots."""
 
     CODE = "snapshot_failed"
 
@@ -84,11 +84,11 @@ class ScanFailed(CodedError, ScanError):
     CODE = "scan_failed"
 
 
-class ScanCutShort(CodedError, ScanError):
+class ScanIncomplete(CodedError, ScanError):
     """The scan timed out, or lost its connection."""
 
     CODE = "scan_cut_short"
 
 
-class ScanCutOff(ScanCutShort):
-    """It was the connection."""
+class ScanDisconnected(ScanIncomplete):
+    """The scan lost its connection."""

@@ -5,5 +5,5 @@ from pathlib import Path
 
 
 def state_folder() -> Path:
-    """For locks and the crash log. It may not exist yet."""
+    """Return the folder for locks, marks and the crash log. It may not exist yet."""
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "remediation-harness")

@@ -1,4 +1,4 @@
-"""Our own functions, on every core."""
+"""Map a function over items in a pool of processes."""
 
 import multiprocessing
 import os
@@ -15,21 +15,23 @@ Item = TypeVar("Item")
 T = TypeVar("T")
 
 # Each may take some hundreds of megabytes.
-_MOST_PROCESSES = 8
+_MAX_PROCESSES = 8
 
 
-def in_parallel(work: Callable[[Item], T], items: Sequence[Item]) -> Iterator[T]:
-    """As `map`. A result is let go of once it has been yielded. One item is worked on in this process."""
-    processes = min(len(items), _cores(), _MOST_PROCESSES)
+def parallel_map(function: Callable[[Item], T], items: Sequence[Item]) -> Iterator[T]:
+    """Like `map`, on all cores. No result is kept once it is yielded. A single item needs no pool."""
+    processes = min(len(items), _cores(), _MAX_PROCESSES)
     if processes < 2:
-        yield from map(work, items)
+        yield from map(function, items)
         return
     # A fork keeps our logging, and a pipe given as /dev/fd/N. The caller must have no other thread.
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _follow_parent)
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _init_child)
     try:
-        yield from pool.map(work, items)
+        yield from pool.map(function, items)
     except BrokenProcessPool:
-        raise HarnessError("process_killed", "a process was killed, perhaps for want of memory") from None
+        raise HarnessError(
+            "process_killed", "a child process was killed, probably because memory ran out"
+        ) from None
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -40,8 +42,8 @@ def _cores() -> int:
     return os.cpu_count() or 1
 
 
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and end when it does, however that comes about."""
+def _init_child() -> None:
+    """Leave Ctrl-C to the parent, and exit when the parent does, even if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

@@ -1,4 +1,4 @@
-"""Where every process starts: from an argument list, with a timeout and a cap on its output."""
+"""Start child processes: always from an argument list, with a timeout and a cap on their output."""
 
 import contextlib
 import logging
@@ -23,18 +23,19 @@ logger = logging.getLogger(__name__)
 OUTPUT_CAP = 1 << 20
 _CHUNK = 1 << 16
 _POLL_SECONDS = 0.05
-_COMPLAINT_LIMIT = 300
-_LONGEST_END = 1 << 12
+_MAX_SUMMARY = 300
+_MAX_TERMINATOR = 1 << 12
 _WRITE_STATUS = 'status=$1; shift; (exec "$@"); echo $? >"$status"'
 
-Watcher = Callable[[bytes], None]
-"""Gets each piece of a stream as it comes, and an empty one now and then while none does."""
+OutputCallback = Callable[[bytes], None]
+"""Called with each chunk of a stream as it arrives, and now and then with an empty one while it is silent."""
 
 
 class Completed(Struct, frozen=True):
-    """How a process ended. `code` is None if it timed out or could not start, and `fault` says which."""
+    """The result of running a command."""
 
     code: int | None
+    """The exit code. If there is none, as after a timeout or a failure to start, `fault` says why."""
     stdout: bytes = b""
     stderr: bytes = b""
     seconds: float = 0.0
@@ -42,7 +43,7 @@ class Completed(Struct, frozen=True):
     timed_out: bool = False
     truncated: bool = False
     cut_off: bool = False
-    """A command on a target never began, or its connection dropped. That says nothing of the command."""
+    """The command never started on the target, or the connection dropped. Its own outcome is unknown."""
 
     @property
     def ok(self) -> bool:
@@ -58,12 +59,12 @@ class Completed(Struct, frozen=True):
 
     @property
     def output(self) -> str:
-        """Both streams, for a person."""
+        """Both streams as one text, for display."""
         return f"{self.text.strip()}\n{self.error_text.strip()}".strip()
 
     @property
-    def ending(self) -> str:
-        """`exited 3`, `timed out after 30 s`, and so on."""
+    def status_text(self) -> str:
+        """How the command ended, in words: `exited 3`, `timed out after 30 s`, and so on."""
         if self.code is None:
             return self.fault or "did not finish"
         if self.code < 0:
@@ -71,12 +72,12 @@ class Completed(Struct, frozen=True):
         return f"exited {self.code}"
 
     @property
-    def complaint(self) -> str:
-        """The ending and the last line of output, for an error message."""
+    def error_summary(self) -> str:
+        """How the command ended and its last line of output, for an error message."""
         lines = self.output.splitlines()
         if not lines:
-            return self.ending
-        return f"{self.ending}: {lines[-1][:_COMPLAINT_LIMIT]}"
+            return self.status_text
+        return f"{self.status_text}: {lines[-1][:_MAX_SUMMARY]}"
 
     def as_timed_out(self, timeout: float) -> Self:
         return replace(self, code=None, timed_out=True, fault=f"timed out after {timeout:g} s")
@@ -90,41 +91,47 @@ def run(
     cap: int = OUTPUT_CAP,
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
-    on_stderr: Watcher | None = None,
+    on_stderr: OutputCallback | None = None,
 ) -> Completed:
-    """Run a program to its end. `env` adds to our environment; `cap` is the bytes kept of each stream."""
+    """Run a program and wait. `env` adds to our environment; `cap` is the bytes kept of each stream."""
     start = partial(_run, timeout=timeout, stdin=stdin, cap=cap, env=env, cwd=cwd, on_stderr=on_stderr)
     if signal.getsignal(signal.SIGCHLD) is signal.SIG_DFL:
         completed = start(argv)
     else:
-        completed = _through_shell(start, argv)
+        completed = _run_in_shell(start, argv)
     # Only the program's name: its arguments may hold a user's token or password.
-    logger.debug("%s %s (%.2f s)", argv[0], completed.ending, completed.seconds)
+    logger.debug("%s %s (%.2f s)", argv[0], completed.status_text, completed.seconds)
     return completed
 
 
-class Dialogue:
-    """A program that stays, and answers one question after another. It is ended if it leaves one open."""
+class Coprocess:
+    """A long-lived child that serves requests on its stdin. It is killed if a response is incomplete."""
 
     def __init__(self, argv: Sequence[str]) -> None:
-        """Raises OSError."""
-        self._child = _start(argv)
+        """Start the child, or raise OSError."""
+        self._child = _spawn(argv)
         self.is_open = True
 
-    def ask(
-        self, question: bytes, end: bytes, *, timeout: float, cap: int, on_stderr: Watcher | None = None
+    def request(
+        self,
+        data: bytes,
+        terminator: bytes,
+        *,
+        timeout: float,
+        cap: int,
+        on_stderr: OutputCallback | None = None,
     ) -> Completed:
-        """An answer is whole once both streams have the pattern `end`, whose group is the exit code."""
+        """Send `data`, and read until both streams match `terminator`, which captures the exit code."""
         started = time.monotonic()
-        stdout, stderr = _Received(cap, end=end), _Received(cap, on_stderr, end)
+        stdout, stderr = _Capture(cap, terminator=terminator), _Capture(cap, on_stderr, terminator)
         try:
-            _exchange(self._child, question, started + timeout, stdout, stderr, then_close=False)
+            _communicate(self._child, data, started + timeout, stdout, stderr, close_pipes=False)
         finally:
-            is_whole = stdout.code is not None and stderr.code is not None
-            if not is_whole:
+            is_complete = stdout.code is not None and stderr.code is not None
+            if not is_complete:
                 self.close()
-        completed = _completed(stdout.code if is_whole else None, stdout, stderr, started)
-        if not is_whole and completed.seconds >= timeout:
+        completed = _completed(stdout.code if is_complete else None, stdout, stderr, started)
+        if not is_complete and completed.seconds >= timeout:
             return completed.as_timed_out(timeout)
         return completed
 
@@ -132,43 +139,46 @@ class Dialogue:
         if self.is_open:
             self.is_open = False
             with self._child:
-                _end(self._child)
+                _kill(self._child)
 
 
-class _Received:
-    """What has come from one pipe."""
+class _Capture:
+    """The output of one pipe, up to a cap."""
 
-    def __init__(self, cap: int, watcher: Watcher | None = None, end: bytes | None = None) -> None:
+    def __init__(
+        self, cap: int, callback: OutputCallback | None = None, terminator: bytes | None = None
+    ) -> None:
         self.cap = cap
         self.kept = bytearray()
         self.code: int | None = None
-        self._watcher = watcher
-        self._end = end
+        self._callback = callback
+        self._terminator = terminator
         self._tail = b""
 
-    def take(self, chunk: bytes) -> None:
+    def feed(self, chunk: bytes) -> None:
         # Reading goes on past the cap, or the child would block on a full pipe.
         if len(self.kept) <= self.cap:
             self.kept += chunk
-        if self._watcher:
-            self._watcher(chunk)
-        if self._end:
-            self._tail = self._tail[-_LONGEST_END:] + chunk
-            if found := re.search(self._end, self._tail):
+        if self._callback:
+            self._callback(chunk)
+        if self._terminator:
+            self._tail = self._tail[-_MAX_TERMINATOR:] + chunk
+            if found := re.search(self._terminator, self._tail):
                 self.code = int(found[1])
 
 
-def _through_shell(start: Callable[..., Completed], argv: Sequence[str]) -> Completed:
-    """For a process that ignores SIGCHLD, as it may have inherited, or that has a handler for it.
+def _run_in_shell(start: Callable[..., Completed], argv: Sequence[str]) -> Completed:
+    """Run a program under a shell that writes its exit status to a file.
 
-    The kernel or the handler then takes a child's exit status, and Python reports 0 in its place. A library
-    must not change its caller's signals, so a shell waits for the program and writes the status down.
+    This is for when our process ignores SIGCHLD, which it may have inherited, or has a handler for it. The
+    kernel or the handler then consumes a child's exit status, and Python reports 0 in its place. A library
+    must not change its caller's signals, so the shell does the waiting.
     """
     import tempfile
 
     with tempfile.NamedTemporaryFile(prefix="harness-") as status:
         completed = start(
-            ["/bin/sh", "-c", _WRITE_STATUS, "harness", status.name, *argv], setup=_heed_children
+            ["/bin/sh", "-c", _WRITE_STATUS, "harness", status.name, *argv], preexec=_reset_sigchld
         )
         code = status.read().strip()
     if completed.code is None:
@@ -178,8 +188,8 @@ def _through_shell(start: Callable[..., Completed], argv: Sequence[str]) -> Comp
     return replace(completed, code=int(code))
 
 
-def _heed_children() -> None:
-    """In the child, or the program would misread its own children in the same way."""
+def _reset_sigchld() -> None:
+    """Restore the default in the child, or the program would lose its own children's exit status too."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
 
@@ -191,35 +201,35 @@ def _run(
     cap: int,
     env: Mapping[str, str] | None,
     cwd: Path | None,
-    on_stderr: Watcher | None,
-    setup: Callable[[], None] | None = None,
+    on_stderr: OutputCallback | None,
+    preexec: Callable[[], None] | None = None,
 ) -> Completed:
     started = time.monotonic()
     deadline = started + timeout
     try:
-        child = _start(argv, env, cwd, setup)
+        child = _spawn(argv, env, cwd, preexec)
     except (OSError, ValueError) as error:
         return Completed(None, fault=f"could not start {argv[0]}: {getattr(error, 'strerror', error)}")
-    stdout, stderr = _Received(cap), _Received(cap, on_stderr)
+    stdout, stderr = _Capture(cap), _Capture(cap, on_stderr)
     with child:
         try:
-            _exchange(child, stdin, deadline, stdout, stderr, then_close=True)
+            _communicate(child, stdin, deadline, stdout, stderr, close_pipes=True)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(max(0.0, deadline - time.monotonic()))
         finally:
             # On Ctrl-C too, which does not reach a child in another session.
-            timed_out = _end(child)
+            timed_out = _kill(child)
     completed = _completed(child.returncode, stdout, stderr, started)
     if timed_out:
         return completed.as_timed_out(timeout)
     return completed
 
 
-def _start(
+def _spawn(
     argv: Sequence[str],
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
-    setup: Callable[[], None] | None = None,
+    preexec: Callable[[], None] | None = None,
 ) -> subprocess.Popen[bytes]:
     # In a session of its own the child cannot prompt on our terminal, and a timeout reaches all of it.
     return subprocess.Popen(
@@ -231,12 +241,12 @@ def _start(
         cwd=cwd,
         start_new_session=True,
         bufsize=0,
-        preexec_fn=setup,
+        preexec_fn=preexec,
     )
 
 
-def _end(child: subprocess.Popen[bytes]) -> bool:
-    """Whether it was still running."""
+def _kill(child: subprocess.Popen[bytes]) -> bool:
+    """Kill the child's process group if the child is still running, and return whether it was."""
     if child.poll() is not None:
         return False
     # PermissionError: the child has become root, through sudo.
@@ -245,7 +255,7 @@ def _end(child: subprocess.Popen[bytes]) -> bool:
     return True
 
 
-def _completed(code: int | None, stdout: _Received, stderr: _Received, started: float) -> Completed:
+def _completed(code: int | None, stdout: _Capture, stderr: _Capture, started: float) -> Completed:
     cap = stdout.cap
     return Completed(
         code=code,
@@ -256,16 +266,16 @@ def _completed(code: int | None, stdout: _Received, stderr: _Received, started: 
     )
 
 
-def _exchange(
+def _communicate(
     child: subprocess.Popen[bytes],
     stdin: bytes,
     deadline: float,
-    stdout: _Received,
-    stderr: _Received,
+    stdout: _Capture,
+    stderr: _Capture,
     *,
-    then_close: bool,
+    close_pipes: bool,
 ) -> None:
-    """Feed and drain the child until it exits, or has ended its answer.
+    """Feed and drain the child until it exits, or both streams have reached their terminator.
 
     `Popen.communicate` has no cap, and waits for the pipes to close, which a daemon that the child left
     behind never does.
@@ -279,7 +289,7 @@ def _exchange(
         for pipe in streams:
             pipes.register(pipe, selectors.EVENT_READ, pipe)
         while pipes.get_map() and time.monotonic() < deadline and None in (stdout.code, stderr.code):
-            signals.check()
+            signals.raise_if_interrupted()
             if child.poll() is None:
                 ready = pipes.select(min(deadline - time.monotonic(), _POLL_SECONDS))
             else:
@@ -288,23 +298,23 @@ def _exchange(
                 if not ready:
                     break
             if not ready:
-                stderr.take(b"")
+                stderr.feed(b"")
             for key, _ in ready:
                 pipe = key.data
                 if pipe is child.stdin:
-                    unsent = _send(pipe, unsent)
+                    unsent = _write_some(pipe, unsent)
                     is_done = not unsent
                 else:
                     chunk = os.read(pipe.fileno(), _CHUNK)
-                    streams[pipe].take(chunk)
+                    streams[pipe].feed(chunk)
                     is_done = not chunk
                 if is_done:
                     pipes.unregister(pipe)
-                if is_done and then_close:
+                if is_done and close_pipes:
                     pipe.close()
 
 
-def _send(pipe: IO[bytes], unsent: memoryview) -> memoryview:
+def _write_some(pipe: IO[bytes], unsent: memoryview) -> memoryview:
     """Write what the pipe will take, and return the rest."""
     try:
         return unsent[os.write(pipe.fileno(), unsent[:_CHUNK]) :]

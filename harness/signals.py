@@ -1,7 +1,7 @@
-"""How a run takes being told to stop: through a revert, which nothing short of `kill -9` cuts short.
+"""Turn a request to stop into KeyboardInterrupt, and shield the revert that follows from all but `kill -9`.
 
-Only the main thread gets a signal. Any other watches an event, at which `check` and `pause` raise the same
-KeyboardInterrupt.
+Only the main thread receives signals. Any other thread is given an event instead. Once that is set,
+`raise_if_interrupted` and `pause` raise KeyboardInterrupt in that thread.
 """
 
 import signal
@@ -10,60 +10,66 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-class _Watched(threading.local):
+class _ThreadState(threading.local):
     interrupt: threading.Event | None = None
 
 
-_watched = _Watched()
+_thread = _ThreadState()
 
 
-def interrupt_on_endings() -> None:
-    """A shell starts background jobs deaf to SIGINT, which is undone here. Only nohup's choice stands."""
-    for ending in _ENDINGS:
-        under_nohup = ending is signal.SIGHUP and signal.getsignal(ending) is signal.SIG_IGN
+def install_stop_handlers() -> None:
+    """Make SIGINT, SIGTERM and SIGHUP raise KeyboardInterrupt.
+
+    A shell starts background jobs with SIGINT ignored, which this overrides. It leaves nohup's SIGHUP alone.
+    """
+    for number in _STOP_SIGNALS:
+        under_nohup = number is signal.SIGHUP and signal.getsignal(number) is signal.SIG_IGN
         if not under_nohup:
-            signal.signal(ending, signal.default_int_handler)
+            signal.signal(number, signal.default_int_handler)
 
 
 @contextmanager
-def watching(interrupt: threading.Event | None) -> Iterator[None]:
-    before = _watched.interrupt
-    _watched.interrupt = interrupt
+def interruptible_by(interrupt: threading.Event | None) -> Iterator[None]:
+    """Let an event interrupt this thread for the length of the block."""
+    previous = _thread.interrupt
+    _thread.interrupt = interrupt
     try:
         yield
     finally:
-        _watched.interrupt = before
+        _thread.interrupt = previous
 
 
-def check() -> None:
-    if _watched.interrupt and _watched.interrupt.is_set():
-        _watched.interrupt = None  # Once only: the steps that follow are those of breaking off.
+def raise_if_interrupted() -> None:
+    if _thread.interrupt and _thread.interrupt.is_set():
+        _thread.interrupt = None  # Raise only once, so that the clean-up can run.
         raise KeyboardInterrupt
 
 
 def pause(seconds: float) -> None:
+    """Sleep, unless this thread is interrupted."""
     if seconds <= 0:
         return
-    if _watched.interrupt is None:
+    if _thread.interrupt is None:
         time.sleep(seconds)
         return
-    _watched.interrupt.wait(seconds)
-    check()
+    _thread.interrupt.wait(seconds)
+    raise_if_interrupted()
 
 
 @contextmanager
 def ignored() -> Iterator[None]:
+    """Ignore stop signals, and this thread's event, for the length of the block."""
     handlers = {}
     if threading.current_thread() is threading.main_thread():
-        for ending in _ENDINGS:
-            # Not SIG_IGN, which would pass on to the programs that we start.
-            handlers[ending] = signal.signal(ending, lambda *_: None)
+        for number in _STOP_SIGNALS:
+            # Not SIG_IGN, which the programs that we start would inherit.
+            handlers[number] = signal.signal(number, lambda *_: None)
     try:
-        with watching(None):
+        with interruptible_by(None):
             yield
     finally:
-        for ending, handler in handlers.items():
-            signal.signal(ending, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -9,7 +9,10 @@ from harness.cli.main import run
 from tests import roots
 from tests.command import Ran, flags
 
-pytest_plugins = ["tests.labs"]
+pytest_plugins = ["tests.labs", "tests.skips"]
+
+SHARE_A_COSTLY_FIXTURE = ("test_night.py", "test_every_backend.py")
+"""`make test-vm` gives each of these files to one process, and deals out the other tests one by one."""
 
 settings.register_profile(
     "seeded",
@@ -24,7 +27,7 @@ settings.load_profile("seeded")
 
 @event.listens_for(Engine, "connect")
 def commit_without_waiting_for_the_disk(connection, _):
-    """In this process alone. Only a power cut could tell, and the waits would be a third of tests/loop."""
+    """Turn off fsync in this process. Only a power cut could tell, and it takes a third of tests/loop."""
     if isinstance(connection, sqlite3.Connection):
         with suppress(sqlite3.Error):  # A damaged or locked file is for the product to find.
             connection.execute("PRAGMA synchronous = OFF")
@@ -57,6 +60,10 @@ def root(request, tmp_path):
         yield folder
 
 
+@pytest.hookimpl(tryfirst=True)  # Before xdist reads the groups.
 def pytest_collection_modifyitems(items):
-    """The VM tests are long and go first, so that the short ones can even out two processes at the end."""
-    items.sort(key=lambda item: item.get_closest_marker("vm") is None)
+    """Put the quick tests before those that need a VM, so that a failure shows early."""
+    for item in items:
+        if item.path.name in SHARE_A_COSTLY_FIXTURE:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    items.sort(key=lambda item: item.get_closest_marker("vm") is not None)

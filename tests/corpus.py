@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 CORPUS = Path(os.environ.get("HARNESS_CORPUS") or Path(__file__).parents[2] / "shared" / "corpus")
-
-needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="no corpus; set HARNESS_CORPUS to its folder")
-
 DEBIAN_13 = CORPUS.parent / "content" / "ssg-debian13-ds.xml.xz"
-needs_content = pytest.mark.skipif(not DEBIAN_13.exists(), reason="no content folder beside the corpus")
+
+NO_CORPUS = "no corpus; set HARNESS_CORPUS to its folder"
+needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason=NO_CORPUS)

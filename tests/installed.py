@@ -1,4 +1,4 @@
-"""Programs that a test needs and that this machine may lack."""
+"""What a test needs and this machine may lack. In CI these skips are failures; see `tests/skips.py`."""
 
 import os
 import shutil
@@ -9,13 +9,19 @@ import pytest
 
 
 def installed(name, how, folders=()):
-    """The program's path. Without it the test skips and says `how`, or fails where CI forbids skipping."""
+    """Return the program's path, or skip the test and say `how` to get the program."""
     path = os.pathsep.join(map(str, [*folders, Path(sys.executable).parent, os.environ["PATH"]]))
     if found := shutil.which(name, path=path):
         return found
     return unavailable(f"{name} is missing: {how}")
 
 
+def installed_file(path, how):
+    """Return the path of a file that a package brings, or skip the test."""
+    if not path.exists():
+        unavailable(f"{path} is missing: {how}")
+    return path
+
+
 def unavailable(reason):
-    """Skip the test. CI sets HARNESS_REQUIRE_VM=1, which makes it fail instead."""
-    (pytest.fail if os.environ.get("HARNESS_REQUIRE_VM") == "1" else pytest.skip)(reason)
+    pytest.skip(reason)

@@ -19,7 +19,7 @@ PACKAGES = {
     "bookworm": TOOLS,
     # With OpenSCAP 1.4, and what the content for Debian 13 hardens.
     "trixie": f"{TOOLS} openscap-scanner linux-base systemd systemd-sysv openssh-server sudo nginx-light "
-    "auditd rsyslog cron libpam-pwquality cracklib-runtime kmod grub-common",
+    "auditd rsyslog cron libpam-pwquality cracklib-runtime kmod grub-common chrony",
 }
 
 
@@ -102,3 +102,22 @@ def describe(folder, below="."):
             data,
         )
     return described
+
+
+_ENTER = """
+mount --bind "$1" "$1"; mount -t proc proc "$1/proc"; mount -t tmpfs tmpfs "$1/run"
+mount -t tmpfs -o mode=755 tmpfs "$1/dev"
+cp -a /dev/null /dev/zero /dev/*random /dev/tty /dev/fd /dev/std* "$1/dev"
+ip link set lo up; hostname image
+exec chroot "$1" env -i PATH=/usr/sbin:/usr/bin HOME=/root bash -c "$2"
+"""
+
+
+def run_isolated(root, script, check=False):
+    """Run a script in a root folder, in namespaces of its own, by other means than the harness's sandbox."""
+    installed("ip", "install iproute2", folders=["/usr/sbin"])
+    private = ["unshare", "--mount", "--net", "--pid", "--uts", "--ipc", "--fork", "--kill-child"]
+    command = [*private, "sh", "-ec", _ENTER, "-", root, script]
+    return subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=check, timeout=200
+    )

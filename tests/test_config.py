@@ -6,6 +6,8 @@ import msgspec
 import pytest
 
 from harness import config
+from harness.config import toml
+from harness.config.types import Section
 from harness.errors import HarnessError
 from tests.command import configure
 from tests.samples import ROOT
@@ -25,8 +27,15 @@ def test_the_history_comes_from_the_flag_then_the_environment_then_the_file(tmp_
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("[gap]\ntreshold = 2", "unknown key gap.treshold"),
-        ("[gaps]", "unknown key gaps"),
+        ("[gap]\ntreshold = 2", "unknown key gap.treshold; closest: threshold$"),
+        ("[gaps]", "unknown key gaps; closest: gap$"),
+        ("[nothing_like_it]", "unknown key nothing_like_it$"),
+        (
+            "[[target]]\n[[target.health.check]]\nuntt = 'a'",
+            r"target\[0\].health.check\[0\].untt; closest: unit$",
+        ),
+        ("[[worker]]\nkind = 'chat'\nmodle = 'a'", "closest: model$"),
+        ("[[worker]]\nkind = 'vendor'\nmodle = 'a'", "modle$"),
         ("gap.threshold = 0", "gap.threshold"),
         ('journal.priority = "loud"', "priority"),
         ('journal.ignore = ["("]', "bad pattern"),
@@ -40,6 +49,20 @@ def test_a_bad_config_names_the_key(text, said):
     configure(text)
     with pytest.raises(HarnessError, match=said):
         config.load()
+
+
+class Site(Section, frozen=True):
+    banner: Path
+    servers: dict[str, config.JournalSettings] | None = None
+
+
+def test_another_file_is_read_in_the_same_way(tmp_path):
+    file = Path("site", "site.toml")
+    assert toml.convert({"banner": "issue"}, Site, file).banner == tmp_path / "site" / "issue"
+    with pytest.raises(HarnessError, match=r"site\.toml: unknown key baner; closest: banner$"):
+        toml.convert({"baner": "issue"}, Site, file)
+    with pytest.raises(HarnessError, match=r"unknown key servers\[\.\.\.\]\.baner$"):
+        toml.convert({"banner": "issue", "servers": {"a": {"baner": 1}}}, Site, file)
 
 
 def test_the_log_names_the_file(caplog):
@@ -60,7 +83,7 @@ def test_a_config_from_windows_reads_the_same():
 
 
 def test_the_shipped_config_states_the_defaults():
-    assert config.load(ROOT / "harness.toml") == config.load()
+    assert msgspec.structs.replace(config.load(ROOT / "harness.toml"), file=None) == config.load()
 
 
 def keys(kind):

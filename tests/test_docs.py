@@ -1,39 +1,52 @@
-"""The manual keeps up with the code."""
+"""The manual keeps up with the code. tests/test_config.py checks that harness.toml has every setting."""
 
 import re
+import shlex
+import shutil
+from pathlib import Path
 
 import click
 import pytest
 
 import harness
+from harness import config
 from harness.cli.main import cli
+from harness.config.site import load_site
 from harness.core.verdict import TABLE
-from tests.samples import ROOT
+from tests.codes import codes_in_source
+from tests.command import configure
+from tests.samples import OPENSCAP, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-MANUAL = "\n".join(page.read_text() for page in PAGES)
+README = ROOT / "README.md"
+DOCS = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [README, *DOCS, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]
+MANUAL = "\n".join(page.read_text() for page in (README, *DOCS))
 
 
 def read(name):
     return (ROOT / "docs" / name).read_text()
 
 
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def examples(language, text=MANUAL):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
 def links(page):
-    """Each link within the project, as the file and the anchor that it names."""
+    """Yield each link within the project, as the file and the anchor that it names."""
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         file = page.parent / path if path else page
         yield file.resolve(), anchor
 
 
 def anchors(page):
-    """The anchors that GitHub makes of a page's headings."""
+    """Return the anchors that GitHub makes of a page's headings."""
     prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
     headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
-
-
-def page_id(page):
-    return str(page.relative_to(ROOT))
 
 
 def commands(group=cli, path="harness"):
@@ -42,34 +55,98 @@ def commands(group=cli, path="harness"):
         if isinstance(command, click.Group):
             yield from commands(command, f"{path} {name}")
         else:
-            yield pytest.param(f"{path} {name}", command, id=f"{path} {name}")
+            yield f"{path} {name}", command
 
 
-@pytest.mark.parametrize(("path", "command"), list(commands()))
-def test_every_command_and_flag_is_documented(path, command):
-    options = [flag for param in command.params for flag in param.opts if flag.startswith("--")]
-    assert [word for word in (path, *options) if word not in MANUAL] == []
-    assert {"--config", "--db"} <= set(options)
+COMMANDS = dict(commands())
+
+
+def options_of(path):
+    return [param for param in COMMANDS[path].params if isinstance(param, click.Option)]
+
+
+def flags_of(path):
+    return {flag for option in options_of(path) for flag in option.opts}
+
+
+def documented_codes():
+    first_cells = re.findall(r"^\| (`.*?) \|", read("messages.md"), re.MULTILINE)
+    return set(re.findall(r"`(\w+)`", " ".join(first_cells)))
+
+
+@pytest.fixture
+def sample_files():
+    """Copy the scans and fixes to the current folder, as check-a-fix.md tells the reader to."""
+    for folder in ("results", "fixes"):
+        shutil.copytree(OPENSCAP / folder, ".", dirs_exist_ok=True)
+
+
+def test_the_manual_names_every_command():
+    assert [path for path in COMMANDS if path not in MANUAL] == []
+
+
+@pytest.mark.parametrize("path", COMMANDS)
+def test_a_command_and_all_its_flags_have_help(path):
+    assert COMMANDS[path].help
+    assert [option.opts for option in options_of(path) if not option.help] == []
+    assert {"--config", "--db"} <= flags_of(path)
+
+
+def test_the_examples_use_commands_and_flags_that_exist():
+    script = "".join(examples("sh")).replace("\\\n", "")
+    for line in re.findall(r"^harness .*", script, re.MULTILINE):
+        (path,) = (path for path in COMMANDS if f"{line} ".startswith(f"{path} "))
+        flags = {word for word in shlex.split(line, comments=True) if word.startswith("--")}
+        assert flags <= flags_of(path), line
+
+
+@pytest.mark.usefixtures("sample_files")
+@pytest.mark.parametrize("page", [README, ROOT / "docs" / "check-a-fix.md"], ids=name_of)
+def test_the_examples_print_what_the_manual_shows(cli, page):
+    session = "".join(examples("console", page.read_text()))
+    for line, shown in re.findall(r"^\$ harness (.*)\n((?:[^$\n].*\n|\n)*)", session, re.MULTILINE):
+        # A line of three dots stands for any output.
+        pattern = ".*".join(map(re.escape, shown.split("...\n")))
+        printed = cli(*shlex.split(line)).out
+        assert re.fullmatch(pattern, printed, re.DOTALL), printed
+
+
+@pytest.mark.usefixtures("sample_files")
+def test_the_python_example_runs(capsys):
+    (example,) = examples("python")
+    exec(example, {})
+    assert capsys.readouterr().out.startswith("True ")
+
+
+def test_the_config_examples_load():
+    for example in examples("toml"):
+        if example.startswith("[[allow]]"):
+            Path("site.toml").write_text(example)
+            assert load_site(Path("site.toml"), None).allow
+        else:
+            configure(example)
+            assert config.load()
 
 
 def test_the_verdict_table_is_in_the_order_of_the_code():
-    rows = re.findall(
-        r"^\| \d \|.*\| (ACCEPT|REVERT) \| `(\w+)` \|", read("reference/evaluate.md"), re.MULTILINE
-    )
+    rows = re.findall(r"\| (ACCEPT|REVERT) \| `(\w+)` \|$", read("check-a-fix.md"), re.MULTILINE)
     assert rows == [(mode.verdict, mode) for mode, _ in TABLE]
 
 
-def test_every_warning_code_is_documented():
-    source = "\n".join(path.read_text() for path in (ROOT / "harness").rglob("*.py"))
-    assert {code for code in re.findall(r'Notice\(\s*"(\w+)"', source) if f"`{code}`" not in MANUAL} == set()
+def test_every_warning_and_error_is_documented():
+    assert codes_in_source() - documented_codes() == set()
+
+
+def test_every_documented_warning_and_error_exists():
+    assert documented_codes() - codes_in_source() == set()
 
 
 def test_the_public_api_is_documented():
-    _, python_api = read("reference/evaluate.md").split("## From Python")
+    _, python_api = read("check-a-fix.md").split("## Use it from Python")
     assert [name for name in harness.__all__ if f"`{name}`" not in python_api] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=page_id)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for file, anchor in links(page):
         assert file.exists()
@@ -77,9 +154,8 @@ def test_links_lead_somewhere(page):
             assert anchor in anchors(file)
 
 
-@pytest.mark.parametrize("page", PAGES[1:], ids=page_id)
-def test_the_readme_links_every_page(page):
-    assert f"({page_id(page)})" in PAGES[0].read_text()
+def test_the_readme_links_every_page():
+    assert set(PAGES) - {file for file, _ in links(README)} == {README}
 
 
 def test_pages_that_the_code_names_exist():

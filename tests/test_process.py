@@ -16,7 +16,7 @@ def alive(pid):
 def test_the_streams_and_the_exit_code_come_back():
     finished = run(["sh", "-c", "cat; echo oops >&2; exit 3"], timeout=30, stdin=b"in")
     assert (finished.code, finished.stdout, finished.stderr) == (3, b"in", b"oops\n")
-    assert finished.complaint == "exited 3: oops"
+    assert finished.error_summary == "exited 3: oops"
 
 
 def test_input_and_output_larger_than_a_pipe_do_not_deadlock():
@@ -35,7 +35,7 @@ def test_output_is_capped_and_the_child_still_finishes():
 
 def test_a_timeout_ends_the_grandchildren_too():
     finished = run(["sh", "-c", "sleep 600 & echo $!; wait"], timeout=1)
-    assert (finished.code, finished.timed_out, finished.ending) == (None, True, "timed out after 1 s")
+    assert (finished.code, finished.timed_out, finished.status_text) == (None, True, "timed out after 1 s")
     deadline = time.monotonic() + 30
     while alive(int(finished.text)):
         assert time.monotonic() < deadline
@@ -52,4 +52,4 @@ def test_a_daemon_that_keeps_the_pipes_open_is_not_waited_for():
 def test_a_missing_program_is_a_fault_and_no_exception():
     finished = run(["./no-such-program"], timeout=30)
     assert finished.code is None
-    assert finished.ending == "could not start ./no-such-program: No such file or directory"
+    assert finished.status_text == "could not start ./no-such-program: No such file or directory"

@@ -1,18 +1,18 @@
-"""Take one fix's lines out of a file that has changed since.
-
-diff3 would call it a conflict that two fixes appended one after the other, which is the usual case. So only a
-change to the fix's own lines is one.
-"""
+"""Take one fix's lines out of a file that has changed since."""
 
 from difflib import SequenceMatcher
 
 
 class MergeConflict(Exception):
-    pass
+    """The fix's own lines have changed since."""
 
 
-def without(before: bytes, after: bytes, current: bytes) -> bytes:
-    """`current`, with the change from `before` to `after` taken back."""
+def reverse_edit(before: bytes, after: bytes, current: bytes) -> bytes:
+    """Return `current` with the change from `before` to `after` taken back. Raises MergeConflict.
+
+    diff3 would see a conflict where two fixes appended one after the other, which is usual. Here, only
+    a change to the fix's own lines is one.
+    """
     if current == after:
         return before
     old, new, now = (_lines(text) for text in (before, after, current))

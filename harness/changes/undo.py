@@ -1,4 +1,7 @@
-"""Work out the script that takes a fix off a host, from its delta and the host as it is now."""
+"""Work out the script that takes a fix off a host, from its delta and the host as it is now.
+
+The times of folders are not put back.
+"""
 
 import base64
 from collections.abc import Collection, Mapping, Sequence
@@ -8,14 +11,14 @@ from shlex import quote
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.changes import merge
-from harness.core import private_files
+from harness.changes.merge import MergeConflict, reverse_edit
+from harness.core import paths
 from harness.core.delta import Delta, FileDelta, FileRecord, FileType
+from harness.programs.packages import PackageManager
 
 # Capabilities wait on an empty file. That takes only cp, which every host has, unlike setcap and setfattr.
 _PREAMBLE = """\
 set -e; umask 077
-dpkg_or() { if command -v dpkg >/dev/null; then eval "$1"; else eval "$2"; fi; }
 booted() { [ -d /run/systemd/system ]; }
 hold_capabilities() {
   held=; if command -v getcap >/dev/null && [ -z "$(getcap "$1")" ]; then return; fi
@@ -25,18 +28,26 @@ put_capabilities() {
   if [ -n "$held" ]; then cp --attributes-only --preserve=xattr "$held" "$1"; rm "$held"; fi
 }"""
 # Programs keep these for themselves and write them anew, so that one which has moved on is best left.
-_BOOKKEEPING = ("/var/cache/", "/var/log/", "/var/backups/", "/var/lib/ucf/", "/tmp/", "/var/tmp/")
-_BACKUPS = ("-", ".pam-old", "/ld.so.cache")
+_BOOKKEEPING = (
+    "/var/cache/",
+    "/var/log/",
+    "/var/backups/",
+    "/var/lib/ucf/",
+    "/tmp/",
+    "/var/tmp/",
+    "/etc/ld.so.cache",
+)
 
 
 class HostNow(Struct, frozen=True):
     files: Mapping[str, FileRecord]
-    """Those of the delta that exist. A shadow file has its hashes."""
+    """The files in the delta that exist. A shadow file has its hashes."""
     packages: Mapping[str, str]
     sysctls: Mapping[str, str]
     mounts: Mapping[str, str]
     packaged: Collection[str]
     """The files of the packages that the fix installed."""
+    package_manager: PackageManager | None = None
 
 
 @dataclass
@@ -64,11 +75,11 @@ class UndoPlan:
 
 
 class _Obstacle(Exception):
-    pass
+    """A file cannot be put back. The message says why."""
 
 
 def plan(delta: Delta, now: HostNow, restarted: Sequence[str]) -> UndoPlan:
-    """`restarted` are the units that the fix had read their files again."""
+    """Plan the undo of one fix. The `restarted` units are made to read their files again afterwards."""
     undo = UndoPlan()
     for unit, (before, _) in delta.units.items():
         if before == "inactive":
@@ -87,8 +98,8 @@ def plan(delta: Delta, now: HostNow, restarted: Sequence[str]) -> UndoPlan:
             continue
         try:
             _add_file(undo, file, now.files.get(file.path))
-        except (_Obstacle, merge.MergeConflict) as obstacle:
-            may_stay = file.path.startswith(_BOOKKEEPING) or file.path.endswith(_BACKUPS)
+        except (_Obstacle, MergeConflict) as obstacle:
+            may_stay = file.path.startswith(_BOOKKEEPING) or paths.is_backup(file.path)
             (undo.left if may_stay else undo.obstacles).append(f"{file.path}: {obstacle}")
     if undo.commands and any("/systemd/" in file.path or file.path == "/etc/fstab" for file in delta.files):
         undo.commands.append("! booted || systemctl daemon-reload")
@@ -102,20 +113,16 @@ def plan(delta: Delta, now: HostNow, restarted: Sequence[str]) -> UndoPlan:
 def _add_packages(undo: UndoPlan, delta: Delta, now: HostNow) -> None:
     added = delta.still_installed(now.packages)
     wanted = {name: old for name, (old, _) in delta.packages.items() if old and now.packages.get(name) != old}
-    if added:  # Neither program takes along a package that has come to need one of these. It refuses.
-        names = " ".join(map(quote, added))
-        undo.add(f"remove {', '.join(added)}", _for_either(f"dpkg --remove {names}", f"rpm --erase {names}"))
+    if not (added or wanted):
+        return
+    if now.package_manager is None:
+        undo.obstacles.append("the fix changed packages, and the host has no package manager now")
+        return
+    if added:
+        undo.add(f"remove {', '.join(added)}", *now.package_manager.remove(*added))
     if wanted:
-        for_apt = " ".join(quote(f"{name}={version}") for name, version in wanted.items())
-        for_dnf = " ".join(quote(f"{name}-{version}") for name, version in wanted.items())
-        apt = f"apt-get install --yes --no-remove --no-install-recommends --allow-downgrades {for_apt}"
-        undo.add(f"install {', '.join(wanted)}", _for_either(apt, f"dnf install --assumeyes {for_dnf}"))
-    if added or wanted:
-        undo.left.append("the package manager's own records and logs, and what packages made outside /etc")
-
-
-def _for_either(with_dpkg: str, with_rpm: str) -> str:
-    return f"dpkg_or {quote(with_dpkg)} {quote(with_rpm)}"
+        undo.add(f"install {', '.join(wanted)}", *now.package_manager.install_versions(wanted))
+    undo.left.append("the package manager's own records and logs, and what packages made outside /etc")
 
 
 def _add_file(undo: UndoPlan, file: FileDelta, current: FileRecord | None) -> None:
@@ -134,15 +141,15 @@ def _add_file(undo: UndoPlan, file: FileDelta, current: FileRecord | None) -> No
     if before is None and current and current.is_log:
         raise _Obstacle("it is a log, and may have been written to since")
     if current and (after is None or after.type is not current.type):
-        _leave_as_made_again(undo, file, current)
-    elif commands := _of_file(file, current):
+        _leave_recreated(undo, file, current)
+    elif commands := _file_commands(file, current):
         undo.add(f"{'restore' if before else 'take back'} {file.path}", *commands)
 
 
-def _leave_as_made_again(undo: UndoPlan, file: FileDelta, current: FileRecord) -> None:
-    """The fix left no such file, so its owner and mode are somebody's choice."""
+def _leave_recreated(undo: UndoPlan, file: FileDelta, current: FileRecord) -> None:
+    """Leave a file that was created again after the fix, if it has the old contents."""
     before = file.before
-    if before is None or not _are_alike(_as_kept(file.path, current), before):
+    if before is None or not _same_contents(_as_recorded(file.path, current), before):
         if file.after is None:
             raise _Obstacle("the fix deleted it, and it has been made again since")
         raise _Obstacle("another kind of file has taken its place since")
@@ -150,21 +157,21 @@ def _leave_as_made_again(undo: UndoPlan, file: FileDelta, current: FileRecord) -
         undo.left.append(f"{file.path}: it has been made again since, with another owner or mode")
 
 
-def _of_file(file: FileDelta, current: FileRecord | None) -> list[str]:
+def _file_commands(file: FileDelta, current: FileRecord | None) -> list[str]:
     path = quote(file.path)
     before, after = file.before, file.after
-    is_as_left = file.changes_contents and _are_alike(_as_kept(file.path, current), after)
+    is_as_left = file.changes_contents and _same_contents(_as_recorded(file.path, current), after)
     if is_as_left and before is None:
         return [f"rm -f {path}"]
     if is_as_left and before and not (current and current.type is before.type is FileType.FILE):
         owned = f"chown -h {before.uid}:{before.gid} {path}"
-        return [f"rm -df {path}", *_made(file, before, current), owned, *_chmod(path, before)]
+        return [f"rm -df {path}", *_create_commands(file, before, current), owned, *_chmod(path, before)]
     if current is None and before is None:
         return []
     if current is None:
         raise _Obstacle("it has been deleted since")
 
-    commands = _of_contents(file, current)
+    commands = _content_commands(file, current)
     wanted = _with_old_ownership(file, current)
     if (wanted.uid, wanted.gid) != (current.uid, current.gid):
         commands.append(f"chown -h {wanted.uid}:{wanted.gid} {path}")
@@ -176,35 +183,35 @@ def _of_file(file: FileDelta, current: FileRecord | None) -> list[str]:
     return commands
 
 
-def _of_contents(file: FileDelta, current: FileRecord) -> list[str]:
-    """For a file that stays in its place."""
+def _content_commands(file: FileDelta, current: FileRecord) -> list[str]:
+    """Return the commands that restore the contents of a file which is still there."""
     before, after = file.before, file.after
-    comparable = _as_kept(file.path, current)
+    comparable = _as_recorded(file.path, current)
     assert after and comparable
-    if not file.changes_contents or _are_alike(comparable, before):
+    if not file.changes_contents or _same_contents(comparable, before):
         return []
-    if before and _are_alike(comparable, after):
-        return _made(file, before, current)
+    if before and _same_contents(comparable, after):
+        return _create_commands(file, before, current)
     old = before.data if before else b""
     if old is None or after.data is None or comparable.data is None or b"\0" in after.data:
         raise _Obstacle("it has changed since, and is not text that could be merged")
-    return [_written(file, merge.without(old, after.data, comparable.data), current)]
+    return [_write_command(file, reverse_edit(old, after.data, comparable.data), current)]
 
 
-def _as_kept(path: str, record: FileRecord | None) -> FileRecord | None:
+def _as_recorded(path: str, record: FileRecord | None) -> FileRecord | None:
     if record is None or record.data is None:
         return record
-    kept = private_files.fit_to_keep(path, record.data)
+    kept = paths.fit_to_keep(path, record.data)
     return replace(record, data=kept)
 
 
-def _are_alike(one: FileRecord | None, other: FileRecord | None) -> bool:
+def _same_contents(one: FileRecord | None, other: FileRecord | None) -> bool:
     if one is None or other is None:
         return one is other
     return one.has_contents_of(other)
 
 
-def _made(file: FileDelta, record: FileRecord, current: FileRecord | None) -> list[str]:
+def _create_commands(file: FileDelta, record: FileRecord, current: FileRecord | None) -> list[str]:
     path = quote(file.path)
     if record.type is FileType.FOLDER:
         return [f"mkdir -p {path}"]
@@ -212,15 +219,15 @@ def _made(file: FileDelta, record: FileRecord, current: FileRecord | None) -> li
         return [f"ln -s -- {quote(record.link)} {path}"]
     if record.data is None:
         raise _Obstacle(
-            "no copy was kept of it, as of no key, large file, device, or file outside /etc on a VM"
+            "no copy was kept: none is of keys, large files, devices, or a VM's files outside /etc"
         )
-    return [_written(file, record.data, current), f"touch -m -d @{record.modified} {path}"]
+    return [_write_command(file, record.data, current), f"touch -m -d @{record.modified} {path}"]
 
 
-def _written(file: FileDelta, data: bytes, current: FileRecord | None) -> str:
+def _write_command(file: FileDelta, data: bytes, current: FileRecord | None) -> str:
     whole: bytes | None = data
-    if private_files.is_shadow(file.path):
-        whole = private_files.with_hashes_of((current and current.data) or b"", data)
+    if paths.is_shadow(file.path):
+        whole = paths.with_hashes_of((current and current.data) or b"", data)
     if whole is None:
         raise _Obstacle("it needs a password hash that is gone, and hashes are not recorded")
     # In place, which keeps its label and its other links.
@@ -228,7 +235,7 @@ def _written(file: FileDelta, data: bytes, current: FileRecord | None) -> str:
 
 
 def _with_old_ownership(file: FileDelta, current: FileRecord) -> FileRecord:
-    """Each of owner, group and mode goes back only if the fix changed it."""
+    """Return the file with its old owner, group and mode, for those of the three that the fix changed."""
     if file.before is None or file.after is None:
         return current
     wanted = {}
@@ -273,7 +280,7 @@ def _add_running_state(undo: UndoPlan, delta: Delta, now: HostNow) -> None:
 
 
 def _remount_options(before: str, after: str, now: str) -> str:
-    """Those that it has now, with only the fix's own taken back."""
+    """Return the options that it has now, with only the fix's own taken back."""
     old, new = before.split(","), after.split(",")
     lifted = [option.removeprefix("no") for option in new if option not in old and option.startswith("no")]
     kept = [option for option in now.split(",") if option in old or option not in new]

@@ -10,7 +10,7 @@ from click.types import StringParamType
 from msgspec.structs import replace
 
 from harness import config as configuration
-from harness.cli.options import reading
+from harness.cli.options import read_history
 from harness.config import Config
 from harness.core.names import short_name
 from harness.errors import HarnessError
@@ -19,12 +19,12 @@ logger = logging.getLogger(__name__)
 
 # Somebody has pressed Tab and is waiting, so a busy history gets less time than a command would give it.
 _HISTORY_TIMEOUT = 2.0
-# bash puts a completion on the command line unquoted, so we offer no name that a shell would act on.
+# bash puts a completion on the command line unquoted, so we offer no name that a shell would interpret.
 _SAFE_NAME = re.compile(r"\w[\w.@+-]*", re.ASCII)
 
 
-class _CompletedName(StringParamType):
-    """A string that click completes from the names that a function finds."""
+class _NameType(StringParamType):
+    """A string parameter that completes to the names that a function returns."""
 
     def __init__(self, find_names: Callable[[Config], Iterable[str]]) -> None:
         self._find_names = find_names
@@ -33,7 +33,7 @@ class _CompletedName(StringParamType):
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
         try:
-            names = set(self._find_names(_config_so_far(ctx)))
+            names = set(self._find_names(_load_config(ctx)))
         except HarnessError as error:  # The command itself will say what is wrong.
             logger.debug("no names to complete: %s", error.code)
             return []
@@ -44,34 +44,34 @@ class _CompletedName(StringParamType):
         return offered
 
 
-def add_names(command: click.Command) -> None:
-    """Teach a command, and all below it, to complete names. This imports every one of them."""
+def install(command: click.Command) -> None:
+    """Add completion of names to a command and its subcommands. This imports every one of them."""
     for param in command.params:
         if "--rule" in param.opts:
-            param.type = _CompletedName(_rules)
+            param.type = _NameType(_rule_names)
         elif "--target" in param.opts:
-            param.type = _CompletedName(_targets)
+            param.type = _NameType(_target_names)
     if isinstance(command, click.Group):
         context = click.Context(command)
         for name in command.list_commands(context):
             if subcommand := command.get_command(context, name):
-                add_names(subcommand)
+                install(subcommand)
 
 
-def _config_so_far(context: click.Context) -> Config:
-    """The config that the words before the cursor name."""
+def _load_config(context: click.Context) -> Config:
+    """Load the config that the flags before the cursor select."""
     config = configuration.load(context.params.get("config"), context.params.get("db"))
     return replace(config, history=replace(config.history, timeout=_HISTORY_TIMEOUT))
 
 
-def _rules(config: Config) -> list[str]:
-    with reading(config) as history:
+def _rule_names(config: Config) -> list[str]:
+    with read_history(config) as history:
         return [short_name(rule) for rule in history.rules.ids()]
 
 
-def _targets(config: Config) -> list[str]:
-    from harness.queries import targets
+def _target_names(config: Config) -> list[str]:
+    from harness.reports import lookup
 
     configured = [target.name for target in config.targets if target.name]
-    with reading(config) as history:
-        return [*targets.known(history), *configured]
+    with read_history(config) as history:
+        return [*lookup.known_targets(history), *configured]

@@ -16,9 +16,9 @@ from harness.core.attempt import SCHEMA
 from harness.core.events import Logged
 from harness.core.masking import masked
 from harness.core.names import short_name
-from harness.core.text import inert, one_line
+from harness.core.text import escape_controls, one_line
 from harness.loop.log import Listener
-from harness.report import progress
+from harness.reports import progress
 
 logger = logging.getLogger(__name__)
 
@@ -39,11 +39,11 @@ def listening(*, as_json: bool, several: bool) -> Iterator[Listener]:
         with contextlib.ExitStack() as stack:
             live = None
             if sys.stderr.isatty() and not as_json:
-                live = stack.enter_context(_Live())
+                live = stack.enter_context(_LiveDisplay())
 
             def show(logged: Logged) -> None:
                 if as_json:
-                    output.show_json(_flat(logged), indent=None)
+                    output.show_json(_as_json_event(logged), indent=None)
                 elif isinstance(logged.event, events.Finished):
                     summaries.append(f"{logged.target}: {progress.summary(logged.event)}")
                 elif not (live and isinstance(logged.event, events.Scanning)):
@@ -53,23 +53,23 @@ def listening(*, as_json: bool, several: bool) -> Iterator[Listener]:
 
             # A thread of its own, since a full pipe or a stopped terminal must not hold up a revert.
             printer = stack.enter_context(ThreadPoolExecutor(max_workers=1))
-            yield lambda logged: printer.submit(show, logged).add_done_callback(_log_failure)
+            yield lambda logged: printer.submit(show, logged).add_done_callback(_log_if_failed)
     finally:
         for summary in summaries:  # Only now: the live display would draw over them.
             output.show(summary)
 
 
-def _log_failure(shown: Future[None]) -> None:
+def _log_if_failed(shown: Future[None]) -> None:
     if error := shown.exception():
         logger.warning("an event was not shown", exc_info=error)
 
 
-def _flat(logged: Logged) -> dict[str, object]:
+def _as_json_event(logged: Logged) -> dict[str, object]:
     stamp = {"schema": SCHEMA, "time": logged.time, "target": logged.target, "run": logged.run}
     return {**stamp, **msgspec.to_builtins(logged.event)}
 
 
-def _print_line(logged: Logged, live: "_Live | None", *, name_target: bool) -> None:
+def _print_line(logged: Logged, live: "_LiveDisplay | None", *, name_target: bool) -> None:
     text = progress.line(masked(logged.event))
     if not text:
         return
@@ -82,8 +82,8 @@ def _print_line(logged: Logged, live: "_Live | None", *, name_target: bool) -> N
         output.note(prefix + text)
 
 
-class _Live(contextlib.AbstractContextManager["_Live"]):
-    """One bar for each target, below the lines."""
+class _LiveDisplay(contextlib.AbstractContextManager["_LiveDisplay"]):
+    """A progress bar for each target, below the printed lines."""
 
     def __init__(self) -> None:
         from rich import progress as bars
@@ -108,7 +108,7 @@ class _Live(contextlib.AbstractContextManager["_Live"]):
         self._rules: dict[str, str] = {}
         self._verdicts = Counter[tuple[str, str]]()
 
-    def __enter__(self) -> "_Live":
+    def __enter__(self) -> "_LiveDisplay":
         self._bars.start()
         return self
 
@@ -119,8 +119,8 @@ class _Live(contextlib.AbstractContextManager["_Live"]):
     def print(self, prefix: str, text: str) -> None:
         from rich.text import Text
 
-        word, space, rest = inert(text).partition(" ")
-        styled = Text.assemble((inert(prefix), "dim"), (word, _COLOURS.get(word, "")), space, rest)
+        word, space, rest = escape_controls(text).partition(" ")
+        styled = Text.assemble((escape_controls(prefix), "dim"), (word, _COLOURS.get(word, "")), space, rest)
         self._bars.console.print(styled)
 
     def update(self, logged: Logged) -> None:
@@ -139,7 +139,9 @@ class _Live(contextlib.AbstractContextManager["_Live"]):
             case events.Working(phase, detail):
                 self._bars.update(task, status=self._status(target, f"{phase} {masked(detail)}"))
             case events.Scanning() as scanning:
-                self._bars.update(task, status=self._status(target, f"scan: {progress.how_far(scanning)}"))
+                self._bars.update(
+                    task, status=self._status(target, f"scan: {progress.scan_progress(scanning)}")
+                )
             case events.Finished() | events.Stopped():
                 self._bars.update(task, visible=False)
 

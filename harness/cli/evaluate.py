@@ -1,3 +1,5 @@
+"""`harness evaluate`."""
+
 from typing import Any
 
 import click
@@ -5,7 +7,7 @@ import click
 import harness
 from harness.cli import output
 from harness.cli.options import FILE, config_options, json_option
-from harness.report import attempts
+from harness.reports import attempts
 
 
 @click.command()
@@ -46,6 +48,23 @@ def evaluate(as_json: bool, health: tuple[str, ...], health_file: tuple[str, ...
 
     Exits 0 for ACCEPT, 1 for REVERT, 3 for REVERT in a scanner gap, and 2 for an input error, so
     `harness evaluate ... || revert` is always safe. A FILE may be compressed, or `-` for standard input.
+
+    --results is ARF or XCCDF 1.1 or 1.2, as from oscap or SCC. A host's last TestResult counts. --journal is
+    any `journalctl -o` format or a syslog file. Prefer `-o json`, since without priorities every entry counts
+    as noise. Collect it as root: other users may get an empty journal, which reads as clean.
+
+    Health is read from --health, --health-file, --health-cmd and the config's checks, in that order, and all
+    must agree. A health file must be JSON with "healthy": true, or start with the word HEALTHY, and must not
+    say unhealthy anywhere else. Once health has failed, bad input is only a warning and the verdict is
+    REVERT.
+
+    --scan reads the journal from --duration seconds (default 300) before the call. Without --before, it scans
+    the whole profile to find rules that the fix broke, so run `harness mark` before the first fix.
+
+    A repeated --attempt-id returns the stored verdict. If health fails on the repeat, a stored ACCEPT is
+    withdrawn.
+
+    Unpacked, results may be up to 1 GiB, a journal 128 MiB, a health file 16 MiB and a script 1 MiB.
     """
     # The numbers go on as text: a bad one must not hide a health failure, which only `evaluate` knows of.
     healthy = None

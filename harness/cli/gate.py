@@ -1,25 +1,30 @@
 """`harness gate`."""
 
-from collections.abc import Iterator, Sequence
-
 import click
 
 from harness import clock
 from harness import config as configuration
 from harness.cli import files, output
-from harness.cli.options import FILE, config_options, json_option, reading
+from harness.cli.options import FILE, config_options, json_option, read_history
 from harness.config import DEFAULT_TARGET, Config
 from harness.config.types import parse_age
 from harness.core.evidence import Notice
-from harness.core.severity import LEVELS, rank
-from harness.core.text import counted, inert, listed
+from harness.core.names import SEVERITIES
+from harness.core.text import escape_controls, join_items
 from harness.errors import HarnessError
-from harness.queries import gate as gating
-from harness.queries import reports, targets
-from harness.queries.gate import GatedTarget, GatePolicy, GateStatus
-from harness.queries.waivers import Waivers
-from harness.report.gate import as_test_results, as_text
-from harness.scans.importing import given_scan
+from harness.reports import build
+from harness.reports.gate import (
+    GatedTarget,
+    GatePolicy,
+    GateStatus,
+    as_junit_xml,
+    as_text,
+    judge,
+    judge_history,
+    severity_warnings,
+)
+from harness.reports.waivers import Waivers
+from harness.scans.importing import scan_to_judge
 from harness.scap.results import read_results
 
 _SOMETHING_FAILS = 1
@@ -37,8 +42,8 @@ _SOMETHING_FAILS = 1
 )
 @click.option(
     "--severity",
-    type=click.Choice(LEVELS, case_sensitive=False),
-    default=LEVELS[0],
+    type=click.Choice(SEVERITIES, case_sensitive=False),
+    default=SEVERITIES[0],
     help="Only rules of this severity or a higher one can fail it. [default: all]",
 )
 @click.option("--rule", "rules", metavar="RULE", multiple=True, help="Only these rules. Repeatable.")
@@ -65,6 +70,14 @@ def gate(
     """Fail if a rule fails that nobody has waived. Scans nothing, and records nothing.
 
     Exits 0 if none does, 1 if one does, and 2 for bad input or a target that cannot be judged.
+
+    A target cannot be judged if it has no scan of a whole profile within --max-age, has no kernel package and
+    is not marked as a container, has no rule that passes or fails, or has an unfinished run or undo. Scans
+    made with `oscap --rule` are enough only for rules that --rule names in full.
+
+    A rule with no severity counts as medium, and `--severity high` exits 2 if no rule has one. With
+    --results, the target's history still adds its waivers, its undone fixes and the passes that are known not
+    to be in force.
     """
     # A variable that is not set must not have the gate judge something else.
     if "" in (results, junit, *named):
@@ -79,27 +92,28 @@ def gate(
     policy = GatePolicy(
         now=clock.now(), max_age=_max_age(max_age, settings), severity=severity, strict=strict, rules=rules
     )
-    names = list(dict.fromkeys(map(inert, named)))
-    inputs = [*files.inputs_of(settings, config), results]
+    names = list(dict.fromkeys(map(escape_controls, named)))
+    inputs = [*files.input_files(settings, config), results]
     try:
         if results:
-            gated = [_on_results(settings, results, host, next(iter(names), None), policy)]
+            gated = [_judge_file(settings, results, host, next(iter(names), None), policy)]
         else:
-            gated = _on_history(settings, names, policy)
+            with read_history(settings) as history:
+                gated = judge_history(history, settings, names, policy)
     except HarnessError as error:
         if junit:  # Or a pipeline would show the file of an earlier run, in which all may pass.
-            unread = GatedTarget(target=listed(names) or DEFAULT_TARGET, cannot_judge=error.message)
-            files.write(junit, as_test_results([unread]), inputs=inputs)
+            unread = GatedTarget(target=join_items(names) or DEFAULT_TARGET, cannot_judge=error.message)
+            files.write(junit, as_junit_xml([unread]), inputs=inputs)
         raise
 
     if junit:
-        files.write(junit, as_test_results(gated), inputs=inputs)
-    passed = not any(each.having(GateStatus.FAILED) for each in gated)
+        files.write(junit, as_junit_xml(gated), inputs=inputs)
+    passed = not any(each.rules_with(GateStatus.FAILED) for each in gated)
     unjudged = [f"{each.target}: {each.cannot_judge}" for each in gated if each.cannot_judge]
     if passed and unjudged:
-        raise HarnessError("nothing_to_judge", f"cannot judge {listed(unjudged)}")
+        raise HarnessError("nothing_to_judge", f"cannot judge {join_items(unjudged)}")
     warnings = [Notice("nothing_to_judge", f"cannot judge {why}") for why in unjudged]
-    warnings += _blind_spots(gated, severity)
+    warnings += severity_warnings(gated, severity)
 
     with output.best_effort():
         output.warn(warnings)
@@ -120,50 +134,14 @@ def _max_age(given: str | None, settings: Config) -> str:
     return given
 
 
-def _on_results(
+def _judge_file(
     settings: Config, file: str, host: str | None, target: str | None, policy: GatePolicy
 ) -> GatedTarget:
     results = read_results(file, host)
     for rule in results.rules.values():
-        if rule.fault:
-            raise HarnessError("results_unreadable", f"cannot read {results.name}: {rule.fault}")
-    with reading(settings) as history:
-        scan = given_scan(history, results, target, settings)
-        current = reports.of_file(history, scan, Waivers(history, policy.now))
-        return gating.judge(history, current, policy, container=settings.is_container(scan.summary.target))
-
-
-def _on_history(settings: Config, named: Sequence[str], policy: GatePolicy) -> list[GatedTarget]:
-    configured = [
-        each.name or DEFAULT_TARGET for each in settings.targets if each.name or each.host or each.root
-    ]
-    gated = []
-    with reading(settings) as history:
-        known = targets.known(history)
-        if not known:
-            raise targets.not_found(None, known)
-        waivers = Waivers(history, policy.now)
-        for name in named or sorted({*known, *configured}):
-            if name in known:
-                current = reports.current(history, name, waivers)
-                gated.append(
-                    gating.judge_latest(history, current, policy, container=settings.is_container(name))
-                )
-            elif name in configured:
-                why = "it is in the config, and has never been scanned; run `harness scan`"
-                gated.append(GatedTarget(target=name, cannot_judge=why))
-            else:
-                raise targets.not_found(name, known)
-    return gated
-
-
-def _blind_spots(gated: Sequence[GatedTarget], severity: str) -> Iterator[Notice]:
-    for each in gated:
-        checked = [rule for rule in each.rules if rule.status is not GateStatus.NOT_CHECKED]
-        if checked and all(rank(rule.severity) < rank(severity) for rule in checked):
-            yield Notice("none_at_severity", f"no rule checked on {each.target} is of severity {severity}")
-        if unrated := [rule for rule in each.having(GateStatus.BELOW) if rule.severity not in LEVELS]:
-            failing = counted(len(unrated), "failing rule")
-            yield Notice(
-                "severity_unknown", f"medium stands in for the severity of {failing} on {each.target}"
-            )
+        if rule.parse_error:
+            raise HarnessError("results_unreadable", f"cannot read {results.name}: {rule.parse_error}")
+    with read_history(settings) as history:
+        scan = scan_to_judge(history, results, target, settings)
+        current = build.of_file(history, scan, Waivers(history, policy.now))
+        return judge(history, current, settings, policy)

@@ -5,18 +5,19 @@ import click
 from harness import config as configuration
 from harness.cli import output
 from harness.cli.options import (
-    as_stored,
-    closest_rules,
     config_options,
+    escape_name,
     json_option,
-    reading,
+    read_history,
+    suggest_rules,
     target_option,
-    warn_if_unknown,
+    warn_if_unknown_target,
 )
 from harness.core.masking import masked
-from harness.core.text import inert
-from harness.report.attempts import table
-from harness.report.figures import NO_ATTEMPTS
+from harness.core.text import escape_controls
+from harness.reports.attempts import table
+from harness.reports.lookup import merge_matching_rules
+from harness.reports.text import NO_ATTEMPTS
 
 
 @click.command()
@@ -26,17 +27,15 @@ from harness.report.figures import NO_ATTEMPTS
 @json_option
 def history(rule: str | None, target: str | None, config: str | None, db: str | None, as_json: bool) -> None:
     """List the recorded attempts, oldest first."""
-    from harness.queries.rule_names import all_named
-
-    with reading(configuration.load(config, db)) as stored:
+    with read_history(configuration.load(config, db)) as stored:
         known_rule = None
         if rule:
-            known_rule = all_named(stored, inert(rule))
-        attempts = stored.attempts(as_stored(target), known_rule)
+            known_rule = merge_matching_rules(stored, escape_controls(rule))
+        attempts = stored.attempts(escape_name(target), known_rule)
         if not attempts:
-            warn_if_unknown(stored, target)
+            warn_if_unknown_target(stored, target)
             if rule:
-                output.note(f"No attempts of {rule}{closest_rules(stored, rule)}")
+                output.note(f"No attempts of {rule}{suggest_rules(stored, rule)}")
 
     if as_json:
         output.show_document(attempts=attempts)

@@ -3,22 +3,21 @@
 import sys
 from collections.abc import Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 import click
 
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import FILE, as_stored, config_options, json_option
+from harness.cli.options import FILE, config_options, escape_name, json_option
 from harness.core.evidence import Notice
 from harness.core.scans import ScanSummary
-from harness.core.text import counted, listed
+from harness.core.text import join_items, pluralize
 from harness.errors import HarnessError
+from harness.reports.scans import as_table
+from harness.scans.importing import FileScans, files_in, import_files
+from harness.store.database import Database
 
-if TYPE_CHECKING:
-    from harness.scans.importing import FileScans
-
-_SOME_FILE_IS_BAD = 2
+_SOME_FILE_FAILED = 2
 
 
 @click.command("import")
@@ -29,11 +28,15 @@ _SOME_FILE_IS_BAD = 2
 def import_(
     paths: tuple[str, ...], target: str | None, config: str | None, db: str | None, as_json: bool
 ) -> int:
-    """Store whole scans, from results files or folders of them, for the reports."""
-    from harness.report.scans import as_table
-    from harness.scans.importing import import_files
-    from harness.store.database import Database
+    """Store whole scans, from results files or folders of them, for the reports.
 
+    A folder stands for the .xml, .arf, .xccdf and compressed files below it, and - for stdin. A bad file is
+    named, the rest are stored, and the exit code is 2. Each file is kept in the history unmasked, and no
+    command removes it.
+
+    A scan's end time decides which is the latest, and is read as UTC if it has no zone. Import the ARF of a
+    tailored scan: its XCCDF results can look like a scan of only some rules.
+    """
     settings = configuration.load(config, db)
     files = _files(paths)
     stored: list[ScanSummary] = []
@@ -41,7 +44,7 @@ def import_(
     failed = []
     with (
         Database(settings.db, settings.history.timeout) as database,
-        closing(import_files(database, files, as_stored(target or None), settings)) as imported,
+        closing(import_files(database, files, escape_name(target or None), settings)) as imported,
     ):
         for found in _with_progress(imported, len(files)):
             output.warn(found.warnings)
@@ -59,24 +62,22 @@ def import_(
         if stored:
             output.show(as_table(stored).as_text() + "\n")
         output.show(_summary(stored, len(known), len(failed)))
-    return _SOME_FILE_IS_BAD if failed else 0
+    return _SOME_FILE_FAILED if failed else 0
 
 
 def _files(paths: tuple[str, ...]) -> list[str]:
-    from harness.scans.folders import files_in
-
     files, skipped = files_in(paths)
     if skipped:
-        message = f"not named as results are (.xml, .arf, or packed), and so left out: {listed(skipped)}"
+        message = f"skipped what is not a .xml, .arf or compressed file: {join_items(skipped)}"
         output.warn([Notice("files_skipped", message)])
     if not files:
-        raise HarnessError("results_empty", f"there is no results file in {listed(list(paths))}")
+        raise HarnessError("results_empty", f"there is no results file in {join_items(list(paths))}")
     if "-" in files and len(files) > 1:
-        raise click.UsageError("give - alone, or files")
+        raise click.UsageError("- (standard input) cannot be combined with other files")
     return files
 
 
-def _with_progress(imported: Iterator["FileScans"], total: int) -> Iterator["FileScans"]:
+def _with_progress(imported: Iterator[FileScans], total: int) -> Iterator[FileScans]:
     if not (sys.stderr and sys.stderr.isatty()):
         yield from imported
         return
@@ -91,17 +92,17 @@ def _with_progress(imported: Iterator["FileScans"], total: int) -> Iterator["Fil
 
 
 def _as_one_error(failed: list[dict[str, str]]) -> dict[str, str]:
-    """Every command that exits 2 prints this."""
-    return {"code": failed[0]["code"], "message": listed([file["message"] for file in failed])}
+    """Sum up the failures as the `error` key, which every command prints when it exits 2."""
+    return {"code": failed[0]["code"], "message": join_items([file["message"] for file in failed])}
 
 
 def _summary(stored: list[ScanSummary], known: int, failed: int) -> str:
-    text = f"Stored {counted(len(stored), 'scan')}"
+    text = f"Stored {pluralize(len(stored), 'scan')}"
     if stored:
         targets = {summary.target for summary in stored}
-        text += f" of {counted(len(targets), 'target')}"
+        text += f" of {pluralize(len(targets), 'target')}"
     if known:
-        text += f"; {counted(known, 'file')} stored already"
+        text += f"; {pluralize(known, 'file')} stored already"
     if failed:
-        text += f"; {counted(failed, 'file')} not read"
+        text += f"; {pluralize(failed, 'file')} not read"
     return f"{text}."

@@ -12,18 +12,25 @@ _SUMMARY_LIMIT = 200
 
 
 class LazyGroup(click.Group):
-    """`sections` has the commands under each heading of `--help`.
+    """A group whose commands are listed in `sections`, under the headings of `--help`.
 
-    A command is in the module of `package` that has its name, and goes by that name there too. A
-    keyword of Python gets an underscore, as in `import_`.
+    A command that is not registered with the group is the function of its name, in the module of `package`
+    that `modules` gives for it, or else in the module of its own name. A Python keyword gets an underscore,
+    as in `import_`.
     """
 
     def __init__(
-        self, *arguments: Any, package: str, sections: Mapping[str, Sequence[str]], **options: Any
+        self,
+        *arguments: Any,
+        package: str,
+        sections: Mapping[str, Sequence[str]],
+        modules: Mapping[str, str] | None = None,
+        **options: Any,
     ) -> None:
         super().__init__(*arguments, **options)
         self._package = package
         self._sections = sections
+        self._modules = modules or {}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         names: list[str] = []
@@ -46,7 +53,11 @@ class LazyGroup(click.Group):
                 formatter.write_dl(rows)
 
     def _load(self, name: str) -> click.Command:
+        if name in self.commands:
+            return self.commands[name]
+        function = name
         if keyword.iskeyword(name):
-            name += "_"
-        command: click.Command = getattr(importlib.import_module(f"{self._package}.{name}"), name)
+            function += "_"
+        module = importlib.import_module(f"{self._package}.{self._modules.get(name, function)}")
+        command: click.Command = getattr(module, function)
         return command

@@ -14,29 +14,30 @@ import click
 from harness.cli import output
 from harness.core.masking import masked
 from harness.core.secrets import MASK
-from harness.core.text import inert
+from harness.core.text import escape_controls
 from harness.folders import state_folder
 
 _ROOT = logging.getLogger("harness")
 _FORMATTER = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
 _RECORDS_KEPT = 500
+_SILENT = logging.CRITICAL + 1
 _PRIVATE_OPTIONS = ("--db", "--health-cmd")
 """Their values may hold a password or a token, in more forms than masking knows."""
 
 
 class CrashLog(logging.Handler):
-    """Keeps the latest records, and writes them out when one has a traceback.
+    """A handler that keeps the latest records, and writes them to a file when one has a traceback.
 
-    That also catches a bug which the command survives, and which nobody would see without `-v`.
+    That also catches a bug that the command survives, which nobody would see without `-v`.
     """
 
     def __init__(self, arguments: Sequence[str]) -> None:
         super().__init__()
-        self._arguments = _without_private_values(arguments)
+        self._arguments = _mask_private_options(arguments)
         # As text, since a record's traceback would keep a whole scan in memory.
         self._lines: deque[str] = deque(maxlen=_RECORDS_KEPT)
         self.path: Path | None = None
-        """Where the last traceback went. None if there was none, or it could not be written."""
+        """The file with the last traceback, if there was one and it could be written."""
 
     def emit(self, record: logging.LogRecord) -> None:
         self._lines.append(_FORMATTER.format(record))
@@ -57,14 +58,14 @@ class CrashLog(logging.Handler):
         text = masked("\n".join([*heading, "", *self._lines, ""]))
         path = state_folder() / "crash.log"
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # For the owner alone, as the history is: masking knows only some secrets.
+        # Only the owner may read it, like the history: masking recognizes only some secrets.
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            file.write(inert(text))
+            file.write(escape_controls(text))
         return path
 
 
-def _without_private_values(arguments: Sequence[str]) -> list[str]:
+def _mask_private_options(arguments: Sequence[str]) -> list[str]:
     shown = []
     previous = None
     for argument in arguments:
@@ -79,8 +80,8 @@ def _without_private_values(arguments: Sequence[str]) -> list[str]:
     return shown
 
 
-class _Stderr(logging.Handler):
-    """Not a StreamHandler, which would hold on to the stream that a run's live display replaces."""
+class _StderrHandler(logging.Handler):
+    """Log to the current `sys.stderr`. A StreamHandler would keep the one that a live display replaces."""
 
     def emit(self, record: logging.LogRecord) -> None:
         # A closed pipe or terminal must not get in the way of a revert.
@@ -88,13 +89,12 @@ class _Stderr(logging.Handler):
             output.note(_FORMATTER.format(record))
 
 
-_SILENT = logging.CRITICAL + 1
-_STDERR = _Stderr(_SILENT)
+_STDERR = _StderrHandler(_SILENT)
 
 
 @contextmanager
 def logging_for(arguments: Sequence[str]) -> Iterator[CrashLog]:
-    """Set up the log for one command line. It stays silent unless that has `-v`."""
+    """Set up the log for one command line. Nothing is shown unless it has `-v`."""
     crash_log = CrashLog(arguments)
     _ROOT.setLevel(logging.DEBUG)
     _ROOT.addHandler(crash_log)
@@ -108,11 +108,11 @@ def logging_for(arguments: Sequence[str]) -> Iterator[CrashLog]:
         _STDERR.setLevel(_SILENT)
 
 
-def _show_log(_context: click.Context, _parameter: click.Parameter, count: int) -> None:
+def _set_verbosity(_context: click.Context, _parameter: click.Parameter, count: int) -> None:
     if count > 1:
         _STDERR.setLevel(logging.DEBUG)
     elif count == 1:
-        # The flag may stand both before and after the command's name.
+        # The flag may be given both before and after the command's name.
         _STDERR.setLevel(min(_STDERR.level, logging.INFO))
 
 
@@ -121,6 +121,6 @@ verbose_option = click.option(
     "--verbose",
     count=True,
     expose_value=False,
-    callback=_show_log,
-    help="Log each step to standard error; -vv, each process too.",
+    callback=_set_verbosity,
+    help="Log each step to stderr. -vv also logs each process started.",
 )

@@ -1,4 +1,4 @@
-"""The options that commands share, and what they pick out of the history."""
+"""The options that commands share, and the history look-ups behind `--target` and `--rule`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from harness.config import DEFAULT_TARGET, Config
 from harness.core import names
 from harness.core.attempt import Attempt
 from harness.core.evidence import Notice
-from harness.core.text import inert, listed
+from harness.core.text import escape_controls, join_items
 from harness.errors import RuleNotFound
 
 # Every command imports this module, and SQLAlchemy is slow to load, so the store is imported on use.
@@ -21,40 +21,49 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
-# Whether a file can be read is for the reader to say: a health failure outranks a missing one.
+# click must not check that a file is readable: a failed health check outranks a missing file.
 FILE = click.Path(readable=False, allow_dash=True)
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON, also for errors. See `harness schema`."
+)
 target_option = click.option("--target", metavar="NAME", help="Only this target.")
 out_option = click.option(
-    "--out", type=FILE, metavar="FILE", default="-", help="Where to write it. [default: stdout]"
+    "--out", type=FILE, metavar="FILE", default="-", help="The file to write. [default: stdout]"
 )
 _config_option = click.option(
-    "--config", type=FILE, metavar="FILE", help="The config. [default: $HARNESS_CONFIG, ./harness.toml]"
+    "--config",
+    type=FILE,
+    metavar="FILE",
+    help="The config file. [default: $HARNESS_CONFIG, else ./harness.toml if it exists]",
 )
 _db_option = click.option(
     "--db",
     type=FILE,
     metavar="PATH_OR_URL",
-    help="The history. [default: $HARNESS_DB, the config's, .harness/history.db]",
+    help="The history: an SQLite file or a postgresql:// URL. "
+    "[default: $HARNESS_DB, else history.db in the config, else .harness/history.db]",
 )
 
 
 def config_options(command: Command) -> Command:
-    """`--config`, `--db` and `--verbose`, which every command takes."""
+    """Add `--config`, `--db` and `--verbose`, which every command takes."""
     return _config_option(_db_option(verbose_option(command)))
 
 
-def as_stored(name: str | None) -> str | None:
-    """A name from the command line as the history spells it."""
+def escape_name(name: str | None) -> str | None:
+    """Escape the control characters in a name from the command line, as the history does."""
     if name is None:
         return None
-    return inert(name)
+    return escape_controls(name)
 
 
 @contextmanager
-def reading(config: Config, *, mention_empty: bool = False) -> Iterator["History"]:
-    """`mention_empty` is for a report that would take a mistyped --db for good news."""
+def read_history(config: Config, *, mention_empty: bool = False) -> Iterator["History"]:
+    """Open the history for reading.
+
+    `mention_empty` is for a report in which a mistyped --db would look like good news.
+    """
     from harness.store.database import Database
 
     with Database(config.db, config.history.timeout) as database, database.read() as history:
@@ -63,37 +72,37 @@ def reading(config: Config, *, mention_empty: bool = False) -> Iterator["History
         yield history
 
 
-def warn_if_unknown(history: "History", target: str | None) -> None:
-    """For a report that came out empty, which a mistyped --target would pass off as good news."""
-    from harness.queries import targets
+def warn_if_unknown_target(history: "History", target: str | None) -> None:
+    """Warn if the history lacks the target. A mistyped one would make an empty report look like good news."""
+    from harness.reports import lookup
 
     if not target:
         return
-    target = inert(target)
-    known = targets.known(history)
+    target = escape_controls(target)
+    known = lookup.known_targets(history)
     if known and target not in known:
-        output.warn([Notice("target_unknown", targets.unknown_message(target, known))])
+        output.warn([Notice("target_unknown", lookup.unknown_target_message(target, known))])
 
 
-def attempts_of(history: "History", config: Config, target: str | None, rule: str) -> list[Attempt]:
-    """The attempts that `--target` and `--rule` pick out, of which there must be some."""
-    target = inert(target or config.target_named(None).name or DEFAULT_TARGET)
-    if attempts := history.attempts(target, history.rules.lookup(inert(rule))):
+def require_attempts(history: "History", config: Config, target: str | None, rule: str) -> list[Attempt]:
+    """Return the attempts that `--target` and `--rule` select. Raise RuleNotFound if there are none."""
+    target = escape_controls(target or config.target_named(None).name or DEFAULT_TARGET)
+    if attempts := history.attempts(target, history.rules.lookup(escape_controls(rule))):
         return attempts
     if elsewhere := targets_that_tried(history, rule):
-        hint = f"; name one that has some with --target: {listed(elsewhere)}"
+        hint = f"; it was tried elsewhere, so give --target: {join_items(elsewhere)}"
     else:
-        hint = closest_rules(history, rule)
+        hint = suggest_rules(history, rule)
     raise RuleNotFound(f"no attempts of {rule} on target {target}{hint}")
 
 
 def targets_that_tried(history: "History", rule: str) -> list[str]:
-    from harness.queries.attempts import targets_of
+    from harness.reports.lookup import targets_of
 
-    return targets_of(history.attempts(None, history.rules.lookup(inert(rule))))
+    return targets_of(history.attempts(None, history.rules.lookup(escape_controls(rule))))
 
 
-def closest_rules(history: "History", rule: str) -> str:
-    """The end of a message about a rule that has no attempts: the names that may have been meant."""
+def suggest_rules(history: "History", rule: str) -> str:
+    """Return a hint with the rule names closest to `rule`, to append to a message. It may be empty."""
     without_aliases = dict.fromkeys(history.rules.ids(), ())
     return names.suggestions(rule, without_aliases)

@@ -1,6 +1,6 @@
-"""All that a command prints. Results go to stdout, and the rest to stderr.
+"""Everything that a command prints. Results go to stdout, and the rest to stderr.
 
-Secrets are masked here, and text from a host never drives the terminal.
+Secrets are masked here, and control characters are escaped, so that a host cannot control the terminal.
 """
 
 import logging
@@ -13,10 +13,9 @@ from typing import TextIO
 import click
 
 from harness.core.attempt import SCHEMA
-from harness.core.document import to_json
 from harness.core.evidence import Notice
 from harness.core.masking import masked
-from harness.core.text import inert, one_line
+from harness.core.text import escape_controls, one_line, to_json
 from harness.errors import HarnessError
 
 logger = logging.getLogger(__name__)
@@ -24,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 def show(text: str, *, lead: str = "", colour: str | None = None) -> None:
     """Print a result. `lead` comes first, and in colour on a terminal."""
-    # By the line: a secret that seems to have no end must not take the rest of a report with it.
+    # Mask line by line, so that an unterminated secret does not hide the rest of a report.
     _write(sys.stdout, lead, colour, "\n".join(masked(text.split("\n"))))
 
 
@@ -32,11 +31,13 @@ def show_json(value: object, *, indent: int | None = 2) -> None:
     click.echo(to_json(masked(value), indent=indent))
 
 
-def show_document(**members: object) -> None:
-    show_json({"schema": SCHEMA, **members})
+def show_document(**keys: object) -> None:
+    """Print a command's `--json` result. Describe its keys in the table of `harness.cli.schema`."""
+    show_json({"schema": SCHEMA, **keys})
 
 
 def note(text: str) -> None:
+    """Print a remark to stderr."""
     _write(sys.stderr, "", None, masked(text))
 
 
@@ -45,23 +46,29 @@ def warn(warnings: Iterable[Notice]) -> None:
         _write(sys.stderr, "warning", "yellow", f" ({warning.code}): {one_line(warning.message)}")
 
 
-def error(fault: HarnessError, *, as_json: bool) -> None:
-    message = inert(masked(fault.message)).replace("\n", "\\n")
+def error(problem: HarnessError, *, as_json: bool) -> None:
+    message = escape_controls(masked(problem.message)).replace("\n", "\\n")
     if as_json:
-        click.echo(to_json({"error": {"code": fault.code, "message": message}}))
+        click.echo(to_json({"error": {"code": problem.code, "message": message}}))
     else:
         _write(sys.stderr, "error", "red", f": {message}")
 
 
 @contextmanager
 def best_effort() -> Iterator[None]:
-    """For output whose loss must not change the exit code."""
+    """Turn an error while printing into a warning, so that it does not change the exit code."""
     try:
         yield
-    except Exception as fault:
-        logger.warning("the output is incomplete", exc_info=not isinstance(fault, OSError))
+    except Exception as problem:
+        logger.warning("the output is incomplete", exc_info=not isinstance(problem, OSError))
         with suppress(Exception):
-            warn([Notice("output_failed", f"the output is incomplete ({fault}); the exit code holds")])
+            warn(
+                [
+                    Notice(
+                        "output_failed", f"the output is incomplete ({problem}); the exit code is still valid"
+                    )
+                ]
+            )
     for stream in (sys.stdout, sys.stderr):
         try:
             if stream:
@@ -71,7 +78,7 @@ def best_effort() -> Iterator[None]:
 
 
 def discard(stream: TextIO) -> None:
-    """Python flushes again as it exits, and would exit 120 if that failed."""
+    """Redirect a broken stream to /dev/null. Python flushes it at exit, and exits 120 if that fails."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
@@ -81,4 +88,6 @@ def _write(stream: TextIO | None, lead: str, colour: str | None, text: str) -> N
     if lead and colour and not os.environ.get("NO_COLOR"):
         lead = click.style(lead, fg=colour, bold=True)
     encoding = stream.encoding or "utf-8"
-    click.echo(lead + inert(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    click.echo(
+        lead + escape_controls(text).encode(encoding, "backslashreplace").decode(encoding), file=stream
+    )

@@ -1,11 +1,23 @@
-import time
-from datetime import datetime
+"""`harness run`."""
+
+import re
+from datetime import datetime, time, timedelta
+from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
 from harness import config as configuration
 from harness.cli.options import config_options, json_option
-from harness.core.severity import LEVELS
+from harness.core.names import SEVERITIES
+from harness.core.text import join_items
+from harness.errors import HarnessError
+
+if TYPE_CHECKING:
+    from harness.loop.checkpoints import ResumeChoice
+
+_SPAN = re.compile(r"\+?(?:(\d{1,4})h)?(?:(\d{1,6})m)?(?:(\d{1,8})s)?")
+_TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?")
 
 
 @click.command()
@@ -18,9 +30,9 @@ from harness.core.severity import LEVELS
 )
 @click.option(
     "--severity",
-    type=click.Choice(LEVELS, case_sensitive=False),
+    type=click.Choice(SEVERITIES, case_sensitive=False),
     is_flag=False,
-    flag_value=LEVELS[0],
+    flag_value=SEVERITIES[0],
     help="Work on the worst first. With a level, on nothing below it.",
 )
 @click.option("--target", "targets", metavar="NAME", multiple=True, help="Only this target. Repeatable.")
@@ -57,38 +69,82 @@ def run(
     """Harden the configured targets: fix each failing rule under a snapshot, and keep or revert.
 
     Exits 0 when the run has reached its end with the host healthy, whether or not every rule passes.
-    A run that broke off is resumed. It stops rather than restore a snapshot over a host that may have been
+    An interrupted run is resumed. It stops rather than restore a snapshot over a host that may have been
     in use since.
+
+    The whole profile is scanned even with --rule, to protect the other rules. A rule with no severity counts
+    as medium. Progress goes to stderr and the summary to stdout. With --json, each line is one event.
     """
     from harness.cli.display import listening
-    from harness.loop.checkpoints import Leftover
-    from harness.loop.fleet import as_one_error, run_targets
-    from harness.loop.run import RunOptions
-    from harness.signals import interrupt_on_endings
+    from harness.loop.fleet import as_one_error, on_each_target
+    from harness.loop.run import RunOptions, run_target
+    from harness.signals import install_stop_handlers
 
-    if restore + keep + abandon + dry_run > 1:
-        raise click.UsageError("give only one of --restore, --keep, --abandon and --dry-run")
-    flags = {Leftover.RESTORE: restore, Leftover.KEEP: keep, Leftover.ABANDON: abandon}
-    leftover = next((choice for choice, is_given in flags.items() if is_given), None)
+    resume = resume_choice(restore=restore, keep=keep, abandon=abandon, dry_run=dry_run)
     settings = configuration.load(config, db)
     named = [settings.configured_target(name) for name in dict.fromkeys(targets)]
     chosen = named or settings.targets
     deadline = _deadline(until, settings.run.seconds)
-    options = RunOptions(rules, deadline, dry_run, retry_harmful, severity, leftover)
-    interrupt_on_endings()
+    options = RunOptions(rules, deadline, dry_run, retry_harmful, severity, resume)
+    install_stop_handlers()
     with listening(as_json=as_json, several=len(chosen) > 1) as listener:
-        errors = run_targets(settings, chosen, options, listener, jobs)
+        errors = on_each_target(
+            chosen, partial(run_target, settings, options=options, listener=listener), jobs
+        )
     if error := as_one_error(errors, len(chosen)):
         raise error
 
 
-def _deadline(until: str | None, seconds: float | None) -> float | None:
-    """The earlier of `--until` and `run.seconds`."""
-    from harness.loop.until import deadline
+def resume_choice(**flags: bool) -> "ResumeChoice | None":
+    """Return the choice among --restore, --keep and --abandon. Only one of all the `flags` may be given."""
+    from harness.loop.checkpoints import ResumeChoice
 
+    if sum(flags.values()) > 1:
+        names = [f"--{name.replace('_', '-')}" for name in flags]
+        raise click.UsageError(f"give only one of {join_items(names, last='and')}")
+    return next((choice for choice in ResumeChoice if flags.get(choice.value)), None)
+
+
+def _deadline(until: str | None, seconds: float | None) -> float | None:
+    """Return the earlier of `--until` and `run.seconds`, in seconds since the epoch."""
+    now = datetime.now()
     deadlines = []
     if until is not None:
-        deadlines.append(deadline(until, datetime.now()))
+        deadlines.append(parse_until(until, now))
     if seconds:
-        deadlines.append(time.time() + seconds)
+        deadlines.append(now.timestamp() + seconds)
     return min(deadlines, default=None)
+
+
+def parse_until(text: str, now: datetime) -> float:
+    """Return a time of day, a date and time, or a span, as seconds since the epoch.
+
+    `now` is the local time, with no zone. A time of day means the next time that it comes.
+    """
+    text = text.strip()
+    span = _SPAN.fullmatch(text)
+    if span and any(span.groups()):
+        hours, minutes, seconds = _numbers(span)
+        return now.timestamp() + timedelta(hours=hours, minutes=minutes, seconds=seconds).total_seconds()
+    try:
+        time_of_day = _TIME_OF_DAY.fullmatch(text)
+        if time_of_day:
+            return _next_occurrence(time_of_day, now).timestamp()
+        moment = datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        raise HarnessError("usage", f"--until {text} is not like 06:30, 2030-01-31T06:30 or 8h30m") from None
+    if moment <= now.timestamp():
+        raise HarnessError("usage", f"--until {text} is in the past")
+    return moment
+
+
+def _next_occurrence(time_of_day: re.Match[str], now: datetime) -> datetime:
+    hours, minutes, seconds = _numbers(time_of_day)
+    today = datetime.combine(now.date(), time(hours, minutes, seconds))
+    if today > now:
+        return today
+    return today + timedelta(days=1)
+
+
+def _numbers(match: re.Match[str]) -> list[int]:
+    return [int(part or 0) for part in match.groups()]

@@ -3,12 +3,14 @@
 import click
 from msgspec.structs import replace
 
-from harness import clock
 from harness import config as configuration
 from harness.cli import files, output
-from harness.cli.options import FILE, config_options, json_option, reading
+from harness.cli.options import FILE, config_options, json_option, read_history
 from harness.config.target import TargetSettings
+from harness.core.evidence import Result
+from harness.core.run import count_results
 from harness.core.scans import ScanSummary
+from harness.store.history import History
 
 _SOME_TARGET_FAILED = 2
 
@@ -27,15 +29,15 @@ def scan(
     """Scan the configured targets, ask their programs what is in force, and store that.
 
     It only reads, and needs no snapshots. Exits 0 whether or not rules fail: `harness gate` judges them.
+
+    It exits 2 if a target could not be scanned. The other targets are still stored.
     """
     from harness.cli.display import listening
-    from harness.export.evidence import scan_to_hand_out
+    from harness.export.evidence import masked_scan_file
     from harness.loop.fleet import as_one_error, on_each_target
-    from harness.loop.scan import scan_target
-    from harness.queries import reports
-    from harness.queries.waivers import Waivers
-    from harness.report.scans import as_table
-    from harness.signals import interrupt_on_endings
+    from harness.loop.scans import scan_target
+    from harness.reports.scans import as_table
+    from harness.signals import install_stop_handlers
 
     settings = configuration.load(config, db)
     chosen = [settings.configured_target(name) for name in dict.fromkeys(targets)] or settings.targets
@@ -45,7 +47,7 @@ def scan(
         raise click.UsageError("--out holds the scan of one target; pick it with --target")
 
     stored: list[ScanSummary] = []
-    interrupt_on_endings()
+    install_stop_handlers()
     with listening(as_json=False, several=len(chosen) > 1) as listener:
 
         def scan_one(target: TargetSettings) -> None:
@@ -53,15 +55,10 @@ def scan(
 
         errors = on_each_target(chosen, scan_one, jobs)
     stored.sort(key=lambda summary: summary.target)
-    with reading(settings) as history:
-        # A pass that was known not to be in force stands if its program gave no answer this time.
-        waivers = Waivers(history, clock.now())
-        stored = [
-            replace(each, counts=reports.current(history, each.target, waivers).report.after)
-            for each in stored
-        ]
+    with read_history(settings) as history:
+        stored = [replace(each, counts=_current_counts(history, each.target)) for each in stored]
         if out and stored:
-            files.write(out, scan_to_hand_out(history, stored[0]), inputs=files.inputs_of(settings, config))
+            files.write(out, masked_scan_file(history, stored[0]), inputs=files.input_files(settings, config))
 
     error = as_one_error(errors, len(chosen))
     if as_json:
@@ -73,3 +70,12 @@ def scan(
         if error:
             output.error(error, as_json=False)
     return _SOME_TARGET_FAILED if error else 0
+
+
+def _current_counts(history: History, target: str) -> dict[Result, int]:
+    """Count the rules by result. A known false pass still fails if its program gave no answer this time."""
+    from harness.reports.lookup import attempts_by_rule
+    from harness.reports.state import state_of_target
+
+    state = state_of_target(history, target, attempts_by_rule(history, target))
+    return count_results(rule.result for rule in state.rules)

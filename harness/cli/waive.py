@@ -3,7 +3,6 @@
 import getpass
 import os
 from datetime import date, datetime, time
-from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
@@ -11,17 +10,17 @@ from msgspec.structs import replace
 from harness import clock
 from harness import config as configuration
 from harness.cli import output
-from harness.cli.options import as_stored, config_options, json_option, reading
+from harness.cli.options import config_options, escape_name, json_option, read_history
 from harness.config import DEFAULT_TARGET, Config
 from harness.core import names
 from harness.core.annotations import Waiver
 from harness.core.evidence import Notice
-from harness.core.text import inert, one_line
+from harness.core.text import escape_controls, one_line
 from harness.errors import HarnessError, RuleNotFound
-
-if TYPE_CHECKING:
-    from harness.queries.waivers import Waivers
-    from harness.store.history import History
+from harness.reports import lookup
+from harness.reports.waivers import Waivers, as_text, sentence
+from harness.store.database import Database
+from harness.store.history import History
 
 
 @click.command()
@@ -48,11 +47,15 @@ def waive(
     db: str | None,
     as_json: bool,
 ) -> None:
-    """Have the loop leave a rule alone. Reports still show its real result."""
+    """Have the loop leave a rule alone. Reports still show its real result.
+
+    A pattern waives each rule that it fits today. --until is in your time zone. `--lift --target` makes an
+    exception to a waiver that covers every target.
+    """
     settings = configuration.load(config, db)
-    rule = names.short_name(inert((rule or "").strip()))
+    rule = names.short_name(escape_controls((rule or "").strip()))
     reason = one_line(reason or "")
-    target = as_stored(target)
+    target = escape_name(target)
     if not listing:
         waiver = replace(
             _waiver_from(rule, reason, until, target, lift=lift),
@@ -96,7 +99,7 @@ def _login_name() -> str | None:
 
 
 def _end_of_day(text: str) -> str:
-    """The day's last moment in the local time zone."""
+    """Return the last moment of a day, in the local time zone."""
     try:
         day = date.fromisoformat(text)
         end = datetime.combine(day, time.max).astimezone()
@@ -108,20 +111,8 @@ def _end_of_day(text: str) -> str:
 
 
 def _list(settings: Config, target: str | None, rule: str, *, as_json: bool) -> None:
-    from harness.queries.rule_names import in_history
-    from harness.queries.waivers import Waivers
-    from harness.report.waivers import as_text
-
-    with reading(settings) as history:
-        waivers = Waivers(history, clock.now())
-        current = waivers.current(target, rule)
-        if rule and not current:  # It may be a reference or a pattern.
-            known = {waiver.rule: () for waiver in waivers.current(target)} | _by_short_name(
-                in_history(history)
-            )
-            for id_ in names.fitting(rule, known):
-                current += waivers.current(target, id_)
-        current = list(dict.fromkeys(current))
+    with read_history(settings) as history:
+        current = Waivers(history, clock.now()).search(target, rule)
     if as_json:
         output.show_document(waivers=current)
     else:
@@ -129,17 +120,13 @@ def _list(settings: Config, target: str | None, rule: str, *, as_json: bool) -> 
 
 
 def _record(settings: Config, waiver: Waiver, *, as_json: bool) -> None:
-    from harness.queries.waivers import Waivers
-    from harness.report.waivers import sentence
-    from harness.store.database import Database
-
     warnings = []
     with Database(settings.db, settings.history.timeout) as database:
         # Reading the content can take seconds, for which a run must not be kept from writing.
         with database.read() as history:
             waivers = Waivers(history, waiver.time)
             try:
-                rules = _rules_meant(history, waivers, settings, waiver.rule)
+                rules = waivers.resolve_rules(waiver.rule, settings)
             except RuleNotFound as error:
                 if names.is_pattern(waiver.rule):
                     raise
@@ -164,23 +151,7 @@ def _record(settings: Config, waiver: Waiver, *, as_json: bool) -> None:
         output.show(f"{listed.rule} on {listed.target or 'every target'}. {sentence(listed)}")
 
 
-def _rules_meant(history: "History", waivers: "Waivers", settings: Config, name: str) -> list[str]:
-    """By their short names. A pattern is spelt out now, so that no later rule is waived unseen."""
-    from harness.queries.rule_names import in_history
-
-    # A name that already has a waiver stays as it is, so that the new word replaces the old.
-    if not names.is_pattern(name) and waivers.current(None, name):
-        return [name]
-    scanned = _by_short_name(in_history(history))
-    if names.is_pattern(name) and (found := names.fitting(name, scanned)):
-        return found  # The content has many more rules than the profile.
-    known = scanned | _by_short_name(_rules_in_content(settings))
-    if names.is_pattern(name):
-        return names.select(name, known, "the history or the content")
-    return [names.resolve(name, known, "the history or the content")]
-
-
-def _waived_among(waivers: "Waivers", rules: list[str], lifting: Waiver) -> list[str]:
+def _waived_among(waivers: Waivers, rules: list[str], lifting: Waiver) -> list[str]:
     waived = [rule for rule in rules if waivers.current(lifting.target, rule)]
     if not waived:
         raise HarnessError(
@@ -189,23 +160,6 @@ def _waived_among(waivers: "Waivers", rules: list[str], lifting: Waiver) -> list
     return waived
 
 
-def _by_short_name(rules: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-    return {names.short_name(rule): aliases for rule, aliases in rules.items()}
-
-
-def _rules_in_content(settings: Config) -> dict[str, tuple[str, ...]]:
-    from harness.scap.outline import read_outline
-
-    aliases: dict[str, tuple[str, ...]] = {}
-    # A fleet mostly shares one content, which is large, so each file is read once.
-    for content in {(target.scan or settings.scan).content for target in settings.targets}:
-        if content and content.exists():
-            aliases |= read_outline(content).content.names_by_rule()
-    return aliases
-
-
-def _is_known_target(history: "History", settings: Config, name: str) -> bool:
-    from harness.queries import targets
-
+def _is_known_target(history: History, settings: Config, name: str) -> bool:
     configured = [target.name or DEFAULT_TARGET for target in settings.targets]
-    return name in configured or name in targets.known(history)
+    return name in configured or name in lookup.known_targets(history)

@@ -1,7 +1,8 @@
-"""`harness.toml`: where it is found, and what it may say."""
+"""`harness.toml`: its tables as Structs, and how it is found and read. The file itself explains each key."""
 
-from harness.config.loading import Location, file_of, in_toml_words, load, salvage
+from harness.config.loading import Location, find_file, load, load_fallback
 from harness.config.settings import DEFAULT_TARGET, Config, JournalSettings, RunSettings, Settings
+from harness.config.toml import describe_error
 
 __all__ = [
     "DEFAULT_TARGET",
@@ -10,8 +11,8 @@ __all__ = [
     "Location",
     "RunSettings",
     "Settings",
-    "file_of",
-    "in_toml_words",
+    "describe_error",
+    "find_file",
     "load",
-    "salvage",
+    "load_fallback",
 ]

@@ -1,59 +1,48 @@
-"""Find `harness.toml` and read it."""
+"""Find `harness.toml`, and read it into a Config."""
 
 import logging
 import os
-import re
-import tomllib
 from pathlib import Path
-from typing import Any
 
-import msgspec
 from msgspec.structs import asdict, replace
 
+from harness.config import toml
 from harness.config.settings import Config, HistorySettings, Settings
 from harness.config.target import TargetSettings
+from harness.config.toml import Table
 from harness.errors import HarnessError
-from harness.readers.source import MIB, expand, read_text
+from harness.readers.source import expand_user
 
 logger = logging.getLogger(__name__)
 
 Location = str | os.PathLike[str]
-Table = dict[str, Any]
 
 _DEFAULT_FILE = "harness.toml"
 _DEFAULT_HISTORY = ".harness/history.db"
-_UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
 
 
 def load(path: Location | None = None, db: Location | None = None) -> Config:
     """Read `path`, else `$HARNESS_CONFIG`, else `./harness.toml`, else take the defaults."""
-    file = file_of(path)
+    file = find_file(path)
     logger.info("config: %s", file or "no file, so the defaults")
-    folder = _folder_of(file)
+    settings = Settings()
+    if file:
+        tables = toml.read(file)
+        # Validate the shared tables first, so that an error in one is not reported as a target's.
+        toml.convert({**tables, "target": {}}, Settings, file)
+        settings = toml.convert(_merge_shared_tables(tables), Settings, file)
+    return Config(**asdict(settings), db=_history_location(db, settings.history, file), file=file)
 
-    def as_path(kind: type, value: object) -> Path:
-        if kind is not Path or not isinstance(value, str):
-            raise TypeError("Expected a path")
-        return folder / expand(value)
 
-    tables = _read_tables(file)
+def load_fallback(path: Location | None, db: Location | None) -> Config:
+    """Return the defaults, with the history and the target's name from an invalid config if it has them."""
+    file = find_file(path)
+    tables: Table = {}
     try:
-        # The shared tables go first, so that a fault in one is not reported as a target's.
-        msgspec.convert({**tables, "target": {}}, Settings, dec_hook=as_path)
-        settings = msgspec.convert(_with_shared_settings(tables), Settings, dec_hook=as_path)
-    except msgspec.ValidationError as error:
-        raise HarnessError("config_invalid", f"{file}: {in_toml_words(str(error))}") from None
-    return Config(**asdict(settings), db=_history_location(db, settings.history, folder))
-
-
-def salvage(path: Location | None, db: Location | None) -> Config:
-    """The defaults, with the history and the target's name from a bad config where it still gives them."""
-    file = file_of(path)
-    try:
-        tables = _read_tables(file)
+        if file:
+            tables = toml.read(file)
     except HarnessError:
         logger.info("config: nothing can be salvaged from %s", file)
-        tables = {}
 
     settings = Settings()
     match tables.get("history"):
@@ -62,43 +51,21 @@ def salvage(path: Location | None, db: Location | None) -> Config:
     match tables.get("target"):
         case {"name": str(name)}:
             settings = replace(settings, target=TargetSettings(name=name))
-    return Config(**asdict(settings), db=_history_location(db, settings.history, _folder_of(file)))
+    return Config(**asdict(settings), db=_history_location(db, settings.history, file))
 
 
-def file_of(path: Location | None) -> Path | None:
-    """The file that `load` reads, if any."""
+def find_file(path: Location | None) -> Path | None:
+    """Return the file that `load` reads, if any."""
     named = path or os.environ.get("HARNESS_CONFIG")
     if named:
-        return expand(named)
+        return expand_user(named)
     # A dangling link counts, so that it is an error and not a quiet return to the defaults.
     if os.path.lexists(_DEFAULT_FILE):
         return Path(_DEFAULT_FILE)
     return None
 
 
-def in_toml_words(message: str) -> str:
-    """Turn msgspec's "Object contains unknown field `b` - at `$.a`" into "unknown key a.b"."""
-    problem, _, place = message.partition(" - at `$.")
-    place = place.rstrip("`")
-    unknown = _UNKNOWN_FIELD.fullmatch(problem)
-    if unknown:
-        key = ".".join(part for part in (place, unknown[1]) if part)
-        return f"unknown key {key}"
-    if place:
-        return f"{place}: {problem}"
-    return problem
-
-
-def _read_tables(file: Path | None) -> Table:
-    if file is None:
-        return {}
-    try:
-        return tomllib.loads(read_text(file, limit=MIB, code="config_invalid"))
-    except (ValueError, RecursionError) as error:
-        raise HarnessError("config_invalid", f"{file} is not valid TOML: {error}") from None
-
-
-def _with_shared_settings(tables: Table) -> Table:
+def _merge_shared_tables(tables: Table) -> Table:
     """Return the tables with `[health]` and `[scan]` merged into each target that has its own."""
 
     def merged(target: object) -> object:
@@ -117,36 +84,29 @@ def _with_shared_settings(tables: Table) -> Table:
 
 
 def _merge_health(shared: Table, own: Table) -> Table:
-    """A target adds to the shared checks, and cannot waive the need for evidence."""
+    """Add a target's checks to the shared ones. A target cannot turn `required` off."""
     health = shared | own
     if own.get("required") is False:
         health["required"] = shared.get("required", False)
     if isinstance(checks := own.get("check"), list):
-        # Its own come first, so that an error gives their places in its own list.
+        # Its own come first, so that an error gives their index in its own list.
         health["check"] = checks + [check for check in shared.get("check", []) if check not in checks]
     return health
 
 
 def _merge_scan(shared: Table, own: Table) -> Table:
-    """TOML has no null, so an empty text is how a target does without the shared profile or tailoring."""
+    """Override the shared keys. TOML has no null, so `""` drops the shared profile or tailoring."""
     dropped = [key for key in ("profile", "tailoring") if own.get(key) == ""]
     return {key: value for key, value in (shared | own).items() if key not in dropped}
 
 
-def _folder_of(file: Path | None) -> Path:
-    """What the paths in the config are relative to, so that they mean the same from any folder."""
-    if file is None:
-        return Path.cwd()
-    return file.absolute().parent
-
-
-def _history_location(db: Location | None, history: HistorySettings, folder: Path) -> str:
-    """`--db`, else `$HARNESS_DB`, else the config's, else the default."""
+def _history_location(db: Location | None, history: HistorySettings, file: Path | None) -> str:
+    """Return `--db`, else `$HARNESS_DB`, else the config's `history.db`, else the default."""
     given = db or os.environ.get("HARNESS_DB")
     if given:
         return os.fspath(given)
-    if not history.db:
+    if not (file and history.db):
         return _DEFAULT_HISTORY
     if "://" in history.db:
         return history.db
-    return str(folder / expand(history.db))
+    return str(toml.resolve(history.db, file))

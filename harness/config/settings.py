@@ -1,17 +1,18 @@
-"""`harness.toml` as a whole, and those of its tables that have no module of their own."""
+"""The top level of `harness.toml`, and the tables that are not about a target or a worker."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
 from msgspec.structs import replace
 
+from harness.config.site import Site, load_site
 from harness.config.target import HealthSettings, ScanSettings, TargetSettings
 from harness.config.types import Count, Seconds, Section, parse_age
 from harness.config.workers import DEFAULT_LADDER, ArchitectSettings, WorkerSettings
-from harness.core.intervention import Thresholds
-from harness.core.noise import PRIORITIES
-from harness.core.policy import Policy
+from harness.core.evidence import PRIORITIES
+from harness.core.policy import Policy, Thresholds
 from harness.errors import HarnessError
 
 DEFAULT_TARGET = "default"
@@ -105,21 +106,21 @@ class Settings(Section, frozen=True):
     worker: tuple[WorkerSettings, ...] = DEFAULT_LADDER
 
     def __post_init__(self) -> None:
-        if not _can_tell_apart(self.targets):
-            raise ValueError("each [[target]] needs a `name` of its own")
+        if not _have_distinct_names(self.targets):
+            raise ValueError("each [[target]] needs a different `name`")
         labels = {worker.label for worker in self.worker}
         if len(labels) < len(self.worker):
-            raise ValueError("each [[worker]] of one kind needs a `name` of its own")
+            raise ValueError("each [[worker]] of the same kind needs a different `name`")
 
     @property
     def targets(self) -> tuple[TargetSettings, ...]:
-        """Whether the file has one `[target]` or several `[[target]]`."""
+        """All targets, whether the file has one `[target]` or several `[[target]]`."""
         if isinstance(self.target, tuple):
             return self.target
         return (self.target,)
 
 
-def _can_tell_apart(targets: tuple[TargetSettings, ...]) -> bool:
+def _have_distinct_names(targets: tuple[TargetSettings, ...]) -> bool:
     if len(targets) == 1:
         return True
     names = {target.name for target in targets}
@@ -131,15 +132,21 @@ class Config(Settings, frozen=True, kw_only=True):
 
     db: str
     """The history to use: a path or a URL."""
+    file: Path | None = None
+    """The file that they were read from."""
+
+    def site_of(self, target: TargetSettings) -> Site:
+        """Read the site's decisions that hold for a target."""
+        return load_site((target.scan or self.scan).site, self.file)
 
     def target_named(self, name: str | None) -> TargetSettings:
-        """The target that `--target` picks. A lone one answers to any name, and takes it."""
+        """Return the target that `--target` selects. A lone target takes whatever name is given."""
         if len(self.targets) == 1:
             return replace(self.targets[0], name=name or self.targets[0].name)
         return self.configured_target(name)
 
     def configured_target(self, name: str | None) -> TargetSettings:
-        """The target of just this name. A command that changes a host must not take another for it."""
+        """Return the target with exactly this name. A command that changes a host must use this."""
         names = [target.name or DEFAULT_TARGET for target in self.targets]
         if name in names:
             return self.targets[names.index(name)]
@@ -148,17 +155,18 @@ class Config(Settings, frozen=True, kw_only=True):
         raise HarnessError("target_unknown", f"the config {problem}; pick one with --target: {known}")
 
     def is_container(self, name: str) -> bool:
-        """Return whether the target is meant to have no kernel. One with no name answers to any."""
+        """Return whether the target is meant to have no kernel. An unnamed target matches any name."""
         return any(target.container and target.name in (None, name) for target in self.targets)
 
     def policy_for(self, target: TargetSettings) -> Policy:
-        # Either table can ask for evidence, so a target's own checks never waive the need for some.
+        # Either table can require health evidence, and neither can overrule the other.
         if target.health and target.health.required:
             return replace(self.decision_policy, health_required=True)
         return self.decision_policy
 
     @property
     def decision_policy(self) -> Policy:
+        """The settings that the core decides by, which are stored with each attempt."""
         return Policy(
             gap_threshold=self.gap.threshold,
             architect_every=self.architect.every,

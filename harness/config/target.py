@@ -1,17 +1,17 @@
-"""The parts of `harness.toml` that say how to reach a host and how to check it."""
+"""The tables of `harness.toml` that say how to reach a host and how to check it."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from harness.config.types import Allowance, Arguments, Seconds, Section, Text
+from harness.config.types import Arguments, CountFromZero, Seconds, Section, Text
 
 Command = str | Arguments
 """A line for `sh -c`, or an argument list."""
 
 
-def argv_of(command: Command) -> tuple[str, ...]:
+def to_argv(command: Command) -> tuple[str, ...]:
     if isinstance(command, str):
         return ("sh", "-c", command)
     return command
@@ -26,7 +26,7 @@ class CheckSettings(Section, frozen=True):
     url: str | None = None
     on: Literal["target", "local"] = "target"
     timeout: Seconds | None = None
-    retries: Allowance = 0
+    retries: CountFromZero = 0
     retry_delay: Seconds = 1.0
     required: bool = True
 
@@ -34,7 +34,7 @@ class CheckSettings(Section, frozen=True):
         given = [kind for kind in (self.command, self.unit, self.url) if kind is not None]
         if len(given) != 1:
             raise ValueError("a check needs exactly one of `command`, `unit` and `url`")
-        # An empty command exits with 0, and so would vouch for any host.
+        # An empty command exits with 0, so it would pass on any host.
         if not "".join(given[0]).strip():
             raise ValueError("a check with an empty `command`, `unit` or `url` checks nothing")
         if self.url and not self.url.lower().startswith(("http://", "https://")):
@@ -55,6 +55,7 @@ class ScanSettings(Section, frozen=True):
     content: Path | None = None
     profile: Text | None = None
     tailoring: Path | None = None
+    site: Path | None = None
     oscap: Text = "oscap"
     slice: bool = True
     timeout: Seconds = 3600.0
@@ -108,9 +109,9 @@ class TargetSettings(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if self.root and any((self.host, self.user, self.port, self.ssh_config, self.snapshots)):
-            raise ValueError("`root` takes the place of `host`, `snapshots` and the settings for SSH")
+            raise ValueError("`root` cannot be used with `host`, `user`, `port`, `ssh_config` or `snapshots`")
         if not self.root and (self.network or self.workspace):
-            raise ValueError("`network` and `workspace` are for a target with a `root`")
+            raise ValueError("`network` and `workspace` can only be used with `root`")
         _check_ssh_argument("host", self.host)
         _check_ssh_argument("user", self.user)
 
@@ -119,6 +120,6 @@ def _check_ssh_argument(key: str, value: str | None) -> None:
     if value is None:
         return
     is_one_word = value.split() == [value]
-    # ssh would take it for an option, and some of those run a command.
+    # ssh would read a leading dash as an option, and some of those run a command.
     if value.startswith("-") or not is_one_word:
         raise ValueError(f"`{key}` must be one word that does not start with a dash")

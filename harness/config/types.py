@@ -11,8 +11,7 @@ _WEEK = 7 * 24 * 3600
 # msgspec checks these bounds as it reads the file, and not when our own code calls a constructor.
 Seconds = Annotated[float, Meta(gt=0, le=_WEEK)]
 Count = Annotated[int, Meta(ge=1, le=1_000_000)]
-Allowance = Annotated[int, Meta(ge=0, le=1000)]
-"""How often something may happen, where never is a fair choice."""
+CountFromZero = Annotated[int, Meta(ge=0, le=1000)]
 Text = Annotated[str, Meta(min_length=1)]
 Arguments = Annotated[tuple[str, ...], Meta(min_length=1)]
 """A program and its arguments."""
@@ -23,6 +22,7 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def parse_age(text: str) -> timedelta:
+    """Parse an age such as `30d`. Raise ValueError if it is malformed or zero."""
     age = _AGE.fullmatch(text.strip())
     if age is None or not int(age[1]):
         raise ValueError(f"{text!r} is not an age such as 90m, 12h, 30d or 2w")

@@ -1,16 +1,16 @@
-"""The parts of `harness.toml` that name the workers and the architect."""
+"""The tables of `harness.toml` for the workers and the architect."""
 
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 
-from harness.config.types import Allowance, Arguments, Count, Seconds, Section, Text
+from harness.config.types import Arguments, Count, CountFromZero, Seconds, Section, Text
 
 Url = Annotated[str, Meta(pattern="^https?://")]
-Characters = Annotated[int, Meta(ge=4000)]
-BRIEF_CHARS = 24_000
-MAX_TOKENS = 2048
+BriefChars = Annotated[int, Meta(ge=4000)]
+_BRIEF_CHARS = 24_000
+_MAX_TOKENS = 2048
 
 
 class ArchitectSettings(Section, frozen=True):
@@ -19,13 +19,13 @@ class ArchitectSettings(Section, frozen=True):
     command: Arguments | None = None
     url: Url | None = None
     model: Text | None = None
-    """With a model, `url` is an OpenAI-compatible server and no webhook."""
+    """With a model, `url` is an OpenAI-compatible server instead of a webhook."""
     token_env: str | None = None
-    max_tokens: Count = MAX_TOKENS
-    brief_chars: Characters = BRIEF_CHARS
+    max_tokens: Count = _MAX_TOKENS
+    brief_chars: BriefChars = _BRIEF_CHARS
     timeout: Seconds = 30.0
     every: Count = 3
-    max_pivots: Allowance = 2
+    max_pivots: CountFromZero = 2
 
     def __post_init__(self) -> None:
         if self.command and self.url:
@@ -39,7 +39,7 @@ class ArchitectSettings(Section, frozen=True):
 
     @property
     def chat(self) -> "ChatSettings | None":
-        """How to reach the architect, if it is a model."""
+        """The settings for the chat client, if the architect is a model."""
         if not (self.url and self.model):
             return None
         return ChatSettings(
@@ -57,7 +57,7 @@ class WorkerSection(Section, frozen=True, kw_only=True, tag_field="kind"):
 
     name: Text | None = None
     attempts: Count | None = None
-    """Its share of a rule's attempts, before the next worker takes over."""
+    """How many attempts it gets at a rule, before the next worker takes over."""
 
     @property
     def kind(self) -> str:
@@ -69,7 +69,7 @@ class WorkerSection(Section, frozen=True, kw_only=True, tag_field="kind"):
 
 
 class ReuseSettings(WorkerSection, frozen=True, tag="reuse"):
-    """Fixes that the history has seen accepted."""
+    """Fixes that were accepted earlier."""
 
 
 class VendorSettings(WorkerSection, frozen=True, tag="vendor"):
@@ -87,11 +87,11 @@ class ScriptsSettings(WorkerSection, frozen=True, tag="scripts"):
 
 
 class AdaptiveSettings(WorkerSection, frozen=True, kw_only=True):
-    """What the workers that write their fixes have in common."""
+    """The settings that the command worker and the chat worker share."""
 
     timeout: Seconds = 300.0
-    brief_chars: Characters = BRIEF_CHARS
-    tool_calls: Allowance = 6
+    brief_chars: BriefChars = _BRIEF_CHARS
+    tool_calls: CountFromZero = 6
     malformed_replies: Count = 3
 
 
@@ -107,9 +107,9 @@ class ChatSettings(AdaptiveSettings, frozen=True, tag="chat"):
     url: Url
     model: Text
     token_env: str | None = None
-    max_tokens: Count = MAX_TOKENS
+    max_tokens: Count = _MAX_TOKENS
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
-    retries: Allowance = 4
+    retries: CountFromZero = 4
     backoff: Seconds = 1.0
 
 

@@ -23,7 +23,7 @@ class Call(Struct, frozen=True, kw_only=True):
     completion_tokens: int | None = None
     seconds: float
     fault: str | None = None
-    """Why the reply was of no use, if it was not."""
+    """Why the reply could not be used."""
 
 
 class Label(Struct, frozen=True, kw_only=True):
@@ -48,7 +48,7 @@ class Waiver(Struct, frozen=True, kw_only=True):
 
     time: str
     target: str | None
-    """None for every target."""
+    """The target, or None for every target."""
     rule: str
     reason: str
     until: str | None = None
@@ -57,7 +57,7 @@ class Waiver(Struct, frozen=True, kw_only=True):
     """The history only grows, so a waiver is lifted by a further one."""
     given_by: str | None = None
     approved_by: str | None = None
-    """Both are as they were typed. Nothing proves them."""
+    """`given_by` and `approved_by` are as they were typed. Nothing proves them."""
 
     def status_at(self, time: str) -> WaiverStatus:
         if self.lifted:
@@ -68,7 +68,7 @@ class Waiver(Struct, frozen=True, kw_only=True):
 
 
 def latest_waiver(waivers: Iterable[Waiver], target: str | None, keys: Collection[str]) -> Waiver | None:
-    """The last word on a rule, given the keys of all its names. It may have expired, or be a lifting."""
+    """Return a rule's latest waiver, given the keys of all its names. It may be expired or lifted."""
     latest = None
     for waiver in waivers:
         if waiver.target in (None, target) and key_of(waiver.rule) in keys:
@@ -76,8 +76,8 @@ def latest_waiver(waivers: Iterable[Waiver], target: str | None, keys: Collectio
     return latest
 
 
-def waiver_of(waivers: Iterable[Waiver], target: str, keys: Collection[str], time: str) -> Waiver | None:
-    """The waiver in force for a rule, given the keys of all its names."""
+def active_waiver(waivers: Iterable[Waiver], target: str, keys: Collection[str], time: str) -> Waiver | None:
+    """Return the waiver in force for a rule, given the keys of all its names."""
     waiver = latest_waiver(waivers, target, keys)
     if waiver and waiver.status_at(time) is WaiverStatus.IN_FORCE:
         return waiver

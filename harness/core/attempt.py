@@ -10,16 +10,16 @@ from enum import StrEnum
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from harness.core.delta import HostChange
 from harness.core.effective import CHECK as EFFECTIVE_CHECK
 from harness.core.effective import INEFFECTIVE_PASS, Effective, GapKind, InForce
 from harness.core.evidence import Health, Journal, JournalStatus, Notice, Scan
 from harness.core.explanation import Explanation
 from harness.core.fix import Approach
-from harness.core.host_change import HostChange
-from harness.core.intervention import Intervention
-from harness.core.policy import Policy
+from harness.core.policy import Intervention, Policy
 from harness.core.regressions import CHECK as REGRESSIONS_CHECK
 from harness.core.regressions import Regressions
+from harness.core.survey import Loss
 from harness.core.verdict import Mode, Signals, Verdict
 
 SCHEMA = 1
@@ -30,7 +30,7 @@ DOUBTS = ("hollow_pass", "overridden", "fix_timed_out", INEFFECTIVE_PASS)
 
 TIMED_OUT = 124
 KILLED = (TIMED_OUT, 137)
-"""What timeout(1) exits with, after SIGTERM and after SIGKILL."""
+"""The exit codes of timeout(1) after SIGTERM and after SIGKILL."""
 
 
 class Fix(Struct, frozen=True):
@@ -57,7 +57,7 @@ class Fix(Struct, frozen=True):
 
 
 class Authorship(Struct, frozen=True, kw_only=True):
-    """How the loop came by a fix."""
+    """Which worker wrote a fix, and how."""
 
     kind: str
     """The kind of worker: `reuse`, `vendor`, `derive`, `scripts`, `command` or `chat`."""
@@ -81,7 +81,7 @@ class Authorship(Struct, frozen=True, kw_only=True):
     had_explanation: bool = False
 
     @property
-    def was_ready(self) -> bool:
+    def is_ready_made(self) -> bool:
         """Whether the script was there beforehand or follows from the scan, and no model wrote it."""
         return self.kind in ("reuse", "vendor", "derive", "scripts")
 
@@ -92,11 +92,15 @@ class AttemptId(Struct, frozen=True):
 
 
 class Streak(Struct, frozen=True):
+    """The size of a run of attempts that the scanner rejected on a healthy host."""
+
     attempts: int = 0
     distinct_approaches: int = 0
 
 
 class Trigger(StrEnum):
+    """Why the architect is asked."""
+
     SCANNER_GAP = "scanner_gap"
     REPEATED_APPROACH = "repeated_approach"
     ATTEMPT_THRESHOLD = "attempt_threshold"
@@ -116,7 +120,7 @@ class Reply(Struct, frozen=True):
 
 
 class AttemptSummary(Struct, frozen=True):
-    """An attempt as the architect is told of it."""
+    """An attempt, as the architect sees it."""
 
     number: int
     verdict: Verdict
@@ -131,7 +135,7 @@ class AttemptSummary(Struct, frozen=True):
 
 
 class Reengagement(Struct, frozen=True, kw_only=True):
-    """The architect's payload."""
+    """The payload that is sent to the architect."""
 
     schema: int = SCHEMA
     id: str
@@ -139,7 +143,7 @@ class Reengagement(Struct, frozen=True, kw_only=True):
     rule: str
     title: str
     trigger: Trigger | None
-    """None only in a payload that was asked for while nothing had raised one."""
+    """Why it was raised. Null only in a payload that was asked for while nothing had raised one."""
     scanner_gap_detected: bool
     streak: Streak
     attempts: tuple[AttemptSummary, ...]
@@ -147,7 +151,7 @@ class Reengagement(Struct, frozen=True, kw_only=True):
     vendor_fix: str | None = None
     effective: Effective | None = None
     gap_kind: GapKind | None = None
-    """Of the latest attempt that the scanner was blind to, or else of the latest that was probed."""
+    """The kind of the latest attempt that the scanner was blind to, or else of the latest that was probed."""
     decisions: tuple[Decision, ...] = tuple(Decision)
     recommendation: Decision
     intervention: Intervention | None = None
@@ -181,7 +185,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     authorship: Authorship | None = None
     health: Health
     diagnostics: str | None = None
-    """What the host had to say for itself after a health failure, before the revert."""
+    """What was collected from the host after a health failure, before the revert."""
     scan: Scan = field(default_factory=Scan)
     journal: Journal = field(default_factory=Journal)
     regressions: Regressions | None = None
@@ -195,6 +199,10 @@ class Attempt(Struct, frozen=True, kw_only=True):
     effective: Effective | None = None
     gap_kind: GapKind | None = None
     changes_omitted: int = 0
+    still_works: tuple[str, ...] = ()
+    """What was tried after the fix, since the fix could have affected it, and works."""
+    losses: tuple[Loss, ...] = ()
+    """What the fix took away or loosened."""
     warnings: tuple[Notice, ...] = ()
 
     schema: int = SCHEMA
@@ -231,18 +239,18 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
     @property
     def doubts(self) -> tuple[str, ...]:
-        return doubts_of(self.warnings, self.fix)
+        return doubts_of(self.warnings)
 
     @property
     def is_ineffective(self) -> bool:
         return any(warning.code == INEFFECTIVE_PASS for warning in self.warnings)
 
-    def doubts_given(self, later: Effective | None) -> tuple[str, ...]:
-        """What a later look at the host found in force has the last word on that."""
+    def doubts_after(self, later: Effective | None) -> tuple[str, ...]:
+        """Return the doubts, where a later check of the value in force replaces the attempt's own."""
         if later is None or later.status is InForce.UNKNOWN:
             return self.doubts
         others = [warning for warning in self.warnings if warning.code != INEFFECTIVE_PASS]
-        return (*doubts_of(others, self.fix), *filter(None, [later.doubt]))
+        return (*doubts_of(others), *filter(None, [later.doubt]))
 
     @property
     def broke_rules(self) -> bool:
@@ -259,7 +267,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
     @property
     def exit_code(self) -> int:
-        """What `harness evaluate` exits with: 0 for ACCEPT, 1 for REVERT, 3 for REVERT in a scanner gap."""
+        """The exit code of `harness evaluate`: 0 for ACCEPT, 1 for REVERT, 3 for REVERT in a scanner gap."""
         if self.accepted:
             return 0
         if self.scanner_gap_detected:
@@ -276,9 +284,9 @@ Attempts = Sequence[Attempt]
 """The attempts of one rule on one target, oldest first."""
 
 
-def doubts_of(warnings: Sequence[Notice], fix: Fix) -> tuple[str, ...]:
-    # An attempt from an earlier release has the fix's exit code, but not the warning.
-    messages = [warning.message for warning in (*warnings, *fix.warnings) if warning.code in DOUBTS]
+def doubts_of(warnings: Sequence[Notice]) -> tuple[str, ...]:
+    """Return the messages of the warnings that cast doubt on an ACCEPT."""
+    messages = [warning.message for warning in warnings if warning.code in DOUBTS]
     return tuple(dict.fromkeys(messages))
 
 
@@ -291,8 +299,8 @@ def signals_of(health: Health, scan: Scan, fix: Fix, journal: Journal) -> Signal
     )
 
 
-def overruled(stored: Attempt, reason: str) -> Attempt:
-    """A stored attempt as it reads once the host has proved unhealthy after all."""
+def as_health_failure(stored: Attempt, reason: str) -> Attempt:
+    """Return a stored attempt as a health failure, once the host has proved unhealthy after all."""
     return replace(
         stored,
         verdict=Mode.HEALTH_FAILURE.verdict,

@@ -1,20 +1,123 @@
-"""What a worker is given, and what it gives back."""
+"""The protocol between the loop and a worker: the brief, the read-only tools, and the answer.
 
+The brief, the answer and the structs in them are published as JSON Schemas, with their names and docstrings.
+"""
+
+import math
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Annotated, ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from harness.core.attempt import SCHEMA, Attempt, Attempts, AttemptSummary, Authorship
 from harness.core.effective import Effective
 from harness.core.evidence import Entry, Scan
 from harness.core.explanation import Explanation
 from harness.core.login import HostFacts
-from harness.core.tools import JudgeLine, Page, Request, Ruling
 from harness.core.verdict import Mode
 
+PAGE_SIZE = 10
+PageNumber = Annotated[int, Meta(ge=1)]
 
-class Situation(Struct, frozen=True, kw_only=True):
+
+class _Request(Struct, frozen=True, kw_only=True, tag_field="name", forbid_unknown_fields=True):
+    """A call of a tool. The tag is the tool's name, and `usage` is its line in a brief."""
+
+    usage: ClassVar[str]
+    page: PageNumber = 1
+
+    @property
+    def name(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class ReadFile(_Request, frozen=True, tag="read_file"):
+    usage = "read_file(path, contains, page): a file's lines or a folder's names, secrets masked"
+    path: str
+    contains: str = ""
+
+
+class ReadJournal(_Request, frozen=True, tag="read_journal"):
+    usage = "read_journal(contains, priority, page): the journal, newest first; priority 4 is warning"
+    contains: str = ""
+    priority: Annotated[int, Meta(ge=0, le=7)] = 4  # As in syslog, the lower the more severe.
+
+
+class CheckHealth(_Request, frozen=True, tag="check_health"):
+    usage = "check_health(page): the health checks that a fix must not break"
+
+
+class JudgeLine(_Request, frozen=True, tag="judge_line"):
+    usage = "judge_line(line, path, page): whether this line, in this file, would satisfy the scanner"
+    line: str
+    path: str = ""
+
+
+Request = ReadFile | ReadJournal | CheckHealth | JudgeLine
+USAGE = tuple(tool.usage for tool in (ReadFile, ReadJournal, CheckHealth, JudgeLine))
+
+
+class _PageItem(Struct, frozen=True, tag_field="kind"):
+    pass
+
+
+class FileLine(_PageItem, frozen=True, tag="line"):
+    number: int
+    text: str
+
+
+class FileName(_PageItem, frozen=True, tag="name"):
+    """An entry of a folder. A folder's own name ends in a slash."""
+
+    name: str
+
+
+class JournalEntry(_PageItem, frozen=True, tag="entry"):
+    time: str | None
+    source: str | None
+    priority: int | None
+    message: str
+
+
+class HealthCheck(_PageItem, frozen=True, tag="check"):
+    name: str
+    ok: bool
+    detail: str
+
+
+class Ruling(_PageItem, frozen=True, tag="ruling"):
+    """Whether a line would satisfy one failing test of the rule. `satisfied` is null if that is unknown."""
+
+    satisfied: bool | None
+    why: str
+    place: str
+    pattern: str
+
+
+Item = FileLine | FileName | JournalEntry | HealthCheck | Ruling
+
+
+class Page(Struct, frozen=True):
+    """One page of a tool's result: at most ten of `total` items."""
+
+    items: tuple[Item, ...]
+    total: int
+    page: int
+    pages: int
+
+
+def page_of(items: Sequence[Item], page: int) -> Page:
+    """Return one page of the items. Pages count from 1, and one past the end is empty."""
+    start = (page - 1) * PAGE_SIZE
+    return Page(
+        items=tuple(items[start : start + PAGE_SIZE]),
+        total=len(items),
+        page=page,
+        pages=math.ceil(len(items) / PAGE_SIZE),
+    )
+
+
+class FixRequest(Struct, frozen=True, kw_only=True):
     """All that the loop knows of a rule when it asks for a fix."""
 
     target: str
@@ -24,9 +127,9 @@ class Situation(Struct, frozen=True, kw_only=True):
     description: str = ""
     scan: Scan
     explanation: Explanation | None
-    """Of the host as it is now. Each attempt has the one of the host as that fix left it."""
+    """Why the rule fails on the host as it is now. Each attempt has its own, for the host as it left it."""
     judge_line: Callable[[JudgeLine], Sequence[Ruling]] | None = None
-    """What the same scan would make of a line."""
+    """Tells whether a line would satisfy the checks of the same scan."""
     effective: Effective | None = None
     host: HostFacts | None = None
     vendor_fix: str | None = None
@@ -39,23 +142,23 @@ class Situation(Struct, frozen=True, kw_only=True):
     old_noise: tuple[Entry, ...] = ()
     """Journal noise from before any fix."""
     plan: str | None = None
-    """The architect's, from its last PIVOT."""
+    """The architect's plan, from its last PIVOT."""
     run: str
     step: int
     budget: int
     """The fix asked for is attempt `step` of `budget`."""
     own_step: int = 1
     own_budget: int | None = None
-    """The same within the share of the worker that is asked, if it has one."""
+    """`own_step` and `own_budget` count within the share of the worker that is asked, if it has one."""
     seconds_left: float
 
     @property
     def this_run(self) -> list[Attempt]:
-        return spent_in(self.run, self.earlier)
+        return counted_attempts(self.run, self.earlier)
 
     @property
     def attempts_left(self) -> int:
-        """To the worker that is asked, this one included."""
+        """The attempts left to the worker that is asked, this one included."""
         left = self.budget - self.step + 1
         if self.own_budget is None:
             return left
@@ -63,14 +166,14 @@ class Situation(Struct, frozen=True, kw_only=True):
 
     @property
     def is_half_spent(self) -> bool:
-        """Of the rule's attempts or of the worker's share, this one included."""
+        """Whether this attempt uses up half of the rule's attempts, or of the worker's share."""
         if self.own_budget is not None and 2 * self.own_step >= self.own_budget:
             return True
         return 2 * self.step >= self.budget
 
 
-def spent_in(run: str, attempts: Attempts) -> list[Attempt]:
-    """Those that count against a run's limits. One that was interrupted says nothing of its fix."""
+def counted_attempts(run: str, attempts: Attempts) -> list[Attempt]:
+    """Return the attempts that count against a run's limits. An interrupted one says nothing of its fix."""
     return [attempt for attempt in attempts if attempt.run == run and attempt.mode is not Mode.INTERRUPTED]
 
 
@@ -84,14 +187,11 @@ class Proposal(Struct, frozen=True):
 
 
 class Decline(Struct, frozen=True):
-    """A worker has no fix, and says why."""
+    """A worker's answer that it has no fix, and why."""
 
     reason: str
     needs_person: bool = False
     """The reason is something for a person to decide or do."""
-
-
-# The structs below are published as JSON Schemas, with their names and docstrings.
 
 
 class AttemptDetails(AttemptSummary, frozen=True, kw_only=True):
@@ -100,7 +200,7 @@ class AttemptDetails(AttemptSummary, frozen=True, kw_only=True):
     hypothesis: str | None
     output: str | None
     changes: str | None = None
-    """What it really did, with diffs."""
+    """What the fix really changed, with diffs."""
     regressions: str | None = None
     """Why the rules that it broke then failed."""
     explanation: Explanation | None

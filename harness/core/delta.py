@@ -1,6 +1,7 @@
-"""What a fix really did to a host, in enough detail to undo it.
+"""What a fix really did to a host.
 
-It holds files unmasked, and so is never shown. `HostChange` is what leaves the history.
+A `Delta` has enough detail to undo the fix. It holds files unmasked, and so is never shown. A `HostChange` is
+one part of it that is fit to be shown.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -8,6 +9,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 from msgspec.structs import replace
+
+from harness.core.explanation import Subject
 
 Transitions = Mapping[str, tuple[str | None, str | None]]
 """By name, the state before and the state after. None stands for one that is absent."""
@@ -98,3 +101,89 @@ class Delta(Struct, frozen=True):
     def still_installed(self, packages: Collection[str]) -> list[str]:
         """Those of these packages that the fix brought."""
         return [name for name, (before, _) in self.packages.items() if before is None and name in packages]
+
+
+class ChangeKind(StrEnum):
+    CREATED = "created"
+    MODIFIED = "modified"
+    DELETED = "deleted"
+
+
+class ResourceState(Struct, frozen=True, omit_defaults=True):
+    """A file has those keys that apply. Anything else has only `value`: a version, a mount's options."""
+
+    type: FileType | None = None
+    mode: str | None = None
+    owner: str | None = None
+    group: str | None = None
+    link: str | None = None
+    size: int | None = None
+    sha256: str | None = None
+    value: str | None = None
+
+
+class HostChange(Struct, frozen=True, kw_only=True):
+    """A file has a `path`. A package, unit, sysctl or mount has a `name`."""
+
+    path: str | None = None
+    kind: ChangeKind
+    diff: str | None = None
+    """In the unified format, with secrets masked."""
+    subject: Subject = Subject.FILE
+    name: str | None = None
+    before: ResourceState | None = None
+    after: ResourceState | None = None
+    omitted: str | None = None
+    """Why a file whose contents changed has no diff, or only the start of one."""
+
+    @property
+    def in_words(self) -> str:
+        """Without the diff."""
+        what = self.path or f"{self.subject} {self.name}"
+        facts = [*self._facts(), *filter(None, [self.omitted])]
+        if not facts:
+            return f"{self.kind} {what}"
+        return f"{self.kind} {what} ({'; '.join(facts)})"
+
+    def _facts(self) -> list[str]:
+        before, after = self.before or ResourceState(), self.after or ResourceState()
+        facts = []
+        for name in ("value", "link", "mode", "owner", "group", "size", "sha256"):
+            old, new = getattr(before, name), getattr(after, name)
+            if old == new or (name in ("size", "sha256") and self.diff):
+                continue
+            values = " -> ".join(str(value) for value in (old, new) if value is not None)
+            facts.append(values if name == "value" else f"{name} {values}")
+        return facts
+
+
+def in_text(changes: Sequence[HostChange]) -> str:
+    return "".join(f"{change.in_words}\n{change.diff or ''}" for change in changes)
+
+
+class UnitFile(StrEnum):
+    """In the words of systemd's `UnitFileState`."""
+
+    ENABLED = "enabled"
+    STATIC = "static"
+    """Its package has another unit pull it in."""
+    DISABLED = "disabled"
+    MASKED = "masked"
+
+    @property
+    def starts(self) -> bool:
+        return self in (UnitFile.ENABLED, UnitFile.STATIC)
+
+
+DAEMON_SECTIONS = {
+    "coredump": "Coredump",
+    "journal-remote": "Remote",
+    "journal-upload": "Upload",
+    "journald": "Journal",
+    "logind": "Login",
+    "resolved": "Resolve",
+    "system": "Manager",
+    "timesyncd": "Time",
+    "user": "Manager",
+}
+"""The section of each of systemd's own daemons, by the name of its `.conf` file."""

@@ -42,6 +42,10 @@ class Effective(Struct, frozen=True):
     """How the program was asked, and what it said of this setting."""
     no_answer: bool = False
     """The status is `unknown` because the program failed or timed out. What it said before still holds."""
+    is_exception: bool = False
+    """The value is an exception that somebody has made for certain users, whom `when` names."""
+    needs_person: bool = False
+    """The value is a placeholder or names a missing file, and only the site knows the right one."""
 
     @property
     def in_words(self) -> str:

@@ -23,8 +23,11 @@ class _Event(Struct, frozen=True, tag_field="event", tag=_snake_case):
 
 
 class Phase(StrEnum):
+    """What a run is busy with, for the progress display and the timings."""
+
     SCAN = "scan"
     PROVE = "prove"
+    """Testing that a revert works, before the first fix."""
     PROPOSE = "propose"
     APPLY = "apply"
     CHECK = "check"
@@ -33,6 +36,7 @@ class Phase(StrEnum):
     REVERT = "revert"
     ARCHITECT = "architect"
     BLAME = "blame"
+    """Searching the accepted fixes for the cause of a failure."""
     WAIT = "wait"
     CHANGES = "changes"
     """Listing what is on the host, before and after a fix."""
@@ -71,23 +75,26 @@ class Outcome(StrEnum):
 
 
 class Started(_Event, frozen=True):
+    """A run has begun. `failed_units` and `scanner` are the baseline that health checks compare with."""
+
     benchmark: str | None
     benchmark_version: str | None
     profile: str | None
     failed_units: tuple[str, ...]
     scanner: Mapping[str, str]
-    """The last two are the baseline that health checks compare with."""
 
 
 class Resumed(_Event, frozen=True):
+    """A new process has taken over a run or an undo that was interrupted."""
+
     late: bool = False
-    """So long after the run last held the host that people may have used it since."""
+    """It comes so long after the run was last in control that people may have used the host since."""
     may_restore: bool = False
     """The user has allowed the snapshots from before to be restored all the same."""
 
 
 class GivingUp(_Event, frozen=True):
-    """In place of `Resumed`, where the user wants the run ended and the host kept as it is."""
+    """The user wants an interrupted run ended, and the host kept as it is."""
 
 
 class Scanned(_Event, frozen=True):
@@ -96,7 +103,7 @@ class Scanned(_Event, frozen=True):
     results: Mapping[str, Result]
     titles: Mapping[str, str]
     final: bool = False
-    """It is the closing check's."""
+    """Whether it is the scan of the closing check."""
     after_boot: Mapping[str, AfterBoot] | None = None
     """In a root folder, the rules about running state."""
     effective: Mapping[str, Effective] | None = None
@@ -118,7 +125,7 @@ class Scanned(_Event, frozen=True):
 
 
 class Working(_Event, frozen=True):
-    """Progress only: it is shown and not stored."""
+    """The run has entered a phase. This is shown and not stored."""
 
     phase: Phase
     detail: str = ""
@@ -181,7 +188,7 @@ class AttemptBegun(_Event, frozen=True):
 
 
 class Judged(_Event, frozen=True):
-    """Stored in the same transaction as the attempt."""
+    """An attempt has its verdict. This is stored in the same transaction as the attempt."""
 
     attempt: str
     rule: str
@@ -196,13 +203,15 @@ class Judged(_Event, frozen=True):
 
 
 class Decided(_Event, frozen=True):
+    """The architect has decided how to go on after a rejected attempt."""
+
     rule: str
     decision: Decision
     plan: str | None
     by: str
     in_gap: bool
     number: int
-    """That of the attempt which it followed."""
+    """The number of that attempt."""
 
 
 class Declined(_Event, frozen=True):
@@ -215,17 +224,19 @@ class Declined(_Event, frozen=True):
 
 
 class Withdrawn(_Event, frozen=True):
+    """An accepted fix has proved wrong, and no longer counts."""
+
     attempt: str
     rule: str
     reason: str
     harmless: bool = False
     """The fix only failed to work again, so a later run may try it."""
     left_on_host: bool = False
-    """It does no harm, but does not outlast a reboot."""
+    """The fix stays on the host: it does no harm, and only fails to survive a reboot."""
 
 
 class UndoGivenUp(_Event, frozen=True):
-    """An undo broke off, and the user has kept the host as it was then."""
+    """An undo has ended unfinished. The host is handed back as it is: reverted, or as the user kept it."""
 
 
 class Undone(_Event, frozen=True):
@@ -269,7 +280,7 @@ class Dropped(_Event, frozen=True):
 
 
 class Stopped(_Event, frozen=True):
-    """The run broke off. The next one resumes it."""
+    """The run was interrupted. The next one resumes it."""
 
     code: str
     message: str
@@ -285,7 +296,7 @@ class Finished(_Event, frozen=True):
     lost: tuple[str, ...] = ()
     """Rules that passed before the run and fail after it."""
     given_up: bool = False
-    """It broke off and was not resumed, so no closing check vouches for the host."""
+    """It was interrupted and not resumed, so no closing check vouches for the host."""
 
 
 Event = (

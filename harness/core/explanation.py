@@ -55,10 +55,10 @@ class Subject(StrEnum):
 
 
 class Finding(Struct, frozen=True):
-    """One thing that stands between the host and a pass.
+    """One reason why the host does not pass.
 
-    `place`, `wanted` and `found` are phrases for people. The fields after them are for programs: plain
-    values with no quoting, and None where the results do not tell.
+    `place`, `wanted` and `found` are phrases for people. The fields after them are for programs: plain values
+    with no quoting, and None where the results do not tell.
     """
 
     cause: Cause
@@ -101,14 +101,9 @@ class Explanation(Struct, frozen=True):
     text: str
     findings: tuple[Finding, ...] = ()
 
-    @property
-    def only_not_loaded(self) -> bool:
-        """Whether all is right on disk, so that a reboot should turn the rule to a pass."""
-        return {finding.cause for finding in self.findings if finding.option == 0} == {Cause.NOT_LOADED}
-
 
 def names_a_cause(explanation: Explanation | None) -> bool:
-    """Whether there is an explanation, and it says more than that the evidence is missing."""
+    """Return whether there is an explanation that says more than that the evidence is missing."""
     if explanation is None:
         return False
     return any(finding.cause is not Cause.NO_EVIDENCE for finding in explanation.findings)

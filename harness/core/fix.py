@@ -1,4 +1,4 @@
-"""What a fix does, with spelling removed."""
+"""What a fix does, apart from how its script spells it."""
 
 from enum import StrEnum
 
@@ -14,7 +14,10 @@ class Basis(StrEnum):
 
 
 class Approach(Struct, frozen=True):
-    """`fingerprint` starts with its version. `repeat_of` is the number of an attempt that shared it."""
+    """What a fix does, in a form that can be compared.
+
+    `fingerprint` starts with its version. `repeat_of` is the number of an earlier attempt that shared it.
+    """
 
     fingerprint: str
     summary: str
@@ -39,7 +42,7 @@ class Action(StrEnum):
 
 
 CONTENT_ACTIONS = (Action.APPEND, Action.WRITE, Action.EDIT)
-"""Those that change what a file holds."""
+"""The actions that change what a file holds."""
 
 
 class Change(Struct, frozen=True):

@@ -7,12 +7,13 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from harness.core import effective, payload, regressions, streak, verdict
+from harness.core import effective, payload, regressions, streak, survey, verdict
 from harness.core.attempt import Attempt, AttemptId, Attempts, Fix, signals_of
-from harness.core.evidence import Health, HealthStatus, Journal, Notice, Scan
+from harness.core.evidence import Health, HealthStatus, Journal, Notice, Result, Scan
 from harness.core.fix import Approach
 from harness.core.names import short_name
-from harness.core.text import clip, counted, listed, one_line
+from harness.core.scans import ScanSummary
+from harness.core.text import clip, join_items, one_line, pluralize
 from harness.core.verdict import Mode
 
 _FAILURE_LIMIT = 200
@@ -26,25 +27,25 @@ class Difference(Enum):
 
 
 def judge(health: Health, scan: Scan, fix: Fix, journal: Journal) -> tuple[Mode, str]:
-    """The mode, which gives the verdict, and the reason in a sentence."""
+    """Return the mode, which gives the verdict, and the reason in a sentence."""
     mode = verdict.decide(signals_of(health, scan, fix, journal))
     return mode, _reason(mode, health, scan, fix, journal)
 
 
 def unjudged(attempt: Attempt, mode: Mode, reason: str) -> Attempt:
-    """An attempt that was refused or interrupted. Nothing was checked, and that needs no warning."""
+    """Mark an attempt as refused or interrupted. Nothing was checked, and that needs no warning."""
     return replace(attempt, verdict=mode.verdict, mode=mode, reason=reason, warnings=())
 
 
-def place(
+def add_history(
     attempt: Attempt, attempt_id: AttemptId, earlier: Attempts, build_payload: payload.Builder
 ) -> Attempt:
     """Add what follows from the rule's earlier attempts: repeats, the streak, the gap and the payload."""
     policy = attempt.policy
-    attempt = warned(attempt, *_history_warnings(attempt, earlier))
+    attempt = with_warnings(attempt, *_history_warnings(attempt, earlier))
     attempt = replace(attempt, attempt=attempt_id, approach=_with_repeat(attempt.approach, earlier))
 
-    measured = streak.measure(streak.members([*earlier, attempt]))
+    measured = streak.measure(streak.current_streak([*earlier, attempt]))
     in_gap = measured.distinct_approaches >= policy.gap_threshold
     attempt = replace(attempt, streak=measured, scanner_gap_detected=in_gap)
 
@@ -56,6 +57,7 @@ def place(
 
 
 def difference(one: Attempt, other: Attempt) -> Difference | None:
+    """Return how two calls with one attempt id differ, or None if the second repeats the first."""
     if one.scan.digest != other.scan.digest:
         return Difference.RESULTS
     if _fix_identity(one) != _fix_identity(other):
@@ -89,12 +91,20 @@ def why_of_another_target(attempt: Attempt, with_same_scan: Attempts) -> str | N
     return None
 
 
+def predates_imported_failure(scanned_at: str | None, scan: ScanSummary, result: Result) -> bool:
+    """Return whether results from `scanned_at`, in UTC, are older than an imported scan that fails the rule.
+
+    Only an imported scan can be compared: its time comes from the host's clock, as that of the results does.
+    """
+    return bool(scan.file) and result.is_open and scanned_at is not None and scanned_at < scan.time
+
+
+def with_warnings(attempt: Attempt, *notices: Notice) -> Attempt:
+    return replace(attempt, warnings=(*attempt.warnings, *notices))
+
+
 def _named(attempt: Attempt) -> str:
     return f"attempt {attempt.number} of {short_name(attempt.rule)} on {attempt.target}"
-
-
-def warned(attempt: Attempt, *notices: Notice) -> Attempt:
-    return replace(attempt, warnings=(*attempt.warnings, *notices))
 
 
 def _with_repeat(approach: Approach | None, earlier: Attempts) -> Approach | None:
@@ -115,7 +125,7 @@ def _fix_identity(attempt: Attempt) -> str | None:
 
 
 def _history_warnings(attempt: Attempt, earlier: Attempts) -> list[Notice]:
-    streak_host = streak.other_host(streak.members(earlier), attempt)
+    streak_host = streak.conflicting_host(streak.current_streak(earlier), attempt)
     if streak_host:
         message = (
             f"these results are from {attempt.scan.host} and the streak was on {streak_host}, so a new "
@@ -126,7 +136,7 @@ def _history_warnings(attempt: Attempt, earlier: Attempts) -> list[Notice]:
 
 
 def _reason(mode: Mode, health: Health, scan: Scan, fix: Fix, journal: Journal) -> str:
-    noise = counted(journal.noise_count, "journal entry", "journal entries")
+    noise = pluralize(journal.noise_count, "journal entry", "journal entries")
     healthy = "The host is healthy" if health.status is HealthStatus.OK else "Health was not checked"
     match mode:
         case Mode.HEALTH_FAILURE if [check.name for check in health.failures] == [regressions.CHECK]:
@@ -136,9 +146,12 @@ def _reason(mode: Mode, health: Health, scan: Scan, fix: Fix, journal: Journal) 
         case Mode.HEALTH_FAILURE if [check.name for check in health.failures] == [effective.CHECK]:
             detail = clip(one_line(health.failures[0].detail), 2 * _FAILURE_LIMIT)
             return f"{detail[0].upper()}{detail[1:]}."
+        case Mode.HEALTH_FAILURE if health.failures[0].name in (survey.LOST_CHECK, survey.LOOSENED_CHECK):
+            detail = clip(one_line(health.failures[0].detail), 2 * _FAILURE_LIMIT)
+            return f"{detail[0].upper()}{detail[1:]}."
         case Mode.HEALTH_FAILURE:
             failures = [clip(one_line(check.summary), _FAILURE_LIMIT) for check in health.failures]
-            return f"The host is not healthy ({listed(failures, most=2)})."
+            return f"The host is not healthy ({join_items(failures, most=2)})."
         case _ if scan.after_boot:
             return f"{healthy}. As for the rule, {scan.after_boot.in_words}."
         case Mode.PASSED if journal.noise_count:

@@ -1,4 +1,4 @@
-"""The many names of one rule."""
+"""A rule's names and how they are matched, and the order of XCCDF's severities."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -14,8 +14,11 @@ _SUGGESTIONS = 3
 _LONGEST_NAME = 200  # difflib takes quadratic time.
 
 
+SEVERITIES = ("info", "low", "medium", "high")
+
+
 def short_name(rule: str) -> str:
-    """A rule id without its `xccdf_<namespace>_rule_` prefix."""
+    """Return a rule id without its `xccdf_<namespace>_rule_` prefix."""
     full = _FULL_ID.fullmatch(rule)
     if full:
         return full[1]
@@ -23,7 +26,7 @@ def short_name(rule: str) -> str:
 
 
 def key_of(name: str) -> str:
-    """The spelling under which names are compared: no case, and none of DISA's `r…` revision."""
+    """Return the form in which names are compared: lower case, and without DISA's `r…` revision."""
     disa = _DISA_ID.fullmatch(short_name(name))
     if disa:
         return disa[1].casefold()
@@ -31,12 +34,12 @@ def key_of(name: str) -> str:
 
 
 def keys_of(rule: str, aliases: Iterable[str] = ()) -> set[str]:
-    """Every key that a user might type for this rule."""
+    """Return every key that a user might type for this rule."""
     return {key_of(name) for name in (rule, short_name(rule), *aliases)}
 
 
 def matches(pattern: str, rule: str, aliases: Iterable[str] = ()) -> bool:
-    """Whether a name, or a shell pattern such as `sshd_*`, fits one of a rule's names."""
+    """Return whether a name, or a shell pattern such as `sshd_*`, fits one of a rule's names."""
     return any(fnmatchcase(key, key_of(pattern)) for key in keys_of(rule, aliases))
 
 
@@ -44,8 +47,8 @@ def is_pattern(name: str) -> bool:
     return any(sign in name for sign in "*?[")
 
 
-def fitting(name: str, rules: Mapping[str, Iterable[str]]) -> list[str]:
-    """The ids among `rules` (ids and their aliases) that a name, a reference or a pattern stands for."""
+def find_matching(name: str, rules: Mapping[str, Iterable[str]]) -> list[str]:
+    """Return the ids among `rules` (ids and their aliases) that a name, reference or pattern stands for."""
     if name in rules:
         return [name]
     # A rule's own name outranks an id that another rule merely cites.
@@ -57,8 +60,8 @@ def fitting(name: str, rules: Mapping[str, Iterable[str]]) -> list[str]:
 
 
 def select(name: str, rules: Mapping[str, Iterable[str]], where: str) -> list[str]:
-    """As `fitting`, but there must be some."""
-    found = fitting(name, rules)
+    """Return the ids that `find_matching` does, and raise if there is none."""
+    found = find_matching(name, rules)
     if not found:
         raise RuleNotFound(f"no rule {name} in {where}{suggestions(name, rules)}")
     return found
@@ -78,7 +81,7 @@ def resolve(name: str, rules: Mapping[str, Iterable[str]], where: str) -> str:
 
 
 def suggestions(name: str, rules: Mapping[str, Iterable[str]]) -> str:
-    """The end of a "no such rule" message: the closest names, if any is close."""
+    """Return the end of a "no such rule" message: the closest names, if any is close."""
     import difflib
 
     spellings = {}
@@ -92,3 +95,10 @@ def suggestions(name: str, rules: Mapping[str, Iterable[str]]) -> str:
     if not close:
         return ""
     return f"; closest: {', '.join(spellings[key] for key in close)}"
+
+
+def severity_rank(severity: str) -> int:
+    """Return a number that is higher for a worse severity. An unknown one is medium, as in a checklist."""
+    if severity not in SEVERITIES:
+        return SEVERITIES.index("medium")
+    return SEVERITIES.index(severity)

@@ -13,7 +13,7 @@ its fix, and a rule may be cured before it has had a turn at all. So the scanner
 
 In a root folder, a rule that the disk does not decide is to check after boot, however it ended.
 
-Doubts and today's waivers change no outcome. They only decide where a report lists the rule.
+A doubtful pass or a waiver changes no outcome. It only decides where a report lists the rule.
 """
 
 from harness.core.attempt import Attempt, Decision
@@ -22,7 +22,7 @@ from harness.core.evidence import AfterBoot, Result
 
 
 def in_run(rule: str, before: Result | None, now: Result | None, ended: RuleEnded | None) -> RuleEnded | None:
-    """The outcome of a rule in a run, with its reason.
+    """Return the outcome of a rule in a run, with its reason.
 
     `before` is the rule's result in the run's first scan, `now` its last known one, and `ended` the end of
     its latest turn.
@@ -39,7 +39,7 @@ def in_run(rule: str, before: Result | None, now: Result | None, ended: RuleEnde
     return None
 
 
-def of_accept(rule: str, after_boot: AfterBoot | None) -> RuleEnded:
+def after_accept(rule: str, after_boot: AfterBoot | None) -> RuleEnded:
     if after_boot:
         return left_for_boot(rule, after_boot)
     return RuleEnded(rule, Outcome.FIXED)
@@ -50,9 +50,9 @@ def left_for_boot(rule: str, after_boot: AfterBoot) -> RuleEnded:
 
 
 def outside_run(last: Attempt) -> RuleEnded | None:
-    """The outcome of attempts that came from `harness evaluate`, given the last of them."""
+    """Return the outcome of attempts that came from `harness evaluate`, given the last of them."""
     if last.accepted:
-        return of_accept(last.rule, last.scan.after_boot)
+        return after_accept(last.rule, last.scan.after_boot)
     if last.scan.after_boot is AfterBoot.UNSEEN:
         return left_for_boot(last.rule, last.scan.after_boot)
     if last.withdrawn:
@@ -64,20 +64,20 @@ def outside_run(last: Attempt) -> RuleEnded | None:
     return None
 
 
-def of_superseded(accept: Attempt) -> Outcome:
-    """The outcome of an ACCEPT after which the same run had to take the rule up again."""
+def after_superseded_accept(accept: Attempt) -> Outcome:
+    """Return the outcome of an ACCEPT after which the same run had to take the rule up again."""
     if accept.withdrawn:
         return Outcome.WITHDRAWN
     return Outcome.UNFIXED
 
 
 def is_settled(result: Result) -> bool:
-    """Whether a rule that failed needs no more work. One that the scanner could not judge still does."""
+    """Return whether a failed rule needs no more work. One that the scanner could not judge still does."""
     return result.passing or result is Result.NOT_APPLICABLE
 
 
 def is_lost(before: Result | None, now: Result | None) -> bool:
-    """Whether a rule passed at the start of a run, and now fails or cannot be judged."""
+    """Return whether a rule passed at the start of a run, and now fails or cannot be judged."""
     if before is None or now is None:
         return False
     return before.passing and now.is_open

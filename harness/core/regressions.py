@@ -1,4 +1,4 @@
-"""What a fix did to the other rules."""
+"""Regressions: what a fix did to the rules that it was not for."""
 
 from collections.abc import Mapping
 from textwrap import indent
@@ -10,7 +10,7 @@ from harness.core.evidence import Check, Notice, Result
 from harness.core.names import key_of, short_name
 from harness.core.policy import Policy
 from harness.core.secrets import mask
-from harness.core.text import counted, listed
+from harness.core.text import join_items, pluralize
 
 CHECK = "regressions"
 
@@ -46,12 +46,13 @@ class Regressions(Struct, frozen=True):
 
     @property
     def why(self) -> str:
+        """The explanations as one text."""
         return "\n".join(
             f"{short_name(rule)}:\n{indent(text, '  ')}" for rule, text in self.explanations.items()
         )
 
     def checks(self, policy: Policy) -> list[Check]:
-        """The built-in health check. It is required only when it fails, so it never makes health `ok`."""
+        """Return the built-in health check. It is required only when it fails, so never makes health `ok`."""
         if not self.broken and (self.unchecked or self.unattributed):
             return []  # It could not be made in full, which `notices` says.
         if not self.broken:
@@ -98,4 +99,4 @@ def compare(before: Mapping[str, Result], after: Mapping[str, Result], fixed_rul
 
 
 def _describe(rules: tuple[str, ...], what: str) -> str:
-    return f"{counted(len(rules), 'other rule')} {what}: {listed([short_name(rule) for rule in rules])}"
+    return f"{pluralize(len(rules), 'other rule')} {what}: {join_items([short_name(rule) for rule in rules])}"

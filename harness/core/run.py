@@ -1,4 +1,4 @@
-"""Where a run stands, as a fold over its events. A crash loses nothing that this needs."""
+"""The state of a run, worked out from its events alone, so that a crash loses none of it."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -12,6 +12,7 @@ from harness.core import events, outcomes
 from harness.core.effective import Effective
 from harness.core.events import Event, Logged, Outcome
 from harness.core.evidence import AfterBoot, Result
+from harness.core.host_state import HostState, Move, next_state
 from harness.core.verdict import Mode, Verdict
 
 
@@ -38,21 +39,19 @@ class RunState(Struct, frozen=True):
     """Those of the first scan. Here and in `results`, a pass that is not in force is `fail`."""
 
     # The host.
+    host: HostState = HostState.UNGUARDED
     base: Checkpoint | None = None
     """The host as the run found it."""
     good: Checkpoint | None = None
-    """What a revert goes back to."""
+    """The last known good checkpoint, to which a revert goes back."""
     checkpoints: frozenset[str] = frozenset()
     """The names of all that may exist."""
-    diverged: bool = False
-    """Whether the host may differ from `good`."""
     stale: frozenset[str] = frozenset()
     """The checkpoints since which people may have used the host. To restore one would undo their work."""
 
     # The attempts.
     undecided: events.AttemptBegun | None = None
-    unsaved: Accepted | None = None
-    """An ACCEPT that is on the host and not yet in a checkpoint. Of a group, the last."""
+    """The attempt that has begun and has no verdict yet."""
     accepted: tuple[Accepted, ...] = ()
     """The ACCEPTs that stand, in order."""
     attempts: int = 0
@@ -68,18 +67,20 @@ class RunState(Struct, frozen=True):
     after_boot: Mapping[str, AfterBoot] = {}
     """As of the latest full scan of a root folder, and the ACCEPTs since."""
 
-    def result_before(self, rule: str) -> Result | None:
-        return self.results_before.get(rule)
+    @property
+    def diverged(self) -> bool:
+        """Whether the host may differ from the good checkpoint."""
+        return self.host in (HostState.CHANGED, HostState.ACCEPTED)
 
     @property
-    def beyond_checkpoint(self) -> tuple[Accepted, ...]:
+    def unsaved_fixes(self) -> tuple[Accepted, ...]:
         """The accepted fixes that the good checkpoint does not hold."""
         if self.good is None:
             return ()
         return self.accepted[self.good.fixes :]
 
     def rules_to_pass_with(self, fixes: Iterable[Accepted]) -> list[str]:
-        """A fix that is withdrawn and left on the host promises nothing."""
+        """Return the rules of these fixes, except those whose fix was withdrawn and left on the host."""
         rules = dict.fromkeys(accepted.rule for accepted in fixes)
         return [rule for rule in rules if not self.is_withdrawn(rule)]
 
@@ -87,18 +88,20 @@ class RunState(Struct, frozen=True):
         return rule in self.ended and self.ended[rule].outcome is Outcome.WITHDRAWN
 
     def in_force(self, rule: str) -> Effective | None:
-        """As of the closing check."""
+        """Return what the closing check found in force for a rule."""
         return ((self.after and self.after.effective) or {}).get(rule)
 
     def ending_of(self, rule: str) -> events.RuleEnded | None:
-        """A rule's outcome so far, with its reason."""
+        """Return a rule's outcome so far, with its reason."""
         if rule in self.after_boot and self.results.get(rule) is Result.NOT_CHECKED:
             return outcomes.left_for_boot(rule, self.after_boot[rule])
-        return outcomes.in_run(rule, self.result_before(rule), self.results.get(rule), self.ended.get(rule))
+        return outcomes.in_run(
+            rule, self.results_before.get(rule), self.results.get(rule), self.ended.get(rule)
+        )
 
     @property
     def outcomes(self) -> dict[str, Outcome]:
-        """In the order of the rules' turns, and then for the rules that were cured without one."""
+        """Each rule's outcome, in the order of their turns. Rules that were cured without one come last."""
         found = {}
         for rule in [*self.ended, *self.results]:
             if ending := self.ending_of(rule):
@@ -110,7 +113,7 @@ class RunState(Struct, frozen=True):
         """The rules that passed before the run and no longer do."""
         lost = []
         for rule, result in self.results.items():
-            if outcomes.is_lost(self.result_before(rule), result):
+            if outcomes.is_lost(self.results_before.get(rule), result):
                 lost.append(rule)
         return tuple(lost)
 
@@ -118,32 +121,55 @@ class RunState(Struct, frozen=True):
 def fold(log: Iterable[Event]) -> RunState:
     state = RunState()
     for event in log:
-        state = after(state, event)
+        state = apply_event(state, event)
     return state
 
 
-def after(state: RunState, event: Event) -> RunState:
-    """The state once `event` has happened."""
+def apply_event(state: RunState, event: Event) -> RunState:
+    """Return the state once `event` has happened."""
     state = _update_run(state, event)
-    state = _update_host(state, event)
+    state = _update_checkpoints(state, event)
     state = _update_attempts(state, event)
-    return _update_rules(state, event)
+    state = _update_rules(state, event)
+    if move := move_of(event):
+        host = next_state(state.host, move, has_unsaved_fixes=bool(state.unsaved_fixes))
+        return replace(state, host=host)
+    return state
+
+
+def move_of(event: Event) -> Move | None:
+    """Return the move that an event makes in the table of host states, if it makes one."""
+    match event:
+        case events.AttemptBegun() | events.Diverging():
+            return Move.CHANGE
+        case events.Judged(verdict=Verdict.ACCEPT):
+            return Move.ACCEPT
+        case events.Saved():
+            return Move.SAVE
+        case events.Reverted():
+            return Move.REVERT
+        case events.Withdrawn(left_on_host=False):
+            return Move.WITHDRAW
+        case events.Finished() | events.Undone() | events.UndoGivenUp():
+            return Move.RELEASE
+    return None
 
 
 def tally(scan: events.Scanned | None) -> dict[Result, int]:
+    """Count a scan's rules by result. A pass that is not in force counts as `fail`."""
     if scan is None:
         return {}
     return count_results(scan.results_in_force.values())
 
 
 def count_results(results: Iterable[Result | None]) -> dict[Result, int]:
-    """How often each result occurs, always in the same order."""
+    """Count how often each result occurs, always in the same order."""
     counts = Counter(results)
     return {result: counts[result] for result in Result if counts[result]}
 
 
 def seconds_worked(log: Iterable[Logged]) -> float:
-    """From a run's first event to its last, without the pauses before it was resumed."""
+    """Return the time from a run's first event to its last, without the pauses before it was resumed."""
     seconds = 0.0
     for earlier, later in pairwise(log):
         if not isinstance(later.event, events.Resumed | events.GivingUp):
@@ -152,20 +178,20 @@ def seconds_worked(log: Iterable[Logged]) -> float:
     return round(seconds, 3)
 
 
-def last_held(log: Iterable[Logged]) -> str | None:
+def last_in_control(log: Iterable[Logged]) -> str | None:
     """Return the last time at which the run is known to have been in control of its host.
 
     A resume counts only once it has the host at a checkpoint. Otherwise one that fails every few minutes
     would keep a snapshot fresh for ever.
     """
     time = None
-    is_held = True
+    is_in_control = True
     for logged in log:
         if isinstance(logged.event, events.Resumed):
-            is_held = False
+            is_in_control = False
         elif isinstance(logged.event, events.Saved | events.Reverted):
-            is_held = True
-        if is_held:
+            is_in_control = True
+        if is_in_control:
             time = logged.time
     return time
 
@@ -186,20 +212,17 @@ def _update_run(state: RunState, event: Event) -> RunState:
     return state
 
 
-def _update_host(state: RunState, event: Event) -> RunState:
+def _update_checkpoints(state: RunState, event: Event) -> RunState:
     match event:
-        case events.AttemptBegun() | events.Diverging():
-            # From here on the host is no longer as the last ACCEPT left it, so that can no longer be saved.
-            return replace(state, diverged=True, unsaved=None)
         case events.Saving(name):
             # Noted before the save, so that a crash in the middle of it leaves nothing that is forgotten.
             return replace(state, checkpoints=state.checkpoints | {name})
         case events.Saved(name, fixes, base=True):
             base = Checkpoint(name, fixes)
-            return replace(state, base=base, good=base, diverged=False, unsaved=None)
+            return replace(state, base=base, good=base)
         case events.Saved(name, fixes) | events.Reverted(name, fixes):
             good = Checkpoint(name, fixes)
-            return replace(state, base=state.base or good, good=good, diverged=False, unsaved=None)
+            return replace(state, base=state.base or good, good=good)
         case events.Dropped(name):
             return replace(state, checkpoints=state.checkpoints - {name})
         case events.Stopped() if not state.diverged:
@@ -210,7 +233,7 @@ def _update_host(state: RunState, event: Event) -> RunState:
         case events.Resumed(late=True) | events.GivingUp():
             return replace(state, stale=state.checkpoints)
         case events.Undone() | events.UndoGivenUp():
-            return replace(state, base=None, good=None, diverged=False)
+            return replace(state, base=None, good=None)
     return state
 
 
@@ -224,11 +247,10 @@ def _update_attempts(state: RunState, event: Event) -> RunState:
             state = replace(state, undecided=None, attempts=state.attempts + 1)
             if event.verdict is not Verdict.ACCEPT:
                 return state
-            fix = Accepted(event.attempt, event.rule)
-            return replace(state, accepted=(*state.accepted, fix), unsaved=fix)
+            return replace(state, accepted=(*state.accepted, Accepted(event.attempt, event.rule)))
         case events.Withdrawn(attempt, left_on_host=False):
             remaining = tuple(fix for fix in state.accepted if fix.attempt != attempt)
-            return replace(state, accepted=remaining, unsaved=None)
+            return replace(state, accepted=remaining)
         case events.Declined() if event not in state.declines:
             return replace(state, declines=(*state.declines, event))
         case events.Decided():
@@ -246,7 +268,7 @@ def _update_rules(state: RunState, event: Event) -> RunState:
         case events.Judged(rule=rule, verdict=Verdict.ACCEPT):
             # The verdict itself ends the turn, since a crash may come before the RuleEnded that follows it.
             state = _set_result(state, rule, Result.PASS)
-            return _end_turn(state, outcomes.of_accept(rule, event.after_boot))
+            return _end_turn(state, outcomes.after_accept(rule, event.after_boot))
         case events.Withdrawn(rule=rule, reason=reason):
             return _end_turn(state, events.RuleEnded(rule, Outcome.WITHDRAWN, reason))
         case events.RuleEnded():
@@ -268,7 +290,7 @@ def _end_turn(state: RunState, ended: events.RuleEnded) -> RunState:
 
 
 def _mark_failing(state: RunState, rule: str) -> RunState:
-    """Only a failing rule gets a turn, whatever the last full scan said of it."""
+    """Mark a rule as failing: only such a rule gets a turn, whatever the last full scan said of it."""
     if state.results.get(rule) in (Result.ERROR, Result.UNKNOWN):
         return state
     return _set_result(state, rule, Result.FAIL)

@@ -1,6 +1,9 @@
-"""Small operations on text that came from outside."""
+"""Escape, clip and join text, and write values as JSON."""
 
+import json
 import re
+
+import msgspec
 
 # C0 and C1 controls but for tab and newline, and the marks that reorder or break a line on display.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -12,45 +15,45 @@ def as_bytes(script: str) -> bytes:
     return script.encode(errors="surrogateescape")
 
 
-def with_bytes_spelled(text: str) -> str:
+def escape_raw_bytes(text: str) -> str:
     """Spell out each byte that is not UTF-8, as `\\xe9`."""
     if text.isascii():
         return text
     return _RAW_BYTE.sub(lambda found: f"\\x{as_bytes(found[0]).hex()}", text)
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Spell out control characters, so that the text can neither drive a terminal nor upset a database."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def one_line(text: str) -> str:
-    return inert(" ".join(text.split()))
+    return escape_controls(" ".join(text.split()))
 
 
 def clip(text: str, limit: int, mark: str = "…") -> str:
-    """At most `limit` characters, from the start. `mark` shows that there were more."""
+    """Return at most `limit` characters, from the start. `mark` shows that there were more."""
     if len(text) <= limit:
         return text
     return text[: max(limit - len(mark), 0)] + mark
 
 
 def clip_middle(text: str, limit: int) -> str:
-    """About `limit` characters from both ends, since a program's last words matter as much as its first."""
+    """Return about `limit` characters from both ends, since a program's last words matter too."""
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}\n[{len(text) - limit:,} characters left out]\n{text[-(limit // 2) :]}"
 
 
-def counted(count: int, singular: str, plural: str | None = None) -> str:
-    """`1 attempt`, `2 attempts`."""
+def pluralize(count: int, singular: str, plural: str | None = None) -> str:
+    """Return a number with its noun: `1 attempt`, `2 attempts`."""
     if count == 1:
         return f"1 {singular}"
     return f"{count:,} {plural or singular + 's'}"
 
 
-def listed(items: list[str], most: int = 5, *, last: str | None = None, total: int | None = None) -> str:
-    """`a, b, c`, or `a, b, c and 4 more`. `total` counts those that were not even passed in.
+def join_items(items: list[str], most: int = 5, *, last: str | None = None, total: int | None = None) -> str:
+    """Join items as `a, b, c`, or `a, b, c and 4 more`. `total` includes items that were not passed in.
 
     With a word for `last` it is prose: `a, b or c`, or `a, b, c or 1,200 more`.
     """
@@ -68,5 +71,24 @@ def listed(items: list[str], most: int = 5, *, last: str | None = None, total: i
 
 
 def words_in(text: str) -> set[str]:
-    """The words and numbers of a text, in lower case. A letter on its own is more likely a flag."""
+    """Return the words and numbers of a text, in lower case. A lone letter is more likely a flag."""
     return set(re.findall(r"[a-z0-9]{2,}|[0-9]", text.lower()))
+
+
+def to_json(value: object, *, indent: int | None = None) -> str:
+    """Return JSON in ASCII only, so that no character from a host can act on a terminal that shows it."""
+    text = json.dumps(msgspec.to_builtins(value), indent=indent)
+    if "\\ud" not in text:
+        return text
+    # A script or a file name that is not UTF-8 brings lone surrogates, which strict JSON readers refuse.
+    return json.dumps(_well_formed(json.loads(text)), indent=indent)
+
+
+def _well_formed(value: object) -> object:
+    if isinstance(value, str):
+        return escape_raw_bytes(value).encode(errors="replace").decode()
+    if isinstance(value, list):
+        return [_well_formed(item) for item in value]
+    if isinstance(value, dict):
+        return {_well_formed(key): _well_formed(item) for key, item in value.items()}
+    return value

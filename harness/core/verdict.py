@@ -39,13 +39,13 @@ class Mode(StrEnum):
         return self in (Mode.HEALTH_FAILURE, Mode.PASSED)
 
     @property
-    def counts(self) -> bool:
+    def extends_streak(self) -> bool:
         """Whether the attempt lengthens the streak: a healthy host, a fix that ran, and still `fail`."""
         return self in (Mode.JOURNAL_ERRORS, Mode.SCANNER_REJECTED)
 
 
 class Signals(Struct, frozen=True):
-    """All that a verdict depends on. Neither the history nor the config is among it."""
+    """All that a verdict depends on. It depends on neither the history nor the config."""
 
     health_failed: bool
     result: Result | None
@@ -69,7 +69,7 @@ TABLE: tuple[Row, ...] = (
 
 
 def decide(signals: Signals, table: tuple[Row, ...] = TABLE) -> Mode:
-    """The first row that fits. Only a replay gives another table."""
+    """Return the mode of the first row that fits. Only a replay gives another table."""
     for mode, fits in table:
         if fits(signals):
             return mode

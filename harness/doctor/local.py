@@ -1,4 +1,4 @@
-"""The checks that need no login."""
+"""The doctor's checks that need no login: config, tools, workers, history, content and snapshots."""
 
 import os
 import shutil
@@ -6,6 +6,7 @@ import sqlite3
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
 
+from harness.config import DEFAULT_TARGET
 from harness.config.target import (
     CommandSnapshotSettings,
     HealthSettings,
@@ -17,8 +18,8 @@ from harness.config.target import (
 from harness.config.workers import ArchitectSettings, ScriptsSettings, WorkerSettings
 from harness.core.attempt import Fix
 from harness.core.policy import Policy
-from harness.core.text import counted, listed
-from harness.doctor.checkup import Checkup, failed, ok, warning
+from harness.core.text import join_items, pluralize
+from harness.doctor.findings import Finding, failed, ok, warning
 from harness.errors import CheckpointFailed, HarnessError
 from harness.evaluator.evaluate import judge_attempt
 from harness.evaluator.evidence import Evidence
@@ -27,7 +28,7 @@ from harness.scap.outline import Outline, read_outline
 from harness.scap.slicing import DataStream
 from harness.store.database import Database
 from harness.target.checkpoints import open_checkpoints
-from harness.target.rootfs import fitness
+from harness.target.rootfs import preflight
 from harness.target.rootfs.workspace import Workspace
 
 _SNAPSHOT_ADVICE = {
@@ -37,13 +38,22 @@ _SNAPSHOT_ADVICE = {
 }
 
 
-def tools(targets: Sequence[TargetSettings], health: HealthSettings) -> Iterator[Checkup]:
+def check_hosts_set(targets: Sequence[TargetSettings]) -> Finding:
+    missing = [target.name or DEFAULT_TARGET for target in targets if not (target.host or target.root)]
+    if missing:
+        advice = "set `host` or `root` in [target]; `harness init` writes a first config"
+        return failed("config", f"no host is set for target {join_items(missing)}", advice)
+    return ok("config", pluralize(len(targets), "target"))
+
+
+def check_tools(targets: Sequence[TargetSettings], health: HealthSettings) -> Iterator[Finding]:
+    """Check that this machine has the programs that these targets need."""
     packages = {}
     if not (targets and all(target.root for target in targets)):
         packages["ssh"] = "openssh-client"
     for target in targets:
         if target.root:
-            packages |= fitness.PACKAGE_OF
+            packages |= preflight.PACKAGE_OF
         if isinstance(target.snapshots, LibvirtSettings):
             packages["virsh"] = "libvirt-clients"
         checks = (target.health or health).check
@@ -56,51 +66,38 @@ def tools(targets: Sequence[TargetSettings], health: HealthSettings) -> Iterator
         yield ok("tools", ", ".join(packages))
 
 
-def workers(ladder: Sequence[WorkerSettings], architect: ArchitectSettings) -> list[Checkup]:
-    """No worker or architect is called, since that may cost money."""
-    faults: list[Checkup] = []
-    for worker in ladder:
-        faults += _faults_of(worker.label, worker)
-    faults += _faults_of("the architect", architect)
-    if faults:
-        return faults
-    labels = [worker.label for worker in ladder]
+def check_workers(workers: Sequence[WorkerSettings], architect: ArchitectSettings) -> list[Finding]:
+    """Check their folders, programs and tokens. None of them is called, since that may cost money."""
+    problems: list[Finding] = []
+    for worker in workers:
+        problems += _worker_problems(worker.label, worker)
+    problems += _worker_problems("the architect", architect)
+    if problems:
+        return problems
+    labels = [worker.label for worker in workers]
     return [ok("workers", ", ".join(labels) or "none")]
 
 
-def history(database: Database) -> Checkup:
+def check_history(database: Database) -> Finding:
     try:
-        with database.read() as stored:
-            runs = len(stored.runs.ids())
+        with database.read() as history:
+            runs = len(history.runs.ids())
         writable = database.is_writable()
     except HarnessError as error:
-        return failed("history", error.message, "mend that, or name another with --db or `history.db`")
+        return failed("history", error.message, "fix that, or name another with --db or `history.db`")
     if not writable:
-        mend = "get the right to write there, or name another with --db or `history.db`"
-        return failed("history", f"{database.name} cannot be written", mend)
-    fault = None
-    if not database.name.startswith("postgres"):
-        fault = _cannot_record()
-    if fault:
-        mend = "use a Python with SQLite 3.34 or later, or a history on PostgreSQL"
-        return failed("history", f"SQLite {sqlite3.sqlite_version} cannot record: {fault}", mend)
-    return ok("history", f"{database.name}, {counted(runs, 'run')}")
+        advice = "get write permission there, or name another with --db or `history.db`"
+        return failed("history", f"{database.name} cannot be written", advice)
+    if not database.name.startswith("postgres") and (problem := _sqlite_problem()):
+        advice = "use a Python with SQLite 3.34 or later, or a history on PostgreSQL"
+        return failed("history", f"SQLite {sqlite3.sqlite_version} cannot record: {problem}", advice)
+    return ok("history", f"{database.name}, {pluralize(runs, 'run')}")
 
 
-def _cannot_record() -> str | None:
-    """Tries it on a history of its own, so that the user's stays as it is."""
-    attempt = judge_attempt(Evidence(), Policy(), target="doctor", rule="trial", fix=Fix())
-    with tempfile.TemporaryDirectory() as folder, Database(f"{folder}/history.db") as database:
-        recorded = record(database, attempt)
-    if recorded.recorded:
-        return None
-    return recorded.warnings[-1].message
-
-
-def content(scan: ScanSettings) -> Generator[Checkup, None, Outline | None]:
-    """Returns the content's outline if it is fit to scan with."""
+def check_content(scan: ScanSettings) -> Generator[Finding, None, Outline | None]:
+    """Check the content and the profile. Return the content's outline if a scan could use them."""
     if scan.content is None:
-        yield failed("content", "there is none to scan with", "set `content` in [scan] to a data stream")
+        yield failed("content", "no content is set", "set `content` in [scan] to a data stream")
         return None
     try:
         stream = DataStream(scan.content, scan.tailoring)
@@ -111,7 +108,7 @@ def content(scan: ScanSettings) -> Generator[Checkup, None, Outline | None]:
     if stream.whole.tailoring:
         documents.append(stream.whole.tailoring)
     outline = read_outline(*documents)
-    yield ok("content", f"{scan.content}, {counted(len(stream.rule_ids()), 'rule')}")
+    yield ok("content", f"{scan.content}, {pluralize(len(stream.rule_ids()), 'rule')}")
 
     try:
         profile = stream.profile_for(scan.profile)
@@ -120,41 +117,33 @@ def content(scan: ScanSettings) -> Generator[Checkup, None, Outline | None]:
         return None
     if profile is None:
         if outline.profiles:
-            detail = "none is set, and most content selects no rule by default"
+            detail = "no profile is set, and most content selects no rule by default"
             yield warning("profile", detail, _profile_advice(outline))
         return outline
-    fitting = outline.profiles_named(profile)
-    if len(fitting) != 1:
-        detail = f"{profile} names {counted(len(fitting), 'profile')} of the content"
+    matches = outline.profiles_named(profile)
+    if len(matches) != 1:
+        detail = f"{profile} matches {pluralize(len(matches), 'profile')} of the content"
         yield failed("profile", detail, _profile_advice(outline))
         return None
-    yield ok("profile", fitting[0])
+    yield ok("profile", matches[0])
     return outline
 
 
-def _profile_advice(outline: Outline) -> str:
-    names = listed(outline.profile_names, most=30)
-    if not names:
-        return "remove `profile` from [scan]"
-    return f"set `profile` in [scan] to one of: {names}"
-
-
-def root_folder(target: TargetSettings) -> Checkup:
+def check_root_folder(target: TargetSettings) -> Finding:
     workspace = Workspace(target)
     try:
-        fitness.require(workspace, to_change=True)
+        preflight.require_usable(workspace, to_change=True)
     except HarnessError as error:
         return failed("root", error.message)
     return ok("root", f"{workspace.folder}, with its workspace in {workspace.path.parent}")
 
 
-def snapshots(target: TargetSettings) -> Checkup:
-    """They are only listed. It is the run that proves a revert, before its first fix."""
+def check_snapshots(target: TargetSettings) -> Finding:
+    """Check that snapshots can be listed. A run tests restoring one, before its first fix."""
     settings = target.snapshots
     if settings is None:
-        return failed(
-            "snapshots", "none are configured, so nothing could be reverted", "add [target.snapshots]"
-        )
+        detail = "no snapshots are configured, so a fix could not be reverted"
+        return failed("snapshots", detail, "add [target.snapshots]")
     if isinstance(settings, CommandSnapshotSettings):
         for command in (settings.save, settings.restore, settings.delete):
             if not isinstance(command, str) and not shutil.which(command[0]):
@@ -164,19 +153,35 @@ def snapshots(target: TargetSettings) -> Checkup:
     except CheckpointFailed as error:
         return failed("snapshots", error.message, _SNAPSHOT_ADVICE[type(settings)])
     if names is None:
-        return warning(
-            "snapshots", "the commands were not tried", "add a `list` command to [target.snapshots]"
-        )
-    return ok("snapshots", f"the VM has {counted(len(names), 'snapshot')}")
+        detail = "the snapshot commands were not tested"
+        return warning("snapshots", detail, "add a `list` command to [target.snapshots]")
+    return ok("snapshots", f"the VM has {pluralize(len(names), 'snapshot')}")
 
 
-def _faults_of(name: str, settings: WorkerSettings | ArchitectSettings) -> Iterator[Checkup]:
-    """A run starts without a worker's program or token, and pauses each rule that needs that worker."""
+def _worker_problems(name: str, settings: WorkerSettings | ArchitectSettings) -> Iterator[Finding]:
     if isinstance(settings, ScriptsSettings) and not settings.folder.is_dir():
         yield failed("workers", f"{name} has no folder {settings.folder}", "create it, or correct `folder`")
+    # These are only warnings: a run starts all the same, and pauses each rule that needs this worker.
     command = getattr(settings, "command", None)
-    variable = getattr(settings, "token_env", None)
     if command and not shutil.which(command[0]):
         yield warning("workers", f"{name} has no program {command[0]}", "install it, or correct `command`")
+    variable = getattr(settings, "token_env", None)
     if variable and not os.environ.get(variable):
         yield warning("workers", f"{name} has no token", f"set ${variable}")
+
+
+def _sqlite_problem() -> str | None:
+    """Return why this SQLite cannot record an attempt, if it cannot. The user's history is not touched."""
+    attempt = judge_attempt(Evidence(), Policy(), target="doctor", rule="trial", fix=Fix())
+    with tempfile.TemporaryDirectory() as folder, Database(f"{folder}/history.db") as database:
+        attempt = record(database, attempt)
+    if attempt.recorded:
+        return None
+    return attempt.warnings[-1].message
+
+
+def _profile_advice(outline: Outline) -> str:
+    names = join_items(outline.profile_names, most=30)
+    if not names:
+        return "remove `profile` from [scan]"
+    return f"set `profile` in [scan] to one of: {names}"

@@ -1,32 +1,32 @@
-"""`evaluate`, for the command and for Python alike."""
+"""The `evaluate` function, which is both the Python API and the body of `harness evaluate`."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
 from harness import config as configuration
 from harness.config import DEFAULT_TARGET, Config, Location
 from harness.config.target import TargetSettings
-from harness.core import judge
+from harness.core import names
 from harness.core.attempt import Attempt, Fix
-from harness.core.evidence import HealthStatus, Notice
-from harness.core.text import inert
+from harness.core.evidence import HealthStatus
+from harness.core.text import escape_controls
 from harness.errors import HarnessError
-from harness.evaluator import arguments, given
-from harness.evaluator.delivery import deliver
+from harness.evaluator import inputs
 from harness.evaluator.evaluate import judge_attempt
 from harness.evaluator.evidence import Evidence
-from harness.evaluator.record import record, refuse_stale
-from harness.readers.script import read_script
-from harness.readers.source import Source
+from harness.evaluator.inputs import InputErrors
+from harness.evaluator.record import deliver, record, refuse_stale
+from harness.readers.source import Source, read_script
 from harness.scap.results import read_results
 from harness.store.database import Database
 
-_REVERT_PATIENCE_SECONDS = 5.0
+_UNHEALTHY_HISTORY_TIMEOUT = 5.0
 """How long a health failure waits for a locked history: the host is broken meanwhile."""
 _ASSUMED_FIX_SECONDS = 300.0
+"""How long ago a fix is taken to have begun, if the caller gives no duration."""
 
 
 def evaluate(
@@ -58,29 +58,29 @@ def evaluate(
     A failed fix is a verdict; HarnessError is raised for bad input, and never once health has failed.
     """
     called_at = time.monotonic()
-    errors = _InputErrors()
-    settings = _load(config, db, errors)
-    target_settings = TargetSettings(name=arguments.text(target))
+    errors = InputErrors()
+    settings = _load_config(config, db, errors)
+    target_settings = TargetSettings(name=inputs.optional_text(target))
     with errors.held():
-        target_settings = settings.target_named(arguments.text(target))
+        target_settings = settings.target_named(inputs.optional_text(target))
     policy = settings.policy_for(target_settings)
     health_settings = target_settings.health or settings.health
-    rule = inert(rule.strip())
+    rule = escape_controls(rule.strip())
 
-    health_files = arguments.files(health_file)
-    checks = given.given_checks(
-        arguments.health_word(health), health_files, arguments.commands(health_cmd), health_settings.timeout
+    health_files = inputs.health_files(health_file)
+    checks = inputs.given_checks(
+        inputs.health_word(health), health_files, inputs.health_commands(health_cmd), health_settings.timeout
     )
     evidence = Evidence(checks=checks)
     if not (scan or errors.any or evidence.health_failed):  # With --scan, the collector runs them.
-        configured = given.configured_checks(health_settings, target_settings)
+        configured = inputs.configured_checks(health_settings, target_settings)
         evidence = replace(evidence, checks=[*checks, *configured])
 
     seconds = None
     with errors.held():
-        arguments.require_one_stdin(results, before, *health_files, journal, journal_before, fix)
+        inputs.require_one_stdin(results, before, *health_files, journal, journal_before, fix)
     with errors.held():
-        seconds = arguments.seconds(duration)
+        seconds = inputs.parse_duration(duration)
     described_fix = _read_fix(fix, approach, fix_exit, errors)
 
     # The earlier scan comes first, so that only one of the two is in memory at a time.
@@ -94,20 +94,20 @@ def evaluate(
     else:
         evidence = _with_results(evidence, rule, results, host, errors)
     if journal is not None:
-        noise, warnings = given.read_journal(journal, journal_before, policy)
-        evidence = replace(evidence, journal=noise, warnings=warnings)
+        noise, warnings = inputs.read_journal(journal, journal_before, policy)
+        evidence = replace(evidence, journal=noise, warnings=[*evidence.warnings, *warnings])
 
     attempt = judge_attempt(
         evidence,
         policy,
-        target=inert(target_settings.name or DEFAULT_TARGET),
+        target=escape_controls(target_settings.name or DEFAULT_TARGET),
         target_named=target_settings.name is not None,
         rule=rule,
         fix=described_fix,
-        worker=arguments.text(worker),
+        worker=inputs.optional_text(worker),
         duration=seconds,
     )
-    attempt = errors.settle(attempt)
+    attempt = errors.raise_or_warn(attempt)
     _require_health_evidence(attempt)
     if attempt.scan.digest and attempt.scan.digest == evidence.before_digest:
         why = "--results and --before are the same scan; scan again after the fix, to a new path"
@@ -115,46 +115,18 @@ def evaluate(
     if scan and attempt.accepted and not dry_run:
         _mark_for_next_fix(settings, target_settings, evidence)
     return _record_and_deliver(
-        attempt, settings, evidence, arguments.text(attempt_id), dry_run=dry_run, results_given=not scan
+        attempt, settings, evidence, inputs.optional_text(attempt_id), dry_run=dry_run, results_given=not scan
     )
 
 
-class _InputErrors:
-    """Held back until health is known: a health failure outranks them all, and must still say REVERT."""
-
-    def __init__(self) -> None:
-        self._errors: list[HarnessError] = []
-
-    @property
-    def any(self) -> bool:
-        return bool(self._errors)
-
-    def add(self, error: HarnessError) -> None:
-        self._errors.append(error)
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        try:
-            yield
-        except HarnessError as error:
-            self.add(error)
-
-    def settle(self, attempt: Attempt) -> Attempt:
-        """Raise the first error, or with failed health turn them all into warnings."""
-        if self._errors and not attempt.health.failed:
-            raise self._errors[0]
-        warnings = [Notice(error.code, error.message) for error in self._errors]
-        return judge.warned(attempt, *warnings)
-
-
-def _load(config: Location | None, db: Location | None, errors: _InputErrors) -> Config:
+def _load_config(config: Location | None, db: Location | None, errors: InputErrors) -> Config:
     with errors.held():
         return configuration.load(config, db)
-    return configuration.salvage(config, db)
+    return configuration.load_fallback(config, db)
 
 
 def _read_fix(
-    source: Source | None, label: str | None, fix_exit: int | str | None, errors: _InputErrors
+    source: Source | None, label: str | None, fix_exit: int | str | None, errors: InputErrors
 ) -> Fix:
     script = None
     exit_code = None
@@ -162,12 +134,12 @@ def _read_fix(
         with errors.held():
             script = read_script(source)
     with errors.held():
-        exit_code = arguments.exit_code(fix_exit)
-    return Fix(script, arguments.text(label), exit_code)
+        exit_code = inputs.parse_exit_code(fix_exit)
+    return Fix(script, inputs.optional_text(label), exit_code)
 
 
 def _with_before(
-    evidence: Evidence, source: Source | None, host: str | None, errors: _InputErrors
+    evidence: Evidence, source: Source | None, host: str | None, errors: InputErrors
 ) -> Evidence:
     if source is not None:
         with errors.held():
@@ -179,7 +151,7 @@ def _with_before(
 
 
 def _with_results(
-    evidence: Evidence, rule: str, source: Source | None, host: str | None, errors: _InputErrors
+    evidence: Evidence, rule: str, source: Source | None, host: str | None, errors: InputErrors
 ) -> Evidence:
     if source is None:
         if not evidence.health_failed:
@@ -201,24 +173,28 @@ def _with_collected(
     duration: float | None,
     settings: Config,
     target_settings: TargetSettings,
-    errors: _InputErrors,
+    errors: InputErrors,
 ) -> Evidence:
-    # Loaded here, since most calls are given files and must start fast.
+    """Add the evidence that `--scan` collects from the target."""
+    # Imported here, since most calls are given files and must start fast.
     from harness.evaluator import other_rules, watch
-    from harness.evaluator.baseline import read_baseline
     from harness.evaluator.collect import TimedStart, collect
-    from harness.target.changes import marks
+    from harness.evaluator.harm import allowed_rules
+    from harness.target import inventory
     from harness.target.target import open_target
 
     if evidence.health_failed:
         return evidence
     policy = settings.decision_policy
     fix_began = called_at - (duration or _ASSUMED_FIX_SECONDS)
-    earliest = called_at - (duration or watch.MARK_LASTS)
+    earliest = called_at - (duration or watch.MARK_LIFETIME)
     given_evidence = evidence
     with errors.held(), open_target(target_settings, settings.health, settings.scan) as target:
-        mark, seconds_ago = marks.load(target_settings), time.monotonic() - fix_began
-        watching = watch.of_another(target.host, mark, script, seconds_ago)
+        mark, seconds_ago = inventory.load_mark(target_settings), time.monotonic() - fix_began
+        watching = watch.for_external_fix(target.host, mark, script, seconds_ago)
+        allowed = allowed_rules(settings, target_settings, target.scanner.rule_ids)
+        has_consent = bool(allowed) and names.resolve(rule, target.scanner.rule_ids, "the content") in allowed
+        watching = replace(watching, has_consent=has_consent)
         collected = collect(
             target, rule, TimedStart(fix_began), lambda _: given_evidence.before, policy, watching
         )
@@ -228,18 +204,18 @@ def _with_collected(
         # A scan of the whole profile takes long, and a fix that is reverted anyway needs none.
         if evidence.rule_passes and given_evidence.before is None:
             assert evidence.rule_result
-            baseline = read_baseline(
+            earlier = other_rules.earlier_results(
                 settings,
-                inert(target_settings.name or DEFAULT_TARGET),
+                escape_controls(target_settings.name or DEFAULT_TARGET),
                 evidence.rule_result.rule,
                 mark,
                 is_fresh=watch.is_fresh(mark, seconds_ago),
                 fix_began=time.time() - (time.monotonic() - earliest),
             )
-            touched = other_rules.Touched(target.host.connection, evidence.delta, script, fix_began, earliest)
-            evidence = other_rules.with_other_rules(
-                evidence, target.scanner.scan(), baseline, touched, policy
+            touched = other_rules.FixReach(
+                target.host.connection, evidence.delta, script, fix_began, earliest
             )
+            evidence = other_rules.with_other_rules(evidence, target.scanner.scan(), earlier, touched, policy)
         if evidence.scan_error:
             errors.add(evidence.scan_error)
     return evidence
@@ -275,7 +251,7 @@ def _record_and_deliver(
     # for the architect. Its payload stays in the outbox for the next call.
     timeout = settings.history.timeout
     if attempt.health.failed:
-        timeout = min(timeout, _REVERT_PATIENCE_SECONDS)
+        timeout = min(timeout, _UNHEALTHY_HISTORY_TIMEOUT)
     with Database(settings.db, timeout) as database:
         attempt = record(
             database,

@@ -1,7 +1,11 @@
-"""Collect the evidence from a target, for `evaluate --scan` and for a run alike.
+"""Collect the evidence from a target after a change, for a run, an undo and `evaluate --scan` alike.
 
 The order is the verdict's: health, the scan, and last the journal, which so runs from the start of the fix
 to the end of the scan.
+
+Every check that follows a change is made in `_with_checks_and_scan`. A check gives `Check` values, and a
+required one that fails is a health failure. One that compares with the host before the change gets that
+side from `watch.Watch`.
 """
 
 import logging
@@ -12,14 +16,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from harness.core import names, noise
+from harness.core import names
 from harness.core.delta import Delta
 from harness.core.events import Phase
-from harness.core.evidence import Entry, Notice, Result
+from harness.core.evidence import Entry, Health, Notice, Result, assess_journal
 from harness.core.policy import Policy
-from harness.core.text import counted
+from harness.core.text import pluralize
 from harness.errors import HarnessError
 from harness.evaluator.evidence import Evidence
+from harness.evaluator.harm import with_losses
 from harness.evaluator.watch import Watch
 from harness.readers.journal import JournalFile
 from harness.target import probes
@@ -29,7 +34,7 @@ from harness.target.target import Target
 
 logger = logging.getLogger(__name__)
 
-Before = Callable[[Delta | None], Mapping[str, Result] | None]
+RulesBefore = Callable[[Delta | None], Mapping[str, Result] | None]
 """Gives the results from before the fix, knowing what it changed. Those that passed are scanned again."""
 Working = Callable[[Phase, str], None]
 """Is told of each step after the health checks."""
@@ -43,7 +48,7 @@ class MarkedStart:
     old_noise: Sequence[Entry]
 
     def split(self, entries: Sequence[Entry], _host: Host) -> tuple[Sequence[Entry], Sequence[Entry]]:
-        """The entries from before the fix, and those since."""
+        """Return the entries from before the fix, and those since."""
         return self.old_noise, entries
 
 
@@ -68,17 +73,17 @@ FixStart = MarkedStart | TimedStart
 
 def collect(
     target: Target,
-    rule: str,
+    rule: str | None,
     start: FixStart | None,
-    before: Before,
+    before: RulesBefore,
     policy: Policy,
     watch: Watch,
     baseline: Baseline | None = None,
     working: Working = lambda _phase, _detail: None,
 ) -> Evidence:
-    """Whatever the host will give. A scan that fails is noted in `scan_error`, and raises nothing.
+    """Collect whatever the host will give. A scan that fails is noted in `scan_error`, and raises nothing.
 
-    With no `start`, the journal is left to the caller.
+    `rule` is the one that the change was for, if any. With no `start`, the journal is left to the caller.
     """
     host = target.host
     evidence = Evidence(checks=host.check_health(baseline))
@@ -90,7 +95,8 @@ def collect(
     else:
         working(Phase.CHANGES, "")
         evidence = replace(evidence, delta=watch.changed())
-        evidence = _with_probes_and_scan(evidence, target, rule, before, watch, working)
+        with host.unchanged():
+            evidence = _with_checks_and_scan(evidence, target, rule, before, watch, working)
         if evidence.health_failed:
             evidence = replace(evidence, diagnostics=host.diagnostics())
     if start is None or not host.boots:
@@ -102,7 +108,7 @@ def collect(
 def journals_between(
     host: Host, mark: str, starts: Sequence[float], old_noise: Sequence[Entry], policy: Policy
 ) -> list[Evidence]:
-    """For fixes that began at these times by the host's clock: each one's journal, up to the next one's."""
+    """Split the journal since a mark among fixes that began at these times, by the host's clock."""
     entries, warnings = _entries_since(host, mark)
     if entries is None:
         return [Evidence(warnings=warnings) for _ in starts]
@@ -113,70 +119,86 @@ def journals_between(
     journals = []
     known = list(old_noise)
     for share in shares:
-        journal = noise.assess(share, known, policy)
+        journal = assess_journal(share, known, policy)
         journals.append(Evidence(journal=journal, warnings=warnings))
         known += journal.noise
     return journals
 
 
-def _with_probes_and_scan(
-    evidence: Evidence, target: Target, rule: str, before: Before, watch: Watch, working: Working
+def _with_checks_and_scan(
+    evidence: Evidence, target: Target, rule: str | None, before: RulesBefore, watch: Watch, working: Working
 ) -> Evidence:
-    """As far as the host proves healthy."""
+    """Add the checks of what the change touched, and the scan. Each is skipped once health has failed."""
     if evidence.health_failed:
         return evidence
     host = target.host
+    paths = evidence.delta.touched.paths if evidence.delta else watch.likely_paths()
+
     working(Phase.PROBE, "")
-    paths = evidence.delta.touched.paths if evidence.delta else watch.suspects()
-    complaints = host.complaints(paths)
-    checks = [*evidence.checks, *probes.load_checks(watch.complaints, complaints)]
-    evidence = replace(evidence, checks=checks, complaints=complaints)
+    load_errors = host.load_errors(paths)
+    checks = [*evidence.checks, *probes.load_checks(watch.load_errors, load_errors)]
+    if watch.may_reload and not Health.of(checks).failed:
+        # The first login was with the files that sshd had loaded before.
+        checks += host.check_login_after_reload(paths or ())
+    evidence = replace(evidence, checks=checks, load_errors=load_errors)
     if evidence.health_failed:
         return evidence
+
     scanned = _with_scan(evidence, target, rule, before(evidence.delta), working)
-    # Asked last, since a service needs a while to die twice.
+    # Asked after the scan, since a service needs a while to die twice.
     if dying := host.restart_checks(paths or ()):
         return replace(evidence, checks=[*checks, *dying])
-    return scanned
+    working(Phase.PROBE, "what worked before")
+    return with_losses(scanned, host, watch)
 
 
 def _with_scan(
-    evidence: Evidence, target: Target, rule: str, before: Mapping[str, Result] | None, working: Working
+    evidence: Evidence,
+    target: Target,
+    rule: str | None,
+    before: Mapping[str, Result] | None,
+    working: Working,
 ) -> Evidence:
+    """Add a scan of the rule, and of the others that passed before."""
     scanner = target.scanner
+    passed = [other for other, result in (before or {}).items() if result.passing]
+    if rule is None and not passed:
+        return evidence
     try:
-        rule = names.resolve(rule, scanner.rule_ids, "the content")
-        rules = [rule]
-        for other, result in (before or {}).items():
-            if result.passing and other != rule and other in scanner.rule_ids:
-                rules.append(other)
-        working(Phase.SCAN, _rule_and(len(rules) - 1))
-        results = scanner.scan(rules)
-        rule_result = results.find(rule)
+        own = [] if rule is None else [names.resolve(rule, scanner.rule_ids, "the content")]
+        others = [other for other in passed if other not in own and other in scanner.rule_ids]
+        working(Phase.SCAN, _describe_scan(len(others)))
+        results = scanner.scan([*own, *others])
+        rule_result = results.find(own[0]) if own else None
     except HarnessError as error:
-        logger.warning("no results for %s: %s", rule, error)
+        logger.warning("no results for %s: %s", rule or "the other rules", error)
         return replace(evidence, scan_error=error)
+    evidence = replace(evidence, results=results, before=before)
+    if rule_result is None:
+        return evidence
     working(Phase.PROBE, "")
     effective = target.host.effective(results, [rule_result])[rule_result.rule]
-    return replace(evidence, results=results, rule_result=rule_result, before=before, effective=effective)
+    return replace(evidence, rule_result=rule_result, effective=effective)
 
 
-def _rule_and(others: int) -> str:
+def _describe_scan(others: int) -> str:
     if others:
-        return f"the rule and {counted(others, 'other')}"
+        return f"the rule and {pluralize(others, 'other')}"
     return "the rule"
 
 
 def _with_journal(evidence: Evidence, host: Host, start: FixStart, policy: Policy) -> Evidence:
-    """The journal never decides, so trouble with it is only a warning."""
+    """Add the new noise in the journal. That never decides, so trouble with it is only a warning."""
     entries, warnings = _entries_since(host, start.mark)
     if entries is None:
-        return replace(evidence, warnings=warnings)
+        return replace(evidence, warnings=[*evidence.warnings, *warnings])
     try:
         before, since = start.split(entries, host)
     except HarnessError as error:
-        return replace(evidence, warnings=[Notice("journal_unreadable", error.message)])
-    return replace(evidence, journal=noise.assess(since, before, policy), warnings=warnings)
+        return replace(evidence, warnings=[*evidence.warnings, Notice("journal_unreadable", error.message)])
+    return replace(
+        evidence, journal=assess_journal(since, before, policy), warnings=[*evidence.warnings, *warnings]
+    )
 
 
 def _entries_since(host: Host, mark: str | None) -> tuple[list[Entry] | None, Sequence[Notice]]:

@@ -1,4 +1,4 @@
-"""Judge the evidence, and make of it an attempt that is fit to be stored and shown."""
+"""Judge the evidence, and turn it into an attempt that can be stored and shown: explained and masked."""
 
 import hashlib
 import logging
@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from harness import explain
-from harness.changes import shown
-from harness.changes.steps import steps_of
+from harness import explain, shell
+from harness.changes import diffs
+from harness.changes.diffs import steps_of
 from harness.clock import now
 from harness.core import judge, regressions
 from harness.core.attempt import Attempt, Authorship, Fix
@@ -16,14 +16,16 @@ from harness.core.delta import Delta
 from harness.core.effective import gap_kind_of
 from harness.core.evidence import AfterBoot, Check, Health, HealthStatus, Notice, Result, Scan, is_satisfied
 from harness.core.fix import Approach, Basis, Change
-from harness.core.masking import masked_but_for_script
+from harness.core.masking import masked_for_storage
 from harness.core.names import key_of
 from harness.core.policy import Policy
 from harness.core.regressions import Regressions
 from harness.core.secrets import mask
+from harness.core.survey import working
 from harness.core.text import clip, clip_middle, one_line
 from harness.evaluator.evidence import Evidence
-from harness.fixes import shell
+from harness.explain.approach import summarise_scan
+from harness.oval.tree import digest_of, tests_of, trees_of
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 
@@ -47,7 +49,7 @@ def judge_attempt(
     run: str | None = None,
     authorship: Authorship | None = None,
 ) -> Attempt:
-    """The attempt with its verdict. What follows from the history is for `record` to add."""
+    """Return the attempt with its verdict. What follows from the history is for `record` to add."""
     results, rule_result = evidence.results, evidence.rule_result
     scan = Scan()
     if results and rule_result:
@@ -93,6 +95,8 @@ def judge_attempt(
         fix=replace(fix, output=fix.output and _storable(fix.output)),
         approach=_declared_approach(fix),
         effective=evidence.effective,
+        losses=tuple(evidence.losses),
+        still_works=tuple(each.name for each in working(evidence.survey) if each.is_reported),
         gap_kind=gap_kind_of(result, evidence.effective),
         warnings=tuple(warnings),
         verdict=mode.verdict,
@@ -100,6 +104,8 @@ def judge_attempt(
         reason=reason,
         policy=policy,
     )
+    if results and rule_result and not fix.declared:
+        attempt = replace(attempt, approach=scan_approach(results, rule_result))
     # Only now, so that nothing in the explaining can bear on the verdict.
     steps: Sequence[Change] = ()
     if evidence.delta:
@@ -108,10 +114,10 @@ def judge_attempt(
         # A script that changed nothing may have found its work done, which its text tells. Not if it failed.
         if not (steps or (evidence.delta and fix.exit_code)):
             steps = shell.changes_of(fix.script or "")
-        attempt = _explained(attempt, results, rule_result, steps)
+        attempt = _with_explanation(attempt, results, rule_result, steps)
     if others and changed and changed.broken:
-        attempt = replace(attempt, regressions=_with_explanations(changed, others))
-    return masked_but_for_script(attempt)
+        attempt = replace(attempt, regressions=_explain_regressions(changed, others))
+    return masked_for_storage(attempt)
 
 
 def scan_of(results: Results, rule_result: RuleResult) -> Scan:
@@ -129,9 +135,27 @@ def scan_of(results: Results, rule_result: RuleResult) -> Scan:
     )
 
 
-def _with_changes(attempt: Attempt, delta: Delta) -> tuple[Attempt, Sequence[Change]]:
+def scan_approach(results: Results, rule_result: RuleResult) -> Approach | None:
+    """Return the approach of a fix that was not declared: a digest of what the scanner saw, if anything.
+
+    The digest counts towards a scanner gap. So it stands even if it cannot be put into words.
+    """
+    fingerprint = None
+    summary = "what the scanner saw"
     try:
-        changes, omitted = shown.changes_of(delta)
+        fingerprint = digest_of(tests_of(trees_of(results, rule_result)))
+        summary = summarise_scan(results, rule_result)
+    except Exception:
+        logger.warning("could not read an approach from the scan of %s", rule_result.rule, exc_info=True)
+    if fingerprint is None:
+        return None
+    return Approach(fingerprint, summary, Basis.SCAN)
+
+
+def _with_changes(attempt: Attempt, delta: Delta) -> tuple[Attempt, Sequence[Change]]:
+    """Add what the fix changed on the host. Also returns that as steps, for the explanation."""
+    try:
+        changes, omitted = diffs.changes_of(delta)
         steps = steps_of(delta)
     except Exception:
         logger.warning(
@@ -139,22 +163,20 @@ def _with_changes(attempt: Attempt, delta: Delta) -> tuple[Attempt, Sequence[Cha
         )
         return attempt, ()
     approach = attempt.approach
-    if approach and not attempt.fix.label:
+    if approach and approach.basis is Basis.SCRIPT and not attempt.fix.label:
         approach = replace(approach, summary=shell.summary_of(steps) or "changes nothing")
     return replace(attempt, changes=tuple(changes), changes_omitted=omitted, approach=approach), steps
 
 
-def _explained(
+def _with_explanation(
     attempt: Attempt, results: Results, rule_result: RuleResult, changes: Sequence[Change]
 ) -> Attempt:
     """Add why the rule does not pass, or what is doubtful about its pass."""
     fix = attempt.fix
     attempt = replace(attempt, title=rule_result.title)
-    if not fix.declared:
-        attempt = replace(attempt, approach=explain.scan_approach(results, rule_result))
 
     if rule_result.after_boot:
-        attempt = judge.warned(attempt, Notice("check_after_boot", rule_result.after_boot.in_words))
+        attempt = judge.with_warnings(attempt, Notice("check_after_boot", rule_result.after_boot.in_words))
     if rule_result.after_boot is AfterBoot.UNSEEN:
         return attempt
     if is_satisfied(rule_result.result, rule_result.after_boot):
@@ -162,10 +184,10 @@ def _explained(
         if attempt.health.failed:
             return attempt
         is_known = fix.script is not None or attempt.changes is not None
-        return judge.warned(attempt, *_doubts(results, rule_result, changes, is_known=is_known))
+        return judge.with_warnings(attempt, *_pass_warnings(results, rule_result, changes, is_known=is_known))
 
     if rule_result.result is Result.FAIL and attempt.approach is None:
-        attempt = judge.warned(attempt, _no_approach_warning(fix))
+        attempt = judge.with_warnings(attempt, _no_approach_warning(fix))
     return replace(
         attempt,
         explanation=explain.explain(results, rule_result, changes),
@@ -173,8 +195,8 @@ def _explained(
     )
 
 
-def _with_explanations(changed: Regressions, results: Results) -> Regressions:
-    """By key, since the earlier scan may have had another release's ids."""
+def _explain_regressions(changed: Regressions, results: Results) -> Regressions:
+    # By key, since the earlier scan may have had another release's ids.
     by_key = {key_of(id_): rule for id_, rule in results.rules.items()}
     explanations = {}
     for rule in changed.broken[:_MOST_REGRESSIONS_EXPLAINED]:
@@ -184,7 +206,7 @@ def _with_explanations(changed: Regressions, results: Results) -> Regressions:
 
 
 def _declared_approach(fix: Fix) -> Approach | None:
-    """A script decides the approach; a label only names it, unless there is no script."""
+    """Return the approach of a fix's script, which its label only names, or else that of the label."""
     label = clip(one_line(mask(fix.label or "")), _LABEL_LIMIT)
     if fix.script is not None:
         approach = shell.approach_of(fix.script)
@@ -208,15 +230,15 @@ def _no_approach_warning(fix: Fix) -> Notice:
     )
 
 
-def _doubts(
+def _pass_warnings(
     results: Results, rule_result: RuleResult, changes: Sequence[Change], *, is_known: bool
 ) -> list[Notice]:
     if rule_result.override:
         message = f"this pass is a waiver and not the scanner's finding: {rule_result.override}"
         return [Notice("overridden", message)]
-    hollow = explain.hollow_pass(results, rule_result, changes)
+    hollow = explain.hollow_pass_warning(results, rule_result, changes)
     if not (hollow or is_known):
-        hollow = explain.doubtful_pass(results, rule_result)
+        hollow = explain.unverified_pass_warning(results, rule_result)
     if hollow:
         return [Notice("hollow_pass", hollow)]
     return []

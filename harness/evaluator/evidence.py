@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from harness.core.delta import Delta
 from harness.core.effective import Effective
 from harness.core.evidence import Check, Health, Journal, Notice, Result
+from harness.core.survey import Loss, Survey
 from harness.errors import HarnessError
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
@@ -17,13 +18,16 @@ class Evidence:
     diagnostics: str | None = None
 
     delta: Delta | None = None
-    complaints: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Of the programs that were asked whether they load."""
+    load_errors: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By program, for those that were asked whether their files load."""
     effective: Effective | None = None
+    survey: Survey = field(default_factory=dict)
+    """What works after the fix, for the programs that it can have affected."""
+    losses: Sequence[Loss] = ()
 
     results: Results | None = None
     rule_result: RuleResult | None = None
-    """That of the attempt's rule, within `results`."""
+    """The result of the attempt's rule, within `results`."""
     scan_error: HarnessError | None = None
     """Why a healthy target gave no results, or too few to judge by."""
 

@@ -1,18 +1,21 @@
-"""Give an attempt its place in the history."""
+"""Store an attempt in the history, and send the architect the payloads that wait in its outbox."""
 
 import logging
+import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
 from harness import clock
+from harness.config.workers import ArchitectSettings
 from harness.core import judge, payload
-from harness.core.attempt import Attempt, AttemptId, Withdrawal, overruled
+from harness.core.attempt import Attempt, AttemptId, Reengagement, Reply, Withdrawal, as_health_failure
 from harness.core.delta import Delta
 from harness.core.evidence import Notice
 from harness.core.judge import Difference
+from harness.core.masking import masked
 from harness.core.names import short_name
 from harness.errors import AttemptConflict, HarnessError, StaleResults
 from harness.store.database import Database
@@ -22,6 +25,9 @@ from harness.tuning.advice import advise_on
 logger = logging.getLogger(__name__)
 
 _DIFFERENCES = {Difference.RESULTS: "other results", Difference.FIX: "another fix"}
+_CLAIM_MARGIN_SECONDS = 5
+"""A claim outlasts the delivery a little, so that no other process sends the payload at the same time."""
+_SHORTEST_TIMEOUT = 0.1
 
 
 def record(
@@ -42,7 +48,7 @@ def record(
     try:
         with transaction() as history:
             if results_given:
-                attempt = _unless_stale(history, attempt, attempt_id)
+                attempt = _check_freshness(history, attempt, attempt_id)
             return record_in(
                 history, attempt, aliases=aliases, delta=delta, attempt_id=attempt_id, dry_run=dry_run
             )
@@ -50,7 +56,7 @@ def record(
         raise
     except HarnessError as error:
         logger.warning("the attempt was not recorded: %s", error)
-        return judge.warned(attempt, Notice("not_recorded", error.message))
+        return judge.with_warnings(attempt, Notice("not_recorded", error.message))
 
 
 def record_in(
@@ -62,7 +68,7 @@ def record_in(
     attempt_id: str | None = None,
     dry_run: bool = False,
 ) -> Attempt:
-    """`record`, within a transaction that the caller holds."""
+    """Store an attempt within a transaction that the caller holds, and return it as stored."""
     # With no scan, the rule's name is as the user typed it. Only a full id is then worth learning.
     was_scanned = attempt.scan.result is not None
     is_full_id = short_name(attempt.rule) != attempt.rule
@@ -80,9 +86,9 @@ def record_in(
             return _repeat(stored, attempt)
 
     numbered = AttemptId(attempt_id or str(uuid.uuid4()), history.count(attempt.target, rule) + 1)
-    earlier = history.recent(attempt.target, rule)
+    earlier = history.since_last_accept(attempt.target, rule)
     build_payload = partial(payload.build, str(uuid.uuid4()), adviser=advise_on)
-    attempt = judge.place(attempt, numbered, earlier, build_payload)
+    attempt = judge.add_history(attempt, numbered, earlier, build_payload)
     if dry_run:
         return replace(attempt, attempt=None)
     attempt = replace(attempt, recorded=True)
@@ -95,10 +101,11 @@ def refuse_stale(attempt: Attempt, why: str) -> Attempt:
     """Raise if an ACCEPT would rest on stale results. A REVERT is safe, and stands with a warning."""
     if attempt.accepted:
         raise StaleResults(why)
-    return judge.warned(attempt, Notice(StaleResults.CODE, why))
+    return judge.with_warnings(attempt, Notice(StaleResults.CODE, why))
 
 
-def _unless_stale(history: History, attempt: Attempt, attempt_id: str | None) -> Attempt:
+def _check_freshness(history: History, attempt: Attempt, attempt_id: str | None) -> Attempt:
+    """Raise or warn if the history shows that the attempt's results are of an earlier scan."""
     if attempt.scan.digest is None:
         return attempt
     if attempt_id and history.find(attempt.target, history.rules.lookup(attempt.rule), attempt_id):
@@ -119,23 +126,23 @@ def _unless_stale(history: History, attempt: Attempt, attempt_id: str | None) ->
     hosts = hosts.union(each.scan.host for each in history.attempts(attempt.target)) - {None}
     if hosts and attempt.scan.host not in hosts:
         return refuse_stale(attempt, why)
-    return judge.warned(attempt, Notice(StaleResults.CODE, why))
+    return judge.with_warnings(attempt, Notice(StaleResults.CODE, why))
 
 
 def _why_outdated(history: History, attempt: Attempt) -> str | None:
     """Return why a pass is older than a failure that the history holds, if it is."""
-    scanned_at = clock.in_utc(attempt.scan.time)
     imported = [scan for scan in history.scans.summaries(attempt.target) if scan.file]
-    if not imported or scanned_at is None or imported[-1].time <= scanned_at:
+    if not imported:
         return None
-    rule = history.scans.whole(imported[-1]).rules.get(attempt.rule)
-    if rule is None or not rule.result.is_open:
-        return None
-    return f"these results are older than {imported[-1].file}, in which the rule fails; scan again"
+    latest = imported[-1]
+    rule = history.scans.load(latest).rules.get(attempt.rule)
+    if rule and judge.predates_imported_failure(clock.to_utc(attempt.scan.time), latest, rule.result):
+        return f"these results are older than {latest.file}, in which the rule fails; scan again"
+    return None
 
 
 def _repeat(stored: Attempt, again: Attempt) -> Attempt:
-    """A call whose attempt id is already stored gets the stored answer."""
+    """Return the stored answer to a call whose attempt id is already stored."""
     assert stored.attempt
     difference = judge.difference(stored, again)
     if difference:
@@ -144,16 +151,80 @@ def _repeat(stored: Attempt, again: Attempt) -> Attempt:
             "give each attempt its own id"
         )
     if stored.withdrawn:
-        return overruled(stored, stored.withdrawn.reason)
+        return as_health_failure(stored, stored.withdrawn.reason)
     return stored
 
 
 def _overrule(history: History, stored: Attempt, unhealthy: Attempt, *, dry_run: bool) -> Attempt:
-    """A health failure always reverts, even under the id of an attempt that was accepted."""
+    """Return a REVERT for a health failure, even under the id of an attempt that was accepted."""
     if stored.accepted and not dry_run:
         withdrawal = Withdrawal(unhealthy.time, unhealthy.reason)
         history.withdraw(stored, withdrawal)
         stored = replace(stored, withdrawn=withdrawal)
     if stored.health.failed:
         return stored
-    return replace(overruled(stored, unhealthy.reason), health=unhealthy.health, recorded=not dry_run)
+    return replace(as_health_failure(stored, unhealthy.reason), health=unhealthy.health, recorded=not dry_run)
+
+
+# Delivery to the architect.
+
+
+def deliver(database: Database, settings: ArchitectSettings, attempt: Attempt) -> Attempt:
+    """Send every waiting payload, within one timeout for all. Adds this attempt's reply, or warnings."""
+    deadline = time.monotonic() + settings.timeout
+    claimed: set[int] = set()
+    try:
+        while True:
+            seconds_left = round(deadline - time.monotonic(), 1)
+            if claimed and seconds_left <= 0:  # The first gets its try, however short the timeout.
+                return attempt
+            waiting = _claim(database, settings.timeout, skip=claimed)
+            if waiting is None:
+                return attempt
+            seq, payload, run = waiting
+            claimed.add(seq)
+            try:
+                reply = _send(database, settings, payload, run, max(seconds_left, _SHORTEST_TIMEOUT))
+            except HarnessError as error:
+                attempt = _undelivered(attempt, error)
+                with database.write() as history:
+                    history.outbox.release(seq)
+                continue
+            if attempt.reengagement and attempt.reengagement.id == payload.id:
+                attempt = replace(attempt, reengagement=replace(payload, reply=reply))
+            with database.write() as history:
+                history.outbox.delivered(seq, clock.now(), reply)
+    except HarnessError as error:  # Of the history.
+        return _undelivered(attempt, error)
+
+
+def _claim(
+    database: Database, timeout: float, *, skip: Collection[int]
+) -> tuple[int, Reengagement, str | None] | None:
+    """Claim the next payload, and return it with its place in the outbox and the run that raised it."""
+    with database.write() as history:
+        seq = history.outbox.claim(timeout + _CLAIM_MARGIN_SECONDS, skip=skip)
+        if seq is None:
+            return None
+        raised_by = history.attempt_at(seq)
+    assert raised_by.reengagement
+    return seq, masked(raised_by.reengagement), raised_by.run
+
+
+def _send(
+    database: Database, settings: ArchitectSettings, payload: Reengagement, run: str | None, timeout: float
+) -> Reply | None:
+    from harness.workers import architect  # Most calls have nothing to send.
+
+    logger.info("sending the payload for %s to the architect", payload.rule)
+    if settings.chat:
+        return architect.ask_model(settings.chat, database, payload, run, timeout)
+    return architect.send(settings, payload, timeout)
+
+
+def _undelivered(attempt: Attempt, error: HarnessError) -> Attempt:
+    logger.warning("the architect was not reached: %s", error)
+    notice = Notice("delivery_failed", f"the architect was not reached ({error}); the next call tries again")
+    if notice in attempt.warnings:
+        return attempt
+    return judge.with_warnings(attempt, notice)

@@ -1,12 +1,12 @@
-"""Whether a line would satisfy the text tests that a rule fails, told without touching the host."""
+"""The `judge_line` tool: tell a worker whether a line would satisfy a rule, without touching the host."""
 
 from collections.abc import Iterator
 from itertools import chain
 
+from harness.core.brief import JudgeLine, Ruling
 from harness.core.secrets import mask
-from harness.core.tools import JudgeLine, Ruling
-from harness.explain.respellings import why_missed
-from harness.explain.words import MEDIUM, files_in_words, quote
+from harness.explain.near_misses import mismatch_reason
+from harness.explain.words import MEDIUM, describe_files, quote
 from harness.oval.blame import blame
 from harness.oval.failing_tests import Problem, trace
 from harness.oval.line_matcher import LineMatcher, pattern_of
@@ -18,13 +18,13 @@ _LONGEST_LINE = 4000
 
 
 def judge_line(results: Results, rule: RuleResult, request: JudgeLine) -> list[Ruling]:
-    """One ruling for each failing text test, those of the nearest way to a pass first."""
+    """Return one ruling for each failing text test, those of the nearest way to a pass first."""
     rulings = [_ruling(matcher, request) for matcher in _matchers(results, rule)]
     return list(dict.fromkeys(rulings))
 
 
 def _matchers(results: Results, rule: RuleResult) -> Iterator[LineMatcher]:
-    """Tests that the scanner could not decide are among them, though they give no requirement on lines."""
+    """Yield a matcher for each failing text test, and for each that the scanner could not decide."""
     trees = trees_of(results, rule)
     tests = tests_of(trees)
     for tree in trees:
@@ -42,11 +42,11 @@ def _ruling(matcher: LineMatcher, request: JudgeLine) -> Ruling:
     if request.path and files.locations and not files.covers(request.path):
         satisfied = False
         why = f"this test does not read that file; in one that it reads, {why}"
-    return Ruling(satisfied, mask(why), files_in_words(files), matcher.pattern)
+    return Ruling(satisfied, mask(why), describe_files(files), matcher.pattern)
 
 
 def _judge(matcher: LineMatcher, line: str) -> tuple[bool | None, str]:
-    """Whether the line would do, or None if that cannot be told, and why."""
+    """Return whether the line would do, or None if that cannot be told, and why."""
     if len(line) > _LONGEST_LINE:
         return None, "the line is too long to judge"
     failing = matcher.failing
@@ -58,20 +58,20 @@ def _judge(matcher: LineMatcher, line: str) -> tuple[bool | None, str]:
             return False, "the line matches the pattern, and no line may"
         return True, "the line does not match, but every line that does must go"
     if item is None:
-        return False, _on_miss(matcher, line)
+        return False, _why_no_match(matcher, line)
     if failing.accepts(item):
         if failing.problem is Problem.NO_ITEM:
             return True, "the line matches and is accepted"
         return True, "the line matches and is accepted, but the lines that were rejected must go"
-    if failing.expected.met_by(failing.compared(item)) is None:
+    if failing.expected.met_by(failing.fields_to_compare(item)) is None:
         return None, "the line matches, but only the scanner can judge its value"
     value = item.get("subexpression") or line
     return False, f"the line matches, but {quote(value, MEDIUM)} is not accepted"
 
 
-def _on_miss(matcher: LineMatcher, line: str) -> str:
+def _why_no_match(matcher: LineMatcher, line: str) -> str:
     example = matcher.example()
-    reason = why_missed(line, example.text if example else None, matcher.accepts)
+    reason = mismatch_reason(line, example.text if example else None, matcher.accepts)
     if reason is None:
         return "the line misses the pattern"
     return f"the line misses the pattern: {reason}"

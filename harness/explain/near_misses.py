@@ -1,32 +1,61 @@
-"""Compare the lines that a fix wrote with those that a check wants. Results hold no trace of a near miss."""
+"""Find the line that a fix meant for a check, and say why it missed.
+
+The results hold no trace of a line that does not match, so these lines come from the fix itself.
+
+Only what the fix is known to have written is compared. From a script alone, what other programs write, such
+as `update-grub`, is not known.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import combinations, islice
 
 from msgspec import Struct
 
 from harness.core.explanation import Cause, Finding
 from harness.core.fix import CONTENT_ACTIONS, Action, Change
 from harness.core.text import words_in
-from harness.explain.masking import masked_text
-from harness.explain.paragraph import MOST_ITEMS, Paragraph
-from harness.explain.respellings import fits_once_respelt, why_missed
-from harness.explain.words import quote, visible
+from harness.explain.words import MOST_ITEMS, SHORT, Paragraph, join_phrases, masked_text, quote, sanitize
 from harness.oval import ssg_conventions
 from harness.oval.failing_tests import Problem
-from harness.oval.items import line_of
 from harness.oval.line_matcher import LineMatcher, flagged_pattern, pattern_of
-from harness.oval.paths import Files
-from harness.oval.patterns.matching import matches
+from harness.oval.paths import Files, line_of
+from harness.oval.patterns import matches
 from harness.oval.tree import objects_of
 from harness.scap.oval import OvalResult, Test
+
+_FORMATTING_MISTAKES = (  # What is wrong, and the substitution that undoes it.
+    ("it ends in a carriage return", r"\r$", ""),
+    ("it ends in whitespace", r"\s+$", ""),
+    ("it is indented", r"^\s+", ""),
+    ("it is commented out", r"^\s*#+\s*", ""),
+    ("it starts with a dash", r"^\s*-(?=\w\w)", ""),
+    ("it ends in a comment", r"\s+#.*", ""),
+    ("it has spaces round `=`", r"\s*=\s*", "="),
+    ("it has no spaces round `=`", r"\s*=\s*", " = "),
+    ("it has `=` where whitespace is needed", r"\s*=\s*", " "),
+    ("it has quotes", r"[\"']", ""),
+    ("it has single quotes", r"'", '"'),
+    ("its value has no quotes", r"=(\s*)([^\"']+)$", r'=\1"\2"'),
+    ("it has a tab or several spaces where one space is needed", r"\s+", " "),
+    ("it has one space between its fields, where two or more are needed", r"(?<=\S) (?=\S)", "  "),
+)
+_MOST_DIFFERENCES = 6
 
 _MOST_LINES = 500
 _LONGEST_TEXT = 4000
 _LINE_WIDTH = 140
 _KEY_WORDS_PER_MISS = 5  # A line may lack one word in five of the key, and still have that key.
-_LEAST_LIKENESS_ELSEWHERE = 0.5  # For a line in a file that the test does not read.
+_LEAST_SIMILARITY_ELSEWHERE = 0.5  # For a line in a file that the test does not read.
+
+
+class _Swap(Struct, frozen=True):
+    """Words of the line, from the one at `start`, and the example's words in their place."""
+
+    start: int
+    old: list[str]
+    new: list[str]
 
 
 class _WrittenLine(Struct, frozen=True):
@@ -37,7 +66,10 @@ class _WrittenLine(Struct, frozen=True):
 
 
 class NearMisses:
-    """`tests` are all those of the rule, and `unmet` those that the fix still has to satisfy."""
+    """Finds the line that a fix meant for a failing test.
+
+    `tests` are all those of the rule, and `unmet` those that the fix still has to satisfy.
+    """
 
     def __init__(
         self, changes: Sequence[Change], tests: Sequence[Test], unmet: Sequence[Test], rule_name: str
@@ -48,66 +80,144 @@ class NearMisses:
         self._passing = [test for test in tests if test.result is OvalResult.TRUE and test.items]
 
     def add_to(self, paragraph: Paragraph, matcher: LineMatcher) -> Paragraph:
-        """Say what became of the line that the fix meant for this test."""
+        """Add to the paragraph why the fix's line for this test did not satisfy it."""
         problem = matcher.failing.problem
         if problem not in (Problem.NO_ITEM, Problem.WRONG_ITEM):
             return paragraph
-        written = self._nearest(paragraph.finding.example or _literal(matcher.pattern), matcher)
+        written = self._closest_line(paragraph.finding.example or _without_escapes(matcher.pattern), matcher)
         if written is None:
             return paragraph
-        cause, note = _what_became_of(written, paragraph.finding, matcher)
-        if problem is Problem.WRONG_ITEM:  # That line has to be mended, whatever else was done.
+        cause, note = _diagnose(written, paragraph.finding, matcher)
+        if problem is Problem.WRONG_ITEM:  # That line has to be corrected, whatever else was done.
             cause = paragraph.finding.cause
-        return paragraph.with_finding(cause=cause, fix_path=written.path, fix_line=written.text).noting(note)
+        return paragraph.with_finding(cause=cause, fix_path=written.path, fix_line=written.text).with_notes(
+            note
+        )
 
-    def _nearest(self, model: str, matcher: LineMatcher) -> _WrittenLine | None:
-        """`model` is what the wanted line looks like."""
-        lines = list(islice(_written_lines(self._changes, whole="\n" in model), _MOST_LINES))
-        matching = [line for line in lines if _is_meant_to_match(line, model, matcher)]
+    def _closest_line(self, wanted_line: str, matcher: LineMatcher) -> _WrittenLine | None:
+        """Return the line of the fix that is closest to the wanted one, if any is close."""
+        lines = list(islice(_written_lines(self._changes, whole="\n" in wanted_line), _MOST_LINES))
+        matching = [line for line in lines if _is_meant_to_match(line, wanted_line, matcher)]
         if matching:
             return max(matching, key=lambda line: _rank_of_match(line, matcher))
         near = []
         for line in lines:
-            if self._serves_another_test(line) or not self._is_near(line, model, matcher):
+            if self._satisfies_another_test(line) or not self._is_same_setting(line, wanted_line, matcher):
                 continue
-            if not self._is_nearer_another_test(line, matcher):
+            if not self._is_closer_to_another_test(line, matcher):
                 near.append(line)
-        return max(near, key=lambda line: _rank_of_miss(line, model), default=None)
+        return max(near, key=lambda line: _rank_of_miss(line, wanted_line), default=None)
 
-    def _serves_another_test(self, line: _WrittenLine) -> bool:
-        """A line that satisfies another test of the check was meant for that one."""
+    def _satisfies_another_test(self, line: _WrittenLine) -> bool:
         return any(matches(flagged_pattern(test.object), f"{line.text}\n") for test in self._passing)
 
-    def _is_nearer_another_test(self, line: _WrittenLine, matcher: LineMatcher) -> bool:
-        """Whether the line is more like another that the check misses in the same file."""
-        own = _likeness(line, _literal(matcher.pattern))
+    def _is_closer_to_another_test(self, line: _WrittenLine, matcher: LineMatcher) -> bool:
+        """Return whether the line is more like another that the check lacks in the same file."""
+        own = _similarity(line, _without_escapes(matcher.pattern))
         for test in self._unmet:
-            other = _likeness(line, _literal(pattern_of(test.object) or ""))
+            other = _similarity(line, _without_escapes(pattern_of(test.object) or ""))
             if other > own and Files.of(test.object).covers(line.path):
                 return True
         return False
 
-    def _is_near(self, line: _WrittenLine, model: str, matcher: LineMatcher) -> bool:
-        """Whether the line is about the same setting: it has the key, or it fits once it is respelt."""
-        key = self._key_words(model, matcher.pattern)
+    def _is_same_setting(self, line: _WrittenLine, wanted_line: str, matcher: LineMatcher) -> bool:
+        """Return whether the line has the wanted key, or passes once its formatting is corrected."""
+        key = self._key_words(wanted_line, matcher.pattern)
         missing = key - words_in(line.text)
         has_key = bool(key) and len(missing) <= len(key) // _KEY_WORDS_PER_MISS
         if not matcher.files.covers(line.path):
-            return has_key and _likeness(line, model) >= _LEAST_LIKENESS_ELSEWHERE
-        return has_key or fits_once_respelt(line.text, model, matcher.accepts)
+            return has_key and _similarity(line, wanted_line) >= _LEAST_SIMILARITY_ELSEWHERE
+        return has_key or _passes_once_reformatted(line.text, wanted_line, matcher.accepts)
 
-    def _key_words(self, model: str, pattern: str) -> set[str]:
-        """The words by which the wanted line is known: those of the rule's name, or else its longest."""
-        if words := ssg_conventions.distinguishing_words(self._rule_name, model):
+    def _key_words(self, wanted_line: str, pattern: str) -> set[str]:
+        """Return the words that identify the wanted line: those of the rule's name, or else its longest."""
+        if words := ssg_conventions.distinguishing_words(self._rule_name, wanted_line):
             return words
-        spelled_out = [word for word in words_in(model) if word in pattern.lower()]
+        spelled_out = [word for word in words_in(wanted_line) if word in pattern.lower()]
         if not spelled_out:
             return set()
         return {max(spelled_out, key=lambda word: (len(word), word))}
 
 
+def mismatch_reason(line: str, example: str | None, passes: Callable[[str], bool]) -> str | None:
+    """Return why a line misses a pattern, by finding the smallest change that makes it pass."""
+    if reason := _formatting_mistake(line, passes):
+        return reason
+    example = example or ""
+    if heading := _missing_section(line, example, passes):
+        return f"it does not stand below {quote(heading, SHORT)}"
+    words = line.split()
+    for swaps in _candidate_swaps(words, example.split()):
+        if passes(_swapped(words, swaps)):
+            return join_phrases(_describe_swap(swap) for swap in swaps)
+    return None
+
+
+def _passes_once_reformatted(line: str, example: str, passes: Callable[[str], bool]) -> bool:
+    """Return whether the line can be made to pass without taking any of the example's words."""
+    return (
+        mismatch_reason(line, None, passes) is not None or _missing_section(line, example, passes) is not None
+    )
+
+
+def _formatting_mistake(line: str, passes: Callable[[str], bool]) -> str | None:
+    for reason, pattern, replacement in _FORMATTING_MISTAKES:
+        if passes(re.sub(pattern, replacement, line)):
+            return reason
+    return None
+
+
+def _missing_section(line: str, example: str, passes: Callable[[str], bool]) -> str | None:
+    """Return the example's `[section]`, if the line passes once it stands below that."""
+    heading = re.match(r"\[.*\](?=\n)", example)
+    if heading and passes(f"{heading[0]}\n{line}"):
+        return heading[0]
+    return None
+
+
+def _candidate_swaps(words: list[str], example: list[str]) -> Iterator[Sequence[_Swap]]:
+    """Yield swaps, smallest first: each difference's first word, then all of it, then two at a time."""
+    differences = _differences(words, example)[:_MOST_DIFFERENCES]
+    for swap in differences:
+        if len(swap.old) > 1:
+            yield [_Swap(swap.start, swap.old[:1], swap.new)]
+    for swap in differences:
+        # To put the example in the place of the whole line explains nothing, unless that is one word.
+        if swap != _Swap(0, words, example) or len(words) == 1:
+            yield [swap]
+    yield from combinations(differences, 2)
+
+
+def _differences(words: list[str], example: list[str]) -> list[_Swap]:
+    swaps = []
+    for tag, start, end, example_start, example_end in SequenceMatcher(None, words, example).get_opcodes():
+        if tag != "equal":
+            swaps.append(_Swap(start, words[start:end], example[example_start:example_end]))
+    return swaps
+
+
+def _swapped(words: list[str], swaps: Sequence[_Swap]) -> str:
+    result = list(words)
+    for swap in reversed(swaps):  # From the right, so that the other's position stays true.
+        result[swap.start : swap.start + len(swap.old)] = swap.new
+    return " ".join(result)
+
+
+def _describe_swap(swap: _Swap) -> str:
+    old = " ".join(swap.old)
+    new = " ".join(swap.new)
+    if not old:
+        return f"it lacks {quote(new, SHORT)}"
+    if not new:
+        return f"{quote(old, SHORT)} is in the way"
+    reason = f"it has {quote(old, SHORT)} where {quote(new, SHORT)} would match"
+    if old.lower() == new.lower():
+        return f"{reason}, and case matters"
+    return reason
+
+
 def _written_lines(changes: Sequence[Change], *, whole: bool) -> Iterator[_WrittenLine]:
-    """Each line that the fix writes. With `whole`, for a pattern that spans lines, all that a file gets."""
+    """Yield each line that the fix writes or, with `whole`, all that it writes to a file as one text."""
     by_file: dict[tuple[str, bool], list[str]] = {}
     for change in changes:
         if change.action in CONTENT_ACTIONS and change.subject:
@@ -121,75 +231,75 @@ def _written_lines(changes: Sequence[Change], *, whole: bool) -> Iterator[_Writt
                 yield _WrittenLine(text, path, needs_match)
 
 
-def _is_meant_to_match(line: _WrittenLine, model: str, matcher: LineMatcher) -> bool:
+def _is_meant_to_match(line: _WrittenLine, wanted_line: str, matcher: LineMatcher) -> bool:
     if not matcher.matches(line.text):
         return False
     # Some patterns match any line, so one in another file must also look like the one wanted.
-    return matcher.files.covers(line.path) or _likeness(line, model) > 0
+    return matcher.files.covers(line.path) or _similarity(line, wanted_line) > 0
 
 
 def _rank_of_match(line: _WrittenLine, matcher: LineMatcher) -> tuple[bool, bool]:
     return matcher.accepts(line.text), matcher.files.covers(line.path)
 
 
-def _rank_of_miss(line: _WrittenLine, model: str) -> tuple[bool, bool, float]:
+def _rank_of_miss(line: _WrittenLine, wanted_line: str) -> tuple[bool, bool, float]:
     is_comment = line.text.lstrip().startswith("#")
-    lacks_value = "=" in model and "=" not in line.text
-    return not is_comment, not lacks_value, _likeness(line, model)
+    lacks_value = "=" in wanted_line and "=" not in line.text
+    return not is_comment, not lacks_value, _similarity(line, wanted_line)
 
 
-def _literal(pattern: str) -> str:
-    """Without escapes such as `\\s`, whose letter would join the next word."""
+def _without_escapes(pattern: str) -> str:
+    """Remove escapes such as `\\s`, whose letter would join the next word."""
     return re.sub(r"\\[a-zA-Z]", " ", pattern)
 
 
-def _likeness(line: _WrittenLine, model: str) -> float:
-    """The share of their words that both have."""
-    wanted = words_in(model)
+def _similarity(line: _WrittenLine, wanted_line: str) -> float:
+    """Return the share of their words that both lines have."""
+    wanted = words_in(wanted_line)
     written = words_in(line.text)
     return len(wanted & written) / max(len(wanted | written), 1)
 
 
-def _what_became_of(line: _WrittenLine, finding: Finding, matcher: LineMatcher) -> tuple[Cause, str | None]:
+def _diagnose(line: _WrittenLine, finding: Finding, matcher: LineMatcher) -> tuple[Cause, str | None]:
     if not matcher.files.covers(line.path):
-        return Cause.WRONG_FILE, _on_wrong_file(line, matcher)
+        return Cause.WRONG_FILE, _wrong_file_note(line, matcher)
     if not matcher.matches(line.text):
-        return Cause.PATTERN_MISSED, _on_missed_pattern(line, finding.example, matcher)
+        return Cause.PATTERN_MISSED, _missed_pattern_note(line, finding.example, matcher)
     if not matcher.accepts(line.text):
-        return finding.cause, _on_rejected_value(line, matcher)
-    if finding.cause is Cause.CONFLICT:  # The note on the rival line says it all.
+        return finding.cause, _rejected_value_note(line, matcher)
+    if finding.cause is Cause.CONFLICT:  # The note on the accepted duplicate says it all.
         return Cause.NO_EFFECT, None
-    return Cause.NO_EFFECT, _on_unseen_line(line, matcher)
+    return Cause.NO_EFFECT, _no_effect_note(line, matcher)
 
 
-def _on_wrong_file(line: _WrittenLine, matcher: LineMatcher) -> str:
+def _wrong_file_note(line: _WrittenLine, matcher: LineMatcher) -> str:
     text = quote(line.text, _LINE_WIDTH)
-    note = f"Your fix wrote {text} to {visible(line.path)}, which this check does not read."
+    note = f"Your fix wrote {text} to {sanitize(line.path)}, which this check does not read."
     if matcher.accepts(line.text):
         return note
     return f"{note} The line would not pass there either."
 
 
-def _on_missed_pattern(line: _WrittenLine, example: str | None, matcher: LineMatcher) -> str:
+def _missed_pattern_note(line: _WrittenLine, example: str | None, matcher: LineMatcher) -> str:
     note = f"Your fix wrote {quote(line.text, _LINE_WIDTH)}, which misses the pattern"
     # A change that also gets the value right is the truer reason.
     for fits in (matcher.accepts, matcher.matches):
-        if reason := why_missed(line.text, example, fits):
+        if reason := mismatch_reason(line.text, example, fits):
             return f"{note}: {reason}."
     return f"{note}."
 
 
-def _on_rejected_value(line: _WrittenLine, matcher: LineMatcher) -> str:
+def _rejected_value_note(line: _WrittenLine, matcher: LineMatcher) -> str:
     for item in matcher.failing.items[:MOST_ITEMS]:
         if masked_text(item).strip() in line.text:
             return "Your fix wrote that line."
     return f"Your fix has {quote(line.text, _LINE_WIDTH)}, whose value is not accepted."
 
 
-def _on_unseen_line(line: _WrittenLine, matcher: LineMatcher) -> str:
-    """The fix spells out a line that would pass, for a file that is read."""
+def _no_effect_note(line: _WrittenLine, matcher: LineMatcher) -> str:
+    """Explain a fix that has a correct line for the right file, and still fails."""
     text = quote(line.text, _LINE_WIDTH)
-    path = visible(line.path)
+    path = sanitize(line.path)
     wrong_items = matcher.failing.items
     if wrong_items and matcher.reads_only_first_match:
         return f"Your fix adds {text}, but the check reads only the first match in a file."

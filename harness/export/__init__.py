@@ -1,1 +1,1 @@
-"""What leaves the history: fixes for other hosts, and evidence for an assessor."""
+"""Exports from the history: fixes for other hosts, and evidence for an assessor."""

@@ -14,7 +14,7 @@ _SHARE = re.compile(r"([1-9][0-9]?|100)%")
 
 
 def render(rollout: Rollout, batches: str) -> str:
-    """`batches` is a list such as `1,5,25%`, whose last size repeats."""
+    """Return the playbook. `batches` is a list of sizes such as `1,5,25%`, of which the last repeats."""
     return bash.render(
         "playbook.yml.j2",
         rollout,
@@ -47,6 +47,6 @@ def _batch_size(size: str) -> int | str:
 
 
 def _quoted(text: str) -> str:
-    """A YAML string that Ansible does not read as a template."""
+    """Return a YAML string that Ansible does not read as a template."""
     # A JSON string is a YAML string too, but for JSON's surrogate pairs, hence no ASCII escapes.
     return f"!unsafe {json.dumps(bash.printable_line(text), ensure_ascii=False)}"

@@ -1,39 +1,32 @@
-"""What a checklist is made from: one target's rules, as its history or a scan has them."""
+"""Gather what a checklist is made from: one target's rules, from its history or from a results file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harness import explain
-from harness.config import DEFAULT_TARGET
+from harness.config import DEFAULT_TARGET, Config
 from harness.core.evidence import Notice, Result
 from harness.core.scans import Tailoring
-from harness.export.citations import CitingRule
-from harness.queries import scans
-from harness.queries.attempts import on_target
-from harness.queries.rules import RuleReport
-from harness.queries.state import state_of_target
-from harness.queries.target_report import Progress, TargetReport
-from harness.report.figures import to_minute
-from harness.report.scans import tailoring_sentence
-from harness.scap.catalogue import Catalogue, RuleDetails, read_catalogue
-from harness.scap.checklist import StigRelease, benchmark_name
-from harness.scap.results import Results
+from harness.core.text import join_items
+from harness.errors import HarnessError
+from harness.export.checklist import Assessment, CitingRule
+from harness.readers.source import make_rereadable
+from harness.reports import build, lookup, scans
+from harness.reports.rules import RuleReport
+from harness.reports.scans import tailoring_sentence
+from harness.reports.target import Progress, TargetReport
+from harness.reports.text import to_minute
+from harness.reports.waivers import Waivers
+from harness.scans.importing import scan_to_judge, target_in
+from harness.scap.checklist import Catalogue, RuleDetails, StigRelease, benchmark_name, read_catalogue
+from harness.scap.results import Results, read_results
+from harness.scap.xml import SIZE_LIMIT
 from harness.store.history import History
 
-ContentOf = Callable[[str], Path | None]
-"""Gives the content with which a target is scanned, if there is any."""
-
-
-class Assessment(Struct, frozen=True):
-    host: str
-    comment: str
-    content: StigRelease
-    rules: Sequence[CitingRule]
-    left_out: Sequence[CitingRule]
-    """The rules of the profile that a tailoring kept from the scan."""
+_MOST_TARGETS_LISTED = 20
 
 
 class _Provenance(Struct, frozen=True):
@@ -47,14 +40,43 @@ class _Provenance(Struct, frozen=True):
     sentence: str
 
 
-def of_report(
-    history: History, report: TargetReport, content_of: ContentOf
+def of_history(
+    history: History, config: Config, now: str, target: str | None, run: str | None
 ) -> tuple[Assessment, list[Notice]]:
-    """With its warnings. The scan that the history kept outranks the content of today's config."""
+    """Return the assessment of a run, or of a target as it stands now, and any warnings."""
+    reports = build.require(history, now, target, run)
+    _require_one_target([report.target for report in reports])
+    return of_report(history, config, reports[0], is_named_run=bool(run))
+
+
+def of_file(
+    history: History, config: Config, now: str, target: str | None, file: str, host: str | None
+) -> tuple[Assessment, list[Notice]]:
+    """Return the assessment of a results file, with its target's waivers and attempts, and any warnings."""
+    # The results and the catalogue each take a pass.
+    source = make_rereadable(file, limit=SIZE_LIMIT, code="results_unreadable")
+    results = read_results(source, host)
+    known = lookup.known_targets(history)
+    if target is None:
+        target = _target_of(history, results, known) or config.targets[0].name or DEFAULT_TARGET
+    elif known and target not in known:
+        raise lookup.target_not_found(target, known)
+    report = build.of_file(
+        history, scan_to_judge(history, results, target, config), Waivers(history, now)
+    ).report
+    return _from_results(history, report, results, read_catalogue(source)), _host_warnings(
+        report, results.host
+    )
+
+
+def of_report(
+    history: History, config: Config, report: TargetReport, *, is_named_run: bool
+) -> tuple[Assessment, list[Notice]]:
+    """Return a report's assessment, and any warnings. A stored scan outranks the content in the config."""
     catalogue = Catalogue()
     if scan := report.scan:
         catalogue = read_catalogue(history.scans.packed_file(scan))
-    if not catalogue.title and (content := content_of(report.target)):
+    if not catalogue.title and (content := _content_of(config, report.target)):
         catalogue = read_catalogue(content)
 
     warnings = []
@@ -63,35 +85,37 @@ def of_report(
         warnings.append(Notice("content_missing", message))
     if scan and report.progress is Progress.SCANNED and report.confirmed and not scan.completed_from:
         results = scans.read_file(history, scan)
-        return replace(from_results(history, report, results, catalogue), host=_host_of(report)), warnings
+        return replace(_from_results(history, report, results, catalogue), host=_host_of(report)), warnings
+    if is_named_run:
+        report = build.with_later_failures(history, report)
     return _from_history(history, report, catalogue), warnings
 
 
-def _from_history(history: History, report: TargetReport, catalogue: Catalogue) -> Assessment:
-    summaries = scans.of_target(history, report.target)
-    now = state_of_target(history, report.target, summaries, on_target(history, report.target))
-    failing = {state.rule for state in now.rules if state.is_open and state.time > report.ended}
-    rules = []
-    for rule in report.rules:
-        # The report of a named run leaves out what came later, but an assessor must not be kept from it.
-        if rule.rule in failing and not (rule.after and rule.after.is_open):
-            rule = replace(rule, doubts=(*rule.doubts, "it has failed since the run"))
-        rules.append(rule)
-    provenance = _Provenance(
-        host=_host_of(report),
-        benchmark=report.benchmark,
-        version=report.benchmark_version,
-        profile=report.profile,
-        tailoring=report.tailoring,
-        sentence=f"From {_basis(report)}, as of {to_minute(report.ended)} UTC.",
-    )
-    return _assessment(history, provenance, rules, catalogue)
+def _require_one_target(targets: list[str]) -> None:
+    if len(targets) > 1:
+        choice = join_items(targets, _MOST_TARGETS_LISTED)
+        raise HarnessError(
+            "target_ambiguous", f"a checklist covers one target; pick one with --target: {choice}"
+        )
 
 
-def from_results(
+def _target_of(history: History, results: Results, known: list[str]) -> str | None:
+    """Return the target that has scans of this host, or else the only one, unless it has another host's."""
+    target = target_in(history, results)
+    if target in known:
+        return target
+    if not known:
+        return None
+    _require_one_target(known)
+    if any(scan.run is None for scan in history.scans.summaries(known[0])):
+        return target  # The only target's waivers must not enter another host's checklist.
+    return known[0]
+
+
+def _from_results(
     history: History, report: TargetReport, results: Results, catalogue: Catalogue
 ) -> Assessment:
-    """`results` are those of the report's scan. Only they tell why a rule was not checked."""
+    """Assess a report with the results of its scan, since only they tell why a rule was not checked."""
     rules = []
     for rule in report.rules:
         scanned = results.rules.get(rule.rule)
@@ -109,30 +133,6 @@ def from_results(
         sentence=f"From the scan of {date}, whose results have SHA-256 {results.digest}.",
     )
     return _assessment(history, provenance, rules, catalogue)
-
-
-def _basis(report: TargetReport) -> str:
-    if report.progress is Progress.SCANNED:
-        return "a scan and the attempts made since"
-    if not report.run:
-        return "the recorded attempts"
-    if report.confirmed:
-        return f"the closing scan of run {report.run}"
-    return f"the first scan and the attempts, with no closing scan, of run {report.run}"
-
-
-def _host_of(report: TargetReport) -> str:
-    """A target that nobody named would be "default" to an assessor."""
-    if report.target != DEFAULT_TARGET:
-        return report.target
-    scan = report.scan
-    if scan and scan.host:
-        return scan.host
-    scanned = [attempt for attempt in report.attempts if attempt.scan.host]
-    if not scanned:
-        return report.target
-    latest = max(scanned, key=lambda attempt: attempt.time)
-    return str(latest.scan.host)
 
 
 def _assessment(
@@ -163,6 +163,62 @@ def _assessment(
 
 
 def _details_from_history(history: History, rule: str) -> RuleDetails:
-    """Without the content, the names that the history has learnt are all there is."""
+    """Return the names that the history has learnt for a rule, which is all there is without the content."""
     # It keeps them in lower case, and DISA's ids are in upper.
     return RuleDetails(aliases=tuple(key.upper() for key in sorted(history.rules.lookup(rule).keys)))
+
+
+def _host_warnings(report: TargetReport, host: str | None) -> list[Notice]:
+    scanned = {attempt.scan.host for rule in report.rules for attempt in rule.attempts} - {None}
+    if not scanned or host in scanned:
+        return []
+    message = f"the results are from {host}, but the attempts on {report.target} are from another host"
+    return [Notice("other_host", f"{message}; check --target")]
+
+
+def _content_of(config: Config, name: str) -> Path | None:
+    """Return the content with which a target is scanned, if that file exists."""
+    scan = config.scan
+    for target in config.targets:
+        if target.name in (None, name):  # A target with no name answers to any.
+            scan = target.scan or config.scan
+            break
+    if scan.content and scan.content.exists():
+        return scan.content
+    return None
+
+
+def _host_of(report: TargetReport) -> str:
+    """Return the name of the host. A target that nobody named would be "default" to an assessor."""
+    if report.target != DEFAULT_TARGET:
+        return report.target
+    scan = report.scan
+    if scan and scan.host:
+        return scan.host
+    scanned = [attempt for attempt in report.attempts if attempt.scan.host]
+    if not scanned:
+        return report.target
+    latest = max(scanned, key=lambda attempt: attempt.time)
+    return str(latest.scan.host)
+
+
+def _from_history(history: History, report: TargetReport, catalogue: Catalogue) -> Assessment:
+    provenance = _Provenance(
+        host=_host_of(report),
+        benchmark=report.benchmark,
+        version=report.benchmark_version,
+        profile=report.profile,
+        tailoring=report.tailoring,
+        sentence=f"From {_describe_source(report)}, as of {to_minute(report.ended)} UTC.",
+    )
+    return _assessment(history, provenance, report.rules, catalogue)
+
+
+def _describe_source(report: TargetReport) -> str:
+    if report.progress is Progress.SCANNED:
+        return "a scan and the attempts made since"
+    if not report.run:
+        return "the recorded attempts"
+    if report.confirmed:
+        return f"the closing scan of run {report.run}"
+    return f"the first scan and the attempts, with no closing scan, of run {report.run}"

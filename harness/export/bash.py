@@ -1,4 +1,4 @@
-"""Fixes and checks as bash: calls to templates/functions.sh, which the script and the playbook share.
+"""Fixes and checks as one bash script, and as the calls to templates/functions.sh that the playbook shares.
 
 All that is written here is printable, whatever went in. So it is safe in a terminal and in a YAML block.
 """
@@ -14,12 +14,11 @@ import jinja2
 
 from harness.config.target import CheckSettings
 from harness.core.attempt import KILLED, Attempt
-from harness.core.document import to_json
+from harness.core.evidence import Notice
 from harness.core.masking import masked
-from harness.core.text import as_bytes, counted, one_line
+from harness.core.text import as_bytes, one_line, pluralize, to_json
 from harness.export.rollout import Rollout, label
-from harness.target.checks import probe_of
-from harness.target.health import FAILED_UNITS
+from harness.target.health import LIST_FAILED_UNITS, name_and_command
 from harness.target.scripts import interpreter_of
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -27,14 +26,14 @@ _KEY_DIGITS = 12
 
 
 def render(template: str, rollout: Rollout, **values: object) -> str:
-    """Nothing is escaped here: a template takes text from outside only through the functions it is given."""
+    """Render a template. Nothing is escaped, so it must take outside text only through its functions."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    fixes = counted(len(rollout.fixes), "fix", "fixes")
+    fixes = pluralize(len(rollout.fixes), "fix", "fixes")
     return environment.get_template(template).render(
         rollout=rollout,
         summary=printable_line(f"{fixes} that remediation-harness accepted on {rollout.target}."),
@@ -52,12 +51,12 @@ def render(template: str, rollout: Rollout, **values: object) -> str:
 
 
 def check_name(check: CheckSettings) -> str:
-    default_name, _ = probe_of(check)
+    default_name, _ = name_and_command(check)
     return printable_line(check.name or default_name)
 
 
 def printable_line(text: str) -> str:
-    """For a comment or a name."""
+    """Return the text as one printable line, for a comment or a name."""
     line = ""
     for character in one_line(text):
         if character.isprintable():
@@ -68,19 +67,19 @@ def printable_line(text: str) -> str:
 
 
 def _functions(rollout: Rollout) -> str:
-    """What every call needs before it."""
+    """Return the variables and the shell functions that every call needs."""
     # The file's first paragraph is for shellcheck and for whoever edits it.
     _, _, functions = (_TEMPLATES / "functions.sh").read_text().partition("\n\n")
     return (
         f"fix_timeout={math.ceil(rollout.fix_timeout)}\n"
         f"boot_timeout={math.ceil(rollout.boot_timeout)}\n"
-        f"list_failed_units() {{ {FAILED_UNITS}; }}\n\n"
+        f"list_failed_units() {{ {LIST_FAILED_UNITS}; }}\n\n"
         f"{functions.rstrip()}"
     )
 
 
 def _key(attempt: Attempt) -> str:
-    """The fix's file name on a host. An attempt id may be any text, and is unique only within its rule."""
+    """Return the fix's file name on a host. An attempt id may be any text, and is unique only in its rule."""
     # Hosts remember the keys of the fixes that they have had, so another formula would run each again.
     identity = to_json([attempt.target, attempt.rule, attempt.attempt])
     return hashlib.sha256(identity.encode()).hexdigest()[:_KEY_DIGITS]
@@ -105,7 +104,7 @@ def _comments(attempt: Attempt) -> str:
 
 
 def _as_stdin(script: str) -> str:
-    """A redirection that gives the script byte for byte, and one more newline."""
+    """Return a redirection that gives the script byte for byte, and one more newline."""
     if not _is_printable(script):
         return f"< <(printf '%b\\n' '{_escaped(script)}')"
     # A here-document keeps the script readable. Its marker is quoted, so that nothing in it is expanded.
@@ -117,7 +116,7 @@ def _as_stdin(script: str) -> str:
 
 def _check_call(check: CheckSettings, default_timeout: float) -> str:
     timeout = check.timeout or default_timeout
-    _, probe = probe_of(check)
+    _, probe = name_and_command(check)
     words = ["check", check_name(check), f"{timeout:g}", f"{check.retries:g}", f"{check.retry_delay:g}"]
     words += probe
     return _command(words)
@@ -138,6 +137,19 @@ def _is_printable(text: str) -> bool:
 
 
 def _escaped(text: str) -> str:
-    """As bash reads it in `$'…'` and in `printf %b`."""
+    """Escape the text as bash reads it in `$'…'` and in `printf %b`."""
     # Latin-1 makes each byte a character, which is then spelt `\xNN`. Bash reads `\u` by the host's locale.
     return as_bytes(text).decode("latin-1").encode("unicode_escape").decode().replace("'", r"\x27")
+
+
+def render_script(rollout: Rollout) -> str:
+    return render("rollout.sh.j2", rollout)
+
+
+def warnings(rollout: Rollout) -> list[Notice]:
+    notices = []
+    for check in rollout.health.check:
+        if check.on == "local":
+            message = f"the script leaves out {check_name(check)}, which does not run on the host"
+            notices.append(Notice("local_check", message))
+    return notices

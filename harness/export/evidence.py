@@ -3,21 +3,20 @@
 import gc
 import hashlib
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from harness.core.document import to_json
+from harness.config import Config
 from harness.core.evidence import Notice
 from harness.core.masking import masked
 from harness.core.names import short_name
 from harness.core.scans import ScanSummary
-from harness.core.text import inert, listed
+from harness.core.text import escape_controls, join_items, to_json
 from harness.export import assessment, gap
 from harness.export.checklist import checklist_of
-from harness.queries import reports, scans
-from harness.queries.changes import TargetChanges, changes_in
-from harness.queries.target_report import TargetReport
-from harness.queries.waivers import ListedWaiver, Waivers
-from harness.report import changes, page, waivers
+from harness.reports import build, changes, html, scans, waivers
+from harness.reports.changes import TargetChanges, changes_in
+from harness.reports.target import TargetReport
+from harness.reports.waivers import ListedWaiver, Waivers
 from harness.scap.checklist import Stig
 from harness.scap.ckl import as_ckl
 from harness.scap.cklb import as_cklb
@@ -27,43 +26,45 @@ from harness.store.history import History
 
 NamedFile = tuple[str, bytes]
 
+CHECKSUMS = "SHA256SUMS"
 _NOT_IN_NAMES = re.compile(r"[^\w.-]|^[.-]|\.$", re.ASCII)
 _LONGEST_NAME = 80
 _ORIGINALS = "These scans have their secrets masked. The SHA-256 of each, as the scanner wrote it:"
 
 
 class EvidencePack:
-    """The files come one at a time, since a fleet's scans would not fit in memory together."""
+    """Makes the files one at a time, since a fleet's scans would not fit in memory together."""
 
-    def __init__(
-        self,
-        history: History,
-        now: str,
-        *,
-        stigs: Sequence[Stig],
-        contents: assessment.ContentOf,
-        host_names: Collection[str],
-    ) -> None:
-        """`host_names` are taken out of the gap notes."""
+    def __init__(self, history: History, config: Config, now: str, stigs: Sequence[Stig]) -> None:
         self._history = history
+        self._config = config
         self._now = now
         self._stigs = stigs
-        self._contents = contents
-        self._host_names = host_names
+        self._host_names = gap.host_names(history, config)
         self.warnings: list[Notice] = []
         self.originals: dict[str, str] = {}
-        """By each scan's name in the folder, its SHA-256 before it was masked."""
+        """Each scan's SHA-256 before it was masked, by its name in the folder."""
 
     def files(self, target: str | None, run: str | None) -> Iterator[NamedFile]:
-        found = reports.require(self._history, self._now, target, run)
-        yield "report.html", page.as_html(masked(found), self._now).encode()
+        """Yield each file with its name in the folder, and last the list of their checksums."""
+        checksums = []
+        for name, data in self._documents(target, run):
+            checksums.append(f"{hashlib.sha256(data).hexdigest()}  {name}\n")
+            yield name, data
+        yield CHECKSUMS, "".join(checksums).encode()
+
+    def _documents(self, target: str | None, run: str | None) -> Iterator[NamedFile]:
+        found = build.require(self._history, self._now, target, run)
+        yield "report.html", html.as_html(masked(found), self._now).encode()
         given = masked(self._waivers(found))
-        yield "waivers.csv", _text(waivers.as_table(given).as_csv())
-        yield "waivers.json", _text(to_json(given, indent=2))
+        yield "waivers.csv", _encode(waivers.as_table(given).as_csv())
+        yield "waivers.json", _encode(to_json(given, indent=2))
         for report in found:
-            for name, data in self._of_target(report, every_run=run is None):
+            for name, data in self._of_target(report, every_run=not run):
                 yield f"{_folder_of(report)}/{name}", data
-            _free_parsed_scans()
+            # lxml's pull parser and its tree refer to each other, so only the cycle collector frees them. It
+            # runs by a count of Python's objects, to which a tree of 100 MB adds next to nothing.
+            gc.collect()
 
     def _waivers(self, found: Sequence[TargetReport]) -> list[ListedWaiver]:
         recorded = Waivers(self._history, self._now)
@@ -72,26 +73,28 @@ class EvidencePack:
         return recorded.current()
 
     def _of_target(self, report: TargetReport, *, every_run: bool) -> Iterator[NamedFile]:
-        assessed, warnings = assessment.of_report(self._history, report, self._contents)
+        assessed, warnings = assessment.of_report(
+            self._history, self._config, report, is_named_run=not every_run
+        )
         checklist, more_warnings = checklist_of(assessed, self._stigs)
         self.warnings += warnings + more_warnings
         yield "checklist.ckl", as_ckl(checklist)
         yield "checklist.cklb", as_cklb(checklist)
-        yield "changes.md", _text(changes.as_markdown(masked(self._changes(report, every_run=every_run))))
+        yield "changes.md", _encode(changes.as_markdown(masked(self._changes(report, every_run=every_run))))
         for rule in report.rules:
             if rule.gap:
                 attempts = self._history.attempts(report.target, self._history.rules.lookup(rule.rule))
                 note = gap.as_markdown(attempts, rule.waiver, self._host_names)
-                yield f"gaps/{_file_name(short_name(rule.rule))}.md", _text(note)
+                yield f"gaps/{_file_name(short_name(rule.rule))}.md", _encode(note)
         yield from self._scans(report)
 
     def _changes(self, report: TargetReport, *, every_run: bool) -> list[TargetChanges]:
-        """The fixes of earlier runs are still on the host."""
+        """Return the changes to list. `every_run` adds earlier runs, whose fixes are still on the host."""
         found = []
         if every_run:
             for run in self._history.runs.ids(report.target):
                 if run != report.run:
-                    found += reports.find(self._history, self._now, report.target, run)
+                    found += build.find(self._history, self._now, report.target, run)
         of_each = [changes_in(each, reverted=False) for each in [*found, report]]
         return [each for each in of_each if each.fixes] or of_each[-1:]
 
@@ -106,38 +109,31 @@ class EvidencePack:
         digests = [_ORIGINALS]
         for scan in summaries:
             name = f"{_scan_name(scan)}.xml"
-            yield f"scans/{name}", scan_to_hand_out(self._history, scan)
+            file = masked_scan_file(self._history, scan)
+            yield f"scans/{name}", file
             self.originals[f"{_folder_of(report)}/scans/{name}"] = scan.digest
             digests.append(f"{name}: {scan.digest}")
-        yield "scans/ORIGINALS.txt", _text("\n".join(digests))
+        yield "scans/ORIGINALS.txt", _encode("\n".join(digests))
         if after_boot := [short_name(rule.rule) for rule in report.rules if rule.after_boot]:
             message = (
                 f"{report.target} was not booted, so its scans show the running state of the machine that "
-                f"scanned for {listed(after_boot, most=len(after_boot))}; those results do not count"
+                f"scanned for {join_items(after_boot, most=len(after_boot))}; those results do not count"
             )
             self.warnings.append(Notice("scans_not_booted", message))
-            yield "scans/README.txt", _text(f"{message}.")
+            yield "scans/README.txt", _encode(f"{message}.")
 
         if latest.tailoring is None:
             return
-        if tailoring := tailoring_file(masked_results(self._history.scans.packed_file(latest))):
+        if tailoring := tailoring_file(file):  # The last file is that of the latest scan.
             yield "tailoring.xml", tailoring
         else:
-            message = f"the scan of {report.target} departs from its profile, and holds no tailoring file"
+            message = f"the scan of {report.target} differs from its profile, but holds no tailoring file"
             self.warnings.append(Notice("tailoring_missing", f"{message}; report.html lists the differences"))
 
 
-def scan_to_hand_out(history: History, scan: ScanSummary) -> bytes:
+def masked_scan_file(history: History, scan: ScanSummary) -> bytes:
     """Return a stored scan's file, masked. One that we made ourselves also gets our findings."""
-    return masked_results(history.scans.packed_file(scan), None if scan.file else scans.whole(history, scan))
-
-
-def _free_parsed_scans() -> None:
-    """lxml's pull parser and its tree refer to each other, so only the cycle collector frees them.
-
-    That goes by a count of Python's objects, to which a tree of a hundred megabytes adds next to nothing.
-    """
-    gc.collect()
+    return masked_results(history.scans.packed_file(scan), None if scan.file else scans.load(history, scan))
 
 
 def _folder_of(report: TargetReport) -> str:
@@ -156,12 +152,12 @@ def _scan_name(scan: ScanSummary) -> str:
 
 
 def _file_name(name: str) -> str:
-    """A host chooses its own name, which must not lead out of the folder or be another's."""
+    """Return a safe file name. A host's own name must not lead out of the folder, or be another's."""
     safe = _NOT_IN_NAMES.sub("_", name)[:_LONGEST_NAME]
     if safe and safe == name:
         return name
-    return f"{safe}-{hashlib.sha256(inert(name).encode()).hexdigest()[:8]}"
+    return f"{safe}-{hashlib.sha256(escape_controls(name).encode()).hexdigest()[:8]}"
 
 
-def _text(text: str) -> bytes:
-    return inert(text).encode() + b"\n"
+def _encode(text: str) -> bytes:
+    return escape_controls(text).encode() + b"\n"

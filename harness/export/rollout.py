@@ -6,6 +6,7 @@ from functools import cache, partial
 
 from msgspec import Struct
 
+from harness import shell
 from harness.config import Config
 from harness.config.target import HealthSettings, TargetSettings
 from harness.core.attempt import Attempt
@@ -14,13 +15,12 @@ from harness.core.events import Withdrawn
 from harness.core.evidence import HealthStatus, Notice
 from harness.core.names import short_name
 from harness.core.secrets import secrets_in
-from harness.core.text import inert, listed
+from harness.core.text import escape_controls, join_items
 from harness.errors import HarnessError
-from harness.fixes import shell
-from harness.queries import runs
-from harness.queries.attempts import targets_of
-from harness.queries.waivers import ListedWaiver, Waivers
-from harness.report.waivers import sentence as waiver_sentence
+from harness.reports import lookup
+from harness.reports.lookup import targets_of
+from harness.reports.waivers import ListedWaiver, Waivers
+from harness.reports.waivers import sentence as waiver_sentence
 from harness.store.history import History
 
 _MOST_REASONS = 3
@@ -31,7 +31,7 @@ class Rollout(Struct, frozen=True, kw_only=True):
 
     target: str
     fixes: tuple[Attempt, ...]
-    """Oldest first. Each has a script."""
+    """The accepted attempts, oldest first. Each has a script."""
     health: HealthSettings
     fix_timeout: float
     boot_timeout: float
@@ -42,29 +42,29 @@ class Rollout(Struct, frozen=True, kw_only=True):
 def plan(
     history: History, config: Config, now: str, *, target: str | None, run: str | None, doubted: bool
 ) -> Rollout:
-    """`doubted` adds the passes that are doubted. Raises if that leaves nothing to export."""
-    accepts = _accepts_of_one_target(history, _target_meant(config, target, run), run)
+    """Choose the fixes to export, and raise if there is none. `doubted` adds the passes that are doubted."""
+    accepts = _accepts_of_one_target(history, _choose_target(config, target, run), run)
     name = accepts[0].target
 
-    state_of = cache(partial(runs.state_of, history))
+    state_of = cache(partial(lookup.run_state, history))
     waivers = Waivers(history, now)
     fixes = []
     warnings = []
     for accept in accepts:
         in_force = state_of(accept.run).in_force(accept.rule) if accept.run else None
         waiver = waivers.of(name, accept.rule)
-        if objection := _objection(accept, in_force, waiver, doubted=doubted):
+        if objection := _why_left_out(accept, in_force, waiver, doubted=doubted):
             warnings.append(Notice("left_out", f"{label(accept)}: {objection}"))
         else:
             fixes.append(accept)
     if not fixes:
-        reasons = listed([warning.message for warning in warnings], _MOST_REASONS)
+        reasons = join_items([warning.message for warning in warnings], _MOST_REASONS)
         raise HarnessError("nothing_to_export", f"every accepted fix of {name} is left out: {reasons}")
 
-    warnings += _fleeting(history, {fix.run for fix in fixes})
-    warnings += _with_secrets(fixes)
-    warnings += _fixed_twice(fixes)
-    warnings += _unconfirmed(history, fixes)
+    warnings += _non_persistent_warnings(history, {fix.run for fix in fixes})
+    warnings += _secret_warnings(fixes)
+    warnings += _duplicate_warnings(fixes)
+    warnings += _unconfirmed_warnings(history, fixes)
     settings = _settings_of(config, name)
     return Rollout(
         target=name,
@@ -78,7 +78,7 @@ def plan(
 
 
 def label(fix: Attempt) -> str:
-    """What leads from an export, or from a host's log, back to the history."""
+    """Return the rule and the attempt's id, which lead from an export or a host's log back to the history."""
     assert fix.attempt
     return _label(fix.rule, fix.attempt.id)
 
@@ -87,23 +87,23 @@ def _label(rule: str, attempt_id: str) -> str:
     return f"{short_name(rule)} (attempt {attempt_id})"
 
 
-def _target_meant(config: Config, target: str | None, run: str | None) -> str | None:
-    """The one named, or else the config's only one. None leaves it to the history."""
+def _choose_target(config: Config, target: str | None, run: str | None) -> str | None:
+    """Return the named target, or else the config's only one. None leaves the choice to the history."""
     # A run's id names its target by itself, which need not be the config's.
     if not target and run in (None, "last") and len(config.targets) == 1:
         target = config.targets[0].name
     if not target:
         return None
-    return inert(target)
+    return escape_controls(target)
 
 
 def _accepts_of_one_target(history: History, target: str | None, run: str | None) -> list[Attempt]:
-    """Raises unless there are some, and all are of the same target."""
+    """Return the ACCEPTs to export. Raises unless there are some, and all are of the same target."""
     accepts = history.accepts(target)
     if run is not None:
         is_whole_id = any(accept.run == run for accept in accepts)
         if not is_whole_id:
-            run = runs.find(history, run, target)
+            run = lookup.find_run(history, run, target)
         accepts = [accept for accept in accepts if accept.run == run]
     if not accepts:
         raise _no_accepts(history, target, run)
@@ -111,7 +111,7 @@ def _accepts_of_one_target(history: History, target: str | None, run: str | None
     targets = targets_of(accepts)
     # Fixes proved themselves together and in order on one host. No host has tried a mix of two.
     if len(targets) > 1:
-        message = f"several targets have accepted fixes; pick one with --target: {listed(targets)}"
+        message = f"several targets have accepted fixes; pick one with --target: {join_items(targets)}"
         raise HarnessError("target_unknown", message)
     return accepts
 
@@ -123,7 +123,7 @@ def _no_accepts(history: History, target: str | None, run: str | None) -> Harnes
     if run:
         message += f" in run {run}"
     elif others := targets_of(history.accepts()):
-        message += f"; --target can name {listed(others)}"
+        message += f"; --target can name {join_items(others)}"
     return HarnessError("nothing_to_export", message)
 
 
@@ -134,10 +134,9 @@ def _settings_of(config: Config, name: str) -> TargetSettings:
         return TargetSettings()
 
 
-def _objection(
+def _why_left_out(
     accept: Attempt, in_force: Effective | None, waiver: ListedWaiver | None, *, doubted: bool
 ) -> str | None:
-    """Why a fix is left out, if it is."""
     if waiver and waiver.in_force:
         return f"its rule is waived. {waiver_sentence(waiver)}"
     if accept.health.status is HealthStatus.UNCHECKED:
@@ -147,14 +146,14 @@ def _objection(
     language = shell.other_language(accept.fix.script)
     if language and not accept.fix.script.startswith("#!"):
         return f"it is {language} code with no shebang to name its interpreter, and bash cannot run it"
-    doubts = accept.doubts_given(in_force)
+    doubts = accept.doubts_after(in_force)
     if doubted or not doubts:
         return None
     return f"{' '.join(doubts).rstrip('.')} (--include-doubted exports it)"
 
 
-def _fleeting(history: History, of_runs: Collection[str | None]) -> Iterator[Notice]:
-    """Such a fix is withdrawn, but the later ones were proved with it in place."""
+def _non_persistent_warnings(history: History, of_runs: Collection[str | None]) -> Iterator[Notice]:
+    """Warn of fixes that a reboot undid. They are withdrawn, but later ones were proved with them."""
     for run in sorted(filter(None, of_runs)):
         for logged in history.runs.events(run, kinds=["withdrawn"]):
             event = logged.event
@@ -163,33 +162,33 @@ def _fleeting(history: History, of_runs: Collection[str | None]) -> Iterator[Not
                 yield Notice("left_out", f"{name}: it does not outlast a reboot")
 
 
-def _with_secrets(fixes: Sequence[Attempt]) -> Iterator[Notice]:
-    """An export has to run its scripts, and so cannot mask them."""
+def _secret_warnings(fixes: Sequence[Attempt]) -> Iterator[Notice]:
+    """Warn of scripts that hold a secret. An export has to run them, and so cannot mask them."""
     rules = [short_name(fix.rule) for fix in fixes if secrets_in(fix.fix.script or "")]
     if rules:
         yield Notice(
-            "holds_secret", f"the fix for {listed(rules)} seems to hold a secret; keep this file private"
+            "holds_secret", f"the fix for {join_items(rules)} seems to hold a secret; keep this file private"
         )
 
 
-def _fixed_twice(fixes: Sequence[Attempt]) -> Iterator[Notice]:
+def _duplicate_warnings(fixes: Sequence[Attempt]) -> Iterator[Notice]:
     counts = Counter(short_name(fix.rule) for fix in fixes)
     repeated = [rule for rule, count in counts.items() if count > 1]
     if not repeated:
         return
-    message = f"more than one fix is exported for {listed(repeated)}"
+    message = f"more than one fix is exported for {join_items(repeated)}"
     run_ids = list(dict.fromkeys(fix.run for fix in fixes if fix.run))
     if len(run_ids) > 1:
-        message += f"; --run picks one run's: {listed(run_ids[::-1])}"
+        message += f"; --run picks one run's: {join_items(run_ids[::-1])}"
     yield Notice("fixed_twice", message)
 
 
-def _unconfirmed(history: History, fixes: Sequence[Attempt]) -> Iterator[Notice]:
-    """A closing check vouches for all that is on the host, so only the last run's matters."""
+def _unconfirmed_warnings(history: History, fixes: Sequence[Attempt]) -> Iterator[Notice]:
+    """Warn if the last run has no closing check. That check covers the fixes of earlier runs too."""
     run = fixes[-1].run
     if not run:
         return
-    closing_scan = runs.state_of(history, run).after
+    closing_scan = lookup.run_state(history, run).after
     if closing_scan is None:
         yield Notice("run_unconfirmed", f"run {run} has not passed its closing reboot and scan")
     elif closing_scan.after_boot is not None:

@@ -1,1 +1,1 @@
-"""Fix scripts: worked out from requirements (`derive`), and read for what they do (`shell`)."""
+"""Fix scripts: derive one from a rule's results, and foresee whether one would lock the harness out."""

@@ -2,14 +2,12 @@
 
 from msgspec import Struct
 
-from harness.fixes.formats import format_of
-from harness.fixes.formats.base import Format
-from harness.fixes.formats.whole_files import WholeFile
-from harness.fixes.site_settings import risk_in, site_value_in
-from harness.oval.items import FoundLine
-from harness.oval.line_matcher import LineMatcher
-from harness.oval.merging import merged_example
-from harness.oval.patterns.samples import STAND_IN, Sample
+from harness.oval.line_matcher import LineMatcher, merged_example
+from harness.oval.paths import FoundLine
+from harness.oval.samples import PLACEHOLDER, Sample
+from harness.programs import decision_on, format_of
+from harness.programs.banners import Banners
+from harness.programs.formats import Format
 
 
 class Example(Struct, frozen=True):
@@ -18,29 +16,38 @@ class Example(Struct, frozen=True):
     decision: str | None = None
     """What somebody has to decide before the line can be written."""
     is_site_value: bool = False
-    """That is the line's value, for which the profile has at most a dummy."""
+    """Whether that decision is the line's value, for which the profile has at most a dummy."""
 
 
 def example_for(matcher: LineMatcher, found: FoundLine | None = None) -> Example:
     path = found.path if found else matcher.path or ""
     sample = merged_example(matcher, found)
+    if sample is None and found:
+        sample = format_of(path).guess_line(matcher, found)
     line = sample or found
     text = line.text if line else ""
-    format_ = WholeFile() if matcher.reads_whole_file and path.startswith("/etc/") else format_of(path, text)
-    site_value = None if matcher.failing.is_tailored else site_value_in(path, text)
-    if site_value:
-        sample = sample and _left_open(format_.whole(sample, matcher) or sample, matcher)
-        return Example(format_, sample, site_value, is_site_value=True)
-    return Example(format_, sample and format_.whole(sample, matcher), risk_in(path, text))
+    format_ = Banners() if matcher.reads_whole_file and path.startswith("/etc/") else format_of(path, text)
+    decision = decision_on(path, text)
+    if decision and decision.is_site_value and not matcher.failing.is_tailored:
+        sample = sample and _with_placeholder(format_.complete_line(sample, matcher) or sample, matcher)
+        return Example(format_, sample, decision.question, is_site_value=True)
+    sample = sample and format_.complete_line(sample, matcher)
+    if decision and not decision.is_site_value:
+        return Example(format_, sample, decision.question)
+    return Example(format_, sample)
 
 
-def _left_open(sample: Sample, matcher: LineMatcher) -> Sample:
+def _with_placeholder(sample: Sample, matcher: LineMatcher) -> Sample:
     span = matcher.value_span(sample.text)
-    dummy = next((hint for hint in matcher.failing.hints if hint and hint in sample.shown), None)
+    dummy = next(
+        (hint for hint in matcher.failing.suggested_values if hint and hint in sample.display_text), None
+    )
     if dummy:
-        form = sample.shown.replace(dummy, STAND_IN)
-    elif sample.form or span is None:
-        form = sample.shown if STAND_IN in sample.shown else sample.shown + STAND_IN
+        form = sample.display_text.replace(dummy, PLACEHOLDER)
+    elif sample.template or span is None:
+        form = (
+            sample.display_text if PLACEHOLDER in sample.display_text else sample.display_text + PLACEHOLDER
+        )
     else:
-        form = sample.text[: span[0]] + STAND_IN + sample.text[span[1] :]
-    return Sample(sample.text, has_stand_in=True, form=form)
+        form = sample.text[: span[0]] + PLACEHOLDER + sample.text[span[1] :]
+    return Sample(sample.text, has_placeholder=True, template=form)

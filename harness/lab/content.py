@@ -1,14 +1,14 @@
-"""The content that a lab is scanned with, and the packages that it asks for."""
+"""The SCAP content that a lab is scanned with, and the packages that its fixes install."""
 
 import re
 from pathlib import Path
 
 from msgspec import Struct
 
+from harness import shell
 from harness.core.fix import Action
-from harness.core.text import counted, listed
+from harness.core.text import join_items, pluralize
 from harness.errors import HarnessError
-from harness.fixes import shell
 from harness.scap.outline import Outline, read_outline
 from harness.scap.slicing import DataStream, for_any_platform
 
@@ -23,11 +23,11 @@ _PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9.+-]+")
 class LabContent(Struct, frozen=True):
     xml: bytes
     packages: tuple[str, ...]
-    """What the fixes of any of its profiles install."""
+    """The packages that the fixes of any of its profiles install."""
 
 
 def read(file: Path | None, profile: str) -> LabContent:
-    """A data stream as it is, or else the stand-in without its platform test."""
+    """Read a data stream. Without one, use `STAND_IN` with its platform test removed."""
     if file is None:
         if not STAND_IN.exists():
             message = f"the lab needs content: give --content, or apt-get install {_STAND_IN_PACKAGE}"
@@ -36,17 +36,18 @@ def read(file: Path | None, profile: str) -> LabContent:
     else:
         xml = DataStream(file).whole.content
     outline = read_outline(xml)
-    fitting = outline.profiles_named(profile)
-    if len(fitting) != 1:
+    matching = outline.profiles_named(profile)
+    if len(matching) != 1:
         raise HarnessError(
             "profile_unknown",
-            f"{profile} names {counted(len(fitting), 'profile')} of {file or STAND_IN}; give --profile with "
-            f"one of: {listed(outline.profile_names, most=30) or 'none'}",
+            f"{profile} names {pluralize(len(matching), 'profile')} of {file or STAND_IN}; "
+            "give --profile with "
+            f"one of: {join_items(outline.profile_names, most=30) or 'none'}",
         )
-    return LabContent(xml, _packages_asked_for(outline))
+    return LabContent(xml, _packages_installed_by_fixes(outline))
 
 
-def _packages_asked_for(outline: Outline) -> tuple[str, ...]:
+def _packages_installed_by_fixes(outline: Outline) -> tuple[str, ...]:
     rules: set[str] = set()
     for profile in outline.profiles:
         rules.update(rule.id for rule in outline.selected_by(profile))

@@ -1,4 +1,4 @@
-"""The lab's disk image: built once for each recipe, release and set of packages, and then cached."""
+"""Build the lab's disk image, once for each build script, release and set of packages, and cache it."""
 
 import fcntl
 import hashlib
@@ -15,7 +15,7 @@ from harness.errors import HarnessError
 
 logger = logging.getLogger(__name__)
 
-_RECIPE = Path(__file__).with_name("build.sh")
+_BUILD_SCRIPT = Path(__file__).with_name("build.sh")
 _BUILD_TIMEOUT = 3600
 _QUERY_TIMEOUT = 30
 
@@ -39,28 +39,22 @@ def check_prerequisites() -> None:
         raise HarnessError("lab_unavailable", f"the lab needs packages: apt-get install {' '.join(missing)}")
 
 
-def ensure_image(release: str, offered: Sequence[str], announce: Callable[[str], None]) -> Path:
-    """The folder of the image, which is built unless the cache has it. Its repository has `offered`."""
+def ensure_image(release: str, packages: Sequence[str], announce: Callable[[str], None]) -> Path:
+    """Return the image's folder, building it if needed. The guest's own apt repository offers `packages`."""
     cache = cache_folder()
-    # Labs' disks rest on the image, so it must never change. Another recipe gets another folder.
-    digest = hashlib.sha256(_RECIPE.read_bytes() + " ".join(offered).encode()).hexdigest()
+    # Labs' disks rest on the image, so it must never change. Another script gets another folder.
+    digest = hashlib.sha256(_BUILD_SCRIPT.read_bytes() + " ".join(packages).encode()).hexdigest()
     image = cache / f"lab-{release}-{digest[:12]}"
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lab.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not image.exists():
             announce("Building the image, which takes a few minutes, once")
-            # Under another name, so that a build that breaks off is never taken for an image.
-            unfinished = cache / "lab-unfinished"
-            _build(unfinished, release, offered)
-            unfinished.rename(image)
+            # Under another name, so that an interrupted build is never taken for an image.
+            temporary = cache / "lab-unfinished"
+            _build(temporary, release, packages)
+            temporary.rename(image)
     return image
-
-
-def _missing_packages() -> list[str]:
-    # Debian keeps mkfs.ext4 in sbin, which only root has on the PATH. The recipe adds these two as well.
-    path = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
-    return [package for program, package in _PACKAGE_OF.items() if not shutil.which(program, path=path)]
 
 
 def cache_folder() -> Path:
@@ -68,14 +62,35 @@ def cache_folder() -> Path:
     return Path(caches, "remediation-harness").absolute()
 
 
-def _build(folder: Path, release: str, offered: Sequence[str]) -> None:
+def apt_access() -> str:
+    """Return the apt settings with which this machine reaches its mirrors: proxies and the like."""
+    lines = process.run(["apt-config", "dump"], timeout=_QUERY_TIMEOUT).text.splitlines()
+    return "".join(f"{line}\n" for line in lines if _APT_ACCESS.fullmatch(line))
+
+
+def debian_mirror() -> str | None:
+    """Return this machine's own Debian mirror, if it has one."""
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Component: main"]
+    mirrors = process.run(query, timeout=_QUERY_TIMEOUT).text.split()
+    if not mirrors:
+        return None
+    return mirrors[0]
+
+
+def _missing_packages() -> list[str]:
+    # Debian keeps mkfs.ext4 in sbin, which only root has on the PATH. The build script adds these too.
+    path = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
+    return [package for program, package in _PACKAGE_OF.items() if not shutil.which(program, path=path)]
+
+
+def _build(folder: Path, release: str, packages: Sequence[str]) -> None:
     as_root = _root_prefix()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(mode=0o700)  # It will hold a private key.
     apt_config = folder / "apt.conf"
     apt_config.write_text(apt_access())
 
-    argv = [*as_root, "sh", str(_RECIPE), release, str(apt_config), " ".join(offered)]
+    argv = [*as_root, "sh", str(_BUILD_SCRIPT), release, str(apt_config), " ".join(packages)]
     if mirror := debian_mirror():  # Without one, mmdebstrap takes its default.
         argv.append(mirror)
     build = process.run(argv, timeout=_BUILD_TIMEOUT, cwd=folder)
@@ -84,11 +99,11 @@ def _build(folder: Path, release: str, offered: Sequence[str]) -> None:
     log = folder / "build.log"
     log.write_text(build.output)
     if not build.ok:
-        raise HarnessError("lab_failed", f"the build of the image {build.complaint}; see {log}")
+        raise HarnessError("lab_failed", f"the build of the image {build.error_summary}; see {log}")
 
 
 def _root_prefix() -> list[str]:
-    """What to put before a command to run it as root."""
+    """Return the prefix that runs a command as root, in a user namespace if need be."""
     is_root = os.geteuid() == 0
     # Mounts stay private, so a killed build leaves none.
     prefix = ["unshare", "--mount"]
@@ -99,25 +114,10 @@ def _root_prefix() -> list[str]:
         return prefix
     if is_root:
         # A container that may not mount, which mmdebstrap copes with.
-        logger.info("building the image without a mount namespace: unshare %s", probe.complaint)
+        logger.info("building the image without a mount namespace: unshare %s", probe.error_summary)
         return []
     raise HarnessError(
         "lab_unavailable",
         "building the lab's image needs root, or user namespaces with the uidmap package and a range for "
-        f"you in /etc/subuid and /etc/subgid (unshare {probe.complaint})",
+        f"you in /etc/subuid and /etc/subgid (unshare {probe.error_summary})",
     )
-
-
-def apt_access() -> str:
-    """How this machine's apt reaches its mirrors: proxies and the like."""
-    lines = process.run(["apt-config", "dump"], timeout=_QUERY_TIMEOUT).text.splitlines()
-    return "".join(f"{line}\n" for line in lines if _APT_ACCESS.fullmatch(line))
-
-
-def debian_mirror() -> str | None:
-    """This machine's own Debian mirror, if it has one."""
-    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Component: main"]
-    mirrors = process.run(query, timeout=_QUERY_TIMEOUT).text.split()
-    if not mirrors:
-        return None
-    return mirrors[0]

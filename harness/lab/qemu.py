@@ -1,4 +1,4 @@
-"""The lab's QEMU process, whose files are all in one folder."""
+"""Start and stop the lab's QEMU process, whose files are all in one folder."""
 
 import contextlib
 import fcntl
@@ -6,10 +6,9 @@ import os
 import re
 import signal
 import socket
-import time
 from pathlib import Path
 
-from harness import process
+from harness import process, retry
 from harness.errors import HarnessError
 
 DISK = "disk.qcow2"
@@ -17,8 +16,6 @@ MONITOR = "qmp.sock"
 CONSOLE = "console.log"
 PID = "qemu.pid"
 
-# A lab made by release 0.1.0 has no GRUB, but a kernel beside its disk.
-_WITHOUT_GRUB = ("-kernel", "kernel", "-initrd", "initrd", "-append", "root=/dev/vda rw console=ttyS0 quiet")
 _MEMORY_MIB = 1024
 _COMMAND_TIMEOUT = 60
 _STOP_TIMEOUT = 30
@@ -26,13 +23,13 @@ _POLL_SECONDS = 0.05
 
 
 def create_disk(image: Path, disk: Path) -> None:
-    """A disk that holds only what differs from the image."""
+    """Create a disk that holds only what differs from the image."""
     argv = ["qemu-img", "create", "-f", "qcow2", "-F", "qcow2", "-b", str(image / DISK), str(disk)]
     _require(process.run(argv, timeout=_COMMAND_TIMEOUT), "qemu-img")
 
 
 def network(port: int) -> str:
-    """A network that lets SSH in from loopback, and nothing out."""
+    """Return the `-netdev` option for a network that lets SSH in from loopback, and nothing out."""
     return f"user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22"
 
 
@@ -53,8 +50,6 @@ def start(folder: Path, port: int) -> None:
     # Relative paths keep the socket's short, and commas in the folder's name out of QEMU's options.
     # A disposable disk need not outlast a crash of this machine, so nothing waits for it to be flushed.
     argv += ["-drive", f"file={DISK},format=qcow2,if=virtio,cache=unsafe"]
-    if (folder / "kernel").exists():
-        argv += _WITHOUT_GRUB
     # The guest never boots from the network, so its card needs no ROM.
     argv += ["-netdev", network(port), "-device", "virtio-net-pci,netdev=net,romfile="]
     argv += ["-device", "virtio-rng-pci"]
@@ -65,7 +60,7 @@ def start(folder: Path, port: int) -> None:
 
 
 def running_pid(folder: Path) -> int | None:
-    """The id of the folder's QEMU, if it is running."""
+    """Return the process id of the folder's QEMU, or None if it is not running."""
     try:
         pid_file = (folder / PID).open()
     except FileNotFoundError:
@@ -81,18 +76,17 @@ def running_pid(folder: Path) -> int | None:
 
 
 def stop(folder: Path) -> None:
-    """End the folder's QEMU, if it is running, and wait until it is gone."""
+    """Kill the folder's QEMU, if it is running, and wait until it is gone."""
     pid = running_pid(folder)
     if pid is None:
         return
     with contextlib.suppress(ProcessLookupError):
         os.kill(pid, signal.SIGKILL)  # The disk is about to be deleted, so there is nothing to save.
-    # It is a daemon and no child of ours, so we cannot wait for it.
-    deadline = time.monotonic() + _STOP_TIMEOUT
-    while running_pid(folder):
-        if time.monotonic() > deadline:
-            raise HarnessError("lab_failed", f"QEMU (process {pid}) does not end")
-        time.sleep(_POLL_SECONDS)
+    # It is a daemon and not our child, so we have to poll.
+    if not retry.wait_until(lambda: not running_pid(folder), timeout=_STOP_TIMEOUT, interval=_POLL_SECONDS):
+        raise HarnessError(
+            "lab_failed", f"QEMU (process {pid}) is still running after a kill; try again later"
+        )
 
 
 def _has_kvm() -> bool:
@@ -103,4 +97,4 @@ def _has_kvm() -> bool:
 
 def _require(completed: process.Completed, program: str) -> None:
     if not completed.ok:
-        raise HarnessError("lab_failed", f"{program} {completed.complaint}")
+        raise HarnessError("lab_failed", f"{program} {completed.error_summary}")

@@ -1,213 +1,353 @@
-"""One attempt: try a script until it can be judged, and save or revert."""
+"""One attempt: apply a script, check the host, judge the evidence, and keep or revert.
 
+`apply`, `check`, `judge` and `keep` are the steps of every fix. `run_attempt` takes them for a fix that is
+tried alone, and `group` for several at once.
+"""
+
+import time
 import uuid
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
-import msgspec
+from msgspec import structs
 
-from harness.core import judge
-from harness.core.attempt import Attempt, Fix
-from harness.core.events import AttemptBegun, Diverging, Phase
-from harness.core.evidence import Entry, Notice, Result
-from harness.core.policy import Policy
+from harness.core import events
+from harness.core.attempt import TIMED_OUT, Attempt, Fix
+from harness.core.delta import Delta
+from harness.core.events import AttemptBegun, Phase, RuleBegun
+from harness.core.evidence import Notice, Result
+from harness.core.host_state import Move
+from harness.core.judge import unjudged
 from harness.core.verdict import Mode
-from harness.errors import RevertFailed, TargetFailed
+from harness.errors import RevertFailed, ScanDisconnected, TargetFailed
+from harness.evaluator.collect import MarkedStart, RulesBefore, collect
 from harness.evaluator.evaluate import judge_attempt
 from harness.evaluator.evidence import Evidence
-from harness.loop.checkpoints import Checkpoints
-from harness.loop.failure import Failure, FailureKind
-from harness.loop.health import HealthMonitor
-from harness.loop.log import EventLog
-from harness.loop.refusals import Refusals
-from harness.loop.reverts import CheckpointLost, Reverts, spaced_out
-from harness.loop.scan_state import ScanState
-from harness.loop.tries import FixRunner, Try
-from harness.scap.results import Results
+from harness.evaluator.watch import Watch
+from harness.fixes import lockouts
+from harness.loop.guard import CheckpointLost, delay_after_failure
+from harness.loop.health import REBOOT_FAILED, Failure, FailureKind, failure_of
+from harness.loop.log import AttemptRecord
+from harness.loop.proposals import why_refused
+from harness.loop.state import Run
+from harness.oval.nearest_way import needs_reboot
+from harness.process import Completed
+from harness.target.health import is_locked_out
 from harness.workers.ladder import Offer
 
 _FAILURES_TO_BLAME = 2
 
 
-class FailsRebootAnyway(TargetFailed):
+class RebootFailsWithoutFix(TargetFailed):
     """The host failed the reboot within an attempt, and does so without that attempt's fix too."""
 
 
-class MayBeSettled(Exception):
-    """The rule may pass, or no longer apply, through an earlier fix. This attempt has been reverted."""
+@dataclass(frozen=True)
+class JudgedFix:
+    """An attempt that has its verdict, with the evidence behind it."""
+
+    begun: AttemptBegun
+    attempt: Attempt
+    evidence: Evidence
 
 
-class AttemptRunner:
-    def __init__(
-        self,
-        fixes: FixRunner,
-        checkpoints: Checkpoints,
-        reverts: Reverts,
-        health: HealthMonitor,
-        scan_state: ScanState,
-        refusals: Refusals,
-        log: EventLog,
-        policy: Policy,
-    ) -> None:
-        self._fixes = fixes
-        self._checkpoints = checkpoints
-        self._reverts = reverts
-        self._health = health
-        self._scan_state = scan_state
-        self._refusals = refusals
-        self._log = log
-        self._policy = policy
-        self.guards_passing_rules = policy.on_regression == "revert"
-        self.last_results: Results | None = None
-        """Of the scan after the latest attempt's fix."""
+@dataclass(frozen=True)
+class _Try:
+    """One application of an attempt's script. Only the last is judged."""
+
+    fix: Fix
+    evidence: Evidence
+    seconds: float
+    lockout_predicted: bool
 
     @property
-    def old_noise(self) -> list[Entry]:
-        return self._fixes.old_noise
+    def failure(self) -> Failure | None:
+        """What may have gone wrong by chance. A result from the scanner needs no second try."""
+        checks = self.evidence.checks
+        if failure := failure_of(checks):
+            # A loss has a control of its own, so the host need not be watched for it.
+            is_foreseen = bool(self.evidence.losses) or (self.lockout_predicted and is_locked_out(checks))
+            return structs.replace(failure, was_predicted=is_foreseen)
+        if self.evidence.scan_error:
+            return Failure(FailureKind.NO_SCAN, self.evidence.scan_error.message)
+        if self.fix.exit_code is None:
+            return Failure(FailureKind.NO_EXIT_CODE)
+        return None
 
-    def run(self, rule: str, offer: Offer, worker_seconds: float) -> Attempt:
-        """Try a fix. When this returns, the host is at a checkpoint again: a new one, or the one before.
 
-        Raises TargetFailed if the fix got no fair try, and leaves the attempt for recovery to close.
-        """
-        self.last_results = None
-        proposal = offer.proposal
-        begun = begin(rule, offer)
-        # A worker that gave no usable script has spent an attempt too, so that nonsense has an end.
-        refusal = proposal.refusal
-        if not refusal and (cause := self._refusals.reason(rule, proposal.script)):
-            refusal = f"The script was not applied, because {cause}."
-        if refusal:
-            return add_unjudged(self._log, self._policy, begun, Mode.REFUSED, refusal, worker_seconds)
+def run_attempt(run: Run, rule: str, offer: Offer, worker_seconds: float) -> JudgedFix | None:
+    """Try a fix, and record the attempt. The host is then at a checkpoint: a new one, or the one before.
 
-        tries: list[Try] = []
-        policy = self._policy
-        if rule in self._scan_state.false_passes:  # Or any script at all would be kept.
-            policy = msgspec.structs.replace(policy, on_ineffective="revert")
+    Returns None if an earlier fix may have settled the rule, which then has to be scanned again. Raises
+    TargetFailed if the fix got no fair try, and leaves the attempt for `recovery` to close.
+    """
+    begun = new_attempt(rule, offer)
+    # A worker that gave no usable script has spent an attempt too, so that nonsense has an end.
+    refusal = offer.proposal.refusal
+    if not refusal and (cause := why_refused(run, rule, begun.script)):
+        refusal = f"The script was not applied, because {cause}."
+    if refusal:
+        return record_unjudged(run, begun, Mode.REFUSED, refusal, worker_seconds)
 
-        def judged() -> Attempt:
-            last = tries[-1]
-            evidence = _with_warnings(last.evidence, tries)
-            return judge_begun(self._log, policy, begun, last.fix, evidence, worker_seconds + last.seconds)
-
-        def record(attempt: Attempt) -> Attempt:
-            evidence = tries[-1].evidence
-            return self._log.add_attempt(attempt, begun.attempt, evidence.aliases, evidence.delta)
-
-        try:
-            is_reverted = self._try_until_clear(begun, tries)
-        except RevertFailed:
-            # Nothing is proven, but whoever has to mend the host will need the diagnostics.
-            reason = f"No verdict was reached: {tries[-1].failure}, and the revert did not cure that."
-            record(judge.unjudged(judged(), Mode.INTERRUPTED, reason))
-            raise
-        self._log.working(Phase.JUDGE)
-        attempt = judged()
-        if self._may_have_needed_no_fix(attempt, tries[-1]):
-            if not is_reverted:
-                self._reverts.revert()
+    with run.guard.changing(begun):
+        tries = _try_until_clear(run, begun, worker_seconds)
+        run.log.working(Phase.JUDGE)
+        judged = _judge_last(run, begun, tries, worker_seconds)
+        if _may_have_needed_no_fix(run, judged):
+            run.guard.discard()
             reason = "An earlier fix may have settled the rule, so it is scanned without this one."
-            add_unjudged(self._log, self._policy, begun, Mode.INTERRUPTED, reason)
-            raise MayBeSettled
-        self.last_results = tries[-1].evidence.results
-        if attempt.accepted:
-            return self._keep(record(attempt), tries[-1])
-        # The revert comes before the record, so that a stalled history never keeps a host broken.
-        try:
-            if not is_reverted:
-                self._reverts.revert()
-        except (CheckpointLost, RevertFailed):
-            record(attempt)
-            raise
-        return record(attempt)
-
-    def _may_have_needed_no_fix(self, attempt: Attempt, last: Try) -> bool:
-        """A scan before the fix is spared by the rule's footprint, which lacks links, tmpfs and platforms."""
-        if attempt.rule in self._scan_state.false_passes:  # What mends that is outside the footprint.
-            return False
-        is_unexplained = attempt.accepted and not self._scan_state.is_disturbed(
-            attempt.rule, last.fix.script or "", last.evidence.delta, rebooted=last.fix.rebooted
-        )
-        is_moot = attempt.scan.result is Result.NOT_APPLICABLE
-        return (is_unexplained or is_moot) and self._scan_state.doubt(attempt.rule)
-
-    def _try_until_clear(self, begun: AttemptBegun, tries: list[Try]) -> bool:
-        """Add tries until one can be judged. True if that one has been reverted."""
-
-        def trial() -> Failure | None:
-            self._checkpoints.diverge(Diverging("trying the fix again") if tries else begun)
-            earlier_failures = [earlier.failure for earlier in tries]
-            tries.append(self._fixes.run(begun))
-            failure = tries[-1].failure
-            # A script that always ends its own runner may still do its job.
-            if failure and failure.kind is FailureKind.NO_EXIT_CODE and failure in earlier_failures:
-                return None
-            return failure
-
-        failure = self._reverts.repeated_failure(trial, _FAILURES_TO_BLAME, spaced_out)
-        if failure and tries[-1].fix.rebooted:
-            self._require_reboot_without_fix()
-        return failure is not None
-
-    def _require_reboot_without_fix(self) -> None:
-        def trial() -> Failure | None:
-            self._checkpoints.diverge(Diverging("trying a reboot without the fix"))
-            return self._health.failure_after_reboot()
-
-        failure = self._reverts.repeated_failure(trial, _FAILURES_TO_BLAME)
-        if failure:
-            raise FailsRebootAnyway(f"after a reboot without the fix too, {failure}")
-        self._reverts.revert()
-
-    def _keep(self, attempt: Attempt, kept: Try) -> Attempt:
-        evidence = kept.evidence
-        assert evidence.results
-        self._scan_state.outdate(kept.fix.script or "", evidence.delta, rebooted=kept.fix.rebooted)
-        self._scan_state.learn(
-            evidence.results, {attempt.rule: attempt.effective} if attempt.effective else {}
-        )
-        self._fixes.old_noise += attempt.journal.noise
-        self._fixes.old_complaints |= evidence.complaints
-        self._checkpoints.save(len(self._log.state.accepted))
-        return attempt
+            record_unjudged(run, begun, Mode.INTERRUPTED, reason)
+            return None
+        if judged.attempt.accepted:
+            return keep(run, [judged])[0]
+        return _reject(run, judged)
 
 
-def begin(rule: str, offer: Offer) -> AttemptBegun:
+def new_attempt(rule: str, offer: Offer) -> AttemptBegun:
     proposal = offer.proposal
     return AttemptBegun(str(uuid.uuid4()), rule, offer.worker, proposal.script, proposal.authorship)
 
 
-def add_unjudged(
-    log: EventLog, policy: Policy, begun: AttemptBegun, mode: Mode, reason: str, seconds: float | None = None
-) -> Attempt:
-    """Record an attempt that never reached the verdict table."""
-    attempt = judge_begun(log, policy, begun, Fix(begun.script), Evidence(), seconds)
-    return log.add_attempt(judge.unjudged(attempt, mode, reason), begun.attempt)
+def apply(run: Run, begun: AttemptBegun, label: str) -> tuple[Fix, Completed]:
+    """Note how the host stands, and run the attempt's script. `label` is for the progress display."""
+    run.log.working(Phase.CHANGES)
+    # A program or a model takes its time, and may have been on the host itself.
+    run.host.mark(reuse=begun.authorship.is_ready_made)
+    run.log.working(Phase.APPLY, label)
+    completed = run.guard.apply(begun.script, run.settings.fix_timeout)
+    return _fix_of(begun.script, completed), completed
 
 
-def judge_begun(
-    log: EventLog, policy: Policy, begun: AttemptBegun, fix: Fix, evidence: Evidence, seconds: float | None
-) -> Attempt:
-    return judge_attempt(
+def check(
+    run: Run,
+    rules: Sequence[str],
+    changed: Callable[[], Delta | None],
+    others: RulesBefore,
+    start: MarkedStart | None,
+) -> Evidence:
+    """Check the host after the fixes for these rules, and scan the first with the `others` that must pass."""
+    watch = Watch(
+        changed,
+        run.old_load_errors,
+        survey=run.survey,
+        scans=run.scans.latest,
+        in_force=run.scans.in_force_by,
+        rules=rules,
+        has_consent=all(rule in run.allowed for rule in rules),
+        may_reload=True,
+    )
+    baseline = run.guard.health.baseline
+    evidence = collect(run.target, rules[0], start, others, run.policy, watch, baseline, run.log.working)
+    if evidence.results:
+        run.scans.warn_of_fallback()
+    return evidence
+
+
+def judge(run: Run, begun: AttemptBegun, fix: Fix, evidence: Evidence, seconds: float | None) -> JudgedFix:
+    """Reach a verdict, without recording it."""
+    policy = run.policy
+    # The scanner is satisfied already, so any script at all would be kept.
+    if begun.rule in run.scans.false_passes:
+        policy = structs.replace(policy, on_ineffective="revert")
+    attempt = judge_attempt(
         evidence,
         policy,
-        target=log.target,
+        target=run.log.target,
         rule=begun.rule,
         fix=fix,
         worker=begun.worker,
         duration=seconds and round(seconds, 3),
-        run=log.id,
+        run=run.log.id,
         authorship=begun.authorship,
     )
+    return JudgedFix(begun, attempt, evidence)
 
 
-def _with_warnings(evidence: Evidence, tries: list[Try]) -> Evidence:
-    """A fix can break the scanner, so a failed scan makes the attempt inconclusive and ends no run."""
+def keep(
+    run: Run, accepted: Sequence[JudgedFix], turns: Mapping[str, RuleBegun] | None = None
+) -> list[JudgedFix]:
+    """Record accepted fixes that share one scan, all or none, and save the host as the good checkpoint.
+
+    `turns` is given for a group, whose turns and attempts have not been logged as begun.
+    """
+    run.guard.require(Move.ACCEPT)
+    accepted = _record(run, accepted, turns)
+    effective = {}
+    for each in accepted:
+        attempt = each.attempt
+        run.scans.invalidate(each.begun.script, each.evidence.delta, rebooted=attempt.fix.rebooted)
+        run.old_noise += attempt.journal.noise
+        run.old_load_errors |= each.evidence.load_errors
+        run.survey |= each.evidence.survey
+        if attempt.effective:
+            effective[attempt.rule] = attempt.effective
+    results = accepted[0].evidence.results
+    assert results
+    run.scans.update(results, effective)
+    run.guard.save()
+    return accepted
+
+
+def record_unjudged(
+    run: Run, begun: AttemptBegun, mode: Mode, reason: str, seconds: float | None = None
+) -> JudgedFix:
+    """Record an attempt that was refused or interrupted, and so never reached the verdict table."""
+    judged = judge(run, begun, Fix(begun.script), Evidence(), seconds)
+    return _record(run, [replace(judged, attempt=unjudged(judged.attempt, mode, reason))])[0]
+
+
+def may_lock_us_out(run: Run, script: str) -> bool:
+    return run.host.boots and lockouts.by_script(script, run.login) is not None
+
+
+def _reject(run: Run, judged: JudgedFix) -> JudgedFix:
+    # The revert comes before the record, so that a stalled history never keeps a host broken.
+    try:
+        run.guard.discard()
+    except (CheckpointLost, RevertFailed):
+        _record(run, [judged])
+        raise
+    return _record(run, [judged])[0]
+
+
+def _record(
+    run: Run, fixes: Sequence[JudgedFix], turns: Mapping[str, RuleBegun] | None = None
+) -> list[JudgedFix]:
+    """Store the attempts, and return them with what the history adds, such as their numbers."""
+    records = []
+    for each in fixes:
+        record = AttemptRecord(each.attempt, each.begun.attempt, each.evidence.aliases, each.evidence.delta)
+        if turns:
+            record = replace(record, preceded_by=(turns[each.begun.rule], each.begun))
+        records.append(record)
+    stored = run.log.add_attempts(records)
+    return [replace(each, attempt=attempt) for each, attempt in zip(fixes, stored, strict=True)]
+
+
+def _try_until_clear(run: Run, begun: AttemptBegun, worker_seconds: float) -> list[_Try]:
+    """Apply the script until it goes well or its failure is confirmed. A failure is left reverted."""
+    tries: list[_Try] = []
+
+    def trial() -> Failure | None:
+        earlier_failures = [earlier.failure for earlier in tries]
+        if tries and tries[-1].evidence.losses:
+            # The control: what does not work without the fix either, such as a password that just expired.
+            delta = tries[-1].evidence.delta
+            run.survey |= run.host.survey(delta.touched if delta else None)
+        tries.append(_try_once(run, begun))
+        failure = tries[-1].failure
+        # A script that always ends its own runner may still do its job.
+        if failure and failure.kind is FailureKind.NO_EXIT_CODE and failure in earlier_failures:
+            return None
+        return failure
+
+    try:
+        failure = run.guard.confirm_failure(trial, _FAILURES_TO_BLAME, delay_after_failure)
+        if failure and tries[-1].fix.rebooted:
+            _require_reboot_without_fix(run)
+    except RevertFailed:
+        # Nothing is proven, but whoever has to repair the host will need the diagnostics.
+        judged = _judge_last(run, begun, tries, worker_seconds)
+        reason = f"No verdict was reached: {tries[-1].failure}, and the revert did not cure that."
+        _record(run, [replace(judged, attempt=unjudged(judged.attempt, Mode.INTERRUPTED, reason))])
+        raise
+    return tries
+
+
+def _try_once(run: Run, begun: AttemptBegun) -> _Try:
+    """Apply the script and check the host, with a reboot if the fix needs one.
+
+    Raises TargetFailed if the script may not have run to its end, through no fault of its own.
+    """
+    began = time.monotonic()
+    host = run.host
+    lockout_predicted = may_lock_us_out(run, begun.script)
+    run.log.working(Phase.JOURNAL)
+    start = MarkedStart(host.journal_mark(), run.old_noise)
+    fix, completed = apply(run, begun, begun.worker)
+    # Listed once, and so before any reboot, whose own churn is not the fix's doing.
+    changed = cache(host.changed)
+
+    evidence = _check_alone(run, begun, changed, start, rebooted=False)
+    # On an unhealthy host, it may have been the fix that cut the connection.
+    if completed.cut_off and not evidence.health_failed:
+        raise TargetFailed(f"the command that runs the fix {completed.error_summary}")
+    if _should_reboot(run, evidence):
+        run.log.working(Phase.REBOOT)
+        fix = structs.replace(fix, rebooted=True)
+        if host.reboot():
+            evidence = _check_alone(run, begun, changed, start, rebooted=True)
+        else:
+            evidence = Evidence(checks=[REBOOT_FAILED], delta=changed(), diagnostics=host.diagnostics())
+    return _Try(fix, evidence, time.monotonic() - began, lockout_predicted)
+
+
+def _check_alone(
+    run: Run, begun: AttemptBegun, changed: Callable[[], Delta | None], start: MarkedStart, *, rebooted: bool
+) -> Evidence:
+    def affected_rules(delta: Delta | None) -> dict[str, Result]:
+        return run.scans.passes_affected_by(begun.script, delta, rebooted=rebooted)
+
+    run.log.working(Phase.CHECK)
+    evidence = check(run, [begun.rule], changed, affected_rules, start)
+    if not isinstance(evidence.scan_error, ScanDisconnected | TargetFailed):
+        return evidence
+    # The fix may have been slow to take the network down. If not, the check has to be made again.
+    again = Evidence(checks=run.host.check_health(run.guard.health.baseline))
+    if again.health_failed:
+        return replace(again, delta=evidence.delta, diagnostics=run.host.diagnostics())
+    raise TargetFailed(evidence.scan_error.message)
+
+
+def _should_reboot(run: Run, evidence: Evidence) -> bool:
+    may_reboot = run.settings.reboot and run.host.boots and run.guard.health.survives_reboot
+    if not may_reboot or evidence.results is None or evidence.rule_result is None:
+        return False
+    return needs_reboot(evidence.results, evidence.rule_result)
+
+
+def _require_reboot_without_fix(run: Run) -> None:
+    """Raise unless the host survives a reboot without the fix, so that the fix can be blamed."""
+    with run.guard.changing(events.Diverging("trying a reboot without the fix")):
+        failure = run.guard.confirm_failure(run.guard.health.reboot_and_check, _FAILURES_TO_BLAME)
+    if failure:
+        raise RebootFailsWithoutFix(f"after a reboot without the fix too, {failure}")
+
+
+def _judge_last(run: Run, begun: AttemptBegun, tries: Sequence[_Try], worker_seconds: float) -> JudgedFix:
+    last = tries[-1]
     warnings = []
-    if evidence.scan_error:
-        warnings.append(Notice("scan_failed", evidence.scan_error.message))
+    # A fix can break the scanner, so a failed scan makes the attempt inconclusive and ends no run.
+    if last.evidence.scan_error:
+        warnings.append(Notice("scan_failed", last.evidence.scan_error.message))
     if len(tries) > 1:
-        message = (
-            f"the script was applied {len(tries)} times, with a revert between: at first {tries[0].failure}"
-        )
-        warnings.append(Notice("tried_again", message))
-    return replace(evidence, warnings=[*warnings, *evidence.warnings])
+        times = f"the script was applied {len(tries)} times, with a revert between"
+        warnings.append(Notice("tried_again", f"{times}: at first {tries[0].failure}"))
+    evidence = replace(last.evidence, warnings=[*warnings, *last.evidence.warnings])
+    return judge(run, begun, last.fix, evidence, worker_seconds + last.seconds)
+
+
+def _may_have_needed_no_fix(run: Run, judged: JudgedFix) -> bool:
+    """Return whether an earlier fix may have made the rule pass or not apply, and if so invalidate it.
+
+    A rule is not scanned before its fix unless its footprint says so, and a footprint lacks links, tmpfs
+    and platforms.
+    """
+    attempt = judged.attempt
+    if attempt.rule in run.scans.false_passes:  # Its fix may be in files that the check does not read.
+        return False
+    is_unexplained = attempt.accepted and not run.scans.is_affected(
+        attempt.rule, judged.begun.script, judged.evidence.delta, rebooted=attempt.fix.rebooted
+    )
+    no_longer_applies = attempt.scan.result is Result.NOT_APPLICABLE
+    return (is_unexplained or no_longer_applies) and run.scans.invalidate_if_unsure(attempt.rule)
+
+
+def _fix_of(script: str, completed: Completed) -> Fix:
+    if completed.code is not None:
+        return Fix(script, exit_code=completed.code, output=completed.output)
+    output = f"{completed.output}\nThe fix {completed.status_text}.".strip()
+    if completed.timed_out and not completed.cut_off:
+        return Fix(script, exit_code=TIMED_OUT, output=output)
+    return Fix(script, output=output)

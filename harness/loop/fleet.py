@@ -1,4 +1,4 @@
-"""Several targets in one command. One that fails does not stop the rest."""
+"""Work on several targets in one command. One that fails does not stop the rest."""
 
 import logging
 import threading
@@ -6,19 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import signals
-from harness.config import DEFAULT_TARGET, Config
+from harness.config import DEFAULT_TARGET
 from harness.config.target import TargetSettings
 from harness.errors import HarnessError
-from harness.loop.log import Listener
-from harness.loop.run import RunOptions, run_target
 
 logger = logging.getLogger(__name__)
-
-
-def run_targets(
-    config: Config, targets: Sequence[TargetSettings], options: RunOptions, listener: Listener, jobs: int
-) -> dict[str, HarnessError]:
-    return on_each_target(targets, lambda target: run_target(config, target, options, listener), jobs)
 
 
 def on_each_target(
@@ -32,7 +24,7 @@ def on_each_target(
 
     def run_one(target: TargetSettings) -> Exception | None:
         try:
-            with signals.watching(interrupted):
+            with signals.interruptible_by(interrupted):
                 work(target)
         except Exception as error:
             # Not its repr, which for a UnicodeError holds the whole text, and that may be a script.
@@ -59,13 +51,14 @@ def on_each_target(
 
 
 def as_one_error(errors: Mapping[str, HarnessError], targets: int) -> HarnessError | None:
+    """Return the error for the command to end with, given those of its targets."""
     if errors and targets > 1:
         return HarnessError("targets_failed", "; ".join(f"{name}: {error}" for name, error in errors.items()))
     return next(iter(errors.values()), None)
 
 
 def _expected_errors(errors: Mapping[str, Exception], *, is_fleet: bool) -> dict[str, HarnessError]:
-    """Raises if there is a bug among them."""
+    """Return the errors if all are HarnessErrors, and otherwise raise the bugs."""
     expected = {}
     bugs = []
     for name, error in errors.items():

@@ -1,48 +1,62 @@
-"""Several fixes with one health check, one scan and one checkpoint between them.
+"""Fix several rules with one health check, one scan and one checkpoint between them.
 
-A group only ever accepts. If anything at all is amiss it is reverted whole and leaves no attempt, so that
+A group only ever accepts. If anything at all is wrong it is reverted whole and leaves no attempt, so that
 every rejection, and all blame, comes from a fix that was tried alone.
+
+The rules keep their order: a group is always the next few, and ends before the first that has to go alone.
+
+A member's changes and journal run until the next fix begins, so what a script leaves to happen later is
+attributed to a later one. Since a group with trouble is split and tried again, a harmful script may run up to
+four more times.
 """
 
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+from harness import programs
 from harness.core import events
 from harness.core.attempt import Attempt, Fix
+from harness.core.brief import FixRequest
 from harness.core.delta import Changed, Delta
-from harness.core.events import Phase, RuleBegun
+from harness.core.events import AttemptBegun, Phase, RuleBegun, RuleEnded
 from harness.core.evidence import Result
 from harness.core.names import short_name
-from harness.core.policy import Policy
-from harness.core.text import counted, listed
-from harness.evaluator.collect import collect, journals_between
+from harness.core.text import join_items, pluralize
+from harness.errors import HarnessError, ScanError
+from harness.evaluator.collect import journals_between
 from harness.evaluator.evidence import Evidence
-from harness.evaluator.watch import Watch
-from harness.loop.attempt import begin, judge_begun
-from harness.loop.checkpoints import Checkpoints
-from harness.loop.health import HealthMonitor
-from harness.loop.log import EventLog, GroupedAttempt
-from harness.loop.reverts import Reverts
-from harness.loop.scan_state import ScanState
-from harness.loop.tries import FixRunner, fix_of
-from harness.target.target import Target
+from harness.evaluator.harm import losses_in
+from harness.loop import attempt
+from harness.loop.attempt import JudgedFix
+from harness.loop.proposals import DerivedFixes, fix_request, why_refused
+from harness.loop.recovery import RetriesExhausted, run_with_recovery
+from harness.loop.rule import predicted_conflict
+from harness.loop.state import Run
+from harness.oval.nearest_way import needs_package_change
 from harness.workers.ladder import Offer
 
 _QUOTABLE = re.compile(r"\w[\w@.,+-]{6,}\w")
+"""A word that is long enough to tell whose line a program is quoting."""
+_MOST_SUSPECTS = 3
+"""Of more, it is quicker to halve the group than to try each alone."""
+
+Turns = Mapping[str, RuleBegun]
+"""The coming rules in their order, each with the event that would begin its turn."""
+
+
+@dataclass
+class Splits:
+    """Where failed groups have shown that later ones must end."""
+
+    alone: set[str] = field(default_factory=set)
+    last_in_group: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
-class Member:
-    rule: str
-    offer: Offer
-    turn: RuleBegun
-
-
-@dataclass(frozen=True)
-class Trouble:
+class _GroupFailure:
     tried: Sequence[str]
     suspects: Sequence[str] = ()
     """The rules whose fixes it points to, if it points to any."""
@@ -50,186 +64,252 @@ class Trouble:
 
 @dataclass(frozen=True)
 class _Applied:
-    member: Member
+    begun: AttemptBegun
     fix: Fix
     delta: Delta
     began: float
-    """By the host's clock."""
+    """When it began, by the host's clock."""
     seconds: float
 
+    @property
+    def rule(self) -> str:
+        return self.begun.rule
 
-class GroupRunner:
-    def __init__(
-        self,
-        target: Target,
-        fixes: FixRunner,
-        checkpoints: Checkpoints,
-        reverts: Reverts,
-        health: HealthMonitor,
-        scan_state: ScanState,
-        log: EventLog,
-        policy: Policy,
-        fix_timeout: float,
-    ) -> None:
-        self._target = target
-        self._fixes = fixes
-        self._checkpoints = checkpoints
-        self._reverts = reverts
-        self._health = health
-        self._scan_state = scan_state
-        self._log = log
-        self._policy = policy
-        self._fix_timeout = fix_timeout
 
-    def run(self, members: Sequence[Member], must_stop: Callable[[], object]) -> Trouble | None:
-        """Accept the first few of the fixes, or none. Either way the host is then at a checkpoint."""
-        names = listed([short_name(member.rule) for member in members], most=len(members))
-        self._checkpoints.diverge(events.Diverging(f"trying the fixes for {names} together"))
-        mark = self._target.host.journal_mark()
+def fix_together(run: Run, turns: Turns, splits: Splits) -> list[RuleEnded]:
+    """Fix the first few of these rules as a group. Returns no ending if the very first has to go alone."""
+    accepted_before = set(run.state.accepted)
+
+    def fixed() -> list[str]:
+        # From the log, since the step that was to save them may have been cut off.
+        return [fix.rule for fix in run.state.accepted if fix not in accepted_before]
+
+    def try_groups() -> None:
+        while not (fixed() or run.limit_reached()):
+            members = _choose_members(run, list(turns), splits)
+            if len(members) < 2:
+                return
+            rules = [member.rule for member in members]
+            splits.alone.update(rules)  # They stay so if the group is cut off, as one of them may do that.
+            failure = _try_group(run, members, turns)
+            splits.alone.difference_update(rules)
+            if failure:
+                _split(run, failure, splits)
+
+    try:
+        run_with_recovery(run, try_groups)
+    except (ScanError, RetriesExhausted):
+        splits.alone.update(turns)
+    return [run.state.ended[rule] for rule in fixed()]
+
+
+# Which fixes go together.
+
+
+def _choose_members(run: Run, coming: Sequence[str], splits: Splits) -> list[AttemptBegun]:
+    rules = []
+    for rule in coming[: run.attempts_left]:
+        if rule in splits.alone or run.scans.may_read_anything(rule):
+            break
+        rules.append(rule)
+        if rule in splits.last_in_group:
+            break
+    if len(rules) < 2:
+        return []
+    run.scans.rescan_outdated(rules)
+    run.log.working(Phase.PROPOSE)
+    members = []
+    for rule in rules:
+        offer = _low_risk_offer(run, rule)
+        if offer is None:
+            break
+        members.append(attempt.new_attempt(rule, offer))
+    return members
+
+
+def _low_risk_offer(run: Run, rule: str) -> Offer | None:
+    """Return the rule's next fix, if that is trusted and nothing suggests trouble."""
+    scans = run.scans
+    if (
+        not scans.results[rule].failing
+        or rule in scans.false_passes
+        or rule in run.allowed
+        or predicted_conflict(run, rule)
+    ):
+        return None
+    # A package is slow to install once more, and the likeliest thing to break other rules.
+    if needs_package_change(scans.latest[rule], scans.latest[rule].find(rule)):
+        return None
+    request = fix_request(run, rule, DerivedFixes(run, rule))
+    if request.earlier:
+        return None
+    try:
+        offer = run.ladder.offer_if_ready(request)
+    except HarnessError:
+        return None  # The rule meets that again in its own turn, and reports it.
+    if offer is None or not _is_trusted(offer, request):
+        return None
+    script = offer.proposal.script
+    if why_refused(run, rule, script) or attempt.may_lock_us_out(run, script):
+        return None
+    return offer
+
+
+def _is_trusted(offer: Offer, request: FixRequest) -> bool:
+    """Return whether the script is the vendor's or a derived one. `reuse` may offer what a model wrote."""
+    script = offer.proposal.script
+    if offer.proposal.authorship.kind not in ("vendor", "derive", "reuse"):
+        return False
+    assert request.derived_fixes
+    return script == request.vendor_fix or script in request.derived_fixes()
+
+
+def _split(run: Run, failure: _GroupFailure, splits: Splits) -> None:
+    tried = failure.tried
+    if failure.suspects or len(tried) == 1:
+        suspects = failure.suspects or tried
+        splits.alone.update(suspects)
+        outcome = f"{join_items([short_name(rule) for rule in suspects])} will go alone"
+    else:
+        splits.last_in_group.update([tried[len(tried) // 2 - 1], tried[-1]])
+        outcome = "it is split in two"
+    run.log.add(events.Warned("group_split", f"a group of fixes was reverted, and {outcome}"))
+
+
+# Trying a group.
+
+
+def _try_group(run: Run, members: Sequence[AttemptBegun], turns: Turns) -> _GroupFailure | None:
+    """Accept the first few of the fixes, or none. Either way the host is then at a checkpoint."""
+    names = join_items([short_name(member.rule) for member in members], most=len(members))
+    with run.guard.changing(events.Diverging(f"trying the fixes for {names} together")):
+        journal_mark = run.host.journal_mark()
         applied: list[_Applied] = []
-        trouble = self._apply(members, applied, must_stop) or self._judge_and_keep(applied, mark)
-        if trouble:
-            self._reverts.revert()
-        return trouble
-
-    def _apply(
-        self, members: Sequence[Member], applied: list[_Applied], must_stop: Callable[[], object]
-    ) -> Trouble | None:
-        """Add to `applied`, up to the first rule for which an earlier fix has changed the case."""
         for member in members:
-            if applied and (must_stop() or self._comes_too_late(member, applied)):
+            if applied and (run.limit_reached() or _must_wait(run, member.rule, applied)):
                 break
-            done = self._apply_one(member)
-            if done is None or self._must_go_alone(done, applied):
-                return Trouble([member.rule], [member.rule])
-            applied.append(done)
+            latest = _apply(run, member)
+            if latest is None or _must_go_alone(run, latest, applied):
+                return _GroupFailure([member.rule], [member.rule])
+            applied.append(latest)
+
+        rules = [each.rule for each in applied]
+        began = time.monotonic()
+        evidence = _check(run, applied)
+        if evidence.results is None or evidence.health_failed:
+            return _GroupFailure(rules, _suspects(applied, evidence))
+        judged = _judge_each(run, applied, evidence, journal_mark, began)
+        if suspects := [each.begun.rule for each in judged if not _is_flawless(each.attempt)]:
+            return _GroupFailure(rules, suspects)
+        attempt.keep(run, judged, turns)
         return None
 
-    def _must_go_alone(self, done: _Applied, earlier: Sequence[_Applied]) -> bool:
-        if not self._disturbs(done, done.member.rule):
-            return True  # If its rule passes, that may be another's doing.
-        if not earlier:
-            return done.fix.exit_code != 0  # It will likely be rejected, and there is nothing to lose yet.
-        # An earlier rule might now pass only thanks to this fix.
-        return any(self._disturbs(done, each.member.rule) for each in earlier)
 
-    def _comes_too_late(self, member: Member, applied: Sequence[_Applied]) -> bool:
-        # With a package, other rules come to apply or cease to. After a failed script, a revert is likely.
-        if applied[-1].delta.packages or applied[-1].fix.exit_code != 0:
-            return True
-        return any(self._disturbs(done, member.rule) for done in applied)
-
-    def _disturbs(self, done: _Applied, rule: str) -> bool:
-        return self._scan_state.is_disturbed(rule, done.member.offer.proposal.script, done.delta)
-
-    def _apply_one(self, member: Member) -> _Applied | None:
-        """None unless the script came to its own end, and what it changed is known."""
-        began = time.monotonic()
-        host = self._target.host
-        script = member.offer.proposal.script
-        self._log.working(Phase.CHANGES)
-        host.mark(reuse=True)
-        began_there = host.now()
-        self._log.working(Phase.APPLY, f"{member.offer.worker}, for {short_name(member.rule)}")
-        completed = host.apply(script, self._fix_timeout)
-        if completed.code is None:
-            return None
-        self._log.working(Phase.CHANGES)
-        delta = host.changed()
-        if delta is None:
-            return None
-        return _Applied(member, fix_of(script, completed), delta, began_there, time.monotonic() - began)
-
-    def _judge_and_keep(self, applied: Sequence[_Applied], mark: str) -> Trouble | None:
-        began = time.monotonic()
-        rules = [done.member.rule for done in applied]
-        disturbed = [self._passing_rules_disturbed_by(done) for done in applied]
-        shared = self._collect(applied, disturbed)
-        if shared.results is None:
-            return Trouble(rules, _suspects(applied, shared))
-
-        results = shared.results
-        self._log.working(Phase.PROBE)
-        effective = self._target.host.effective(results, [results.rules[rule] for rule in rules[1:]])
-        self._log.working(Phase.JOURNAL)
-        starts = [done.began for done in applied]
-        journals = journals_between(self._target.host, mark, starts, self._fixes.old_noise, self._policy)
-        self._log.working(Phase.JUDGE)
-        share = (time.monotonic() - began) / len(applied)
-        judged = []
-        for done, before, journal in zip(applied, disturbed, journals, strict=True):
-            evidence = replace(
-                shared,
-                delta=done.delta,
-                rule_result=results.rules[done.member.rule],
-                effective=effective.get(done.member.rule, shared.effective),
-                before=before,
-                journal=journal.journal,
-                warnings=journal.warnings,
-            )
-            judged.append(self._judge(done, evidence, done.seconds + share))
-
-        if suspects := [each.begun.rule for each in judged if _is_amiss(each.attempt)]:
-            return Trouble(rules, suspects)
-        self._keep(applied, judged, shared)
+def _apply(run: Run, member: AttemptBegun) -> _Applied | None:
+    """Apply one fix. Returns None unless the script came to its own end, and what it changed is known."""
+    began = time.monotonic()
+    began_on_host = run.host.now()
+    fix, completed = attempt.apply(run, member, f"{member.worker}, for {short_name(member.rule)}")
+    if completed.code is None:
         return None
+    run.log.working(Phase.CHANGES)
+    delta = run.host.changed()
+    if delta is None:
+        return None
+    return _Applied(member, fix, delta, began_on_host, time.monotonic() - began)
 
-    def _passing_rules_disturbed_by(self, done: _Applied) -> dict[str, Result]:
-        return self._scan_state.disturbed_by(done.member.offer.proposal.script, done.delta, rebooted=False)
 
-    def _collect(self, applied: Sequence[_Applied], disturbed: Sequence[Mapping[str, Result]]) -> Evidence:
-        """That of the first rule, with all the others in its scan."""
-        to_scan = {done.member.rule: Result.PASS for done in applied}
-        for rules in disturbed:
-            to_scan.update(rules)
-        paths = sorted({path for done in applied for path in done.delta.touched.paths})
-        self._log.working(Phase.CHECK, f"after {counted(len(applied), 'fix', 'fixes')}")
-        evidence = collect(
-            self._target,
-            applied[0].member.rule,
-            None,
-            lambda _: to_scan,
-            self._policy,
-            Watch(lambda: Delta(Changed(paths)), self._fixes.old_complaints),
-            self._health.baseline,
-            self._log.working,
+def _must_wait(run: Run, rule: str, applied: Sequence[_Applied]) -> bool:
+    """Return whether the fixes so far have changed the case for this rule, so that the group ends here."""
+    # With a package, other rules come to apply or cease to. After a failed script, a revert is likely.
+    if applied[-1].delta.packages or applied[-1].fix.exit_code != 0:
+        return True
+    return any(_affects(run, earlier, rule) for earlier in applied)
+
+
+def _must_go_alone(run: Run, latest: _Applied, earlier: Sequence[_Applied]) -> bool:
+    if any(losses_in(latest.delta)):
+        return True
+    if not _affects(run, latest, latest.rule):
+        return True  # If its rule passes, that may be another's doing.
+    if not earlier:
+        return latest.fix.exit_code != 0  # It will likely be rejected, and there is nothing to lose yet.
+    # An earlier rule might now pass only thanks to this fix.
+    return any(_affects(run, latest, each.rule) for each in earlier)
+
+
+def _affects(run: Run, applied: _Applied, rule: str) -> bool:
+    return run.scans.is_affected(rule, applied.begun.script, applied.delta)
+
+
+def _passes_affected_by(run: Run, applied: _Applied) -> dict[str, Result]:
+    return run.scans.passes_affected_by(applied.begun.script, applied.delta, rebooted=False)
+
+
+def _check(run: Run, applied: Sequence[_Applied]) -> Evidence:
+    """Collect the evidence of the first rule, with all the others in its scan."""
+    to_scan = {each.rule: Result.PASS for each in applied}
+    for each in applied:
+        to_scan |= _passes_affected_by(run, each)
+    paths = sorted({path for each in applied for path in each.delta.touched.paths})
+    packages = {name: versions for each in applied for name, versions in each.delta.packages.items()}
+    units = frozenset(unit for each in applied for unit in each.delta.touched.units)
+    delta = Delta(Changed(paths, frozenset(packages), units), packages=packages)
+    run.log.working(Phase.CHECK, f"after {pluralize(len(applied), 'fix', 'fixes')}")
+    return attempt.check(run, [each.rule for each in applied], lambda: delta, lambda _: to_scan, start=None)
+
+
+def _judge_each(
+    run: Run, applied: Sequence[_Applied], shared: Evidence, journal_mark: str, check_began: float
+) -> list[JudgedFix]:
+    """Judge each fix by the shared evidence, with its own changes and its own part of the journal."""
+    results = shared.results
+    assert results
+    run.log.working(Phase.PROBE)
+    effective = run.host.effective(results, [results.rules[each.rule] for each in applied[1:]])
+    run.log.working(Phase.JOURNAL)
+    starts = [each.began for each in applied]
+    journals = journals_between(run.host, journal_mark, starts, run.old_noise, run.policy)
+    run.log.working(Phase.JUDGE)
+    check_seconds = (time.monotonic() - check_began) / len(applied)
+    judged = []
+    for each, journal in zip(applied, journals, strict=True):
+        evidence = replace(
+            shared,
+            delta=each.delta,
+            rule_result=results.rules[each.rule],
+            effective=effective.get(each.rule, shared.effective),
+            before=_passes_affected_by(run, each),
+            journal=journal.journal,
+            warnings=[*shared.warnings, *journal.warnings],
         )
-        if evidence.results:
-            self._scan_state.warn_of_fallback()
-        return evidence
+        judged.append(attempt.judge(run, each.begun, each.fix, evidence, each.seconds + check_seconds))
+    return judged
 
-    def _judge(self, done: _Applied, evidence: Evidence, seconds: float) -> GroupedAttempt:
-        member = done.member
-        begun = begin(member.rule, member.offer)
-        attempt = judge_begun(self._log, self._policy, begun, done.fix, evidence, seconds)
-        return GroupedAttempt(member.turn, begun, attempt, evidence.aliases, done.delta)
 
-    def _keep(self, applied: Sequence[_Applied], judged: Sequence[GroupedAttempt], shared: Evidence) -> None:
-        assert shared.results
-        self._log.add_group(judged)
-        for done, each in zip(applied, judged, strict=True):
-            self._scan_state.outdate(each.begun.script, done.delta, rebooted=False)
-            self._fixes.old_noise += each.attempt.journal.noise
-        effective = {each.begun.rule: each.attempt.effective for each in judged if each.attempt.effective}
-        self._scan_state.learn(shared.results, effective)
-        self._fixes.old_complaints |= shared.complaints
-        self._checkpoints.save(len(self._log.state.accepted))
+def _is_flawless(judged: Attempt) -> bool:
+    # A policy may allow a broken rule or a false pass, but here another fix of the group may be the cause.
+    return judged.accepted and not (judged.broke_rules or judged.is_ineffective)
 
 
 def _suspects(applied: Sequence[_Applied], evidence: Evidence) -> list[str]:
-    """A program that will not load tends to quote the line. Or else, those that act on services."""
-    said = " ".join(check.output for check in evidence.checks if not check.ok)
-    quoted = set(_QUOTABLE.findall(said))
-    by_rule = {
-        done.member.rule: quoted.intersection(_QUOTABLE.findall(done.fix.script or "")) for done in applied
-    }
+    """Guess which fixes made the host unhealthy, to try those alone.
+
+    A loss points to the fixes that can affect its program. A program that will not load tends to quote the
+    line. Failing that, suspect those that act on services.
+    """
+    if lost_in := {loss.program for loss in evidence.losses}:
+        suspects = [
+            each.rule
+            for each in applied
+            if any(program.name in lost_in for program in programs.affected_by(each.delta.touched))
+        ]
+        return suspects if len(suspects) <= _MOST_SUSPECTS else []
+    output = " ".join(check.output for check in evidence.checks if not check.ok)
+    quoted = set(_QUOTABLE.findall(output))
+    by_rule = {each.rule: quoted.intersection(_QUOTABLE.findall(each.begun.script)) for each in applied}
     counts = Counter(word for words in by_rule.values() for word in words)
     named = [rule for rule, words in by_rule.items() if any(counts[word] == 1 for word in words)]
     if len(named) == 1:
         return named
-    return [done.member.rule for done in applied if done.delta.packages or done.delta.units]
-
-
-def _is_amiss(attempt: Attempt) -> bool:
-    """Also where a policy allows a broken rule or a false pass, which another fix of the group may cause."""
-    return not attempt.accepted or attempt.broke_rules or attempt.is_ineffective
+    return [each.rule for each in applied if each.delta.packages or each.delta.units]

@@ -1,39 +1,83 @@
-"""The host's health during a run, held against how it was at the start."""
+"""The host's health during a run, compared with how it was at the start."""
 
 from collections.abc import Collection, Sequence
+from enum import Enum, auto
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.core import events
 from harness.core.events import Phase
 from harness.core.evidence import Check, Health
-from harness.core.text import listed
+from harness.core.names import short_name
+from harness.core.text import join_items
 from harness.errors import HarnessError
-from harness.loop.failure import Failure, FailureKind
 from harness.loop.log import EventLog
-from harness.retry import ONCE_MORE, Patience
+from harness.retry import RETRY_ONCE, Retry
 from harness.target.host import UNITS_CHECK, Baseline, Host
 
-NOT_BACK = Check("reboot", ok=False, detail="the host did not come back")
+REBOOT_FAILED = Check("reboot", ok=False, detail="the host did not come back")
+
+
+class FailureKind(Enum):
+    """Two failures of one kind are taken to have one cause."""
+
+    UNHEALTHY = auto()
+    NO_SCAN = auto()
+    RULES_LOST = auto()
+    NO_EXIT_CODE = auto()
+
+
+class Failure(Struct, frozen=True):
+    """What went wrong on a host, before any fix is blamed for it."""
+
+    kind: FailureKind
+    detail: str = ""
+    units: frozenset[str] = frozenset()
+    """The newly failed units, if nothing else is wrong."""
+    rules: frozenset[str] = frozenset()
+    """The rules that should have passed."""
+    was_predicted: bool = False
+    """Whether the fix's script foretold it, so that it is hardly chance."""
+
+    def __str__(self) -> str:
+        match self.kind:
+            case FailureKind.UNHEALTHY:
+                return f"the host was not healthy ({self.detail})"
+            case FailureKind.NO_SCAN:
+                return f"the host could not be scanned ({self.detail})"
+            case FailureKind.RULES_LOST:
+                return f"{join_items(sorted(map(short_name, self.rules)))} no longer passed"
+            case FailureKind.NO_EXIT_CODE:
+                return "the fix ended with no exit code"
+
+
+def failure_of(checks: Sequence[Check]) -> Failure | None:
+    summaries = [check.summary for check in Health.of(checks).failures]
+    if not summaries:
+        return None
+    return Failure(FailureKind.UNHEALTHY, join_items(summaries, most=3))
 
 
 class HealthMonitor:
+    """Runs the health checks. Each `check` method returns what is wrong, or None if the host is healthy."""
+
     def __init__(self, host: Host, log: EventLog) -> None:
         self._host = host
         self._log = log
-        self._excused_units: set[str] = set()
+        self._ignored_units: set[str] = set()
         self.survives_reboot = True
-        """False once the host has failed to, with no fix to blame."""
+        """False once the host has failed a reboot with no fix to blame."""
 
     @property
     def baseline(self) -> Baseline | None:
-        return self._baseline_with(self._excused_units)
+        return self._baseline_with(self._ignored_units)
 
-    def failure(self, excused_units: Collection[str] | None = None) -> Failure | None:
-        """What is wrong with the host, or None if it is healthy. By default, the run's own excuses hold."""
-        if excused_units is None:
-            excused_units = self._excused_units
-        baseline = self._baseline_with(excused_units)
+    def check(self, ignored_units: Collection[str] | None = None) -> Failure | None:
+        """Check once. By default, the units that have failed with no fix on trial are ignored."""
+        if ignored_units is None:
+            ignored_units = self._ignored_units
+        baseline = self._baseline_with(ignored_units)
         checks = self._host.check_health(baseline)
         failure = failure_of(checks)
         failed_checks = [check.name for check in Health.of(checks).failures]
@@ -42,56 +86,52 @@ class HealthMonitor:
             return replace(failure, units=units)
         return failure
 
-    def failure_after_restore(self) -> Failure | None:
-        """Looks twice: a service may need a moment to notice that its clock and its peers have moved."""
-        return ONCE_MORE.until(_is_healthy, self.failure)
+    def check_after_restore(self) -> Failure | None:
+        """Check twice if need be: a service may take a moment to notice that its clock and peers moved."""
+        return RETRY_ONCE.until(_is_healthy, self.check)
 
-    def failure_after_reboot(self, excused_units: Collection[str] | None = None) -> Failure | None:
-        """A root folder is checked as it is."""
+    def reboot_and_check(self, ignored_units: Collection[str] | None = None) -> Failure | None:
+        """Reboot the host and check it. A root folder is checked as it is."""
         if self._host.boots:
             self._log.working(Phase.REBOOT)
             if not self._host.reboot():
-                return failure_of([NOT_BACK])
+                return failure_of([REBOOT_FAILED])
             self._log.working(Phase.CHECK)
-        return self.failure(excused_units)
+        return self.check(ignored_units)
 
-    def lasting_failure(self, patience: Patience = ONCE_MORE) -> Failure | None:
-        """What is still wrong when patience is up. Call with no fix on trial, since it excuses units."""
-        return patience.until(_is_healthy, self._failure_but_for_units)
+    def wait_until_healthy(self, retry: Retry = RETRY_ONCE) -> Failure | None:
+        """Return what is still wrong when the retries run out.
+
+        Call it with no fix on trial, since units that it finds failed are ignored from then on.
+        """
+        return retry.until(_is_healthy, self._check_and_ignore_units)
 
     def require_healthy(self) -> None:
-        """On a host that is not, every fix would be reverted and blamed."""
+        """Raise if the host is unhealthy, where every fix would be reverted and blamed."""
         self._log.working(Phase.CHECK)
-        failure = self.lasting_failure()
-        if failure:
-            message = f"{self._log.target} is not healthy before any fix ({failure.detail}); mend that first"
-            raise HarnessError("target_unhealthy", message)
+        if failure := self.wait_until_healthy():
+            raise HarnessError(
+                "target_unhealthy",
+                f"{self._log.target} is not healthy before any fix ({failure.detail}); repair that first",
+            )
 
-    def _failure_but_for_units(self) -> Failure | None:
-        """A unit stays failed, so there is no end to wait for. It joins those that failed before the run."""
-        failure = self.failure()
+    def _check_and_ignore_units(self) -> Failure | None:
+        # A unit stays failed, so waiting would not help. It joins those that had failed before the run.
+        failure = self.check()
         if failure is None or not failure.units:
             return failure
-        self._excused_units |= failure.units
-        message = (
-            f"{listed(sorted(failure.units))} failed with no fix on trial, so no attempt is blamed for that"
-        )
-        self._log.note(events.Warned("unit_failed", message))
+        self._ignored_units |= failure.units
+        units = join_items(sorted(failure.units))
+        message = f"{units} failed with no fix on trial, so no attempt is blamed for that"
+        self._log.defer(events.Warned("unit_failed", message))
         return None
 
-    def _baseline_with(self, excused_units: Collection[str]) -> Baseline | None:
-        """From the log, so that a resumed run does not take what a fix broke for the normal state."""
+    def _baseline_with(self, ignored_units: Collection[str]) -> Baseline | None:
+        # It comes from the log, so that a resumed run does not take what a fix broke for the normal state.
         started = self._log.state.started
         if started is None:
             return None
-        return Baseline((*started.failed_units, *excused_units), started.scanner)
-
-
-def failure_of(checks: Sequence[Check]) -> Failure | None:
-    summaries = [check.summary for check in Health.of(checks).failures]
-    if not summaries:
-        return None
-    return Failure(FailureKind.UNHEALTHY, listed(summaries, most=3))
+        return Baseline((*started.failed_units, *ignored_units), started.scanner)
 
 
 def _is_healthy(failure: Failure | None) -> bool:

@@ -1,4 +1,4 @@
-"""One run per target at a time."""
+"""Locks that let only one run, undo or scan work on a target at a time."""
 
 import fcntl
 import hashlib
@@ -11,7 +11,7 @@ from harness.config.target import TargetSettings
 from harness.errors import HarnessError, TargetBusy
 from harness.folders import state_folder
 from harness.store.database import Database
-from harness.target.rootfs import fitness
+from harness.target.rootfs import preflight
 
 
 @contextmanager
@@ -42,14 +42,14 @@ def _machine_lock(name: str, target: TargetSettings) -> AbstractContextManager[N
 
 @contextmanager
 def _folder_lock(name: str, root: Path) -> Iterator[None]:
-    """On the folder itself, and so for every user and under any of its names."""
+    """Lock the folder itself, so that the lock holds for every user and under any of its names."""
     with ExitStack() as stack:
         try:
             descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
             stack.callback(os.close, descriptor)
             _lock(descriptor, name)
         except OSError as error:
-            raise fitness.unusable(root, str(error.strerror)) from None
+            raise preflight.unusable_error(root, str(error.strerror)) from None
         yield
 
 

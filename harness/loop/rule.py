@@ -1,271 +1,290 @@
-"""One rule, from its first attempt in a run to its last."""
+"""One rule's turn in a run: ask the workers for fixes until one is accepted, and obey the architect."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
 from harness import explain
-from harness.config import RunSettings
-from harness.config.workers import ArchitectSettings
-from harness.core import escalation, events, noise, outcomes, streak
+from harness.changes.diffs import steps_of
+from harness.core import escalation, events, outcomes, streak
 from harness.core.attempt import Attempt, Attempts, Decision
-from harness.core.brief import Decline, Situation, spent_in
-from harness.core.effective import Effective
+from harness.core.brief import Decline, FixRequest
+from harness.core.delta import Delta
+from harness.core.escalation import UnmetSetting
 from harness.core.events import Decided, Outcome, Phase, RuleEnded
-from harness.core.text import counted
+from harness.core.evidence import sample_entries
+from harness.core.text import pluralize
 from harness.errors import HarnessError, HistoryUnavailable, ScanError, TargetFailed
-from harness.evaluator.delivery import deliver
-from harness.evaluator.evaluate import scan_of
-from harness.explain.line_judge import judge_line
-from harness.loop.attempt import AttemptRunner, MayBeSettled
-from harness.loop.conflicts import barred_packages, conflict_of, conflict_over, conflict_shown_by
-from harness.loop.derivations import Derivations
-from harness.loop.health import HealthMonitor
-from harness.loop.log import EventLog
-from harness.loop.recovery import NoHeadway, Recovery
-from harness.loop.scan_state import ScanState
+from harness.evaluator.evidence import Evidence
+from harness.evaluator.record import deliver
+from harness.explain.conflicts import blocked_package_in_words, conflict_in_words, package_clash_in_words
+from harness.loop.attempt import JudgedFix, run_attempt
+from harness.loop.proposals import DerivedFixes, decisions_on, fix_request
+from harness.loop.recovery import RetriesExhausted, run_with_recovery
+from harness.loop.state import Run
+from harness.oval import conflicts
+from harness.oval.nearest_way import unmet_settings
+from harness.oval.tree import trees_of
+from harness.oval.ways import ways_to_pass
 from harness.scap.results import Results
-from harness.workers.ladder import Ladder
+from harness.workers.ladder import Offer
 
 
-class RuleRunner:
-    def __init__(
-        self,
-        ladder: Ladder,
-        attempts: AttemptRunner,
-        recovery: Recovery,
-        health: HealthMonitor,
-        scan_state: ScanState,
-        log: EventLog,
-        settings: RunSettings,
-        architect: ArchitectSettings,
-    ) -> None:
-        self._ladder = ladder
-        self._attempts = attempts
-        self._recovery = recovery
-        self._health = health
-        self._scan_state = scan_state
-        self._log = log
-        self._settings = settings
-        self._architect = architect
+def fix_rule(run: Run, rule: str) -> RuleEnded:
+    """Try fixes until one is accepted, the architect gives up, or a limit is reached."""
+    last_turn = run.state.ended.get(rule)
 
-    def run(self, rule: str, run_limit_reached: Callable[[], str | None]) -> RuleEnded:
-        """Try fixes until one is accepted, the architect gives up, or a limit is reached."""
-        last_turn = self._log.state.ended.get(rule)
-
-        def ended_meanwhile() -> RuleEnded | None:
-            """An ACCEPT ends the turn, also where the step that was to save it is cut off."""
-            ended = self._log.state.ended.get(rule)
-            if ended is last_turn:
-                return None
-            return ended
-
-        try:
-            return self._recovery.see_through(
-                lambda: ended_meanwhile() or self._take_turn(rule, run_limit_reached)
-            )
-        except (ScanError, NoHeadway) as error:
-            # One rule that the scanner or the connection chokes on need not end the run.
-            return ended_meanwhile() or RuleEnded(rule, Outcome.PAUSED, error.message)
-
-    def _take_turn(self, rule: str, run_limit_reached: Callable[[], str | None]) -> RuleEnded:
-        # Every attempt but the last is reverted, so this scan holds for them all.
-        results = self._scan(rule)
-        result = self._scan_state.results[rule]
-        if not result.is_open and rule in self._scan_state.after_boot:
-            return outcomes.left_for_boot(rule, self._scan_state.after_boot[rule])
-        if not result.is_open:
-            return RuleEnded(rule, Outcome.CURED, f"an earlier fix turned its result to {result}")
-        if conflict := self._known_conflict(rule, results):
-            return conflict
-
-        try:
-            ended = self._try_fixes(rule, results, run_limit_reached, leading_up=())
-        except MayBeSettled:
-            return self._take_turn(rule, run_limit_reached)
-        is_kept = ended.outcome in (Outcome.FIXED, Outcome.AFTER_BOOT)
-        if is_kept and rule in self._scan_state.false_passes:  # Only with `on_ineffective = "warn"`.
-            self._try_fixes(rule, self._scan(rule), run_limit_reached, self._log.attempts_in_run(rule))
+    def ended_meanwhile() -> RuleEnded | None:
+        # An ACCEPT ends the turn, also where the step that was to save it is cut off.
+        ended = run.state.ended.get(rule)
+        if ended is last_turn:
+            return None
         return ended
 
-    def _known_conflict(self, rule: str, results: Results) -> RuleEnded | None:
-        if not self._attempts.guards_passing_rules or rule in self._scan_state.false_passes:
+    try:
+        return run_with_recovery(run, lambda: ended_meanwhile() or _take_turn(run, rule))
+    except (ScanError, RetriesExhausted) as error:
+        # One rule that the scanner or the connection chokes on need not end the run.
+        return ended_meanwhile() or RuleEnded(rule, Outcome.PAUSED, error.message)
+
+
+def _take_turn(run: Run, rule: str) -> RuleEnded:
+    ended = None
+    while ended is None:
+        # Every attempt but the last is reverted, so this scan holds for them all.
+        _rescan_if_outdated(run, rule)
+        ended = _ending_without_fix(run, rule) or _try_fixes(run, rule)
+    is_kept = ended.outcome in (Outcome.FIXED, Outcome.AFTER_BOOT)
+    if is_kept and rule in run.scans.false_passes:  # Only with `on_ineffective = "warn"`.
+        _rescan_if_outdated(run, rule)
+        _try_fixes(run, rule, kept_attempts=run.log.attempts_in_run(rule))
+    return ended
+
+
+def _rescan_if_outdated(run: Run, rule: str) -> None:
+    try:
+        run.scans.rescan_outdated([rule])
+    except ScanError:
+        # A host that has crashed between two rules has to be restored, or every later rule would pause.
+        if failure := run.guard.health.wait_until_healthy():
+            raise TargetFailed(f"between two rules {failure}") from None
+        raise
+    run.log.working(Phase.PROPOSE)
+
+
+def _ending_without_fix(run: Run, rule: str) -> RuleEnded | None:
+    """Return how the rule ends if it needs no fix, or if any fix would break a passing rule."""
+    scans = run.scans
+    result = scans.results[rule]
+    if not result.is_open and rule in scans.after_boot:
+        return outcomes.left_for_boot(rule, scans.after_boot[rule])
+    if not result.is_open:
+        return RuleEnded(rule, Outcome.CURED, f"an earlier fix turned its result to {result}")
+    if run.policy.on_regression != "revert" or rule in scans.false_passes:
+        return None
+    return predicted_conflict(run, rule) or _conflict_over_blocked_package(run, rule)
+
+
+def _try_fixes(run: Run, rule: str, kept_attempts: Attempts = ()) -> RuleEnded | None:
+    """Make attempts until the turn ends. Returns None if the rule has to be scanned again first.
+
+    `kept_attempts` are this turn's attempts up to a pass that was kept and is not in force.
+    """
+    effective = None
+    if run.ladder.adaptive_workers:
+        effective = run.scans.in_force(run.scans.latest[rule], [rule]).get(rule)
+    derived = DerivedFixes(run, rule, _blocked_packages(run))
+
+    def request_with(seconds_left: float) -> FixRequest:
+        return replace(
+            fix_request(run, rule, derived, kept_attempts),
+            effective=effective,
+            host=run.scans.host_facts if run.ladder.adaptive_workers else None,
+            seconds_left=seconds_left,
+            old_noise=sample_entries(run.old_noise),
+            vendor_fixes_of=partial(_vendor_fixes_of, run),
+        )
+
+    # A resumed run has spent some of the rule's time, and may not have got to the architect.
+    so_far = request_with(0).this_run
+    seconds_spent = sum(attempt.duration or 0 for attempt in so_far)
+    deadline = time.monotonic() + run.settings.rule_seconds - seconds_spent
+    decided = None
+    if so_far and not kept_attempts:
+        decided = _consult_architect(run, so_far[-1], Evidence())
+
+    while True:
+        asked_at = time.monotonic()
+        offer = _next_offer(run, request_with(seconds_left=deadline - asked_at), decided)
+        if isinstance(offer, RuleEnded):
+            return offer
+        judged = run_attempt(run, rule, offer, time.monotonic() - asked_at)
+        if judged is None:
             return None
-        return conflict_of(rule, results, self._scan_state) or conflict_over(self._barred(), rule, results)
-
-    def _barred(self) -> dict[str, str]:
-        return barred_packages(self._log.state.ended.values(), self._scan_state)
-
-    def _try_fixes(
-        self, rule: str, results: Results, run_limit_reached: Callable[[], str | None], leading_up: Attempts
-    ) -> RuleEnded:
-        """`leading_up` are this turn's attempts up to a pass that was kept and is not in force."""
-        effective = None
-        if self._ladder.adaptive:
-            effective = self._scan_state.in_force(results, [rule]).get(rule)
-
-        false_pass = self._scan_state.false_passes.get(rule)
-        derivations = Derivations(results, rule, false_pass, self._barred())
-
-        def situation_with(seconds_left: float) -> Situation:
-            situation = situation_of(rule, results, self._log, self._settings, false_pass, leading_up)
-            return replace(
-                situation,
-                effective=effective,
-                host=self._scan_state.host_facts if self._ladder.adaptive else None,
-                seconds_left=seconds_left,
-                old_noise=noise.sample(self._attempts.old_noise),
-                vendor_fixes_of=self._vendor_fixes_of,
-                derived_fixes=derivations.fixes,
-            )
-
-        # A resumed run has spent some of the rule's time, and may not have got to the architect.
-        so_far = situation_with(0).this_run
-        seconds_spent = sum(attempt.duration or 0 for attempt in so_far)
-        deadline = time.monotonic() + self._settings.rule_seconds - seconds_spent
-        decided = None
-        if so_far and not leading_up:
-            decided = self._consult_architect(so_far[-1])
-
-        while True:
-            asked_at = time.monotonic()
-            situation = situation_with(seconds_left=deadline - asked_at)
-            if decided and decided.decision is Decision.ESCALATE:
-                reason = decided.plan or f"the {decided.by} handed it to a person"
-                return _left_failing(situation, Outcome.ESCALATED, reason)
-            limit = _rule_limit_reached(situation) or run_limit_reached()
-            if limit:
-                return _left_failing(situation, Outcome.EXHAUSTED, limit)
-
-            self._log.working(Phase.PROPOSE)
-            try:
-                ask = partial(self._ladder.offer, situation, declined=partial(self._note_declining, rule))
-                offer = self._log.patience.despite(HistoryUnavailable, ask)
-            except HarnessError as error:
-                return _left_failing(situation, Outcome.PAUSED, error.message)
-            if offer is None:
-                return _out_of_fixes(situation, _decisions_on(rule, self._log))
-
-            attempt = self._attempts.run(rule, offer, time.monotonic() - asked_at)
-            if attempt.accepted:
-                return outcomes.of_accept(rule, attempt.scan.after_boot)
-            if conflict := conflict_shown_by(attempt, results, self._attempts.last_results):
-                return conflict
-            derivations.learn(attempt, self._attempts.last_results)
-            # Reverts, outages and earlier tries do not count against the rule.
-            deadline += time.monotonic() - asked_at - (attempt.duration or 0)
-            decided = self._consult_architect(attempt)
-
-    def _scan(self, rule: str) -> Results:
-        try:
-            self._scan_state.bring_up_to_date([rule])
-        except ScanError:
-            # A host that has crashed between two rules has to be restored, or every later rule would pause.
-            failure = self._health.lasting_failure()
-            if failure:
-                raise TargetFailed(f"between two rules {failure}") from None
-            raise
-        self._log.working(Phase.PROPOSE)
-        return self._scan_state.latest_scan(rule)
-
-    def _note_declining(self, rule: str, worker: str, decline: Decline) -> None:
-        self._log.note(events.Declined(rule, worker, decline.reason, decline.needs_person))
-
-    def _vendor_fixes_of(self, rules: Sequence[str]) -> list[str | None]:
-        """Only a scan tells the values that a script is to be filled in with."""
-        results = self._scan_state.scan(rules)
-        return [results.fix_script(rule) for rule in rules]
-
-    def _consult_architect(self, attempt: Attempt) -> Decided | None:
-        """The host is reverted by now, so even a health failure can wait for the architect."""
-        earlier = _decisions_on(attempt.rule, self._log)
-        if earlier and earlier[-1].number == attempt.number:
-            return earlier[-1]  # It was decided before the run broke off.
-        if self._architect.configured:
-            attempt = self._deliver(attempt)
-        attempts = self._log.recent_attempts(attempt.rule)
-        decided = escalation.decide(attempt, attempts, earlier, can_adapt=bool(self._ladder.adaptive))
-        if decided:
-            self._log.add(decided)
-        return decided
-
-    def _deliver(self, attempt: Attempt) -> Attempt:
-        if attempt.reengagement:
-            self._log.working(Phase.ARCHITECT)
-        # Even with no payload of its own, since older ones may be waiting.
-        delivered = deliver(self._log.database, self._architect, attempt)
-        for warning in delivered.warnings[len(attempt.warnings) :]:
-            self._log.add(events.Warned(warning.code, warning.message))
-        return delivered
+        attempt = judged.attempt
+        if attempt.accepted:
+            return outcomes.after_accept(rule, attempt.scan.after_boot)
+        if conflict := _conflict_shown_by(run, judged):
+            return conflict
+        derived.add_round(attempt, judged.evidence.results)
+        # Reverts, outages and earlier tries do not count against the rule.
+        deadline += time.monotonic() - asked_at - (attempt.duration or 0)
+        decided = _consult_architect(run, attempt, judged.evidence)
 
 
-def situation_of(
-    rule: str,
-    results: Results,
-    log: EventLog,
-    settings: RunSettings,
-    false_pass: Effective | None = None,
-    leading_up: Attempts = (),
-) -> Situation:
-    """What the scan and the history tell of a rule, with all of its time still left."""
-    rule_result = results.find(rule)
-    earlier = (*leading_up, *streak.since_accept(log.recent_attempts(rule)))
-    in_content = results.content.rules.get(rule)
-    return Situation(
-        target=log.target,
-        rule=rule,
-        aliases=rule_result.aliases,
-        title=rule_result.title,
-        description=in_content.description if in_content else "",
-        scan=scan_of(results, rule_result),
-        explanation=explain.not_in_force(false_pass) or explain.explain(results, rule_result),
-        judge_line=partial(judge_line, results, rule_result),
-        vendor_fix=results.fix_script(rule),
-        earlier=earlier,
-        plan=_latest_plan(_decisions_on(rule, log)),
-        run=log.id,
-        step=1 + len(spent_in(log.id, earlier)),
-        budget=settings.rule_attempts,
-        seconds_left=settings.rule_seconds,
-    )
+def _next_offer(run: Run, request: FixRequest, decided: Decided | None) -> Offer | RuleEnded:
+    """Return the next fix to try, or how the turn ends if there is to be none."""
+    if decided and decided.decision is Decision.ESCALATE:
+        reason = decided.plan or f"the {decided.by} handed it to a person"
+        return _left_failing(request, Outcome.ESCALATED, reason)
+    if limit := _rule_limit_reached(request) or run.limit_reached():
+        return _left_failing(request, Outcome.EXHAUSTED, limit)
+
+    def log_decline(worker: str, decline: Decline) -> None:
+        run.log.defer(events.Declined(request.rule, worker, decline.reason, decline.needs_person))
+
+    run.log.working(Phase.PROPOSE)
+    try:
+        offer = run.retry.call(HistoryUnavailable, partial(run.ladder.offer, request, declined=log_decline))
+    except HarnessError as error:
+        return _left_failing(request, Outcome.PAUSED, error.message)
+    return offer or _out_of_fixes(run, request)
 
 
-def _decisions_on(rule: str, log: EventLog) -> list[Decided]:
-    return [decided for decided in log.state.decisions if decided.rule == rule]
+def _vendor_fixes_of(run: Run, rules: Sequence[str]) -> list[str | None]:
+    # Only a scan tells the values that a script is to be filled in with.
+    results = run.scans.scan(rules)
+    return [results.fix_script(rule) for rule in rules]
 
 
-def _latest_plan(decisions: list[Decided]) -> str | None:
-    for decided in reversed(decisions):
-        if decided.decision is Decision.PIVOT:
-            return decided.plan
-    return None
-
-
-def _rule_limit_reached(situation: Situation) -> str | None:
-    if situation.step > situation.budget:
-        return f"it has had its {counted(situation.budget, 'attempt')}"
-    if situation.seconds_left <= 0:
+def _rule_limit_reached(request: FixRequest) -> str | None:
+    if request.step > request.budget:
+        return f"it has had its {pluralize(request.budget, 'attempt')}"
+    if request.seconds_left <= 0:
         return "its time is up"
     return None
 
 
-def _out_of_fixes(situation: Situation, decisions: list[Decided]) -> RuleEnded:
-    attempts = situation.this_run
+def _out_of_fixes(run: Run, request: FixRequest) -> RuleEnded:
+    attempts = request.this_run
     if not attempts:
-        return _left_failing(situation, Outcome.UNFIXED, "no worker has a fix for it")
-    if any(decided.in_gap for decided in decisions):
+        return _left_failing(request, Outcome.UNFIXED, "no worker has a fix for it")
+    if any(decided.in_gap for decided in decisions_on(run, request.rule)):
         reason = "it is in a scanner gap, and no worker has another fix"
-        return _left_failing(situation, Outcome.ESCALATED, reason)
-    return _left_failing(
-        situation, Outcome.UNFIXED, f"no worker has another fix. Last: {attempts[-1].reason}"
-    )
+        return _left_failing(request, Outcome.ESCALATED, reason)
+    reason = f"no worker has another fix. Last: {attempts[-1].reason}"
+    return _left_failing(request, Outcome.UNFIXED, reason)
 
 
-def _left_failing(situation: Situation, outcome: Outcome, reason: str) -> RuleEnded:
+def _left_failing(request: FixRequest, outcome: Outcome, reason: str) -> RuleEnded:
     # An attempt's explanation also tells how near its fix came.
-    explanation = streak.latest_explanation(situation.this_run) or situation.explanation
+    explanation = streak.latest_explanation(request.this_run) or request.explanation
     if explanation is None:
-        return RuleEnded(situation.rule, outcome, reason)
-    return RuleEnded(situation.rule, outcome, reason, explanation.text)
+        return RuleEnded(request.rule, outcome, reason)
+    return RuleEnded(request.rule, outcome, reason, explanation.text)
+
+
+# The architect. The host is reverted by now, so even a health failure can wait for it.
+
+
+def _consult_architect(run: Run, attempt: Attempt, evidence: Evidence) -> Decided | None:
+    """Return the decision that follows a rejected attempt, if there is one, and log it."""
+    earlier = decisions_on(run, attempt.rule)
+    if earlier and earlier[-1].number == attempt.number:
+        return earlier[-1]  # It was decided before the run was interrupted.
+    if run.config.architect.configured:
+        attempt = _send_payloads(run, attempt)
+    decided = escalation.decide(
+        attempt,
+        run.log.recent_attempts(attempt.rule),
+        earlier,
+        _unmet_after(run, attempt.rule, evidence),
+        can_adapt=bool(run.ladder.adaptive_workers),
+    )
+    if decided:
+        run.log.add(decided)
+    return decided
+
+
+def _send_payloads(run: Run, attempt: Attempt) -> Attempt:
+    if attempt.reengagement:
+        run.log.working(Phase.ARCHITECT)
+    # Even with no payload of its own, since older ones may be waiting.
+    delivered = deliver(run.log.database, run.config.architect, attempt)
+    for warning in delivered.warnings[len(attempt.warnings) :]:
+        run.log.add(events.Warned(warning.code, warning.message))
+    return delivered
+
+
+def _unmet_after(run: Run, rule: str, evidence: Evidence) -> Iterator[UnmetSetting]:
+    """Yield what the scanner still wanted after a fix. A resumed run has only the scan without the fix."""
+    results = evidence.results or run.scans.latest[rule]
+    yield from unmet_settings(results, results.find(rule), steps_of(evidence.delta or Delta()))
+
+
+# Conflicts: a rule that cannot pass beside one that does.
+
+
+def predicted_conflict(run: Run, rule: str) -> RuleEnded | None:
+    """Find a conflict from what two rules' checks ask for, before any fix is tried."""
+    results = run.scans.latest[rule]
+    ways = ways_to_pass(results, results.find(rule), include_longer=True)
+    if not ways:
+        return None
+    for other in run.scans.passes_that_read(conflicts.changed_by(ways[0])):
+        theirs = run.scans.latest[other]
+        if disputed := conflicts.find_conflict(ways, trees_of(theirs, theirs.rules[other])):
+            return _ended_in_conflict(run, rule, other, conflict_in_words(rule, other, disputed))
+    return None
+
+
+def _conflict_shown_by(run: Run, rejected: JudgedFix) -> RuleEnded | None:
+    """Find a conflict in a fix whose package displaced another, which only the package manager knows of."""
+    attempt, after = rejected.attempt, rejected.evidence.results
+    is_trusted = rejected.begun.authorship.kind in ("vendor", "derive")  # A model may remove a package idly.
+    if not (is_trusted and attempt.rule_passed and attempt.regressions and after):
+        return None
+    installed = _needed_package(attempt.rule, run.scans.latest[attempt.rule])
+    if installed is None:
+        return None
+    for other in attempt.regressions.broken:
+        if removed := _needed_package(other, after):
+            reason = package_clash_in_words(attempt.rule, other, installed, removed)
+            return _ended_in_conflict(run, attempt.rule, other, reason)
+    return None
+
+
+def _conflict_over_blocked_package(run: Run, rule: str) -> RuleEnded | None:
+    blocked = _blocked_packages(run)
+    if not blocked:
+        return None
+    package = _needed_package(rule, run.scans.latest[rule])
+    if package is None or package not in blocked:
+        return None
+    other = blocked[package]
+    return _ended_in_conflict(run, rule, other, blocked_package_in_words(rule, other, package))
+
+
+def _blocked_packages(run: Run) -> dict[str, str]:
+    """Return the packages that earlier rules could not have, each with the passing rule that forbids it."""
+    blocked = {}
+    for ended in run.state.ended.values():
+        winner = ended.conflicts_with
+        if winner is None or not run.scans.results[winner].passing:
+            continue
+        if package := _needed_package(ended.rule, run.scans.latest[ended.rule]):
+            blocked[package] = winner
+    return blocked
+
+
+def _needed_package(rule: str, results: Results) -> str | None:
+    return conflicts.needed_package(ways_to_pass(results, results.find(rule), include_longer=True))
+
+
+def _ended_in_conflict(run: Run, rule: str, other: str, reason: str) -> RuleEnded:
+    results = run.scans.latest[rule]
+    explanation = explain.explain(results, results.find(rule))
+    text = explanation.text if explanation else None
+    return RuleEnded(rule, Outcome.UNFIXED, reason, text, conflicts_with=other)

@@ -1,58 +1,45 @@
-"""One target's run, from the first scan to the closing check."""
+"""One target's run from start to end, and how it stops, is given up, or is only planned."""
 
 import logging
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from msgspec import Struct
-
-from harness import signals
+from harness import shell
 from harness.config import DEFAULT_TARGET, Config
 from harness.config.target import TargetSettings
-from harness.core import events, names
-from harness.core.events import RunStage
+from harness.core import events, evidence
+from harness.core.brief import FixRequest
+from harness.core.events import Phase, RunStage
+from harness.core.host_state import HostState
+from harness.core.names import short_name
 from harness.core.run import tally
+from harness.core.text import pluralize
 from harness.errors import HarnessError, RevertFailed, TargetFailed
+from harness.evaluator.harm import allowed_rules
+from harness.fixes import lockouts
 from harness.loop import lock
-from harness.loop.attempt import AttemptRunner
-from harness.loop.bisection import Bisection
-from harness.loop.checkpoints import Checkpoints, CheckpointStale, Leftover
-from harness.loop.choice import RuleChoice
-from harness.loop.closing_check import BootFails, ClosingCheck
-from harness.loop.dry_run import dry_run
-from harness.loop.fleeting import FleetingFixes
-from harness.loop.group import GroupRunner
-from harness.loop.grouping import Grouping
-from harness.loop.health import HealthMonitor, failure_of
+from harness.loop.checkpoints import CheckpointStale, ResumeChoice
+from harness.loop.closing import close_run, finish, finished_event
+from harness.loop.guard import CheckpointLost
+from harness.loop.health import failure_of
 from harness.loop.log import EventLog, Listener
-from harness.loop.reapply import Reapplier
-from harness.loop.recovery import Recovery
-from harness.loop.refusals import Refusals
-from harness.loop.reverts import CheckpointLost, Reverts
-from harness.loop.rule import RuleRunner
-from harness.loop.scan_state import ScanState
-from harness.loop.scheduler import Scheduler
-from harness.loop.tries import FixRunner
-from harness.retry import ONCE_MORE, Patience
+from harness.loop.proposals import DerivedFixes, fix_request, why_refused
+from harness.loop.reapply import catch_up
+from harness.loop.recovery import close_undecided, recover, run_with_recovery
+from harness.loop.scheduler import fix_all_rules, held_or_waived, pending_rules
+from harness.loop.state import Run, RunOptions
+from harness.readers.journal import read_entries
+from harness.retry import RETRY_ONCE
+from harness.scap.results import Results
 from harness.store.database import Database
-from harness.target.changes import marks
-from harness.target.checkpoints import CheckpointBackend, open_checkpoints
-from harness.target.target import Target, open_target
+from harness.target import inventory
+from harness.target.checkpoints import open_checkpoints
+from harness.target.target import open_target
 from harness.workers.ladder import Ladder
 
+__all__ = ["RunOptions", "clean_up", "harden", "run_target"]
+
 logger = logging.getLogger(__name__)
-
-
-class RunOptions(Struct, frozen=True):
-    rules: Sequence[str] = ()
-    deadline: float | None = None
-    """When to start no further attempt, in seconds since the epoch."""
-    dry_run: bool = False
-    retry_harmful: bool = False
-    """Whether to apply scripts that harmed the target in an earlier run."""
-    severity: str | None = None
-    leftover: Leftover | None = None
 
 
 def run_target(config: Config, settings: TargetSettings, options: RunOptions, listener: Listener) -> None:
@@ -64,280 +51,270 @@ def run_target(config: Config, settings: TargetSettings, options: RunOptions, li
         Database(config.db, config.history.timeout) as database,
     ):
         backend = open_checkpoints(settings)
-        named = {rule: names.select(rule, target.scanner.rule_ids, "the content") for rule in options.rules}
-        rules = RuleChoice(named, options.severity)
         ladder = Ladder(config.worker, database, target.host)
-        log = EventLog(database, name, listener)
-
+        allowed = allowed_rules(config, settings, target.scanner.rule_ids)
+        run_with = partial(Run, config, options, target, backend, ladder, allowed=allowed)
+        run = run_with(EventLog(database, name, listener))
         last_log = EventLog.latest(database, name, listener)
-        was_unfinished = last_log is not None and last_log.state.finished is None
+        is_unfinished = last_log is not None and last_log.state.finished is None
         if options.dry_run:
-            if was_unfinished:
+            if is_unfinished:
                 message = "the last run did not finish, and a real run would resume it"
-                log.show(events.Warned("run_unfinished", message))
-            dry_run(target, ladder, log, config.run, rules, retry_harmful=options.retry_harmful)
+                run.log.show(events.Warned("run_unfinished", message))
+            _dry_run(run)
             return
-        marks.forget(settings)
-        run_of = partial(Run, config, target, backend, ladder, retry_harmful=options.retry_harmful)
+
+        inventory.delete_mark(settings)
         if last_log:
-            last_run = run_of(last_log)
-            if options.leftover in (Leftover.KEEP, Leftover.ABANDON) and was_unfinished:
-                last_run.give_up(must_be_healthy=options.leftover is Leftover.KEEP)
-            elif last_run.is_resumable():
-                last_run.go(rules, options.deadline, may_restore=options.leftover is Leftover.RESTORE)
+            last_run = run_with(last_log)
+            if is_unfinished and options.resume in (ResumeChoice.KEEP, ResumeChoice.ABANDON):
+                _give_up(last_run)
+            elif is_unfinished and _is_same_host(last_run):
+                harden(last_run)
                 return
-            else:
-                last_run.tidy_up()
-        if options.leftover is not Leftover.ABANDON:
-            run_of(log).go(rules, options.deadline)
-        elif not was_unfinished:
-            log.show(events.Warned("nothing_to_do", f"{name} has no unfinished run"))
+            clean_up(last_run)
+        if options.resume is not ResumeChoice.ABANDON:
+            harden(run)
+        elif not is_unfinished:
+            run.log.show(events.Warned("nothing_to_do", f"{name} has no unfinished run"))
 
 
-class Run:
-    """Puts the parts of a run together, and takes them through its steps."""
+def harden(run: Run) -> None:
+    """Start or resume a run, and see that the host is at a checkpoint however it ends."""
+    if run.state.started:
+        _take_over(run)
+    try:
+        _prepare_host(run)
+        _first_scan(run)
+        _prepare_checkpoints(run)
+        run.log.defer_timings(RunStage.START)
+        fix_all_rules(run)
+        close_run(run)
+    except BaseException as error:
+        with run.guard.stopping():
+            _stop(run, error)
+        raise
 
-    def __init__(
-        self,
-        config: Config,
-        target: Target,
-        backend: CheckpointBackend,
-        ladder: Ladder,
-        log: EventLog,
-        *,
-        retry_harmful: bool = False,
-    ) -> None:
-        settings = config.run
-        policy = config.decision_policy
-        patience = Patience(settings.retry_timeout, log.show_retry)
-        log.patience = patience
-        health = HealthMonitor(target.host, log)
-        scan_state = ScanState(target, log, patience, rescan_sweeps=settings.rescan_sweeps)
-        checkpoints = Checkpoints(target.host, backend, log, patience)
-        reverts = Reverts(checkpoints, health, log, Patience(settings.outage_timeout))
-        reapplier = Reapplier(
-            target.host, checkpoints, reverts, health, scan_state, log, settings.fix_timeout
-        )
-        bisection = Bisection(checkpoints, reverts, reapplier, log)
-        recovery = Recovery(checkpoints, reverts, reapplier, bisection, health, scan_state, log, policy)
-        refusals = Refusals(log, retry_harmful=retry_harmful)
-        fixes = FixRunner(target, health, scan_state, log, settings, policy)
-        attempts = AttemptRunner(fixes, checkpoints, reverts, health, scan_state, refusals, log, policy)
-        self._host = target.host
-        self._settings = settings
-        self._patience = patience
-        self._log = log
-        self._health = health
-        self._scan_state = scan_state
-        self._checkpoints = checkpoints
-        self._reverts = reverts
-        self._reapplier = reapplier
-        self._recovery = recovery
-        self._fixes = fixes
-        self._rules = RuleRunner(
-            ladder, attempts, recovery, health, scan_state, log, settings, config.architect
-        )
-        groups = GroupRunner(
-            target, fixes, checkpoints, reverts, health, scan_state, log, policy, settings.fix_timeout
-        )
-        self._grouping = Grouping(ladder, fixes, groups, recovery, refusals, scan_state, log, settings)
-        self._closing_check = ClosingCheck(
-            checkpoints,
-            reverts,
-            FleetingFixes(checkpoints, reverts, reapplier, health, scan_state, log),
-            bisection,
-            health,
-            scan_state,
-            log,
-            guard_passing_rules=policy.on_regression == "revert",
-            boots=target.host.boots,
-        )
 
-    def go(self, rules: RuleChoice, deadline: float | None, *, may_restore: bool = False) -> None:
-        """Start or resume the run, and see that the host is at a checkpoint however it ends."""
-        if self._log.state.started:
-            self._require_no_other_claim()
-            self._checkpoints.resume(may_restore=may_restore)
+def clean_up(run: Run) -> None:
+    """End a run that cannot be resumed, and remove the token and the checkpoints that it left."""
+    finished = run.state.finished
+    if finished is None:
+        _end_unfinished(run, "The run was given up: its snapshot and its marker file on the host are gone.")
+    elif finished.given_up:
         try:
-            self._take_steps(rules, deadline)
-        except BaseException as error:
-            with signals.ignored():
-                self._break_off(error)
-            raise
+            run.guard.checkpoints.release_host(RETRY_ONCE)
+        except TargetFailed as error:
+            run.log.show(events.Warned("token_left", f"{error}; the next run takes the token away"))
+    run.guard.checkpoints.delete_all()
 
-    def _take_steps(self, rules: RuleChoice, deadline: float | None) -> None:
-        self._prepare_host()
-        self._first_scan(rules)
-        self._prepare_checkpoints()
-        self._log.note_times(RunStage.START)
-        scheduler = Scheduler(self._scan_state, self._log, self._settings, rules, deadline)
-        # A root folder has little to gain, and its draft could not tell one fix's changes from another's.
-        scheduler.run(self._rules.run, self._grouping.run if self._host.boots else None)
-        try:
-            self._recovery.see_through(self._close)
-        except BootFails as error:
-            self._checkpoints.release_host()
-            self._finish(error.message)
-            raise
-        if self._host.boots:
-            self._finish("The host came back healthy from the closing reboot.")
-        else:
-            self._finish("The folder is healthy, and holds the accepted fixes. It has not been booted.")
 
-    def _prepare_host(self) -> None:
-        if self._log.state.started:
-            self._recovery.see_through(self._recovery.return_to_checkpoint)
-            self._recovery.close_undecided()
-        self._health.require_healthy()
-        self._checkpoints.require_unclaimed()
-        if self._log.state.good:
-            self._recovery.see_through(self._take_up_checkpoint)
+# Starting and resuming.
 
-    def _take_up_checkpoint(self) -> None:
-        good = self._log.state.good
-        assert good
-        # Saved anew, so that no revert undoes what people have done to the host since the run broke off.
-        self._checkpoints.save(good.fixes, as_base=good.fixes == 0)
-        self._reapplier.reapply_missing_fixes()
 
-    def _first_scan(self, rules: RuleChoice) -> None:
-        baseline = self._patience.despite(TargetFailed, self._host.baseline)
-        results = self._scan_state.scan_profile()
-        self._scan_state.require_kernel(results)
-        self._scan_state.require_selected(rules)
-        self._fixes.learn_old_faults()
-        scanned = self._scan_state.as_event(results)
-        if self._log.state.started:
-            self._log.add(scanned)
-            return
-        started = events.Started(
-            benchmark=results.benchmark,
-            benchmark_version=results.benchmark_version,
-            profile=results.profile,
-            failed_units=baseline.failed_units,
-            scanner=baseline.scanner,
-        )
-        # Together, so that every run on record has a scan to report.
-        self._scan_state.store(results, scanned, started)
+def _is_same_host(run: Run) -> bool:
+    """Return whether the host is still the one that an unfinished run left: it may have been rebuilt."""
+    good = run.state.good
+    if good is None or run.guard.checkpoints.exists(good):
+        return True
+    try:
+        return RETRY_ONCE.call(TargetFailed, run.host.read_token) is not None
+    except TargetFailed:
+        return True  # A host that does not answer may well be one that the run broke.
 
-    def _prepare_checkpoints(self) -> None:
-        if self._log.state.good is None:
-            self._checkpoints.require_unclaimed()  # Again, since the scan took a while.
-            self._checkpoints.save(0)
-        if self._log.state.attempts == 0:
-            self._recovery.see_through(self._reverts.prove)
 
-    def _close(self) -> None:
-        self._closing_check.run()
-        self._checkpoints.release_host()
+def _take_over(run: Run) -> None:
+    try:
+        # Our old checkpoint must not be restored over another run's work.
+        run.guard.checkpoints.require_unclaimed(RETRY_ONCE)
+    except TargetFailed as error:
+        # A host that does not answer is just what a resume is for.
+        logger.warning("resuming without having read the token: %s", error)
+    run.guard.checkpoints.resume(may_restore=run.options.resume is ResumeChoice.RESTORE)
 
-    def _finish(self, summary: str) -> None:
-        self._log.note_times(RunStage.CLOSING)
-        self._add_finished(summary)
-        self._checkpoints.drop_all_but()
 
-    def _add_finished(self, summary: str, *, given_up: bool = False) -> None:
-        state = self._log.state
-        before, after = tally(state.before), tally(state.after)
-        self._log.add(events.Finished(summary, before, after, state.outcomes, state.lost, given_up))
+def _prepare_host(run: Run) -> None:
+    if run.state.started:
+        run_with_recovery(run, partial(recover, run))
+        close_undecided(run)
+    run.guard.health.require_healthy()
+    run.guard.checkpoints.require_unclaimed()
+    if run.guard.state is not HostState.UNGUARDED:
+        run_with_recovery(run, partial(_renew_checkpoint, run))
 
-    def _break_off(self, error: BaseException) -> None:
-        """Whatever ended the run, do not leave a half-tried fix on the host."""
-        # No signal can end a wait from here on. Only the hypervisor, which the revert needs, is given time.
-        self._log.patience = ONCE_MORE
-        self._reverts.outage_patience = ONCE_MORE
-        try:
-            self._log.reload()
-        except HarnessError as unreadable:
-            logger.warning("breaking off by the state in memory: %s", unreadable)
-        if self._log.state.started is None or self._log.state.finished:
-            return
-        try:
-            if not isinstance(error, RevertFailed):  # That has tried all there is, and said how it ended.
-                with suppress(CheckpointLost):  # The host is healthy, at the base.
-                    self._recovery.settle()
-            if not isinstance(error, CheckpointStale):  # The attempt is still on the host.
-                self._recovery.close_undecided()
-            if self._log.state.good is None:
-                self._checkpoints.release_host()
-                self._finish(f"The run ended before any fix: {error}")
-        finally:
-            self._warn_of_missing_fixes()
-            self._add_stopped(error)
 
-    def _warn_of_missing_fixes(self) -> None:
-        state = self._log.state
-        if state.good is None or state.unsaved or state.good.fixes == len(state.accepted):
-            return
-        message = (
-            f"the host has {state.good.fixes} of the {len(state.accepted)} accepted fixes; run again for all"
-        )
-        self._log.note(events.Warned("fixes_missing", message))
+def _renew_checkpoint(run: Run) -> None:
+    """Save the host anew, so that no revert undoes what people have done since the run was interrupted."""
+    good = run.state.good
+    assert good
+    run.guard.checkpoints.save(good.fixes, as_base=good.fixes == 0)
+    catch_up(run)
 
-    def _add_stopped(self, error: BaseException) -> None:
+
+def _first_scan(run: Run) -> None:
+    baseline = run.retry.call(TargetFailed, run.host.baseline)
+    results, scanned = _scan_and_validate(run)
+    _note_old_faults(run)
+    if run.state.started:
+        run.log.add(scanned)
+        return
+    started = events.Started(
+        benchmark=results.benchmark,
+        benchmark_version=results.benchmark_version,
+        profile=results.profile,
+        failed_units=baseline.failed_units,
+        scanner=baseline.scanner,
+    )
+    # Together, so that every run on record has a scan to report.
+    run.scans.store(results, scanned, started)
+
+
+def _scan_and_validate(run: Run) -> tuple[Results, events.Scanned]:
+    """Scan the whole profile, and raise if the run could not do what it was asked to."""
+    results, scanned = run.scans.scan_profile()
+    run.scans.require_kernel(results)
+    selected = run.scans.results.keys()
+    outside = [short_name(name) for name, ids in run.named_rules.items() if selected.isdisjoint(ids)]
+    if outside:
+        message = f"the profile does not select {', '.join(outside)}; add a tailoring file"
+        raise HarnessError("rule_not_selected", message)
+    return results, scanned
+
+
+def _note_old_faults(run: Run) -> None:
+    """Note what works on the host before any fix, and the load errors and journal noise that it has."""
+    run.log.working(Phase.PROBE, "what works")
+    with run.host.unchanged():
+        run.old_load_errors = dict(run.host.load_errors(None))
+        run.first_survey = run.host.survey(None)
+    run.survey = dict(run.first_survey)
+    try:
+        entries = read_entries(run.host.journal_since(None) or b"")
+    except HarnessError as error:
+        logger.warning("all journal noise will count as new: %s", error)
+    else:
+        run.old_noise += evidence.noise_candidates(entries, run.policy)
+
+
+def _prepare_checkpoints(run: Run) -> None:
+    if run.guard.state is HostState.UNGUARDED:
+        run.guard.checkpoints.require_unclaimed()  # Again, since the scan took a while.
+        run.guard.save()
+    if run.state.attempts == 0:
+        run_with_recovery(run, run.guard.test_revert)
+
+
+# Stopping and giving up.
+
+
+def _stop(run: Run, error: BaseException) -> None:
+    """Leave no half-tried fix on the host after an error or an interrupt, and record why the run stopped."""
+    if run.state.started is None or run.state.finished:
+        return
+    try:
+        # A RevertFailed has tried all there is, and says how it left the host.
+        if run.state.diverged and not isinstance(error, RevertFailed):
+            with suppress(CheckpointLost):  # The host is healthy, at the base.
+                recover(run)
+        if not isinstance(error, CheckpointStale):  # The attempt is still on the host.
+            close_undecided(run)
+        if run.guard.state is HostState.UNGUARDED:
+            finish(run, f"The run ended before any fix: {error}")
+    finally:
+        _warn_of_missing_fixes(run)
         code = error.code if isinstance(error, HarnessError) else "interrupted"
         try:
-            self._log.add(events.Stopped(code, str(error)))
+            run.log.add(events.Stopped(code, str(error)))
         except HarnessError as unwritable:
             logger.warning("the run's stop was not recorded: %s", unwritable)
 
-    def is_resumable(self) -> bool:
-        """Whether the run is unfinished, and this is still its host."""
-        state = self._log.state
-        if state.finished:
-            return False
-        if state.good is None or self._checkpoints.is_listed(state.good):
-            return True
-        try:
-            return ONCE_MORE.despite(TargetFailed, self._host.read_token) is not None
-        except TargetFailed:
-            return True  # A host that does not answer may well be one that the run broke.
 
-    def give_up(self, *, must_be_healthy: bool) -> None:
-        """End an unfinished run at the user's word, and keep the host as it is."""
-        self._log.note(events.GivingUp())
-        self._checkpoints.drop_half_written()
-        if must_be_healthy:
-            self._require_fit_for_new_run()
-        state = self._log.state
-        if state.diverged and not state.unsaved:
-            what = f"a fix for {names.short_name(state.undecided.rule)}" if state.undecided else "a trial"
-            message = f"the run broke off in {what}, which was not reverted; check the host yourself"
-            self._log.note(events.Warned("not_reverted", message))
-        self._warn_of_missing_fixes()
-        self._end_unfinished("The run was given up, and the host kept as it is.")
-        self.tidy_up()
+def _give_up(run: Run) -> None:
+    """End an unfinished run for --keep or --abandon, and keep the host as it is."""
+    run.log.defer(events.GivingUp())
+    run.guard.checkpoints.discard_partial_write()
+    if run.options.resume is ResumeChoice.KEEP:
+        _require_fit_for_new_run(run)
+    if run.guard.state is HostState.CHANGED:
+        undecided = run.state.undecided
+        what = f"a fix for {short_name(undecided.rule)}" if undecided else "a trial"
+        message = f"the run was interrupted in {what}, which was not reverted; check the host yourself"
+        run.log.defer(events.Warned("not_reverted", message))
+    _warn_of_missing_fixes(run)
+    _end_unfinished(run, "The run was given up, and the host kept as it is.")
 
-    def tidy_up(self) -> None:
-        """End a run that cannot be resumed, and take away the token and the checkpoints that it left."""
-        finished = self._log.state.finished
-        if finished is None:
-            self._end_unfinished("The run was given up: the host has neither its snapshot nor its token.")
-        elif finished.given_up:
-            try:
-                self._checkpoints.release_host(ONCE_MORE)
-            except TargetFailed as error:
-                self._log.show(events.Warned("token_left", f"{error}; the next run takes the token away"))
-        self._checkpoints.drop_all_but()
 
-    def _require_fit_for_new_run(self) -> None:
-        """Ask while the snapshots are still there, and without this run's baseline, which may be outdated."""
-        failure = ONCE_MORE.until(lambda found: not found, lambda: failure_of(self._host.check_health(None)))
-        if failure:
-            raise HarnessError(
-                "target_unhealthy",
-                f"{self._log.target} is not healthy ({failure.detail}), so the last run and its snapshots "
-                "are kept; mend that first, or use --restore or --abandon",
-            )
+def _require_fit_for_new_run(run: Run) -> None:
+    """Check health while the snapshots are still there, and without a baseline that may be outdated."""
+    failure = RETRY_ONCE.until(lambda found: not found, lambda: failure_of(run.host.check_health(None)))
+    if failure:
+        raise HarnessError(
+            "target_unhealthy",
+            f"{run.log.target} is not healthy ({failure.detail}), so the last run and its snapshots are "
+            "kept; repair that first, or use --restore or --abandon",
+        )
 
-    def _end_unfinished(self, summary: str) -> None:
-        self._recovery.close_undecided()
-        self._add_finished(summary, given_up=True)
 
-    def _require_no_other_claim(self) -> None:
-        """Our old checkpoint must not be restored over another run's work."""
-        try:
-            self._checkpoints.require_unclaimed(ONCE_MORE)
-        except TargetFailed as error:
-            # A host that does not answer is just what a resume is for.
-            logger.warning("resuming without having read the token: %s", error)
+def _end_unfinished(run: Run, summary: str) -> None:
+    close_undecided(run)
+    run.log.add(finished_event(run, summary, given_up=True))
+
+
+def _warn_of_missing_fixes(run: Run) -> None:
+    state = run.state
+    if state.good and state.unsaved_fixes and state.host is not HostState.ACCEPTED:
+        has = f"{state.good.fixes} of the {len(state.accepted)} accepted fixes"
+        run.log.defer(events.Warned("fixes_missing", f"the host has {has}; run again to apply the rest"))
+
+
+# --dry-run.
+
+
+def _dry_run(run: Run) -> None:
+    """Scan, and show what would be tried first for each rule. Nothing is changed or recorded."""
+    run.guard.health.require_healthy()
+    _, scanned = _scan_and_validate(run)
+    run.log.show(scanned)
+    run.survey = dict(run.host.survey(None))  # A derived fix keeps the values that are stricter.
+
+    pending = pending_rules(run)
+    ready = 0
+    for rule in pending:
+        planned = _plan_rule(run, rule)
+        run.log.show(planned)
+        if planned.script is not None:
+            ready += 1
+    for rule, after_boot in run.scans.after_boot.items():
+        if rule not in pending and run.is_wanted(rule):
+            run.log.show(events.Planned(rule, after_boot.in_words))
+
+    failing = pluralize(len(pending), "failing rule")
+    summary = f"Dry run: a fix is ready for {ready} of {failing}. Nothing was changed."
+    run.log.show(events.Finished(summary, before=tally(scanned), after={}, outcomes={}))
+
+
+def _plan_rule(run: Run, rule: str) -> events.Planned:
+    if ended := held_or_waived(run, rule):
+        return events.Planned(rule, ended.reason)
+    request = fix_request(run, rule, DerivedFixes(run, rule))
+    planned = _plan_first_fix(run, request)
+    results = run.scans.latest[rule]
+    if run.host.boots and (how := lockouts.by_rule(results, results.find(rule), planned.script, run.login)):
+        message = f"{short_name(rule)} would lock us out: it {how}; {lockouts.ADVICE}"
+        run.log.show(events.Warned("lockout", message))
+    return planned
+
+
+def _plan_first_fix(run: Run, request: FixRequest) -> events.Planned:
+    rule = request.rule
+    # No model or program is asked, since that may cost money.
+    if offer := run.ladder.offer(request, ready_only=True):
+        script = offer.proposal.script
+        if refusal := why_refused(run, rule, script):
+            return events.Planned(rule, f"{offer.worker}: not to be applied, because {refusal}")
+        approach = shell.approach_of(script)
+        summary = approach.summary if approach else "changes nothing"
+        return events.Planned(rule, f"{offer.worker}: {summary}", script)
+    if run.ladder.adaptive_workers:
+        return events.Planned(rule, f"ask {run.ladder.adaptive_workers[0]}")
+    return events.Planned(rule, "no worker has a fix")

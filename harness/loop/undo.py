@@ -1,48 +1,50 @@
-"""Take accepted fixes off their host, all or none, under a checkpoint and the health checks.
+"""Take accepted fixes off their host, all or none, under the guard and the checks that a fix has.
 
 An undo logs its steps and keeps its checkpoint as a run does. So a restore is verified in the same way, and
-the checkpoint of an undo that was killed goes stale in the same way.
+the checkpoint of an undo that was killed goes stale in the same way. Unlike a run, it neither waits out an
+outage nor reboots the host.
 """
 
 import secrets
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness import signals
+from harness import programs, shell, signals
 from harness.changes import undo
 from harness.changes.undo import UndoPlan
-from harness.clock import now
 from harness.config import Config
-from harness.core import drift, events
+from harness.core import events
 from harness.core.attempt import Attempt
 from harness.core.delta import Delta
 from harness.core.evidence import Result
 from harness.core.fix import Action
+from harness.core.host_state import HostState
 from harness.core.names import short_name
+from harness.core.scans import passes
 from harness.core.secrets import mask
-from harness.core.text import listed
-from harness.errors import HarnessError, HistoryUnavailable, RevertFailed, TargetBusy, TargetFailed
-from harness.fixes import shell
+from harness.core.text import join_items
+from harness.errors import HarnessError, RevertFailed, TargetBusy, TargetFailed
+from harness.evaluator.collect import collect
+from harness.evaluator.watch import Watch
 from harness.loop import lock
-from harness.loop.checkpoints import Checkpoints, Leftover
-from harness.loop.failure import Failure
-from harness.loop.health import HealthMonitor, failure_of
+from harness.loop.checkpoints import ResumeChoice
+from harness.loop.guard import Guard
+from harness.loop.health import failure_of
 from harness.loop.log import EventLog
 from harness.oval.footprint import footprint_of
-from harness.queries import scans
-from harness.retry import ONCE_MORE, Patience
+from harness.reports import scans
+from harness.retry import RETRY_ONCE, Retry
 from harness.store.database import Database
 from harness.store.history import UNDO_LOG, History
-from harness.target import probes
-from harness.target.changes import marks
-from harness.target.checkpoints import CheckpointBackend, open_checkpoints
+from harness.target import inventory
+from harness.target.checkpoints import open_checkpoints
+from harness.target.host import Baseline
 from harness.target.target import Target, open_target
 
 _LEFT = "left: "
+"""Begins a line in which the undo's script reports something that it could not take back."""
 _MOST_OBSTACLES = 5
 _RELOADS = ("reload", "restart")
-_CHOICES = "Repeat the undo with --restore to allow that, or with --keep to go on from the host as it is"
 
 
 @dataclass(frozen=True)
@@ -51,26 +53,36 @@ class _KeptFix:
     delta: Delta
 
 
+@dataclass(frozen=True)
+class _Undo:
+    config: Config
+    target: Target
+    log: EventLog
+    guard: Guard
+    fixes: Sequence[_KeptFix]
+    dependants: Sequence[str]
+    """The rules whose own fixes may have built on these. If one would fail, the undo is refused."""
+    at_risk: Sequence[str]
+    """The rules that may pass, or not apply, only thanks to these fixes. One that fails is reported."""
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        return [fix.attempt for fix in self.fixes]
+
+
 def undo_fixes(
     config: Config,
     database: Database,
     attempts: Sequence[Attempt],
     reason: str | None,
-    leftover: Leftover | None = None,
+    resume: ResumeChoice | None = None,
 ) -> UndoPlan:
     """Take these fixes of one rule off their host in this order, and withdraw them as undone."""
-    name, rule = attempts[0].target, attempts[0].rule
+    name = attempts[0].target
     settings = config.configured_target(name)
-    fixes = []
     with database.read() as history:
-        for attempt in attempts:
-            delta = history.delta_of(attempt)
-            if delta is None:
-                cause = "what it changed was not recorded; `harness withdraw` still works"
-                raise _refusal(attempts, cause, attempt)
-            fixes.append(_KeptFix(attempt, delta))
-        others = [other for other in history.accepts(name) if other.rule != rule]
-        at_stake = _rules_at_stake(history, fixes)
+        fixes = _with_deltas(history, attempts)
+        dependants, at_risk = _dependant_rules(history, fixes), _rules_at_risk(history, fixes)
 
     with (
         lock.exclusive(name, settings, config.db),
@@ -82,16 +94,137 @@ def undo_fixes(
                 f"the last run on {name} has not finished; `harness run` resumes it, and with --abandon "
                 "gives it up"
             )
-        marks.forget(settings)
-        guard = _Guard(target, open_checkpoints(settings), _undo_log(database, name), config)
-        if failure := guard.recover(leftover):
-            raise _refusal(attempts, f"the host is not healthy to begin with ({failure.detail})")
-        undoing = _Undoing(target, guard, fixes, config.run.fix_timeout)
-        return undoing.run(_sharing_files(fixes, others), at_stake, reason)
+        inventory.delete_mark(settings)
+        log = _open_log(database, name)
+        log.retry = Retry(config.run.retry_timeout)
+        guard = Guard(target.host, open_checkpoints(settings), log, log.retry, outage_wait=RETRY_ONCE)
+        job = _Undo(config, target, log, guard, fixes, dependants, at_risk)
+        try:
+            _recover(job, resume)
+            return _undo(job, reason)
+        except RevertFailed:
+            # The snapshot stays until the next undo on a healthy host. A host that is back at it is free.
+            if not _is_half_done(job):
+                guard.checkpoints.release_host()
+            raise
 
 
-def _undo_log(database: Database, target: str) -> EventLog:
-    """One for all of a target's undos, so that each finds what the last has left."""
+def _undo(job: _Undo, reason: str | None) -> UndoPlan:
+    if plan := _plan_if_nothing_to_change(job):
+        job.log.add_undone(job.attempts, reason)
+        return plan
+
+    host, guard = job.target.host, job.guard
+    paths = _paths_of(job.fixes)
+    baseline = host.baseline()
+    watch = Watch(lambda: None, host.load_errors(paths), lambda: paths)
+    passing = [rule for rule, result in _scan(job, job.dependants).items() if result.passing]
+    done = UndoPlan()
+    try:
+        with guard.changing(events.Diverging(f"undoing {short_name(job.attempts[0].rule)}")):
+            for fix in job.fixes:
+                done.extend(_apply(job, fix))
+            _require_no_harm(job, baseline, watch, passing)
+            done.broke = [rule for rule, result in _scan(job, job.at_risk).items() if result.is_open]
+            if not host.boots:
+                guard.save()  # Only a checkpoint writes a root folder's draft into it.
+            job.log.add_undone(job.attempts, reason, done.broke)
+    except RevertFailed:
+        raise
+    except BaseException:
+        with guard.stopping():
+            if _is_half_done(job):  # A root folder may have been written, and the undo not recorded.
+                guard.revert(job.log.state.base)
+            _release(job)
+        raise
+    with signals.ignored():
+        _release(job)
+    return done
+
+
+def _plan_if_nothing_to_change(job: _Undo) -> UndoPlan | None:
+    """Return the plan if none of the fixes has left anything on the host to take back."""
+    whole = UndoPlan()
+    for fix in job.fixes:
+        plan = _plan(job, fix)
+        if plan.commands:
+            return None
+        whole.extend(plan)
+    return whole
+
+
+def _plan(job: _Undo, fix: _KeptFix) -> UndoPlan:
+    plan = undo.plan(fix.delta, job.target.host.state_of(fix.delta), _units_to_reload(fix))
+    if plan.obstacles:
+        raise _refusal(job.attempts, join_items(plan.obstacles, _MOST_OBSTACLES), fix.attempt)
+    return plan
+
+
+def _apply(job: _Undo, fix: _KeptFix) -> UndoPlan:
+    """Take back one fix, planned for the host as the one before has left it."""
+    plan = _plan(job, fix)
+    if not plan.commands:
+        return plan
+    completed = job.guard.apply(plan.script, job.config.run.fix_timeout)
+    if not completed.ok:
+        raise _refusal(job.attempts, f"a step {completed.error_summary}. The host was put back", fix.attempt)
+    plan.left += [line.removeprefix(_LEFT) for line in completed.text.splitlines() if line.startswith(_LEFT)]
+    return plan
+
+
+def _require_no_harm(job: _Undo, baseline: Baseline, watch: Watch, passing: Sequence[str]) -> None:
+    """Raise unless the host passes the checks that follow a fix, and the `passing` rules still pass."""
+    before = dict.fromkeys(passing, Result.PASS)
+    evidence = collect(job.target, None, None, lambda _: before, job.config.decision_policy, watch, baseline)
+    if failure := failure_of(evidence.checks):
+        harm = f"without it the host is not healthy ({failure.detail})"
+        raise _refusal(job.attempts, f"{harm}. The host was put back")
+    if evidence.scan_error:
+        raise evidence.scan_error
+    after = evidence.results.by_rule if evidence.results else {}
+    if lost := [short_name(rule) for rule in sorted(passing) if not after[rule].passing]:
+        harm = f"without it {join_items(lost)} would fail; undo that first"
+        raise _refusal(job.attempts, f"{harm}. The host was put back")
+
+
+def _scan(job: _Undo, rules: Sequence[str]) -> dict[str, Result]:
+    """Scan those of the rules that today's content has."""
+    scanner = job.target.scanner
+    rules = [rule for rule in rules if rule in scanner.rule_ids]
+    if not rules:
+        return {}
+    results = scanner.scan(rules).by_rule
+    return {rule: results[rule] for rule in rules}
+
+
+def _units_to_reload(fix: _KeptFix) -> list[str]:
+    """Return the units that have to read their files again once the fix is off."""
+    units = programs.services_reading(_paths_of([fix]))
+    if fix.attempt.authorship and fix.attempt.authorship.kind == "derive":
+        return units
+    # Somebody else's script may reload a program that we do not know.
+    for change in shell.changes_of(fix.attempt.fix.script or ""):
+        is_reload = change.action is Action.UNIT and any(verb in (change.value or "") for verb in _RELOADS)
+        if is_reload and change.subject:
+            units.append(change.subject)
+    return list(dict.fromkeys(units))
+
+
+def _refusal(attempts: Sequence[Attempt], cause: str, culprit: Attempt | None = None) -> HarnessError:
+    what = "the fix"
+    if len(attempts) > 1:
+        what = f"the {len(attempts)} fixes"
+        if culprit:
+            cause = f"in attempt {culprit.number}, {cause}. Give an attempt's id to undo it alone"
+    message = f"cannot undo {what} for {short_name(attempts[0].rule)}: {mask(cause)}"
+    return HarnessError("undo_refused", message)
+
+
+# An earlier undo that was interrupted.
+
+
+def _open_log(database: Database, target: str) -> EventLog:
+    """Return the one log that all of a target's undos share, so that each finds what the last has left."""
     with database.read() as history:
         id_ = history.undo_log(target) or UNDO_LOG + secrets.token_hex(4)
     log = EventLog(database, target, lambda _: None, id_)
@@ -99,226 +232,90 @@ def _undo_log(database: Database, target: str) -> EventLog:
     return log
 
 
-def _sharing_files(fixes: Sequence[_KeptFix], others: Sequence[Attempt]) -> list[str]:
-    """The rules whose fixes may have built on these."""
-    paths = set(_paths(fixes))
+def _recover(job: _Undo, resume: ResumeChoice | None) -> None:
+    """Clear up after an earlier undo. On an unhealthy host, keep its snapshot and refuse to go on."""
+    checkpoints, base = job.guard.checkpoints, job.log.state.base
+    if base and _is_half_done(job):
+        checkpoints.resume(may_restore=resume is ResumeChoice.RESTORE)
+        if not _is_still_claimed(job) or resume is ResumeChoice.KEEP:
+            checkpoints.discard_partial_write()
+        else:
+            checkpoints.require_restorable(base, "an earlier undo was interrupted half way")
+            job.guard.revert(base)
+    checkpoints.require_unclaimed(RETRY_ONCE)
+    if failure := job.guard.health.check():
+        raise _refusal(job.attempts, f"the host is not healthy to begin with ({failure.detail})")
+    _release(job)
+
+
+def _is_half_done(job: _Undo) -> bool:
+    state = job.log.state
+    return state.diverged or state.good != state.base
+
+
+def _is_still_claimed(job: _Undo) -> bool:
+    """Return whether the host still has our token. A person who has deleted it has taken the host back."""
+    try:
+        job.guard.checkpoints.require_unclaimed(RETRY_ONCE)
+        return job.target.host.read_token() is not None
+    except TargetFailed:
+        return True  # A host that does not answer may be one that the undo broke.
+
+
+def _release(job: _Undo) -> None:
+    """Hand the host back as it is, and delete the checkpoints."""
+    if job.guard.state is not HostState.UNGUARDED:
+        job.log.add(events.UndoGivenUp())
+    job.guard.checkpoints.release_host()
+    job.guard.checkpoints.delete_all()
+
+
+# What the history tells of the fixes.
+
+
+def _with_deltas(history: History, attempts: Sequence[Attempt]) -> list[_KeptFix]:
+    fixes = []
+    for attempt in attempts:
+        delta = history.delta_of(attempt)
+        if delta is None:
+            cause = "what it changed was not recorded; `harness withdraw` still works"
+            raise _refusal(attempts, cause, attempt)
+        fixes.append(_KeptFix(attempt, delta))
+    return fixes
+
+
+def _dependant_rules(history: History, fixes: Sequence[_KeptFix]) -> list[str]:
+    """Return the other rules whose fixes changed the same files, or all of them if packages changed."""
+    target, own = fixes[0].attempt.target, fixes[0].attempt.rule
+    paths = set(_paths_of(fixes))
     has_packages = any(fix.delta.packages for fix in fixes)
     rules = []
-    for other in others:
-        if has_packages or any(change.path in paths for change in other.changes or ()):
+    for other in history.accepts(target):
+        shares_a_file = any(change.path in paths for change in other.changes or ())
+        if other.rule != own and (has_packages or shares_a_file):
             rules.append(other.rule)
     return list(dict.fromkeys(rules))
 
 
-def _rules_at_stake(history: History, fixes: Sequence[_KeptFix]) -> list[str]:
+def _rules_at_risk(history: History, fixes: Sequence[_KeptFix]) -> list[str]:
     """Return the other rules that may pass, or not apply, only thanks to these fixes."""
     target, own = fixes[0].attempt.target, fixes[0].attempt.rule
-    summaries = [scan for scan in scans.of_target(history, target) if not scan.is_partial]
+    summaries = [scan for scan in scans.summaries_of(history, target) if not scan.is_partial]
     if not summaries:
         return []
-    stored = history.scans.whole(summaries[-1])
+    stored = history.scans.load(summaries[-1])
     results = scans.read_file(history, stored.summary)
     deltas = [fix.delta.with_touched() for fix in fixes]
     rules = []
     for id_, rule in stored.rules.items():
         if rule.result is Result.NOT_APPLICABLE and any(delta.packages for delta in deltas):
             rules.append(id_)
-        elif drift.passes(rule):
+        elif passes(rule):
             footprint = footprint_of(results, results.rules[id_])
-            if not footprint.sweeps and any(map(footprint.is_disturbed_by, deltas)):
+            if not footprint.walks_disk and any(map(footprint.is_affected_by, deltas)):
                 rules.append(id_)
     return [rule for rule in rules if rule != own]
 
 
-def _paths(fixes: Sequence[_KeptFix]) -> list[str]:
+def _paths_of(fixes: Sequence[_KeptFix]) -> list[str]:
     return [file.path for fix in fixes for file in fix.delta.files]
-
-
-def _refusal(attempts: Sequence[Attempt], cause: str, culprit: Attempt | None = None) -> HarnessError:
-    what = "the fix" if len(attempts) == 1 else f"the {len(attempts)} fixes"
-    if culprit and len(attempts) > 1:
-        cause = f"in attempt {culprit.number}, {cause}. Give an attempt's id to undo it alone"
-    return HarnessError(
-        "undo_refused", f"cannot undo {what} for {short_name(attempts[0].rule)}: {mask(cause)}"
-    )
-
-
-class _Guard:
-    """The checkpoint and the log around an undo."""
-
-    def __init__(self, target: Target, backend: CheckpointBackend, log: EventLog, config: Config) -> None:
-        log.patience = Patience(config.run.retry_timeout)
-        self._host = target.host
-        self._log = log
-        self._health = HealthMonitor(target.host, log)
-        self._checkpoints = Checkpoints(target.host, backend, log, log.patience, _CHOICES)
-
-    def recover(self, leftover: Leftover | None) -> Failure | None:
-        """Clear up after an undo that broke off. On an unhealthy host, keep its snapshot and say why."""
-        base = self._log.state.base
-        if base and self._is_half_done:
-            self._checkpoints.resume(may_restore=leftover is Leftover.RESTORE)
-            if not self._is_still_claimed() or leftover is Leftover.KEEP:
-                self._checkpoints.drop_half_written()
-            else:
-                self._checkpoints.require_restorable(base, "an earlier undo broke off half way")
-                self._go_back()
-        self._checkpoints.require_unclaimed(ONCE_MORE)
-        if failure := self._health.failure():
-            return failure
-        if self._is_half_done:
-            self._log.add(events.UndoGivenUp())
-        self._release()
-        return None
-
-    @contextmanager
-    def changing(self, rule: str) -> Iterator[None]:
-        """Save first. Restore, and verify that, unless the block gets through `record`."""
-        try:
-            self._checkpoints.save(0, as_base=True)
-            self._checkpoints.diverge(events.Diverging(f"undoing {short_name(rule)}"))
-            yield
-        except BaseException:
-            with signals.ignored():
-                with suppress(HistoryUnavailable):  # An interrupt may have come just after a commit.
-                    self._log.reload()
-                if self._is_half_done:
-                    self._go_back()
-                self._release()
-            raise
-        with signals.ignored():
-            self._release()
-
-    def write_folder(self) -> None:
-        """Only a checkpoint writes a root folder's draft into it."""
-        if not self._host.boots:
-            self._checkpoints.save(0)
-
-    def record(self, attempts: Sequence[Attempt], reason: str | None, broke: Sequence[str] = ()) -> None:
-        with self._log.database.write() as history:
-            for attempt in attempts:
-                why = reason or (attempt.withdrawn.reason if attempt.withdrawn else "It was undone.")
-                history.mark_undone(attempt, why, broke, now(), self._log.id)
-
-    @property
-    def _is_half_done(self) -> bool:
-        state = self._log.state
-        return state.diverged or state.good != state.base
-
-    def _is_still_claimed(self) -> bool:
-        """A person who has deleted the token has taken the host back."""
-        try:
-            self._checkpoints.require_unclaimed(ONCE_MORE)
-            return self._host.read_token() is not None
-        except TargetFailed:
-            return True  # A host that does not answer may be one that the undo broke.
-
-    def _go_back(self) -> None:
-        base, target = self._log.state.base, self._log.target
-        assert base
-        if fault := self._checkpoints.restore(base):
-            raise RevertFailed(
-                f"the revert of {target} failed ({fault}), so it may be broken. The snapshot {base.name} is "
-                "kept: mend the cause and run `harness undo` again"
-            )
-        self._log.add(events.Reverted(base.name, 0))
-        if failure := self._health.failure_after_restore():
-            self._checkpoints.release_host()
-            raise RevertFailed(
-                f"{target} is back at the snapshot {base.name}, from before the undo, but is not healthy "
-                f"({failure.detail}). The snapshot is kept until the next undo on a healthy host"
-            )
-
-    def _release(self) -> None:
-        self._checkpoints.release_host()
-        self._checkpoints.drop_all_but()
-
-
-class _Undoing:
-    def __init__(self, target: Target, guard: _Guard, fixes: Sequence[_KeptFix], timeout: float) -> None:
-        self._host = target.host
-        self._scanner = target.scanner
-        self._guard = guard
-        self._fixes = fixes
-        self._attempts = [fix.attempt for fix in fixes]
-        self._timeout = timeout
-
-    def run(self, guarded: Sequence[str], at_stake: Sequence[str], reason: str | None) -> UndoPlan:
-        whole = UndoPlan()
-        for fix in self._fixes:
-            plan = self._plan(fix)
-            if plan.commands:
-                break
-            whole.extend(plan)
-        else:
-            self._guard.record(self._attempts, reason)
-            return whole
-
-        check = self._checker(guarded)
-        with self._guard.changing(self._attempts[0].rule):
-            # Each is planned for the host as the one before has left it.
-            for fix in self._fixes:
-                whole.extend(self._apply(fix))
-            if fault := check():
-                raise _refusal(self._attempts, f"{fault}. The host was put back")
-            whole.broke = [rule for rule, result in self._scan(at_stake).items() if result.is_open]
-            self._guard.write_folder()
-            self._guard.record(self._attempts, reason, whole.broke)
-        return whole
-
-    def _plan(self, fix: _KeptFix) -> UndoPlan:
-        plan = undo.plan(fix.delta, self._host.state_of(fix.delta), _restarted(fix.attempt))
-        if plan.obstacles:
-            raise _refusal(self._attempts, listed(plan.obstacles, _MOST_OBSTACLES), fix.attempt)
-        return plan
-
-    def _apply(self, fix: _KeptFix) -> UndoPlan:
-        plan = self._plan(fix)
-        if not plan.commands:
-            return plan
-        completed = self._host.apply(plan.script, self._timeout)
-        if not completed.ok:
-            cause = f"a step {completed.complaint}. The host was put back"
-            raise _refusal(self._attempts, cause, fix.attempt)
-        plan.left += [
-            line.removeprefix(_LEFT) for line in completed.text.splitlines() if line.startswith(_LEFT)
-        ]
-        return plan
-
-    def _checker(self, guarded: Sequence[str]) -> Callable[[], str | None]:
-        """Takes note of how things stand. What it returns tells what has gone wrong since."""
-        baseline = self._host.baseline()
-        paths = _paths(self._fixes)
-        complaints = self._host.complaints(paths)
-        passing = self._passing(guarded)
-
-        def check() -> str | None:
-            failure = failure_of(self._host.check_health(baseline)) or failure_of(
-                probes.load_checks(complaints, self._host.complaints(paths))
-            )
-            if failure:
-                return f"without it the host is not healthy ({failure.detail})"
-            if lost := sorted(set(passing) - set(self._passing(passing))):
-                return f"without it {listed([short_name(rule) for rule in lost])} would fail; undo that first"
-            return None
-
-        return check
-
-    def _passing(self, rules: Sequence[str]) -> list[str]:
-        return [rule for rule, result in self._scan(rules).items() if result.passing]
-
-    def _scan(self, rules: Sequence[str]) -> dict[str, Result]:
-        """Scan those of the rules that today's content has."""
-        rules = [rule for rule in rules if rule in self._scanner.rule_ids]
-        results = self._scanner.scan(rules).by_rule if rules else {}
-        return {rule: results[rule] for rule in rules}
-
-
-def _restarted(attempt: Attempt) -> list[str]:
-    """The units that the fix had read their files again."""
-    units = []
-    for change in shell.changes_of(attempt.fix.script or ""):
-        is_reload = change.action is Action.UNIT and any(verb in (change.value or "") for verb in _RELOADS)
-        if is_reload and change.subject:
-            units.append(change.subject)
-    return list(dict.fromkeys(units))

@@ -1,16 +1,16 @@
-"""From a rule's OVAL results to typed requirements: what the host must be like for the rule to pass.
+"""Turn a rule's OVAL results into typed requirements: what the host must be like for the rule to pass.
 
 Start at `ways.ways_to_pass`. A failing rule goes through four steps:
 
     tree            the result trees behind the rule's result
-    blame           the criteria in them that must turn, for each way to a pass
+    blame           the tests in them whose result must change, for each way to pass
     failing_tests   each such test, traced through sets, filters and variables to items on the host
-    requirements    what each item must be like, with what was found (`of_lines` and `of_resources`)
+    requirements    what each item must be like, with what was found
 
-There are no sentences here, and values are as the scan found them: whole, and with their secrets. Whoever
-shows or stores them masks them first, as `harness.explain` does. A test may have a hundred thousand items,
-so requirements are made one at a time, as they are asked for. The only bounds are on searches (for
-ways, examples and rival lines) and on cross products, each named where it applies.
+This package writes no sentences, and its values are as the scan found them: whole, and with their secrets.
+Mask them before showing or storing them, as `harness.explain` does. A test may have a hundred thousand
+items, so requirements are built one at a time, on demand. The only limits are on searches (for ways,
+examples and duplicate lines) and on cross products, and each is named where it applies.
 
-`footprint`, `absences`, `applicability` and `digest` answer other questions from the same trees.
+`footprint`, `absences`, `applicability` and `before_boot` answer other questions from the same trees.
 """

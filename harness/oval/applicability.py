@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from harness.core.evidence import Result
 from harness.oval import ssg_conventions
 from harness.oval.assumptions import with_tests
+from harness.scap.content import Platform
 from harness.scap.oval import Node, OvalResult, Test
-from harness.scap.platforms import Platform
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 
@@ -22,13 +22,15 @@ _AS_SCANNED = attrgetter("result")
 
 
 class PlatformResult(Struct, frozen=True):
+    """Whether a platform condition holds on the scanned host."""
+
     platform: Platform
     holds: bool | None
     """None if the results do not tell."""
     parts: tuple[PlatformResult, ...] = ()
 
     def deciding_parts(self) -> Sequence[PlatformResult]:
-        """The parts that keep it from holding, or all of them if none is known to."""
+        """Return the parts that keep it from holding, or all of them if none is known to."""
         against = [part for part in self.parts if part.holds is self.platform.negate]
         return against or self.parts
 
@@ -36,11 +38,15 @@ class PlatformResult(Struct, frozen=True):
 def conditions_of(
     results: Results, rule: RuleResult, result_of: ResultOf = _AS_SCANNED
 ) -> list[PlatformResult]:
-    """A rule applies if, at its own level and each above it, one of the platforms named there holds."""
+    """Return the rule's platform conditions, all of which must hold for it to apply.
+
+    There is one for the rule, each of its groups and the benchmark. It holds if any platform named there
+    does.
+    """
     conditions = []
-    for references in _levels(results, rule):
+    for references in _platform_levels(results, rule):
         if references:
-            platforms = tuple(results.platforms.named(reference) for reference in references)
+            platforms = tuple(results.platforms.resolve(reference) for reference in references)
             conditions.append(_evaluate(results, Platform("", parts=platforms, needs_all=False), result_of))
     return conditions
 
@@ -62,8 +68,15 @@ def rules_without_kernel(results: Results) -> list[str]:
     ]
 
 
+def would_apply(results: Results, rule: RuleResult, result_of: ResultOf) -> bool:
+    """Return whether a condition keeps the rule from applying, and none would with these results."""
+    is_explained = any(condition.holds is False for condition in conditions_of(results, rule))
+    others = conditions_of(results, rule, result_of)
+    return is_explained and not any(condition.holds is False for condition in others)
+
+
 def _rules_only_for_machines(results: Results) -> list[str]:
-    """Without OVAL results, that shows in a rule which does not apply and has no other condition.
+    """Find those rules without OVAL results, by a `notapplicable` rule that has no other condition.
 
     Each rule that asks for a machine is then counted, though another of its conditions may fail too.
     """
@@ -72,8 +85,8 @@ def _rules_only_for_machines(results: Results) -> list[str]:
     asks: dict[str, list[bool]] = {}
     for id_, rule in results.rules.items():
         if rule.result is Result.NOT_APPLICABLE:
-            own_levels = _levels(results, rule)[: -len(results.content.benchmarks) or None]
-            platforms = [results.platforms.named(name) for level in own_levels for name in level]
+            own_levels = _platform_levels(results, rule)[: -len(results.content.benchmarks) or None]
+            platforms = [results.platforms.resolve(name) for level in own_levels for name in level]
             asks[id_] = [answer for platform in platforms for answer in _asks_for_a_machine(platform)]
     if not any(answers and all(answers) for answers in asks.values()):
         return []
@@ -81,23 +94,16 @@ def _rules_only_for_machines(results: Results) -> list[str]:
 
 
 def _asks_for_a_machine(platform: Platform) -> list[bool]:
-    """Return, for each of the platform's conditions, whether that is what it asks."""
+    """Return, for each of the platform's conditions, whether it asks for a machine."""
     if platform.negate:
         return [False]
     if platform.parts:
         return [answer for part in platform.parts for answer in _asks_for_a_machine(part)]
-    return [ssg_conventions.names_a_machine(platform.definition or platform.title)]
+    return [ssg_conventions.is_machine_platform(platform.definition or platform.title)]
 
 
-def would_apply(results: Results, rule: RuleResult, result_of: ResultOf) -> bool:
-    """Return whether a condition keeps the rule from applying, and none would with these results."""
-    is_explained = any(condition.holds is False for condition in conditions_of(results, rule))
-    others = conditions_of(results, rule, result_of)
-    return is_explained and not any(condition.holds is False for condition in others)
-
-
-def _levels(results: Results, rule: RuleResult) -> list[Sequence[str]]:
-    """The platforms of the rule, of each group round it, and of the benchmark."""
+def _platform_levels(results: Results, rule: RuleResult) -> list[Sequence[str]]:
+    """Return the platforms of the rule, of each enclosing group, and of the benchmark."""
     content = results.content
     levels: list[Sequence[str]] = []
     if source := content.rules.get(rule.rule):

@@ -1,4 +1,4 @@
-"""Hold an item against OVAL states, as the scanner would.
+"""Compare an item with OVAL states, as the scanner would.
 
 Answers have three values. None means that only the scanner could tell, as with the versions of packages.
 """
@@ -11,12 +11,12 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.oval.patterns.matching import matches
-from harness.oval.patterns.samples import samples, whole_list
+from harness.oval.patterns import all_list_choices, matches
+from harness.oval.samples import samples
 from harness.oval.variables import profile_variables, values_of
 from harness.scap.oval import Entity, Fields, Object, OvalItem, OvalResult, State, Test
 
-_ON_NUMBERS: dict[str, Callable[[int, int], bool]] = {
+_NUMBER_OPERATIONS: dict[str, Callable[[int, int], bool]] = {
     "equals": operator.eq,
     "not equal": operator.ne,
     "greater than": operator.gt,
@@ -26,14 +26,14 @@ _ON_NUMBERS: dict[str, Callable[[int, int], bool]] = {
     "bitwise and": lambda found, wanted: found & wanted == wanted,
     "bitwise or": lambda found, wanted: found | wanted == wanted,
 }
-_ON_TEXT: dict[str, Callable[[str, str], bool | None]] = {
+_TEXT_OPERATIONS: dict[str, Callable[[str, str], bool | None]] = {
     "equals": operator.eq,
     "not equal": operator.ne,
     "case insensitive equals": lambda found, wanted: found.lower() == wanted.lower(),
     "case insensitive not equal": lambda found, wanted: found.lower() != wanted.lower(),
     "pattern match": lambda found, wanted: matches(wanted, found),
 }
-_STEP_INSIDE = {"greater than": 1, "less than": -1}  # From a bound that is not itself allowed.
+_STEP_FROM_BOUND = {"greater than": 1, "less than": -1}  # From a bound that is not itself allowed.
 _MOST_DIGITS = 39
 # Bounds on guessing: how many of an entity's values are tried, and how many samples of each pattern.
 _MOST_VALUES_TRIED = 8
@@ -60,15 +60,15 @@ class ExpectedStates(Struct, frozen=True):
 
     @property
     def offers_choice(self) -> bool:
-        """Whether mending one of the entities is enough."""
+        """Whether it is enough to satisfy one of the entities."""
         if len(self.states) > 1:
             either = self.any_one
         else:
             either = any(state.operator == "OR" for state in self.states)
         return either != self.negated  # To fail "a and b" it is enough to fail one.
 
-    def only(self, entities: Collection[Entity]) -> Self:
-        """The same states, with no entities but these."""
+    def restricted_to(self, entities: Collection[Entity]) -> Self:
+        """Return the same states with only these entities."""
         states = []
         for state in self.states:
             kept = tuple(entity for entity in state.entities if entity in entities)
@@ -78,18 +78,18 @@ class ExpectedStates(Struct, frozen=True):
     def met_by(self, fields: Fields) -> bool | None:
         if not self.states:
             return True
-        answers = [_meets(state, fields) for state in self.states]
+        answers = [_state_holds(state, fields) for state in self.states]
         met = _combine("OR" if self.any_one else "AND", answers)
         if met is None:
             return None
         return met != self.negated
 
     def unmet_by(self, fields: Fields) -> list[Entity]:
-        """The entities that an item is known to fail, or else those that it may."""
+        """Return the entities that an item is known to fail, or else those that it may fail."""
         failed = []
         undecided = []
         for entity in self.entities:
-            answer = _holds(entity, fields)
+            answer = _entity_holds(entity, fields)
             if answer is None:
                 undecided.append(entity)
             elif answer == self.negated:
@@ -97,7 +97,7 @@ class ExpectedStates(Struct, frozen=True):
         return failed or undecided or self.entities
 
     def candidates(self, *fields: str) -> list[str]:
-        """Values worth trying in the named fields. They are not verified."""
+        """Return unverified values that are worth trying in the named fields."""
         if self.negated:
             return []
         values: list[str] = []
@@ -107,17 +107,17 @@ class ExpectedStates(Struct, frozen=True):
         return list(dict.fromkeys(values))
 
     def value_for(self, entity: Entity) -> str | None:
-        """A value that is verified to satisfy one of the entities."""
+        """Return a value that is verified to satisfy the entity."""
         if self.negated:
             return None
         for value in _candidates(entity):
-            if _holds(entity, {entity.name: (value,)}):
+            if _entity_holds(entity, {entity.name: (value,)}):
                 return value
         return None
 
 
-def result_with(test: Test, found: Sequence[Fields]) -> Test:
-    """The test as it would have gone, had the scanner collected these items."""
+def with_items(test: Test, found: Sequence[Fields]) -> Test:
+    """Return the test as it would be if the scanner had collected these items."""
     answers = [ExpectedStates.of(test).met_by(fields) for fields in found]
     items = tuple(OvalItem(fields, _as_result(answer)) for fields, answer in zip(found, answers, strict=True))
     right_number = {"any_exist": True, "none_exist": not found, "only_one_exists": len(found) == 1}
@@ -128,20 +128,14 @@ def result_with(test: Test, found: Sequence[Fields]) -> Test:
 
 
 def passes_filters(object_: Object, fields: Fields) -> bool:
-    """One that cannot be told leaves the item in."""
+    """Return whether the object's filters keep the item. A filter that cannot be evaluated does."""
     return all(
         ExpectedStates((each.state,)).met_by(fields) in (each.include, None) for each in object_.filters
     )
 
 
-def _as_result(answer: bool | None) -> OvalResult:
-    if answer is None:
-        return OvalResult.UNKNOWN
-    return OvalResult.of(answer)
-
-
 def is_number(text: str) -> bool:
-    """As oscap reads one: it skips leading space, and takes nothing after the digits."""
+    """Return whether oscap reads the text as an integer: leading space is allowed, trailing text is not."""
     digits = text.lstrip().removeprefix("-").removeprefix("+")
     return digits.isascii() and digits.isdigit() and len(digits) <= _MOST_DIGITS
 
@@ -150,11 +144,17 @@ def is_true(text: str) -> bool:
     return text in ("true", "1")
 
 
-def _meets(state: State, fields: Fields) -> bool | None:
-    return _combine(state.operator, [_holds(entity, fields) for entity in state.entities])
+def _as_result(answer: bool | None) -> OvalResult:
+    if answer is None:
+        return OvalResult.UNKNOWN
+    return OvalResult.of(answer)
 
 
-def _holds(entity: Entity, fields: Fields) -> bool | None:
+def _state_holds(state: State, fields: Fields) -> bool | None:
+    return _combine(state.operator, [_entity_holds(entity, fields) for entity in state.entities])
+
+
+def _entity_holds(entity: Entity, fields: Fields) -> bool | None:
     found_values = fields.get(entity.name)
     if not found_values:
         return None
@@ -170,25 +170,24 @@ def _holds(entity: Entity, fields: Fields) -> bool | None:
 
 
 def _compare(entity: Entity, found: str, wanted: str) -> bool | None:
-    on_numbers = _ON_NUMBERS.get(entity.operation)
-    if on_numbers and entity.datatype == "int":
-        return is_number(found) and is_number(wanted) and on_numbers(int(found), int(wanted))
-    if on_numbers and entity.datatype == "version":
-        return on_numbers(_order(_version(found), _version(wanted)), 0)
-    on_text = _ON_TEXT.get(entity.operation)
-    if on_text is None:
+    compare_numbers = _NUMBER_OPERATIONS.get(entity.operation)
+    if compare_numbers and entity.datatype == "int":
+        return is_number(found) and is_number(wanted) and compare_numbers(int(found), int(wanted))
+    if compare_numbers and entity.datatype == "version":
+        return compare_numbers(_three_way_compare(_version(found), _version(wanted)), 0)
+    compare_text = _TEXT_OPERATIONS.get(entity.operation)
+    if compare_text is None:
         return None
     if entity.datatype == "boolean":
-        return on_text(str(is_true(found)), str(is_true(wanted)))
-    return on_text(found, wanted)
+        return compare_text(str(is_true(found)), str(is_true(wanted)))
+    return compare_text(found, wanted)
 
 
 def _version(text: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d{1,30}", text)]
 
 
-def _order(first: list[int], second: list[int]) -> int:
-    """-1, 0 or 1."""
+def _three_way_compare(first: list[int], second: list[int]) -> int:
     return (first > second) - (first < second)
 
 
@@ -220,10 +219,10 @@ def _candidates(entity: Entity) -> Iterator[str]:
     if entity.operation == "pattern match":
         for pattern in values:
             yield from _texts_matching(pattern)
-    elif entity.operation in _STEP_INSIDE:
+    elif entity.operation in _STEP_FROM_BOUND:
         for bound in values:
             if is_number(bound):
-                yield str(int(bound) + _STEP_INSIDE[entity.operation])
+                yield str(int(bound) + _STEP_FROM_BOUND[entity.operation])
     elif "not equal" not in entity.operation:
         # A check may take the profile's value apart before it compares. The file holds it whole.
         for variable in profile_variables(entity.variable):
@@ -235,10 +234,10 @@ def _candidates(entity: Entity) -> Iterator[str]:
 
 def _texts_matching(pattern: str) -> list[str]:
     texts = []
-    if (choices := whole_list(pattern)) and matches(pattern, choices):
+    if (choices := all_list_choices(pattern)) and matches(pattern, choices):
         texts.append(choices)
     for sample in samples(pattern):
-        if not sample.has_stand_in and matches(pattern, sample.text):
+        if not sample.has_placeholder and matches(pattern, sample.text):
             texts.append(sample.text)
         if len(texts) == _MOST_SAMPLES:
             break

@@ -18,8 +18,8 @@ from harness.oval.variables import (
 )
 from harness.scap.oval import Entity, Fields, Object, OvalItem, OvalResult, Test, Variable
 
-# Behind a variable each line is judged anew, which is slow. Those after these wait until they are needed.
-_JUDGED_AT_ONCE = 200
+# Recomputing a variable for each of its lines is slow, so further lines are checked only on demand.
+_CHECKED_AT_ONCE = 200
 
 
 class Problem(Enum):
@@ -34,20 +34,22 @@ class Problem(Enum):
 
 
 class FailingTest(Struct, frozen=True, eq=False):
+    """A test that has the wrong result, with the items that cause it and what they should be like."""
+
     problem: Problem
     test: Test
     object: Object
     """Where to look: the test's own object, or the one that feeds it."""
     items: Sequence[OvalItem] = ()
-    """Those known to be to blame. `offenders` gives all that are."""
+    """The items known to be at fault. `offenders` yields all that are."""
     expected: ExpectedStates = ExpectedStates()
     """What an item must be like, whether the test says so in its states, in filters or through a sibling."""
     variable: Variable | None = None
-    """What is worked out from an item, if `expected` is about that and not about the item itself."""
-    starved: bool = False
+    """The variable computed from an item, if `expected` applies to that and not to the item itself."""
+    lacks_input: bool = False
     """The test is about something else, and needs `object` only to learn where to look or what to expect."""
-    unjudged: Sequence[OvalItem] = ()
-    """Further lines behind `variable`, which may be to blame too."""
+    unchecked_items: Sequence[OvalItem] = ()
+    """Further lines that feed `variable`, which may be at fault too."""
     siblings: Sequence[Test] = ()
     """All the tests of the rule."""
     definition_id: str | None = None
@@ -56,29 +58,29 @@ class FailingTest(Struct, frozen=True, eq=False):
     profile_value: str | None = None
     """The id of the XCCDF Value that decides what is expected."""
     is_tailored: bool = False
-    """That Value is the site's own, and none of the content's choices."""
-    hints: Sequence[str] = ()
-    """The profile's values for the rule, for where the test would take any."""
+    """Whether the site set that Value to none of the content's choices."""
+    suggested_values: Sequence[str] = ()
+    """The profile's values for the rule, to use in an example where the test accepts any."""
 
     def offenders(self) -> Iterator[OvalItem]:
         yield from self.items
-        for item in self.unjudged:
+        for item in self.unchecked_items:
             if not self.accepts(item):
                 yield item
 
-    def compared(self, item: OvalItem) -> Fields:
-        """What `expected` is held against."""
+    def fields_to_compare(self, item: OvalItem) -> Fields:
+        """Return the fields that `expected` applies to."""
         if self.variable:
             return {"value": computed_from(self.variable, item)}
         return item.fields
 
     def accepts(self, item: OvalItem) -> bool:
-        """Whether the item is sure to pass."""
-        fields = self.compared(item)
+        """Return whether the item is certain to pass."""
+        fields = self.fields_to_compare(item)
         return all(fields.values()) and self.expected.met_by(fields) is True
 
     def other_bounds(self) -> ExpectedStates | None:
-        """The other end of a range, which a sibling tests. Mending this end alone could break that one."""
+        """Return the other end of a range, which a sibling tests and which a fix for this end could break."""
         if not self.items:
             return None
         fields = {entity.name for entity in self.expected.unmet_by(self.items[0].fields)}
@@ -86,40 +88,36 @@ class FailingTest(Struct, frozen=True, eq=False):
             expected = ExpectedStates.of(sibling)
             bounds = [entity for entity in expected.entities if entity.name in fields and _is_bound(entity)]
             if bounds:
-                return expected.only(bounds)
+                return expected.restricted_to(bounds)
         return None
 
 
-def _is_bound(entity: Entity) -> bool:
-    return entity.operation.startswith(("less than", "greater than"))
-
-
 def trace(test: Test, want: bool, siblings: Sequence[Test]) -> FailingTest:
-    """Why a test is not `want`. `siblings` are all the tests of the rule."""
-    failing = _as_recorded(test, want, siblings)
+    """Return why a test's result is not `want`. `siblings` are all the tests of the rule."""
+    failing = _trace_own_object(test, want, siblings)
     # An item that gives an error has also failed each choice that could be compared, and would pass with one.
     has_other_choice = failing.problem is Problem.WRONG_ITEM and failing.expected.offers_choice
     if test.result is OvalResult.ERROR and not has_other_choice:
-        failing = _through_empty_variable(failing)
-        if failing.starved:
+        failing = _trace_empty_variable(failing)
+        if failing.lacks_input:
             return failing
     if test.object.kind == "variable":
-        return _through_variable(failing)
+        return _trace_variable(failing)
     if failing.problem is Problem.NO_ITEM:
-        return _through_empty_variable(_with_computed_bounds(failing))
+        return _trace_empty_variable(_with_computed_bounds(failing))
     return failing
 
 
 def skipped_matches(object_: Object) -> int:
-    """How many of a file's first matches a text object passes over."""
+    """Return how many of a file's first matches a text object skips."""
     instance = queries_of(object_)[0].entities.get("instance")
     if instance is None or not instance.text.isdecimal():
         return 0
     return max(int(instance.text[:9]) - (instance.operation != "greater than"), 0)
 
 
-def as_test_of_lines(test: Test, siblings: Sequence[Test]) -> FailingTest | None:
-    """To try lines against any test, whatever its result. None unless it reads one kind of line."""
+def as_line_test(test: Test, siblings: Sequence[Test]) -> FailingTest | None:
+    """Wrap any test so that lines can be tried against it. Return None unless it reads one kind of line."""
     object_, variable = test.object, None
     if object_.kind == "variable" and "var_ref" in object_.entities:
         variable = object_.entities["var_ref"].variable
@@ -129,15 +127,19 @@ def as_test_of_lines(test: Test, siblings: Sequence[Test]) -> FailingTest | None
         object_ = Object(sources[0].id, sources[0].kind, members=tuple(sources))
     if any(query.kind != "textfilecontent54" for query in queries_of(object_)):
         return None
-    expected = ExpectedStates.of(test) if test.states else _expected_of_missing_item(test, siblings)
+    expected = ExpectedStates.of(test) if test.states else _expected_of_new_item(test, siblings)
     items = [item for member in object_.members for item in member.items] if variable else test.items
     return FailingTest(
-        Problem.NO_ITEM, test, object_, items[:_JUDGED_AT_ONCE], expected, variable, siblings=siblings
+        Problem.NO_ITEM, test, object_, items[:_CHECKED_AT_ONCE], expected, variable, siblings=siblings
     )
 
 
-def _as_recorded(test: Test, want: bool, siblings: Sequence[Test]) -> FailingTest:
-    """The problem in terms of the test's own object."""
+def _is_bound(entity: Entity) -> bool:
+    return entity.operation.startswith(("less than", "greater than"))
+
+
+def _trace_own_object(test: Test, want: bool, siblings: Sequence[Test]) -> FailingTest:
+    """Return the problem in terms of the test's own object."""
 
     def failing(problem: Problem, items: Sequence[OvalItem], expected: ExpectedStates) -> FailingTest:
         return FailingTest(problem, test, test.object, items, expected, siblings=siblings)
@@ -158,7 +160,7 @@ def _as_recorded(test: Test, want: bool, siblings: Sequence[Test]) -> FailingTes
         return failing(Problem.UNTESTED, (), expected)
     if not test.items:
         if not test.states:
-            expected = _expected_of_missing_item(test, siblings)
+            expected = _expected_of_new_item(test, siblings)
         return failing(Problem.NO_ITEM, (), expected)
     # A test that must turn false and has states can do so through them, so its items need not go.
     if forbids_items and (want or not test.states):
@@ -175,9 +177,9 @@ def _as_recorded(test: Test, want: bool, siblings: Sequence[Test]) -> FailingTes
     return failing(Problem.TOO_MANY_ITEMS, test.items, expected)
 
 
-def _expected_of_missing_item(test: Test, siblings: Sequence[Test]) -> ExpectedStates:
-    """A test with no states may still need more than any item: one that its filters or a sibling accept."""
-    filters = ssg_conventions.judging_filters(test.object)
+def _expected_of_new_item(test: Test, siblings: Sequence[Test]) -> ExpectedStates:
+    """Return what the filters or a sibling ask of an item, for a test that has no states itself."""
+    filters = ssg_conventions.value_filters(test.object)
     included = tuple(filter_.state for filter_ in filters if filter_.include)
     if included:
         return ExpectedStates(included)
@@ -187,8 +189,8 @@ def _expected_of_missing_item(test: Test, siblings: Sequence[Test]) -> ExpectedS
 
 
 def _expected_by_filters(object_: Object) -> ExpectedStates:
-    """What an item must be like so as not to be collected."""
-    filters = ssg_conventions.judging_filters(object_)
+    """Return what an item must be like for the filters to drop it."""
+    filters = ssg_conventions.value_filters(object_)
     included = tuple(filter_.state for filter_ in filters if filter_.include)
     if included:
         return ExpectedStates(included, negated=True)
@@ -196,13 +198,13 @@ def _expected_by_filters(object_: Object) -> ExpectedStates:
     return ExpectedStates(excluded, any_one=True)
 
 
-# A `variable_test` collects nothing from the host. It judges a value that the content works out, such as
-# the last digit of a umask, and its items are those values. So the results blame no line. To find one,
-# the variable is computed again from each of its source lines alone, and that is held against the states.
+def _trace_variable(failing: FailingTest) -> FailingTest:
+    """Restate a test of a computed value as a test of the lines that it was computed from.
 
-
-def _through_variable(failing: FailingTest) -> FailingTest:
-    """Restate a test of a computed value as one of the lines that it was computed from."""
+    A `variable_test` collects nothing from the host. Its items are values that the content computes, such as
+    the last digit of a umask, so the results point to no line. To find one, the variable is computed again
+    from each source line alone, and compared with the states.
+    """
     reference = failing.object.entities.get("var_ref")
     if reference is None:
         return failing
@@ -213,7 +215,7 @@ def _through_variable(failing: FailingTest) -> FailingTest:
     members = tuple(source for source in sources if source.kind == first.kind)
     union = Object(first.id, first.kind, members=members)
     if "count" in functions_of(reference.variable):
-        return _through_count(failing, union)
+        return _trace_count(failing, union)
     traced = replace(failing, object=union, variable=reference.variable, items=())
 
     # An object has no flag where the results leave out what was collected.
@@ -223,12 +225,12 @@ def _through_variable(failing: FailingTest) -> FailingTest:
     for member in members:
         items += member.items
     if not items:
-        return _through_empty_variable(replace(traced, problem=Problem.NO_ITEM))
+        return _trace_empty_variable(replace(traced, problem=Problem.NO_ITEM))
     if not first.kind.startswith("textfilecontent") or failing.problem is Problem.TOO_MANY_ITEMS:
         return failing
 
-    rejected = [item for item in items[:_JUDGED_AT_ONCE] if not traced.accepts(item)]
-    blamed = replace(traced, items=rejected, unjudged=items[_JUDGED_AT_ONCE:])
+    rejected = [item for item in items[:_CHECKED_AT_ONCE] if not traced.accepts(item)]
+    blamed = replace(traced, items=rejected, unchecked_items=items[_CHECKED_AT_ONCE:])
     if failing.problem in (Problem.WRONG_ITEM, Problem.FORBIDDEN_ITEM):
         if rejected:
             return blamed
@@ -238,8 +240,11 @@ def _through_variable(failing: FailingTest) -> FailingTest:
     return failing
 
 
-def _through_count(failing: FailingTest, counted: Object) -> FailingTest:
-    """To count to one is to ask for a line. Of any other count, no one item is to blame."""
+def _trace_count(failing: FailingTest, counted: Object) -> FailingTest:
+    """Restate a count that must be one as a test for a line.
+
+    In any other count, no single item is at fault.
+    """
     is_recorded = all(member.flag in ("complete", "does not exist") for member in counted.members)
     is_constant = not any(sources_of(entity.variable) for entity in failing.expected.entities)
     expected = ExpectedStates.of(failing.test)
@@ -247,38 +252,43 @@ def _through_count(failing: FailingTest, counted: Object) -> FailingTest:
     if not (counted.kind == "textfilecontent54" and is_recorded and is_constant and wants_one):
         return failing
     items = [item for member in counted.members for item in member.items]
-    of_line = _expected_of_missing_item(replace(failing.test, object=counted), failing.siblings)
+    expected_line = _expected_of_new_item(replace(failing.test, object=counted), failing.siblings)
     problem = Problem.TOO_MANY_ITEMS if items else Problem.NO_ITEM
-    return replace(failing, problem=problem, object=counted, items=items, expected=of_line)
+    return replace(failing, problem=problem, object=counted, items=items, expected=expected_line)
 
 
 def _with_computed_bounds(failing: FailingTest) -> FailingTest:
-    """A sibling may take the missing line apart, and judge the pieces."""
+    """Take the expected states from a sibling that splits the missing line and checks its parts."""
     if failing.expected.states:
         return failing
     for sibling in failing.siblings:
-        judging = as_test_of_lines(sibling, ())
-        if judging and judging.variable and sibling.states and share_a_query(judging.object, failing.object):
-            return replace(failing, expected=judging.expected, variable=judging.variable)
+        line_test = as_line_test(sibling, ())
+        if (
+            line_test
+            and line_test.variable
+            and sibling.states
+            and share_a_query(line_test.object, failing.object)
+        ):
+            return replace(failing, expected=line_test.expected, variable=line_test.variable)
     return failing
 
 
-def _through_empty_variable(failing: FailingTest) -> FailingTest:
+def _trace_empty_variable(failing: FailingTest) -> FailingTest:
     """Blame the items that should have filled a variable, if the test found nothing for want of them."""
-    for entity in _entities_that_may_starve(failing):
+    for entity in _entities_needing_input(failing):
         if values_of(entity):
             continue
         for source in sources_of(entity.variable):
             # A source that gave an error may well have items, so nothing can be said to be missing.
             if not source.items and source.flag != "error":
-                starved = FailingTest(
-                    Problem.NO_ITEM, failing.test, source, starved=True, siblings=failing.siblings
+                missing = FailingTest(
+                    Problem.NO_ITEM, failing.test, source, lacks_input=True, siblings=failing.siblings
                 )
-                return _through_empty_variable(starved)  # The source may in turn have lacked a variable.
+                return _trace_empty_variable(missing)  # The source may in turn have lacked a variable.
     return failing
 
 
-def _entities_that_may_starve(failing: FailingTest) -> list[Entity]:
+def _entities_needing_input(failing: FailingTest) -> list[Entity]:
     entities: list[Entity] = []
     queries = queries_of(failing.object)
     # If any query of a set had all that it needs, it did look, and the set is not empty for want of values.

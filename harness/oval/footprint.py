@@ -5,18 +5,22 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from posixpath import basename, normpath
+from typing import ClassVar, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.core.delta import UNLISTED_SYSCTLS, Changed, Delta
+from harness.core.delta import UNLISTED_SYSCTLS, Changed, Delta, FileRecord, FileType
 from harness.core.explanation import Subject
 from harness.core.fix import CONTENT_ACTIONS, Action
+from harness.core.paths import is_shadow
 from harness.oval.compare import ExpectedStates
+from harness.oval.line_matcher import with_flags
 from harness.oval.paths import KERNEL_FOLDERS, Files, Location, Name, globs_in
+from harness.oval.patterns import compiled
 from harness.oval.resources import type_of
-from harness.oval.searches import TextSearch
 from harness.oval.tree import FIXED_FACTS, objects_of, tests_of, trees_of
+from harness.oval.variables import values_of
 from harness.scap.oval import Object, Test
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
@@ -29,23 +33,73 @@ FILE_ACTIONS = (*CONTENT_ACTIONS, Action.DELETE, Action.MODE, Action.OWNER)
 _PACKAGE_DATABASES = ("/var/lib/dpkg", "/var/lib/rpm", "/usr/lib/sysimage/rpm")
 _UNIT_FOLDERS = ("/etc/systemd", "/run/systemd", "/lib/systemd", "/usr/lib/systemd", "/etc/init.d")
 _SYSCTL_FOLDERS = ("/etc/sysctl.d", "/run/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d")
-_IMPLIED = {  # The files and folders behind the probes that name none.
+_IMPLIED_PATHS = {  # The files and folders behind the probes that name none.
     Subject.SYSCTL: ("/proc/sys", "/etc/sysctl.conf", *_SYSCTL_FOLDERS),
     Subject.MOUNT: ("/etc/fstab", *_UNIT_FOLDERS),
     Subject.ACCOUNT: ("/etc/passwd", "/etc/shadow", "/etc/nsswitch.conf"),
 }
-_RUNNING = {Subject.SYSCTL, Subject.MOUNT, Subject.OTHER}
+_RUNNING_SUBJECTS = {Subject.SYSCTL, Subject.MOUNT, Subject.OTHER}
 _FIND = re.compile(r"\bfind\s")
 _LISTS_MOUNTS = re.compile(r"\b(?:findmnt|df)\s|/mounts\b")
-_FROM_THE_ROOT = re.compile(
+_SEARCHES_FROM_ROOT = re.compile(
     r"""\b(?:find|grep +-\w*[rR].*) +(?:-\w +)?["']?/["']?\s|\brpm +-(?:qa?)?Va?\s|\bdebsums\b"""
 )
-_GLOB_SIGN = re.compile(r"[*?\[{]")
+_WILDCARD = re.compile(r"[*?\[{]")
 _MERGED_INTO_USR = re.compile(r"(?:/usr)?(/(?:s?bin|lib(?:64)?)(?:/.*)?)$")
 
 
+class TextSearch(Struct, frozen=True):
+    """A search of files for patterns.
+
+    Dozens of rules search the same few files, each for its own line. Comparing their matches before and after
+    a fix saves scanning all of them again.
+    """
+
+    KIND: ClassVar[str] = "textfilecontent54"
+
+    files: Files
+    patterns: tuple[str, ...]
+    """Empty if they are not known."""
+
+    @classmethod
+    def of(cls, query: Object) -> Self:
+        patterns = []
+        if "pattern" in query.entities:
+            patterns = [with_flags(pattern, query) for pattern in values_of(query.entities["pattern"])]
+        return cls(Files.of(query), tuple(patterns))
+
+    def matches_changed(self, path: str, delta: Delta) -> bool:
+        """Return whether the matches in a touched file differ after the delta. If unsure, return True."""
+        file = delta.file_at(path)
+        # Of a shadow file we keep no hash. Outside /etc, a delta leaves out more than what is unchanged.
+        if not self.patterns or is_shadow(path):
+            return True
+        if file is None:
+            return not path.startswith("/etc/")
+        if not file.changes_contents or (file.before is None and _is_folder(file.after)):
+            return False
+        before, after = self._matches_in(file.before), self._matches_in(file.after)
+        return before is None or before != after
+
+    def _matches_in(self, record: FileRecord | None) -> list[tuple[str, ...]] | None:
+        """Return each pattern's matches in the file, or None if they cannot be determined."""
+        if record is None:
+            return []
+        # Beyond ASCII, our patterns and the scanner's need not agree on what a character is.
+        if record.data is None or not record.data.isascii():
+            return None
+        found = []
+        for pattern in self.patterns:
+            matches = compiled(pattern).find_all(record.data.decode())
+            if matches is None:
+                return None
+            # A pattern with `\s*` at an end takes in line breaks, so any line next to it would count.
+            found += [(pattern, whole.strip("\n"), *groups) for whole, *groups in matches]
+        return found
+
+
 class Footprint(Struct, frozen=True):
-    """Names are literal, or shell globs where the check has a pattern."""
+    """The files, packages, units and running state that a check reads. Names may be shell globs."""
 
     files: Files = Files()
     packages: tuple[str, ...] = ()
@@ -54,67 +108,77 @@ class Footprint(Struct, frozen=True):
     """It reads running state other than units, which a fix can change without touching these files."""
     unknown: bool = False
     """The results do not tell what it reads, so it may be anything."""
-    script_sweeps: bool = False
+    script_walks_disk: bool = False
     # The same once more, in the detail that a delta can be held against.
     searches: tuple[TextSearch, ...] = ()
     other_files: tuple[Location, ...] = ()
     sysctls: tuple[str, ...] = ()
     reads_mounts: bool = False
-    unlisted: bool = False
-    """It reads running state of which a delta has nothing, such as processes."""
+    reads_untracked_state: bool = False
+    """It reads running state that a delta does not track, such as processes."""
 
     @property
     def paths(self) -> tuple[str, ...]:
         return tuple(self.files.globs())
 
     @property
-    def sweeps(self) -> bool:
+    def walks_disk(self) -> bool:
         """Whether it walks the whole file system."""
-        if self.script_sweeps:
+        if self.script_walks_disk:
             return True
         return any(location.recursive and location.path.text == "/" for location in self.files.locations)
 
     @property
     def may_read_anything(self) -> bool:
-        return self.sweeps or self.unknown
+        return self.walks_disk or self.unknown
 
     def reads(self, path: str) -> bool:
-        """Whether a change to this file, folder or glob may change the result. In doubt, yes."""
+        """Return whether a change to this file, folder or glob may change the result.
+
+        If unsure, return True.
+        """
         if self.unknown or not path.startswith("/"):
             return True
-        behind_names: list[Location] = []
+        implied: list[Location] = []
         if self.packages:
-            behind_names += _folders(_PACKAGE_DATABASES)
+            implied += _folders(_PACKAGE_DATABASES)
         if self.units:
-            behind_names += _folders(_UNIT_FOLDERS)
-        return _touches_any(path, [*self.files.locations, *behind_names])
+            implied += _folders(_UNIT_FOLDERS)
+        return _touches_any(path, [*self.files.locations, *implied])
 
-    def meets(self, changed: Changed) -> bool:
-        """Packages and units go by name, since oscap lists every unit anew for each test of one."""
+    def overlaps(self, changed: Changed) -> bool:
+        """Return whether the check reads anything that changed.
+
+        Packages and units are compared by name, since oscap lists every unit again for each test of one.
+        """
         if self.unknown:
             return bool(changed.paths or changed.units)
         if _any_matches(changed.packages, self.packages) or _any_matches(changed.units, self.units):
             return True
         return any(_touches_any(path, self.files.locations) for path in changed.paths)
 
-    def is_disturbed_by(self, delta: Delta) -> bool:
-        """As `meets`, but a search is disturbed only if it now finds other text, and a sysctl by its key."""
+    def is_affected_by(self, delta: Delta) -> bool:
+        """Return whether the delta may change the result.
+
+        This is more exact than comparing paths: a search counts only if its matches changed, and a sysctl
+        only if its own key did.
+        """
         if _any_matches(delta.sysctls, self.sysctls) or (delta.mounts and self.reads_mounts):
             return True
-        if replace(self, files=Files(self.other_files)).meets(delta.touched):
+        if replace(self, files=Files(self.other_files)).overlaps(delta.touched):
             return True
         for path in delta.touched.paths:
             for search in self.searches:
-                if _touches_any(path, search.files.locations) and search.finds_other_text(path, delta):
+                if _touches_any(path, search.files.locations) and search.matches_changed(path, delta):
                     return True
         return False
 
 
 def footprint_of(results: Results, rule: RuleResult) -> Footprint:
-    """What the rule's check reads. If a bug keeps that from being known, it may read anything."""
+    """Return what the rule's check reads. After an internal error, assume that it may read anything."""
     scripts = [results.check_scripts.get(check.href, "") for check in rule.checks]
     if any(map(_walks_the_disk, scripts)):
-        return Footprint(unknown=True, script_sweeps=True)
+        return Footprint(unknown=True, script_walks_disk=True)
     try:
         return footprint_of_tests(tests_of(trees_of(results, rule)))
     except Exception:
@@ -132,12 +196,12 @@ def footprint_of_tests(tests: Sequence[Test]) -> Footprint:
     other_files = list(Files.of(*(query for query in queries if query not in searches)).locations)
     named = Files.of(*queries).locations
     locations = list(named)
-    for subject, paths in _IMPLIED.items():
+    for subject, paths in _IMPLIED_PATHS.items():
         if subject in subjects:
             locations += _folders(paths)
         if subject in subjects and subject is not Subject.SYSCTL:  # A delta has the values themselves.
             other_files += _folders(paths)
-    reads_kernel_files = any(_fixed_start(location).startswith(KERNEL_FOLDERS) for location in named)
+    reads_kernel_files = any(_literal_prefix(location).startswith(KERNEL_FOLDERS) for location in named)
 
     sysctls = _names(queries, Subject.SYSCTL)
     has_unlisted_sysctl = any(re.search(UNLISTED_SYSCTLS, key) for key in sysctls)
@@ -149,18 +213,22 @@ def footprint_of_tests(tests: Sequence[Test]) -> Footprint:
         files=Files(tuple(locations)),
         packages=_names(queries, Subject.PACKAGE),
         units=units,
-        running=reads_kernel_files or bool(subjects & _RUNNING),
+        running=reads_kernel_files or bool(subjects & _RUNNING_SUBJECTS),
         unknown=not objects or "" in kinds,  # An object whose source is missing has no kind.
         searches=tuple(dict.fromkeys(map(TextSearch.of, searches))),
         other_files=tuple(other_files),
         sysctls=sysctls,
         reads_mounts=Subject.MOUNT in subjects,
-        unlisted=reads_kernel_files or has_unlisted_sysctl or Subject.OTHER in subjects,
+        reads_untracked_state=reads_kernel_files or has_unlisted_sysctl or Subject.OTHER in subjects,
     )
 
 
+def _is_folder(record: FileRecord | None) -> bool:
+    return record is not None and record.type is FileType.FOLDER
+
+
 def _walks_the_disk(script: str) -> bool:
-    if _FROM_THE_ROOT.search(script):
+    if _SEARCHES_FROM_ROOT.search(script):
         return True
     return bool(_FIND.search(script) and _LISTS_MOUNTS.search(script))
 
@@ -175,7 +243,7 @@ def _names(queries: Sequence[Object], subject: Subject) -> tuple[str, ...]:
 
 
 def _dependencies(test: Test) -> tuple[str, ...]:
-    """Those that the test looks for, and the targets, through any of which one may hang."""
+    """Return the units that the test looks for, and the targets, any of which may pull one in."""
     names = []
     for entity in ExpectedStates.of(test).entities:
         names += globs_in(entity)
@@ -195,7 +263,7 @@ def _touches_any(path: str, locations: Sequence[Location]) -> bool:
 
 
 def _aliases(path: str) -> list[str]:
-    """Most systems link /lib, /bin and /sbin into /usr."""
+    """Return the path with and without /usr, since most systems link /lib, /bin and /sbin there."""
     path = normpath("/" + path.lstrip("/"))  # POSIX lets `normpath` keep two leading slashes.
     if merged := _MERGED_INTO_USR.match(path):
         return [merged[1], f"/usr{merged[1]}"]
@@ -205,10 +273,10 @@ def _aliases(path: str) -> list[str]:
 def _touches(path: str, location: Location) -> bool:
     if location.covers(path):
         return True
-    start = _fixed_start(location)
-    if sign := _GLOB_SIGN.search(path):
+    start = _literal_prefix(location)
+    if wildcard := _WILDCARD.search(path):
         # A glob may meet the location if either's fixed part leads into the other's.
-        prefix = path[: sign.start()]
+        prefix = path[: wildcard.start()]
         if not location.is_one_file and prefix.startswith(start):
             return True
         return fnmatchcase(start, path) or start.startswith(prefix)
@@ -219,8 +287,8 @@ def _touches(path: str, location: Location) -> bool:
     return location.recursive and may_be_folder and path.startswith(start)
 
 
-def _fixed_start(location: Location) -> str:
-    """The part of a location's paths that never varies."""
+def _literal_prefix(location: Location) -> str:
+    """Return the prefix that all of a location's paths share."""
     if location.is_one_file:
         return normpath(location.globs()[0])
     if not location.path.is_pattern:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from harness.oval.paths import Files
-from harness.oval.patterns.samples import last_line
+from harness.oval.samples import last_line
 from harness.scap.oval import Fields, Test
 
 
@@ -29,8 +29,8 @@ class SettingQuery(Struct, frozen=True):
     def last_line(self) -> str:
         return last_line(self.line)
 
-    def respelt(self, old: str, *values: str | None) -> tuple[str, ...]:
-        """The line with each of these values in the place of its own."""
+    def with_value(self, old: str, *values: str | None) -> tuple[str, ...]:
+        """Return the line with each of these values in the place of `old`."""
         before, _, after = self.line.rpartition(old)
         return tuple(f"{before}{value}{after}" for value in values if value is not None)
 
@@ -42,9 +42,11 @@ class Reading(Struct, frozen=True):
     source: str | None = None
     when: str | None = None
     lines: Sequence[str] = ()
-    """The ways to write it, all of one meaning. None of them, if it is not set."""
+    """Equivalent lines for this value. Empty if it is not set."""
     items: Sequence[Fields] | None = None
     """In place of `lines`, for a test that reads none: what it would collect."""
+    is_exception: bool = False
+    """Whether somebody has set this value on purpose for certain users, whom `when` names."""
 
 
 class ProgramAnswer(Struct, frozen=True):
@@ -58,4 +60,4 @@ class ProgramAnswer(Struct, frozen=True):
 
 
 AskProgram = Callable[[SettingQuery], ProgramAnswer | None]
-"""None if no program is known to read that, or if it cannot tell."""
+"""Returns None if no known program reads that setting, or if it cannot tell."""

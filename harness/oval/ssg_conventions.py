@@ -33,7 +33,7 @@ _MACHINE = re.compile(r"(oval:ssg-|cpe:/a:)?(system_with_kernel|(installed_env_i
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
 
 
-def names_a_machine(platform: str) -> bool:
+def is_machine_platform(platform: str) -> bool:
     """Return whether this is the id, the CPE name or the OVAL definition of the platform for a machine."""
     return _MACHINE.fullmatch(platform) is not None
 
@@ -51,17 +51,17 @@ def result_on_a_machine(test: Test) -> OvalResult | None:
 
 # A rule is named after what it is about (`audit_rules_dac_modification_chmod`), with a few words for what
 # to do with it (`service_avahi_disabled`, `package_telnet_removed`).
-_SWITCHING_OFF = {"disable", "disabled", "remove", "removed", "uninstall", "no", "not", "service", "package"}
+_REMOVAL_WORDS = {"disable", "disabled", "remove", "removed", "uninstall", "no", "not", "service", "package"}
 
 
 def distinguishing_words(rule_name: str, line: str) -> set[str]:
-    """What sets a rule's line apart from similar ones: the module, the system call."""
+    """Return the words that set a rule's line apart from similar ones, such as a module or system call."""
     return words_in(line) & words_in(rule_name)
 
 
-def is_about_switching_off(rule_name: str, names: Sequence[str]) -> bool:
-    """Whether the rule is about nothing but the package, file or mount of these names."""
-    topic = words_in(rule_name) - _SWITCHING_OFF
+def is_about_removing(rule_name: str, names: Sequence[str]) -> bool:
+    """Return whether the rule is about nothing but the package, file or mount of these names."""
+    topic = words_in(rule_name) - _REMOVAL_WORDS
     return bool(topic) and topic <= words_in(" ".join(names))
 
 
@@ -71,12 +71,12 @@ _REMOVABLE = ("dpkginfo", "rpminfo", "partition", "file")
 
 
 def asks_for_absence(test: Test, want: bool) -> bool:
-    """Whether the test turns to `want` exactly when a package, mount or file is gone."""
+    """Return whether the test becomes `want` exactly when a package, mount or file is gone."""
     return test.object.kind in _REMOVABLE and asks_for_no_items(test, want)
 
 
 def asks_for_setting(test: Test) -> bool:
-    """Whether the test is of the second branch, which a host without the thing never gets to."""
+    """Return whether the test belongs to the second branch, which a host without the program never needs."""
     if asks_for_absence(test, want=True) or asks_for_absence(test, want=False):
         return False
     # A unit that must be off is no setting: removing its package is the surest way to that.
@@ -84,7 +84,7 @@ def asks_for_setting(test: Test) -> bool:
 
 
 def asks_for_no_items(test: Test, want: bool) -> bool:
-    """Whether any item at all keeps the test from being `want`, whatever that item is like."""
+    """Return whether any item at all keeps the test from being `want`, whatever that item is like."""
     if test.states or test.object.filters:
         return False
     return (test.existence == "none_exist") == want
@@ -95,14 +95,14 @@ def asks_for_no_items(test: Test, want: bool) -> bool:
 _SCOPE_FIELDS = {"filepath", "path", "filename", "type", "username", "name", "unit", "mount_point"}
 
 
-def judging_filters(object_: Object) -> list[Filter]:
-    """The filters of an object and of its sets that say how an item must be."""
+def value_filters(object_: Object) -> list[Filter]:
+    """Return the filters of an object and of its sets that say what an item must be like."""
     filters = []
     for filter_ in object_.filters:
         if any(entity.name not in _SCOPE_FIELDS for entity in filter_.state.entities):
             filters.append(filter_)
     for member in object_.members:
-        filters += judging_filters(member)
+        filters += value_filters(member)
     return list(dict.fromkeys(filters))
 
 
@@ -111,20 +111,20 @@ def judging_filters(object_: Object) -> list[Filter]:
 
 
 def value_test_of(test: Test, siblings: Sequence[Test]) -> Test | None:
-    """The test that judges the value of a setting, of which `test` only asks that it exists."""
+    """Return the test that checks the value of a setting, of which `test` only asks that it exists."""
     for sibling in siblings:
-        if sibling.states and _judges_all_items_of(sibling, test):
+        if sibling.states and _checks_all_items_of(sibling, test):
             return sibling
     return None
 
 
 def passing_tests_of_same_setting(test: Test, siblings: Sequence[Test]) -> Iterator[Test]:
     for sibling in siblings:
-        if sibling.result is OvalResult.TRUE and _judges_all_items_of(sibling, test):
+        if sibling.result is OvalResult.TRUE and _checks_all_items_of(sibling, test):
             yield sibling
 
 
-def _judges_all_items_of(sibling: Test, test: Test) -> bool:
+def _checks_all_items_of(sibling: Test, test: Test) -> bool:
     return sibling.check == "all" and share_a_query(sibling.object, test.object)
 
 
@@ -137,8 +137,11 @@ def asks_for_enabled_unit(object_: Object) -> bool:
     return object_.kind == "systemdunitdependency"
 
 
-def switches_unit_off(test: Test, want: bool) -> bool:
-    """Content from before OVAL knew of units looks for the link that enables one."""
+def asks_for_disabled_unit(test: Test, want: bool) -> bool:
+    """Return whether the test becomes `want` when a unit is disabled, masked or stopped.
+
+    Content from before OVAL had unit tests looks for the link that enables one.
+    """
     if test.object.kind == "file":
         link = test.object.entities.get("filepath")
         return link is not None and ".wants/" in link.text and (test.existence == "none_exist") == want
@@ -163,8 +166,8 @@ def _expected_entities(test: Test) -> list[Entity]:
     return [entity for state in test.states for entity in state.entities]
 
 
-def settles_next_boot(item: OvalItem, unit: str) -> bool:
-    """Whether an item of a passing test shows that the unit is enabled or masked."""
+def shows_enabled_or_masked(item: OvalItem, unit: str) -> bool:
+    """Return whether an item of a passing test shows that the unit is enabled or masked."""
     return unit in item.fields.get("dependency", ()) or item.get("value") == "masked"
 
 
@@ -172,8 +175,8 @@ def is_socket(unit: str) -> bool:
     return unit.endswith(".socket")
 
 
-def without_twin_sockets(names: Sequence[str]) -> list[str]:
-    """Of a unit that is offered as a socket and as a service, the service is the one to name."""
+def without_duplicate_sockets(names: Sequence[str]) -> list[str]:
+    """Return the names without each socket unit whose service is among them too."""
     offered = set(names)
     kept = []
     for name in names:
@@ -187,5 +190,5 @@ def without_twin_sockets(names: Sequence[str]) -> list[str]:
 # it can run.
 
 
-def tells_architecture(path: str) -> bool:
+def is_architecture_file(path: str) -> bool:
     return path.startswith("/proc/sys/kernel/") and any(name in path for name in ("osrelease", "arch"))

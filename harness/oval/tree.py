@@ -1,14 +1,15 @@
-"""The OVAL result trees behind a rule's result."""
+"""The OVAL result trees behind a rule's result, and a digest of what the scanner saw in them."""
 
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from functools import partial
 
 from msgspec import Struct
 
-from harness.oval.assumptions import assuming, at_best_after_boot, with_tests
-from harness.oval.units_at_boot import foreseen
-from harness.oval.variables import objects_behind, variables_behind
-from harness.scap.oval import Node, Object, State, Test
+from harness.oval.assumptions import assume_best_after_boot, predict_at_boot, with_assumption, with_tests
+from harness.oval.variables import referenced_objects, referenced_variables
+from harness.scap.oval import Node, Object, OvalItem, State, Test
 from harness.scap.oval_report import OvalReport
 from harness.scap.results import Results
 from harness.scap.rule_results import CheckRef, RuleResult
@@ -18,6 +19,15 @@ FIXED_FACTS = ("family", "uname", "variable")
 # A definition of these classes is true when something is wrong, and XCCDF then fails the rule.
 _TRUE_IS_BAD = ("vulnerability", "patch")
 
+_DIGEST_VERSION = "scan1"
+_DIGEST_LENGTH = 16
+# These differ from scan to scan on a host that nobody changed.
+_TIMES = {"a_time", "c_time", "m_time", "chg_lst", "last_login", "start_time", "exec_time"}
+_PROCESS_IDS = {"pid", "ppid", "session_id"}
+_SIZES = {"size", "space_used", "space_left", "space_left_for_unprivileged_users"}
+_VOLATILE = _TIMES | _PROCESS_IDS | _SIZES
+_UNORDERED = ("dependency", "mount_options")
+
 
 class ResultTree(Struct, frozen=True):
     """The results of one definition, and what its root must be for the rule to pass."""
@@ -26,27 +36,30 @@ class ResultTree(Struct, frozen=True):
     want: bool
 
 
+def trees_of(results: Results, rule: RuleResult) -> list[ResultTree]:
+    """Return the rule's trees. For a root folder, what the disk predicts replaces running state."""
+    trees = recorded_trees_of(results, rule)
+    if results.units_on_disk is None:
+        return trees
+    at_boot = partial(predict_at_boot, units=results.units_on_disk)
+    trees = [ResultTree(with_tests(at_boot, tree.root), tree.want) for tree in trees]
+    if rule.after_boot is None:
+        return trees
+    # Or the fix would be blamed for the running state of the machine that scans.
+    return [
+        ResultTree(with_assumption(assume_best_after_boot(), tree.root, tree.want), tree.want)
+        for tree in trees
+    ]
+
+
 def recorded_trees_of(results: Results, rule: RuleResult) -> list[ResultTree]:
-    """Empty if the results hold no OVAL evidence for the rule."""
+    """Return the rule's trees as the scanner recorded them, or none if the results have no OVAL evidence."""
     trees = []
     for check in rule.checks:
         for definition in _definitions(results, check):
             if tree := _tree(results, check, definition):
                 trees.append(tree)
     return trees
-
-
-def trees_of(results: Results, rule: RuleResult) -> list[ResultTree]:
-    """As recorded, but in a root folder with what the disk tells in place of running state."""
-    trees = recorded_trees_of(results, rule)
-    if results.units_on_disk is None:
-        return trees
-    as_at_boot = partial(foreseen, units=results.units_on_disk)
-    trees = [ResultTree(with_tests(as_at_boot, tree.root), tree.want) for tree in trees]
-    if rule.after_boot is None:
-        return trees
-    # Or the fix would be blamed for the running state of the machine that scans.
-    return [ResultTree(assuming(at_best_after_boot(), tree.root, tree.want), tree.want) for tree in trees]
 
 
 def tests_of(trees: Sequence[ResultTree]) -> list[Test]:
@@ -57,8 +70,24 @@ def tests_of(trees: Sequence[ResultTree]) -> list[Test]:
 
 
 def objects_of(tests: Sequence[Test]) -> list[Object]:
-    """Every object that has a say in these tests, through sets, filters and variables too."""
-    return objects_behind(*_objects_and_states(tests))
+    """Return every object that these tests depend on, also through sets, filters and variables."""
+    return referenced_objects(*_objects_and_states(tests))
+
+
+def digest_of(tests: Sequence[Test]) -> str | None:
+    """Return a digest of the tests' items that is the same for two scans of an unchanged host.
+
+    It is stored, so it starts with a version. There is none if the tests have no recorded items.
+    """
+    items = set()
+    for test in tests:
+        for item in test.items:
+            if item.fields:
+                items.add(_canonical(item))
+    if not items:
+        return None
+    digest = hashlib.sha256("\n".join(sorted(items)).encode()).hexdigest()
+    return f"{_DIGEST_VERSION}:{digest[:_DIGEST_LENGTH]}"
 
 
 def _objects_and_states(tests: Sequence[Test]) -> list[Object | State]:
@@ -87,8 +116,8 @@ def _tree(results: Results, check: CheckRef, definition: str) -> ResultTree | No
         roots += report.trees(definition, exported)
     if not roots:
         return None
-    root = _evaluated_with(roots, exported)
-    true_is_bad = root.definition is not None and root.definition.purpose in _TRUE_IS_BAD
+    root = _pick_evaluation(roots, exported)
+    true_is_bad = root.definition is not None and root.definition.oval_class in _TRUE_IS_BAD
     return ResultTree(root, want=true_is_bad == check.negate)
 
 
@@ -103,8 +132,8 @@ def _named_report(results: Results, check: CheckRef) -> OvalReport | None:
     return results.oval.get(check.href.removeprefix("#"))
 
 
-def _evaluated_with(roots: Sequence[Node], exported: Mapping[str, str]) -> Node:
-    """The rule-result does not say which evaluation of a definition it took. The values give it away."""
+def _pick_evaluation(roots: Sequence[Node], exported: Mapping[str, str]) -> Node:
+    """Return the evaluation of a definition that used these values. The rule-result does not name it."""
     if len(roots) > 1:
         for root in roots:
             if _has_values(root, exported):
@@ -113,7 +142,17 @@ def _evaluated_with(roots: Sequence[Node], exported: Mapping[str, str]) -> Node:
 
 
 def _has_values(root: Node, exported: Mapping[str, str]) -> bool:
-    for variable in variables_behind(*_objects_and_states(root.tests())):
+    for variable in referenced_variables(*_objects_and_states(root.tests())):
         if variable.id in exported and exported[variable.id] not in variable.values:
             return False
     return True
+
+
+def _canonical(item: OvalItem) -> str:
+    fields: dict[str, Sequence[str]] = {}
+    for name, values in item.fields.items():
+        if name in _UNORDERED:
+            fields[name] = sorted(values)
+        elif name not in _VOLATILE:
+            fields[name] = values
+    return json.dumps(fields, sort_keys=True)

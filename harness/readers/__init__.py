@@ -1,1 +1,1 @@
-"""Bytes in, core values out."""
+"""Read the files that users give: scripts, health files and journals."""

@@ -43,7 +43,7 @@ _UNHEALTHY = re.compile(
 
 
 def read_health(source: Source) -> Check:
-    """Anything short of a clear yes is a failure: a probe that died must not vouch for the host."""
+    """Return a check that passes only on a clear yes, so that a probe that died cannot vouch for the host."""
     try:
         text = read_text(source, limit=SIZE_LIMIT, code="health_unreadable").strip()
     except HarnessError as error:

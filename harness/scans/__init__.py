@@ -1,1 +1,1 @@
-"""Results files in, whole scans out: for `harness import`, and for the first and last scan of a run."""
+"""Turn results files into stored scans, for `import`, `scan` and a run's first and last scan."""

@@ -1,4 +1,4 @@
-"""Import results files: read them on every core, and store each as it comes."""
+"""Import results files: find them, read them on every core, and store each as it comes."""
 
 import gc
 import os
@@ -6,6 +6,7 @@ import re
 from collections.abc import Generator, Sequence, Set
 from datetime import datetime, timedelta
 from functools import partial
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,33 +14,37 @@ from msgspec.structs import replace
 from harness import clock
 from harness.config import DEFAULT_TARGET, Config
 from harness.core.evidence import Notice
-from harness.core.scans import PackedFile, ScanSummary, WholeScan
-from harness.core.text import clip, inert, listed
+from harness.core.scans import PackedFile, ScanRecord, ScanSummary
+from harness.core.text import clip, escape_controls, join_items
 from harness.errors import HarnessError
-from harness.parallel import in_parallel
-from harness.queries import scans, targets
-from harness.readers.source import Source, expand, name_of
-from harness.scans import packing
-from harness.scans.whole import store_scan, whole_scan
+from harness.parallel import parallel_map
+from harness.readers.source import Source, expand_user, name_of
+from harness.reports import lookup, scans
+from harness.scans import records
+from harness.scans.records import scan_record, store_scan
 from harness.scap.results import Results, read_every_host
 from harness.store.database import Database
 from harness.store.history import History
 
 _LONGEST_HOST = 255
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER_HOST = re.compile(
     rf"(localhost\d?|ip6-localhost|unknown|{DEFAULT_TARGET}|\(?none\)?)(\..*)?|127\.0\.0\.1|::1",
     re.IGNORECASE,
 )
-_SAME_ROUND = timedelta(hours=12)
+_MIN_TIME_TO_REBUILD = timedelta(hours=12)
 # A time with no zone is taken for UTC, and so may be ahead by as much as a zone is.
 _CLOCK_SLACK = timedelta(hours=15)
 
 
+# An archive that cannot be read is among them, so that its error says what to do.
+_SUFFIXES = (".xml", ".arf", ".xccdf", ".gz", ".bz2", ".xz", ".zip", ".zst")
+
+
 class FileScans(Struct, frozen=True):
-    """What came of one file. With neither scans nor an error, it was in the history already."""
+    """The outcome of importing one file. With neither scans nor an error, it was in the history already."""
 
     name: str
-    scans: tuple[WholeScan, ...] = ()
+    scans: tuple[ScanRecord, ...] = ()
     file: PackedFile | None = None
     warnings: tuple[Notice, ...] = ()
     error: Notice | None = None
@@ -48,16 +53,16 @@ class FileScans(Struct, frozen=True):
 def import_files(
     database: Database, files: Sequence[str], target: str | None, config: Config
 ) -> Generator[FileScans, None, None]:
-    """Each file is a transaction of its own, so an import that is cut short can simply be run again."""
+    """Import the files, each in its own transaction, so that an import that is cut short can be run again."""
     with database.read() as history:
         known = history.scans.digests(target)
-    for found in in_parallel(partial(_read, target=target, known=known, config=config), files):
+    for found in parallel_map(partial(_read, target=target, known=known, config=config), files):
         if file := found.file:
             with database.write() as history:
                 # Again, since it may have come twice in this import, or in another at the same time.
                 if file.digest in history.scans.digests(target):
                     found = FileScans(found.name)
-                elif refusal := _refusal_to_merge(history, found, target):
+                elif refusal := _ambiguous_host_error(history, found, target):
                     found = FileScans(found.name, error=refusal)
                 else:
                     for scan in found.scans:
@@ -65,16 +70,16 @@ def import_files(
         yield found
 
 
-def given_scan(history: History, results: Results, target: str | None, config: Config) -> WholeScan:
-    """Return a file that is to be judged and not stored. `target` is whose it is, if the user has said."""
+def scan_to_judge(history: History, results: Results, target: str | None, config: Config) -> ScanRecord:
+    """Return the scan in a file that is judged and not stored. `target` is whose it is, if the user said."""
     for summary in history.scans.with_digest(results.digest):
         if summary.file is None:  # We made it, and know more of it than the file tells.
-            stored = scans.whole(history, summary)
-            return WholeScan(replace(stored.summary, target=target or summary.target), stored.rules)
+            stored = scans.load(history, summary)
+            return ScanRecord(replace(stored.summary, target=target or summary.target), stored.rules)
     time, _ = _time_of(results, results.name)
     target = target or target_in(history, results)
     container = config.is_container(target)
-    return whole_scan(results, target, results.digest, time=time, file=results.name, container=container)
+    return scan_record(results, target, results.digest, time=time, file=results.name, container=container)
 
 
 def target_in(history: History, results: Results) -> str:
@@ -83,24 +88,37 @@ def target_in(history: History, results: Results) -> str:
     It is never merely the only target, whose waivers would then pass another host's scan.
     """
     name = _target_of(results)
-    known = targets.known(history)
+    known = lookup.known_targets(history)
     if name in known or _is_placeholder(name):
         return name
     of_host = [each for each in known if any(scan.host == name for scan in history.scans.summaries(each))]
     return of_host[0] if len(of_host) == 1 else name
 
 
-def _refusal_to_merge(history: History, found: FileScans, target: str | None) -> Notice | None:
-    """As one target, the later of two hosts' scans would hide what fails on the other."""
+def files_in(paths: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the files to read, and those in folders that are not named like results. Skips hidden ones."""
+    files: list[str] = []
+    skipped: list[str] = []
+    for path in paths:
+        if path == "-" or not os.path.isdir(expand_user(path)):  # noqa: PTH112 (Path.is_dir can raise)
+            files.append(path)
+        else:
+            _walk(expand_user(path), files, skipped)
+    return list(dict.fromkeys(files)), skipped
+
+
+def _ambiguous_host_error(history: History, found: FileScans, target: str | None) -> Notice | None:
+    """Refuse a scan that may be of another host of that name, since one would hide the other's failures."""
     if target:
         return None
     for scan in found.scans:
         new = scan.summary
         for old in history.scans.summaries(new.target):
-            if _may_be_two_hosts(old, new) and not _is_same_scan(history, old, scan):
+            is_other_format = old.is_arf != new.is_arf and scans.is_same_scan(history, old, scan)
+            if _may_be_two_hosts(old, new) and not is_other_format:
                 message = (
                     f"{found.name} names its host {new.target}, and so does {old.file or 'a scan of ours'}, "
-                    "which may be of another machine; say whose it is with --target"
+                    "which may be from another machine; name its target with --target"
                 )
                 return Notice("host_ambiguous", message)
     return None
@@ -112,26 +130,23 @@ def _may_be_two_hosts(old: ScanSummary, new: ScanSummary) -> bool:
     # A host that is built anew gets other addresses too, but seldom on the day of its last scan.
     apart = abs(datetime.fromisoformat(new.time) - datetime.fromisoformat(old.time))
     have_addresses = bool(old.mac_addresses and new.mac_addresses)
-    return have_addresses and set(old.mac_addresses).isdisjoint(new.mac_addresses) and apart < _SAME_ROUND
-
-
-def _is_same_scan(history: History, old: ScanSummary, new: WholeScan) -> bool:
-    """Return whether the two are the ARF and the XCCDF results that one call of oscap wrote."""
-    if old.time != new.summary.time or old.is_arf == new.summary.is_arf:
-        return False
-    return scans.results_of(history.scans.whole(old)) == scans.results_of(new)
+    return (
+        have_addresses
+        and set(old.mac_addresses).isdisjoint(new.mac_addresses)
+        and apart < _MIN_TIME_TO_REBUILD
+    )
 
 
 def _is_placeholder(host: str) -> bool:
     """Return whether it is what a machine or an offline scan has for a name when nobody has given it one."""
-    return _PLACEHOLDER.fullmatch(host) is not None
+    return _PLACEHOLDER_HOST.fullmatch(host) is not None
 
 
 def _read(path: str, target: str | None, known: Set[str], config: Config) -> FileScans:
     name = name_of(path)
     try:
-        source = _readable_again(path)
-        if packing.digest_of(source) in known:
+        source = _rereadable(path)
+        if records.digest_of(source) in known:
             return FileScans(name)
         return _scans_in(source, name, target, config)
     except HarnessError as error:
@@ -140,27 +155,29 @@ def _read(path: str, target: str | None, known: Set[str], config: Config) -> Fil
         gc.collect()  # A cycle in lxml holds on to a scan that has served.
 
 
-def _readable_again(path: str) -> Source:
-    """A pipe can be read only once."""
-    if path != "-" and os.path.isfile(expand(path)):  # noqa: PTH113 (Path.is_file can raise)
+def _rereadable(path: str) -> Source:
+    """Return a source that can be read twice. A pipe cannot, so it is read into memory."""
+    if path != "-" and os.path.isfile(expand_user(path)):  # noqa: PTH113 (Path.is_file can raise)
         return path
-    return b"".join(packing.unpacked(path))
+    return b"".join(records.unpacked(path))
 
 
 def _scans_in(source: Source, name: str, target: str | None, config: Config) -> FileScans:
     every_host = read_every_host(source)
     if target and len(every_host) > 1:
-        hosts = listed([results.host or "(unnamed)" for results in every_host])
-        message = f"{name} holds several hosts ({hosts}), and --target names one; leave it out"
+        hosts = join_items([results.host or "(unnamed)" for results in every_host])
+        message = f"{name} holds several hosts ({hosts}), but --target names one; leave out --target"
         raise HarnessError("host_ambiguous", message)
 
-    file = packing.pack(source)
+    file = records.pack(source)
     found = []
     warnings = []
     for results in every_host:
         time, warning = _time_of(results, name)
         own = target or _target_of(results)
-        scan = whole_scan(results, own, file.digest, time=time, file=name, container=config.is_container(own))
+        scan = scan_record(
+            results, own, file.digest, time=time, file=name, container=config.is_container(own)
+        )
         if not scan.rules:
             raise HarnessError("results_empty", f"{name} has no result for any rule; check the profile")
         found.append(scan)
@@ -177,17 +194,32 @@ def _scans_in(source: Source, name: str, target: str | None, config: Config) -> 
 
 def _target_of(results: Results) -> str:
     if results.findings:
-        return inert(clip(results.findings.target, _LONGEST_HOST))
-    return inert(clip(results.host or DEFAULT_TARGET, _LONGEST_HOST))
+        return escape_controls(clip(results.findings.target, _LONGEST_HOST))
+    return escape_controls(clip(results.host or DEFAULT_TARGET, _LONGEST_HOST))
 
 
 def _time_of(results: Results, name: str) -> tuple[str, Notice | None]:
-    """The time decides which of a target's scans is the latest."""
+    """Return the scan's time, which decides which of a target's scans is the latest, and any warning."""
     now = clock.now()
-    stamp = clock.in_utc(results.time)
+    stamp = clock.to_utc(results.time)
     if stamp is None:
         return now, Notice("scan_time", f"{name} has no readable end-time, and counts as scanned now")
     if datetime.fromisoformat(stamp) > datetime.fromisoformat(now) + _CLOCK_SLACK:
         message = f"{name} is dated {stamp[:10]}, and counts as scanned now; check the host's clock"
         return now, Notice("scan_time", message)
     return min(stamp, now), None  # Or it would hide what we learn of the host in the next hours.
+
+
+def _walk(top: Path, files: list[str], skipped: list[str]) -> None:
+    # A folder that cannot be listed is passed on as a file, and so is named with its cause.
+    for folder, subfolders, names in os.walk(top, onerror=lambda error: files.append(error.filename)):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        for name in sorted(names):
+            if name.startswith("."):
+                continue
+            path = Path(folder, name)
+            # To open a named pipe would be to wait for ever.
+            if name.casefold().endswith(_SUFFIXES) and not path.is_fifo():
+                files.append(str(path))
+            else:
+                skipped.append(str(path))

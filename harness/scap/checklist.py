@@ -1,10 +1,16 @@
-"""A STIG and a checklist of it, whatever the format of their files."""
+"""STIGs and checklists as values, whatever their file format, and the rule details that they need."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from harness.readers.source import Source
+from harness.scap import xml
+from harness.scap.content import aliases_of, read_rule
+from harness.scap.xml import Element, ancestor, block_text_of, local_name, text_of, xccdf_tags
 
 DEFAULT_WEIGHT = "10.0"  # What DISA gives every rule.
 
@@ -12,6 +18,10 @@ DEFAULT_WEIGHT = "10.0"  # What DISA gives every rule.
 RULE_ID = re.compile(r"SV-(\d+)(r\d+_rule)?")
 VULN_NUMBER = re.compile(r"V-\d+")
 STIG_ID = re.compile(r"(?!CCE-)[A-Z][A-Z0-9]+-[A-Z0-9]{2}-\d{6}")
+
+_CCI = re.compile(r"CCI-\d{6}")
+# DISA keeps several fields in one description, as escaped markup.
+_DISCUSSION = re.compile(r"<VulnDiscussion>(.*?)</VulnDiscussion>", re.DOTALL)
 
 
 class StigRequirement(Struct, frozen=True, kw_only=True):
@@ -36,7 +46,7 @@ class StigRequirement(Struct, frozen=True, kw_only=True):
 
 
 class StigRelease(Struct, frozen=True, kw_only=True):
-    """Which STIG it is."""
+    """The name and version of a STIG."""
 
     benchmark: str
     """A checklist's `stigid`, such as RHEL_9_STIG. STIG Manager files the checklist by it."""
@@ -53,7 +63,7 @@ class Stig(Struct, frozen=True):
 
 
 class ChecklistStatus(StrEnum):
-    """From the worst to the best."""
+    """The status of a requirement, ordered from worst to best."""
 
     OPEN = "Open"
     NOT_REVIEWED = "Not_Reviewed"
@@ -75,7 +85,90 @@ class Checklist(Struct, frozen=True, kw_only=True):
     entries: Sequence[ChecklistEntry]
 
 
+class RuleDetails(Struct, frozen=True, kw_only=True):
+    """A rule as its benchmark describes it."""
+
+    aliases: tuple[str, ...] = ()
+    ccis: tuple[str, ...] = ()
+    severity: str = "unknown"
+    weight: str = ""
+    group: str = ""
+    """The id of the group around it, which in DISA's content ends in the V- number."""
+    group_title: str = ""
+    discussion: str = ""
+    fix_text: str = ""
+
+
+class Catalogue(Struct, frozen=True):
+    """What a benchmark says that only a checklist needs: CCIs, weights, discussion and fix text."""
+
+    title: str = ""
+    release: str = ""
+    rules: Mapping[str, RuleDetails] = {}
+
+
 def benchmark_name(benchmark_id: str) -> str:
-    """An XCCDF 1.2 id is `xccdf_<namespace>_benchmark_<name>`. An older one is the bare name."""
+    """Return the name in an XCCDF 1.2 id, `xccdf_<namespace>_benchmark_<name>`.
+
+    An older id is just the name.
+    """
     _, _, name = benchmark_id.rpartition("_benchmark_")
     return name
+
+
+def read_catalogue(source: Source) -> Catalogue:
+    """Read content, or results. Results without their benchmark still give ids and severities."""
+    rules: dict[str, RuleDetails] = {}
+    benchmarks: list[Element] = []
+
+    def collect(element: Element) -> None:
+        match local_name(element):
+            case "Rule":
+                rules[element.get("id", "")] = read_rule_details(element)
+                element.clear()
+            case "rule-result":
+                rules.setdefault(element.get("idref", ""), _common_details(element))
+            case "Benchmark":
+                benchmarks.append(element)
+
+    tags = xccdf_tags("Rule", "rule-result", "Benchmark")
+    xml.parse(source, code="content_unreadable", tags=tags, on_end=collect, repair=True)
+    if not benchmarks:
+        return Catalogue(rules=rules)
+    return Catalogue(
+        title=text_of(benchmarks[0].find("{*}title")),
+        release=text_of(benchmarks[0].find("{*}plain-text[@id='release-info']")),
+        rules=rules,
+    )
+
+
+def read_rule_details(element: Element) -> RuleDetails:
+    rule = read_rule(element)
+    details = replace(
+        _common_details(element),
+        aliases=rule.aliases,
+        discussion=_discussion(rule.description),
+        fix_text=block_text_of(element.find("{*}fixtext")),
+    )
+    group = ancestor(element, "{*}Group")
+    if group is None:
+        return details
+    return replace(details, group=group.get("id", ""), group_title=text_of(group.find("{*}title")))
+
+
+def _common_details(element: Element) -> RuleDetails:
+    """Read the details that a Rule and a rule-result both have."""
+    cited = [text_of(child) for child in element.iterchildren("{*}ident", "{*}reference")]
+    ccis = [name for name in cited if _CCI.fullmatch(name)]
+    return RuleDetails(
+        aliases=tuple(aliases_of(element)),
+        ccis=tuple(dict.fromkeys(ccis)),
+        severity=element.get("severity", "unknown"),
+        weight=element.get("weight", ""),
+    )
+
+
+def _discussion(description: str) -> str:
+    if discussion := _DISCUSSION.search(description):
+        return discussion[1]
+    return description

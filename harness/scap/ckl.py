@@ -14,11 +14,27 @@ from harness.scap.checklist import (
     StigRelease,
     StigRequirement,
 )
-from harness.scap.xml import Element, block_text_of, text_of, writable
+from harness.scap.xml import Element, block_text_of, text_of, xml_safe
 
 
-def stigs_in_ckl(root: Element) -> list[Stig]:
+def read_ckl(root: Element) -> list[Stig]:
     return [_read_stig(stig) for stig in root.iterfind("STIGS/iSTIG")]
+
+
+def as_ckl(checklist: Checklist) -> bytes:
+    """Return the checklist as CKL, in the order that version 2.5 of DISA's schema requires."""
+    checklist = masked(checklist)
+    root = etree.Element("CHECKLIST")
+    _add_asset(root, checklist)
+    stigs = _add(root, "STIGS")
+    stig = _add(stigs, "iSTIG")
+    release = checklist.stig
+    _add_stig_info(stig, release)
+    stig_reference = f"{release.title} :: Version {release.version}, {release.release}".rstrip(", ")
+    for entry in checklist.entries:
+        _add_vuln(stig, entry, stig_reference)
+    etree.indent(root, "\t")
+    return etree.tostring(root, encoding="UTF-8", xml_declaration=True) + b"\n"
 
 
 def _read_stig(stig: Element) -> Stig:
@@ -60,22 +76,6 @@ def _read_vuln(vuln: Element) -> StigRequirement:
     )
 
 
-def as_ckl(checklist: Checklist) -> bytes:
-    """In the order that version 2.5 of DISA's checklist schema asks for."""
-    checklist = masked(checklist)
-    root = etree.Element("CHECKLIST")
-    _add_asset(root, checklist)
-    stigs = _add(root, "STIGS")
-    stig = _add(stigs, "iSTIG")
-    release = checklist.stig
-    _add_stig_info(stig, release)
-    stig_reference = f"{release.title} :: Version {release.version}, {release.release}".rstrip(", ")
-    for entry in checklist.entries:
-        _add_vuln(stig, entry, stig_reference)
-    etree.indent(root, "\t")
-    return etree.tostring(root, encoding="UTF-8", xml_declaration=True) + b"\n"
-
-
 def _add_asset(root: Element, checklist: Checklist) -> None:
     _add(
         root,
@@ -111,7 +111,7 @@ def _add_vuln(stig: Element, entry: ChecklistEntry, stig_reference: str) -> None
         _add(vuln, "STIG_DATA", VULN_ATTRIBUTE="LEGACY_ID", ATTRIBUTE_DATA=legacy_id)
     for cci in entry.requirement.ccis:
         _add(vuln, "STIG_DATA", VULN_ATTRIBUTE="CCI_REF", ATTRIBUTE_DATA=cci)
-    _fill(
+    _add_children(
         vuln,
         STATUS=entry.status,
         FINDING_DETAILS=entry.details,
@@ -154,11 +154,11 @@ def _attributes(requirement: StigRequirement, stig_reference: str) -> dict[str, 
 
 def _add(parent: Element, tag: str, **children: str) -> Element:
     element = etree.SubElement(parent, tag)
-    _fill(element, **children)
+    _add_children(element, **children)
     return element
 
 
-def _fill(element: Element, **children: str) -> None:
+def _add_children(element: Element, **children: str) -> None:
     for tag, text in children.items():
         child = etree.SubElement(element, tag)
-        child.text = writable(text)
+        child.text = xml_safe(text)

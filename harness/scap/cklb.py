@@ -5,9 +5,8 @@ import uuid
 import msgspec
 from msgspec import Struct
 
-from harness.core.document import to_json
 from harness.core.masking import masked
-from harness.core.text import inert
+from harness.core.text import escape_controls, to_json
 from harness.scap.checklist import (
     DEFAULT_WEIGHT,
     Checklist,
@@ -28,7 +27,7 @@ _FILL_IN_MODE = 2  # STIG Viewer opens a checklist of mode 1 for picking its STI
 
 
 class _CklbRule(Struct):
-    """Those who write CKLB differ on whether an empty field is "", null or left out."""
+    """A rule in a CKLB file. Tools differ on whether an empty field is "", null or left out."""
 
     group_id: str
     rule_id: str
@@ -59,9 +58,39 @@ class _Cklb(Struct):
     stigs: list[_CklbStig]
 
 
-def stigs_in_cklb(text: str) -> list[Stig]:
-    """Raises msgspec's DecodeError."""
+def read_cklb(text: str) -> list[Stig]:
+    """Return the STIGs in a checklist, or raise msgspec's DecodeError."""
     return [_read_stig(stig) for stig in msgspec.json.decode(text, type=_Cklb).stigs]
+
+
+def as_cklb(checklist: Checklist) -> bytes:
+    checklist = masked(checklist)
+    release = checklist.stig
+    # The ids follow from the content, so that one scan always gives the same file.
+    checklist_id = uuid.uuid5(uuid.NAMESPACE_OID, to_json(checklist))
+    stig_uuid = uuid.uuid5(checklist_id, "stig")
+    stig = {
+        "stig_name": release.title,
+        "display_name": release.title.removesuffix(" Security Technical Implementation Guide"),
+        "stig_id": release.benchmark,
+        "release_info": release.release,
+        "version": release.version,
+        "uuid": stig_uuid,
+        "reference_identifier": "",
+        "size": len(checklist.entries),
+        "rules": [_rule(entry, stig_uuid) for entry in checklist.entries],
+    }
+    document = {
+        "title": f"{checklist.host} {release.benchmark}",
+        "id": checklist_id,
+        "cklb_version": "1.0",
+        "active": False,
+        "mode": _FILL_IN_MODE,
+        "has_path": True,
+        "target_data": _target_data(checklist),
+        "stigs": [stig],
+    }
+    return to_json(_escape_controls(document), indent=2).encode() + b"\n"
 
 
 def _read_stig(stig: _CklbStig) -> Stig:
@@ -96,36 +125,6 @@ def _is_answered(rule: _CklbRule) -> bool:
     if rule.finding_details or rule.comments:
         return True
     return rule.status not in (None, _STATUSES[ChecklistStatus.NOT_REVIEWED])
-
-
-def as_cklb(checklist: Checklist) -> bytes:
-    checklist = masked(checklist)
-    release = checklist.stig
-    # The ids follow from the content, so that one scan always gives the same file.
-    checklist_id = uuid.uuid5(uuid.NAMESPACE_OID, to_json(checklist))
-    stig_uuid = uuid.uuid5(checklist_id, "stig")
-    stig = {
-        "stig_name": release.title,
-        "display_name": release.title.removesuffix(" Security Technical Implementation Guide"),
-        "stig_id": release.benchmark,
-        "release_info": release.release,
-        "version": release.version,
-        "uuid": stig_uuid,
-        "reference_identifier": "",
-        "size": len(checklist.entries),
-        "rules": [_rule(entry, stig_uuid) for entry in checklist.entries],
-    }
-    document = {
-        "title": f"{checklist.host} {release.benchmark}",
-        "id": checklist_id,
-        "cklb_version": "1.0",
-        "active": False,
-        "mode": _FILL_IN_MODE,
-        "has_path": True,
-        "target_data": _target_data(checklist),
-        "stigs": [stig],
-    }
-    return to_json(_made_inert(document), indent=2).encode() + b"\n"
 
 
 def _target_data(checklist: Checklist) -> dict[str, object]:
@@ -183,13 +182,13 @@ def _rule(entry: ChecklistEntry, stig_uuid: uuid.UUID) -> dict[str, object]:
     }
 
 
-def _made_inert(value: object) -> object:
-    """A viewer undoes JSON's escapes, and would then obey a mark that reorders a line."""
+def _escape_controls(value: object) -> object:
+    """Escape control characters in every string, or a viewer would obey a mark that reorders a line."""
     match value:
         case str():
-            return inert(value)
+            return escape_controls(value)
         case list():
-            return [_made_inert(item) for item in value]
+            return [_escape_controls(item) for item in value]
         case dict():
-            return {key: _made_inert(item) for key, item in value.items()}
+            return {key: _escape_controls(item) for key, item in value.items()}
     return value

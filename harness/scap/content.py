@@ -1,13 +1,22 @@
-"""The rules, values and fix scripts of an XCCDF Benchmark, in a data stream or inside results."""
+"""The rules, values, fix scripts and platforms of an XCCDF Benchmark, in a data stream or in results."""
 
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec import Struct
 
-from harness.scap.namespaces import xccdf_tags
-from harness.scap.xml import Element, block_text_of, first_child, is_true, local_name, tag_prefix, text_of
+from harness.scap.xml import (
+    Element,
+    block_text_of,
+    first_child,
+    is_true,
+    local_name,
+    tag_prefix,
+    text_of,
+    xccdf_tags,
+)
 
 SHELL_FIX = "urn:xccdf:fix:script:sh"
 SCRIPT_CHECK = "http://open-scap.org/page/SCE"
@@ -19,6 +28,9 @@ _STIG_ID = re.compile(
     r"|V-\d+"  # Its group, as in V-230223.
     r"|(?!SRG-|CCI-)[A-Z][A-Z0-9]+-[A-Z0-9]{2}-\d{6}"  # Its version, as in RHEL-08-010020.
 )
+
+_LANGUAGE = "{http://cpe.mitre.org/language/2.0}"
+_DICTIONARY = "{http://cpe.mitre.org/dictionary/2.0}"
 
 
 class Substitution(Struct, frozen=True):
@@ -59,7 +71,7 @@ class Value(Struct, frozen=True):
 
 @dataclass
 class Content:
-    """What a file tells of its benchmark. A bare TestResult tells nothing."""
+    """What a file contains of its benchmark. A bare TestResult contains nothing of it."""
 
     rules: dict[str, Rule] = field(default_factory=dict)
     values: dict[str, Value] = field(default_factory=dict)
@@ -74,8 +86,8 @@ class Content:
 
     TAGS = tuple(xccdf_tags("Rule", "Value", "plain-text", "Group", "Profile", "Benchmark"))
 
-    def take(self, element: Element) -> None:
-        """Keep what matters of a finished element named in `TAGS`, and free the rest."""
+    def add_element(self, element: Element) -> None:
+        """Keep what is needed of a finished element named in `TAGS`, and free the rest."""
         id_ = element.get("id", "")
         if element.get("selected") in ("false", "0"):
             self.unselected.add(id_)
@@ -99,11 +111,11 @@ class Content:
         element.clear()
 
     def names_by_rule(self) -> dict[str, tuple[str, ...]]:
-        """Each rule's aliases and references."""
+        """Return each rule's aliases and references."""
         return {id_: tuple(dict.fromkeys(rule.aliases + rule.references)) for id_, rule in self.rules.items()}
 
     def fix_script(self, rule_id: str, set_values: Mapping[str, str]) -> str | None:
-        """The rule's own shell fix with its variables filled in. None without one, or if one has no value."""
+        """Return the rule's shell fix with its variables filled in, or None if it or a value is missing."""
         rule = self.rules.get(rule_id)
         if rule is None:
             return None
@@ -118,7 +130,7 @@ class Content:
         return script
 
     def values_in_fix(self, rule_id: str, set_values: Mapping[str, str]) -> dict[str, str]:
-        """By id, the profile's values that the rule's own fix is filled in with."""
+        """Return the profile's values that the rule's own fix uses, by id."""
         rule = self.rules.get(rule_id)
         ids = [part.idref for part in (rule.fix if rule else ()) if isinstance(part, Substitution)]
         return {id_: set_values[id_] for id_ in ids if id_ in set_values}
@@ -136,8 +148,18 @@ class Content:
         return value.default
 
 
+class Platform(Struct, frozen=True):
+    """A named fact that an OVAL `definition` decides, or a combination of `parts`."""
+
+    title: str
+    definition: str | None = None
+    parts: tuple["Platform", ...] = ()
+    needs_all: bool = True
+    negate: bool = False
+
+
 def aliases_of(element: Element) -> list[str]:
-    """The CCE and STIG ids that a Rule or a rule-result carries."""
+    """Return the CCE and STIG ids of a Rule or a rule-result."""
     ns = tag_prefix(element)
     aliases = []
     for ident in element.iterchildren(f"{ns}ident"):
@@ -174,8 +196,53 @@ def read_rule(element: Element) -> Rule:
     )
 
 
+def stig_ids_among(names: Iterable[str]) -> list[str]:
+    return [name for name in names if _STIG_ID.fullmatch(name)]
+
+
+class Platforms:
+    """The platform specification and the CPE dictionary of a document, indexed on first use."""
+
+    def __init__(self, root: Element) -> None:
+        self._root = root
+
+    def resolve(self, reference: str) -> Platform:
+        """Return the platform that a `<platform idref>` refers to. An unknown one has only its name."""
+        element = self._index.get(reference)
+        name = reference.removeprefix("#")
+        if element is None:
+            return Platform(name)
+        if local_name(element) == "cpe-item":
+            title = text_of(element.find(f"{_DICTIONARY}title"))
+            definition = text_of(element.find(f"{_DICTIONARY}check"))
+            return Platform(title or reference, definition or None)
+        tests = element.iterchildren(f"{_LANGUAGE}logical-test")
+        return Platform(name, parts=tuple(self._condition(test) for test in tests))
+
+    def _condition(self, element: Element) -> Platform:
+        if local_name(element) == "fact-ref":
+            return self.resolve(element.get("name", "").removeprefix("#"))
+        if local_name(element) == "check-fact-ref":
+            return Platform(element.get("description", ""), element.get("id-ref"))
+        return Platform(
+            "",
+            parts=tuple(self._condition(child) for child in element),
+            needs_all=element.get("operator") != "OR",
+            negate=is_true(element, "negate"),
+        )
+
+    @cached_property
+    def _index(self) -> Mapping[str, Element]:
+        index = {}
+        for element in self._root.iter(f"{_LANGUAGE}platform", f"{_DICTIONARY}cpe-item"):
+            # XCCDF refers to an item of the dictionary by its CPE name, and to a platform by `#id`.
+            reference = element.get("name") or f"#{element.get('id')}"
+            index[reference] = element
+        return index
+
+
 def _citations(rule: Element, groups: tuple[str, ...]) -> tuple[list[str], list[str]]:
-    """Its STIG ids, and its numbers in CIS Benchmarks."""
+    """Return the rule's STIG ids, and its numbers in CIS Benchmarks."""
     stig_names = []
     cis_numbers = []
     # The SCAP Security Guide cites both as references. It has fifty to a rule, and XPath is twice as slow.
@@ -191,10 +258,6 @@ def _citations(rule: Element, groups: tuple[str, ...]) -> tuple[list[str], list[
     return stig_ids_among(stig_names), cis_numbers
 
 
-def stig_ids_among(names: Iterable[str]) -> list[str]:
-    return [name for name in names if _STIG_ID.fullmatch(name)]
-
-
 def _platforms(element: Element) -> tuple[str, ...]:
     platforms = element.iterchildren(f"{tag_prefix(element)}platform")
     return tuple(platform.get("idref", "") for platform in platforms)
@@ -208,7 +271,7 @@ def _shell_fix(rule: Element) -> Element | None:
 
 
 def _fix_parts(fix: Element | None) -> tuple[str | Substitution, ...]:
-    """A fix is mixed content: the script goes on in the tail of each `<sub>`."""
+    """Split a fix into text and substitutions. The script continues in the tail of each `<sub>`."""
     if fix is None:
         return ()
     parts: list[str | Substitution] = [fix.text or ""]

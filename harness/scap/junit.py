@@ -7,7 +7,7 @@ from lxml import etree
 from msgspec import Struct
 
 from harness.core.masking import masked
-from harness.scap.xml import Element, writable
+from harness.scap.xml import Element, xml_safe
 
 JunitOutcome = Literal["failure", "error", "skipped"]
 _COUNTED_AS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -24,7 +24,7 @@ class JunitCase(Struct, frozen=True):
 def as_junit(suites: Mapping[str, Sequence[JunitCase]]) -> bytes:
     root = etree.Element("testsuites", name="harness gate")
     for name, cases in suites.items():
-        suite = etree.SubElement(root, "testsuite", name=writable(name))
+        suite = etree.SubElement(root, "testsuite", name=xml_safe(name))
         for case in cases:
             _add_case(suite, masked(case))
         _add_counts(suite)
@@ -34,10 +34,10 @@ def as_junit(suites: Mapping[str, Sequence[JunitCase]]) -> bytes:
 
 
 def _add_case(suite: Element, case: JunitCase) -> None:
-    element = etree.SubElement(suite, "testcase", classname=suite.get("name", ""), name=writable(case.name))
+    element = etree.SubElement(suite, "testcase", classname=suite.get("name", ""), name=xml_safe(case.name))
     if case.outcome:
-        outcome = etree.SubElement(element, case.outcome, message=writable(case.message))
-        outcome.text = writable(case.details)
+        outcome = etree.SubElement(element, case.outcome, message=xml_safe(case.message))
+        outcome.text = xml_safe(case.details)
 
 
 def _add_counts(element: Element) -> None:

@@ -1,14 +1,14 @@
-"""A results file without its secrets, and still valid. Only text changes, so every result stands."""
+"""Mask the secrets in a results file. Only text changes, so it stays valid and every result stands."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from harness.core.collected import Echoes, masked_field
-from harness.core.scans import WholeScan
+from harness.core.masking import KnownSecrets, masked_field
+from harness.core.scans import ScanRecord
 from harness.core.secrets import mask, mask_value
 from harness.readers.source import Source
-from harness.scap import findings, xml
-from harness.scap.arf import Arf
+from harness.scap import rule_results, xml
+from harness.scap.results import Arf
 from harness.scap.xml import Element, local_name
 
 # Within results, the content's own text. A fix has had the profile's values filled in.
@@ -23,13 +23,13 @@ _FREE_TEXT = frozenset(
 )
 
 
-def masked_results(source: Source, stored: WholeScan | None = None) -> bytes:
+def masked_results(source: Source, stored: ScanRecord | None = None) -> bytes:
     """Return the document as UTF-8, with what the scanner collected and what a tailoring set masked.
 
     `stored` is the history's record of the document's only scan, whose findings are then added.
     """
-    root = xml.parse(source, code="results_unreadable", mend=True)
-    echoes = Echoes()
+    root = xml.parse(source, code="results_unreadable", repair=True)
+    echoes = KnownSecrets()
     free = []
     for part in _parts_about_host(root):
         for element, shown in _masked_texts(part):
@@ -45,12 +45,15 @@ def masked_results(source: Source, stored: WholeScan | None = None) -> bytes:
             element.text = element.text and echoes.masked(element.text)
             element.tail = element.tail and echoes.masked(element.tail)
     if stored:
-        findings.add_findings(next(root.iter("{*}TestResult")), stored)
+        rule_results.add_findings(next(root.iter("{*}TestResult")), stored)
     return xml.serialise(root)
 
 
 def _parts_about_host(root: Element) -> list[Element]:
-    """All but the content. In XCCDF results, a tailoring's profile stands among the benchmark's own."""
+    """Return all parts but the content.
+
+    In XCCDF results, a tailoring's profile is among the benchmark's own.
+    """
     parts = [*Arf(root).contents(), *root.iter("{*}TestResult", "{*}Tailoring", "{*}set-value")]
     return [part for part in dict.fromkeys(parts) if local_name(part) != "Benchmark"]
 
@@ -58,7 +61,9 @@ def _parts_about_host(root: Element) -> list[Element]:
 def _masked_texts(element: Element) -> Iterator[tuple[Element, str]]:
     """Yield each element that has text, from this one down, with that text masked."""
     name = local_name(element)
-    if name in _CONTENT or element.get("name") == findings.FACT:  # Ours was masked as it was written.
+    if (
+        name in _CONTENT or element.get("name") == rule_results.FINDINGS_FACT
+    ):  # Ours was masked as it was written.
         return
     if name == "system_data":
         for item in element:

@@ -52,7 +52,7 @@ class OvalItem(Struct, frozen=True, eq=False):
     result: OvalResult = OvalResult.NOT_EVALUATED
 
     def get(self, name: str) -> str:
-        """The first value of a field, or "" if it has none."""
+        """Return the first value of a field, or "" if it has none."""
         values = self.fields.get(name)
         if not values:
             return ""
@@ -142,8 +142,8 @@ class Test(Struct, frozen=True, eq=False):
 class Definition(Struct, frozen=True):
     id: str
     title: str
-    purpose: str
-    """OVAL's class: `compliance`, `inventory`, `patch`, `vulnerability`."""
+    oval_class: str
+    """`compliance`, `inventory`, `patch` or `vulnerability`."""
 
 
 class Node(Struct, frozen=True, eq=False):
@@ -157,7 +157,7 @@ class Node(Struct, frozen=True, eq=False):
     definition: Definition | None = None
 
     def tests(self) -> list[Test]:
-        """Every test at or below this node, once, in the order of the content."""
+        """Return every test at or below this node, once, in the order of the content."""
         tests = [node.test for node in self.nodes() if node.test]
         return list(dict.fromkeys(tests))
 

@@ -1,4 +1,4 @@
-"""Scan results from any container: ARF, an XCCDF 1.1 or 1.2 Benchmark, or a bare TestResult."""
+"""Read scan results from an ARF, an XCCDF 1.1 or 1.2 Benchmark, or a bare TestResult."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -6,25 +6,38 @@ from dataclasses import dataclass
 from functools import partial
 
 from harness.core import names
+from harness.core.delta import UnitFile
 from harness.core.evidence import AfterBoot, Result
-from harness.core.units import UnitFile
 from harness.errors import HarnessError
 from harness.readers.source import Source, name_of
 from harness.scap import xml
-from harness.scap.arf import OVAL_RESULTS, Arf
-from harness.scap.content import Content
-from harness.scap.findings import Findings, read_findings
-from harness.scap.namespaces import OCIL, OVAL_SECTIONS, XCCDF, xccdf_tags
+from harness.scap.content import Content, Platforms
 from harness.scap.oval_report import OvalReport
-from harness.scap.platforms import Platforms
-from harness.scap.rule_results import RuleResult, rule_results
-from harness.scap.xml import Element, ancestor, child_attribute, local_name, namespace, tag_prefix, text_of
+from harness.scap.rule_results import Findings, RuleResult, read_findings, rule_results
+from harness.scap.xml import (
+    OCIL,
+    OVAL_SECTIONS,
+    XCCDF,
+    Element,
+    ancestor,
+    block_text_of,
+    child_attribute,
+    local_name,
+    namespace,
+    tag_prefix,
+    text_of,
+    xccdf_tags,
+)
+
+_ARF = "{http://scap.nist.gov/schema/asset-reporting-format/1.1}"
+_HREF = "{http://www.w3.org/1999/xlink}href"
+OVAL_RESULTS = "{http://oval.mitre.org/XMLSchema/oval-results-5}oval_results"
 
 _TEST_RESULT = xccdf_tags("TestResult")
 _BENCHMARK = xccdf_tags("Benchmark")
 # The bulk of an ARF is its source data stream. These parts of it are never needed, or come again with
 # the OVAL results, so they are freed as they stream past.
-_BULK = (*OVAL_SECTIONS, f"{{{OCIL}}}ocil")
+_UNNEEDED = (*OVAL_SECTIONS, f"{{{OCIL}}}ocil")
 # What people give in place of results, by the name of its root.
 _MISTAKEN_DOCUMENTS = {
     "data-stream-collection": "a source data stream: content to scan with, and no results",
@@ -56,18 +69,18 @@ class Results:
     platforms: Platforms
     is_arf: bool
     check_scripts: Mapping[str, str]
-    """By the `href` of a check."""
+    """The text of each check script, by the `href` of its check."""
     mac_addresses: tuple[str, ...] = ()
     findings: Findings | None = None
-    """Only in a copy that the harness has handed out."""
+    """Present only in a copy that the harness has exported."""
     units_on_disk: Mapping[str, UnitFile] | None = None
-    """Only once they have been read as those of a root folder."""
+    """The unit files, if the results have been read as those of a root folder."""
 
     def find(self, name: str) -> RuleResult:
-        """The result of the rule that `name` stands for, which the scan must have selected."""
+        """Return the result of the rule that `name` stands for. Raises unless the scan selected it."""
         found = self.rules[names.resolve(name, self._names(), self.name)]
-        if found.fault:
-            raise HarnessError("results_unreadable", f"cannot read {self.name}: {found.fault}")
+        if found.parse_error:
+            raise HarnessError("results_unreadable", f"cannot read {self.name}: {found.parse_error}")
         if found.result is Result.NOT_SELECTED:
             raise HarnessError(
                 "rule_not_selected",
@@ -77,16 +90,19 @@ class Results:
         return found
 
     def find_all(self, name: str) -> list[RuleResult]:
-        """The selected rules that a name, a reference or a pattern stands for. There must be some."""
-        fitting = names.select(name, self._names(), self.name)
-        selected = [id_ for id_ in fitting if self.rules[id_].result is not Result.NOT_SELECTED]
-        return [self.find(id_) for id_ in selected or fitting]
+        """Return the selected rules that a name, a reference or a pattern stands for.
+
+        Raises if there are none.
+        """
+        matching = names.select(name, self._names(), self.name)
+        selected = [id_ for id_ in matching if self.rules[id_].result is not Result.NOT_SELECTED]
+        return [self.find(id_) for id_ in selected or matching]
 
     def _names(self) -> dict[str, tuple[str, ...]]:
         return {id_: rule.aliases + rule.references for id_, rule in self.rules.items()}
 
     def own_aliases(self, rule: RuleResult) -> list[str]:
-        """The CCE and STIG ids that name this rule and no other."""
+        """Return the CCE and STIG ids that name this rule and no other."""
         shared: set[str] = set()
         for other in self.rules.values():
             if other is not rule:
@@ -95,26 +111,26 @@ class Results:
 
     @property
     def by_rule(self) -> dict[str, Result]:
-        """To tell what a fix has broken, and so with a pass for a rule that is right on disk."""
+        """Each rule's result, for finding regressions. A rule that is right on disk counts as a pass."""
         results = {}
         for id_, rule in self.rules.items():
             results[id_] = Result.PASS if rule.after_boot is AfterBoot.RIGHT_ON_DISK else rule.result
         return results
 
     def profile_values(self, rule: RuleResult) -> dict[str, str]:
-        """By id, those that the rule's check or its fix takes."""
+        """Return the profile's values that the rule's check or fix uses, by id."""
         values = self.content.values_in_fix(rule.rule, self.set_values)
         for check in rule.checks:
             values |= {id_: self.set_values[id_] for id_ in check.exports.values() if id_ in self.set_values}
         return values
 
     def is_tailored(self, value_id: str) -> bool:
-        """Whether somebody has set it to what the content itself does not offer."""
+        """Return whether the Value is set to none of the content's own choices."""
         value = self.content.values.get(value_id)
         return value is not None and self.set_values.get(value_id) not in (None, *value.choices)
 
     def fix_script(self, rule: str) -> str | None:
-        """The content's own shell fix for a rule, with the values of this scan filled in."""
+        """Return the content's own shell fix for a rule, with the values of this scan filled in."""
         return self.content.fix_script(rule, self.set_values)
 
 
@@ -128,8 +144,81 @@ def read_every_host(source: Source) -> list[Results]:
     return [read() for read in _readers_by_host(source).values()]
 
 
+class Arf:
+    """The Asset Reporting Format: a wrapper that holds a scan's reports, and says which host each is about.
+
+    Any other kind of document is read as one with no reports and no hosts.
+    """
+
+    def __init__(self, root: Element) -> None:
+        self._root = root
+        self._host_by_report = _host_by_report(root)
+
+    @property
+    def is_arf(self) -> bool:
+        return self._root.tag == f"{_ARF}asset-report-collection"
+
+    def contents(self) -> list[Element]:
+        """Return what each report holds, such as a TestResult or OVAL results."""
+        return self._root.findall(f"{_ARF}reports/{_ARF}report/{_ARF}content/*")
+
+    def host_of(self, content: Element) -> str | None:
+        """Return the host of the report that contains an element."""
+        report = ancestor(content, f"{_ARF}report")
+        if report is None:
+            return None
+        return self._host_by_report.get(report.get("id", ""))
+
+    def oval_results(self, host: str | None) -> dict[str, Element]:
+        """Return the OVAL results of this host, or of all hosts, by report id."""
+        found = {}
+        for report in self._root.iterfind(f"{_ARF}reports/{_ARF}report"):
+            oval = report.find(f"{_ARF}content/{OVAL_RESULTS}")
+            if oval is None:
+                continue
+            if host is None or self._oval_host(oval).casefold() == host.casefold():
+                found[report.get("id", "")] = oval
+        return found
+
+    def check_scripts(self) -> dict[str, str]:
+        """Return the text of each check script in the source data stream, by the `href` that checks use."""
+        streams = f"{_ARF}report-requests/{_ARF}report-request/{_ARF}content/{{*}}data-stream-collection"
+        texts = {}
+        for component in self._root.iterfind(f"{streams}/{{*}}extended-component"):
+            texts[f"#{component.get('id')}"] = block_text_of(component)
+        if not texts:
+            return {}
+        # A name leads through a catalogue to a reference, and that to the component.
+        references = list(self._root.iterfind(f"{streams}/{{*}}data-stream/*/{{*}}component-ref"))
+        components = {f"#{reference.get('id')}": reference.get(_HREF, "") for reference in references}
+        scripts = {}
+        for reference in references:
+            for entry in reference.iterfind("{*}catalog/{*}uri"):
+                scripts[entry.get("name", "")] = texts.get(components.get(entry.get("uri", ""), ""), "")
+        return scripts
+
+    def _oval_host(self, oval: Element) -> str:
+        # An OVAL report need not be tied to an asset, but it always names the system that it describes.
+        return self.host_of(oval) or text_of(oval.find("{*}results//{*}primary_host_name"))
+
+
+def _host_by_report(root: Element) -> dict[str, str]:
+    host_by_asset = {}
+    for asset in root.iterfind(f"{_ARF}assets/{_ARF}asset"):
+        name = text_of(asset.find(".//{*}hostname")) or text_of(asset.find(".//{*}fqdn"))
+        host_by_asset[asset.get("id")] = name
+
+    hosts = {}
+    for relationship in root.iterfind("{*}relationships/{*}relationship"):
+        # The type is a qualified name, whose prefix is the writer's choice.
+        if relationship.get("type", "").endswith("isAbout"):
+            asset_id = text_of(relationship.find("{*}ref"))
+            hosts[relationship.get("subject", "")] = host_by_asset.get(asset_id) or asset_id
+    return hosts
+
+
 def _readers_by_host(source: Source) -> dict[str, Callable[[], Results]]:
-    """The file is parsed here, and a host's part of it is read when its function is called."""
+    """Parse the file, and return for each host a function that reads its results."""
     name = name_of(source)
     root, content, digest = _parse(source)
     arf = Arf(root)
@@ -178,29 +267,29 @@ def _readers_by_host(source: Source) -> dict[str, Callable[[], Results]]:
 
 
 def _parse(source: Source) -> tuple[Element, Content, str]:
-    """The document without its bulk, what it tells of its benchmark, and its digest."""
+    """Return the document without its unneeded parts, the benchmark's content, and the file's digest."""
     content = Content()
     digest = hashlib.sha256()
 
-    def take(element: Element) -> None:
-        if element.tag not in _BULK:
-            content.take(element)
+    def collect(element: Element) -> None:
+        if element.tag not in _UNNEEDED:
+            content.add_element(element)
         elif ancestor(element, OVAL_RESULTS) is None:
             element.clear()
 
     root = xml.parse(
         source,
         code="results_unreadable",
-        tags=(*Content.TAGS, *_BULK),
-        on_end=take,
+        tags=(*Content.TAGS, *_UNNEEDED),
+        on_end=collect,
         on_bytes=digest.update,
-        mend=True,
+        repair=True,
     )
     return root, content, digest.hexdigest()
 
 
 def _test_results(root: Element, arf: Arf) -> list[Element]:
-    """Look only where the schemas put a TestResult, so that one planted in metadata counts for nothing."""
+    """Return the TestResults in the places that the schemas allow. One planted in metadata does not count."""
     documents = arf.contents() if arf.is_arf else [root]
     scans = []
     for document in documents:
@@ -212,14 +301,14 @@ def _test_results(root: Element, arf: Arf) -> list[Element]:
 
 
 def _describe(root: Element) -> str:
-    """What a document with no results is instead."""
+    """Say what kind of document it is, for one that has no results."""
     if local_name(root) == "Benchmark" and namespace(root) in XCCDF:
         return "a benchmark with no results"
     return _MISTAKEN_DOCUMENTS.get(local_name(root), f"not XCCDF or ARF results (its root is {root.tag!s})")
 
 
 def _latest_by_host(scans: list[Element], arf: Arf) -> dict[str, Element]:
-    """The keys are case-folded, and empty for a scan that names no host."""
+    """Return each host's last scan. The keys are case-folded, and empty for a scan that names no host."""
     latest = {}
     # oscap appends, and treats a host's last TestResult as current. Its times are unreliable.
     for scan in scans:

@@ -1,13 +1,21 @@
-"""The rule-results of one TestResult."""
+"""The rule-results of one TestResult, and the findings that the harness adds to an exported copy."""
 
 import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+import msgspec
+from lxml import etree
 from msgspec import Struct
+from msgspec.structs import replace
 
+from harness.core.effective import Effective
 from harness.core.evidence import AfterBoot, Result
-from harness.core.severity import LEVELS
+from harness.core.masking import masked
+from harness.core.names import SEVERITIES
+from harness.core.scans import ScanRecord
+from harness.core.text import to_json
+from harness.errors import HarnessError
 from harness.scap.content import Content, aliases_of, stig_ids_among
 from harness.scap.xml import Element, child_attribute, is_true, tag_prefix, text_of
 
@@ -25,6 +33,8 @@ _STRENGTH = (
 )
 _FIX_RAN = re.compile(r"Fix execution completed and returned: (-?\d{1,9})")
 _CHECKED_AGAIN = "Failed to verify applied fix"
+
+FINDINGS_FACT = "urn:remediation-harness:fact:findings"
 
 
 class CheckRef(Struct, frozen=True):
@@ -56,8 +66,8 @@ class RuleResult(Struct, frozen=True):
     """Who changed the result and why, if a person did."""
     fix_exit: int | None
     """The exit code of the fix that `oscap --remediate` ran. The OVAL evidence predates that fix."""
-    fault: str | None = None
-    """Why its result could not be read. That is then `unknown`, and the other rules are still of use."""
+    parse_error: str | None = None
+    """Why its result could not be read. The result is then `unknown`, and the other rules stay usable."""
     after_boot: AfterBoot | None = None
     severity: str = "unknown"
     """As the profile has refined it: `high`, `medium`, `low`, `info` or `unknown`."""
@@ -73,8 +83,39 @@ class RuleResult(Struct, frozen=True):
         return ""
 
 
+class OnDisk(Struct, frozen=True):
+    """A rule's result in a root folder, with running state set aside."""
+
+    scanner_result: Result
+    result: Result
+    after_boot: AfterBoot | None
+
+
+class Findings(Struct, frozen=True, kw_only=True):
+    """What the harness knows beyond the scanner's results, kept as a fact in exported copies.
+
+    A root folder's scan shows the running state of the machine that scanned, and no scan shows a pass that is
+    not in force. With this fact, the file alone is judged as the stored scan is. Other tools ignore it.
+    """
+
+    target: str
+    container: bool
+    probed: bool
+    effective: Mapping[str, Effective]
+    """The values in force, for passes that are not in force and for rules whose program gave no answer."""
+    on_disk: Mapping[str, OnDisk]
+
+    def applied_to(self, rules: Mapping[str, RuleResult]) -> dict[str, RuleResult]:
+        """Return the results as the harness had them. One that a person has changed since is kept."""
+        applied = dict(rules)
+        for id_, noted in self.on_disk.items():
+            if id_ in rules and rules[id_].result is noted.scanner_result:
+                applied[id_] = replace(rules[id_], result=noted.result, after_boot=noted.after_boot)
+        return applied
+
+
 def rule_results(scan: Element, content: Content) -> dict[str, RuleResult]:
-    """By rule id."""
+    """Return the results of a TestResult, by rule id."""
     rules: dict[str, RuleResult] = {}
     for element in scan.iterchildren(f"{tag_prefix(scan)}rule-result"):
         found = _rule_result(element, content)
@@ -85,6 +126,43 @@ def rule_results(scan: Element, content: Content) -> dict[str, RuleResult]:
     return rules
 
 
+def read_findings(test_result: Element, name: str) -> Findings | None:
+    fact = _findings_fact(test_result)
+    if fact is None:
+        return None
+    try:
+        return msgspec.json.decode(fact.text or "", type=Findings)
+    except msgspec.DecodeError as error:
+        raise HarnessError(
+            "results_unreadable", f"cannot read {name}: {FINDINGS_FACT} is damaged: {error}"
+        ) from None
+
+
+def add_findings(test_result: Element, scan: ScanRecord) -> None:
+    """Add to a TestResult what the stored scan knows beyond it."""
+    on_disk = {}
+    for id_, stated in rule_results(test_result, Content()).items():
+        rule = scan.rules.get(id_)
+        if rule and (rule.after_boot or rule.result is not stated.result):
+            on_disk[id_] = OnDisk(stated.result, rule.result, rule.after_boot)
+    findings = Findings(
+        target=scan.summary.target,
+        container=scan.summary.container,
+        probed=scan.summary.probed,
+        effective={
+            id_: rule.effective
+            for id_, rule in scan.rules.items()
+            if rule.effective and (rule.is_false_pass or rule.is_unanswered)
+        },
+        on_disk=on_disk,
+    )
+    ns = tag_prefix(test_result)
+    facts = test_result.find(f"{ns}target-facts")
+    assert facts is not None  # oscap always names itself there.
+    fact = etree.SubElement(facts, f"{ns}fact", name=FINDINGS_FACT, type="string")
+    fact.text = to_json(masked(findings))
+
+
 def _rule_result(element: Element, content: Content) -> RuleResult:
     ns = tag_prefix(element)
     id_ = element.get("idref", "")
@@ -93,7 +171,7 @@ def _rule_result(element: Element, content: Content) -> RuleResult:
     overrides = list(element.iterchildren(f"{ns}override"))
     fault = None
     try:
-        result = _standing_result(element, overrides)
+        result = _effective_result(element, overrides)
     except ValueError as error:
         result = Result.UNKNOWN
         fault = f"the result of {id_} is {error}, and not one of XCCDF's nine values"
@@ -116,9 +194,9 @@ def _rule_result(element: Element, content: Content) -> RuleResult:
         aliases=tuple(dict.fromkeys(aliases)),
         checks=tuple(_check(check, result) for check in element.iter(f"{ns}check")),
         messages=messages,
-        override=_override(overrides),
+        override=_describe_overrides(overrides),
         fix_exit=fix_exit,
-        fault=fault,
+        parse_error=fault,
         severity=_known_severity(element.get("severity", severity)),
         references=tuple(dict.fromkeys(references)),
     )
@@ -126,15 +204,16 @@ def _rule_result(element: Element, content: Content) -> RuleResult:
 
 def _known_severity(stated: str) -> str:
     severity = stated.strip().casefold()
-    if severity in LEVELS:
+    if severity in SEVERITIES:
         return severity
     return "unknown"
 
 
-def _standing_result(element: Element, overrides: Sequence[Element]) -> Result:
-    """XCCDF wants `result` to follow the last override, and not every tool sees to it.
+def _effective_result(element: Element, overrides: Sequence[Element]) -> Result:
+    """Return the result after overrides.
 
-    Where the two disagree, the override stands unless it would make a pass.
+    XCCDF wants `result` to follow the last override, and not every tool sees to it. Where the two disagree,
+    the override wins unless it would make a pass.
     """
     stated = _one_result(element, "result")
     if not overrides:
@@ -153,7 +232,7 @@ def _one_result(parent: Element, name: str) -> Result:
 
 
 def _fix_exit(messages: Sequence[str]) -> int | None:
-    """oscap records a fix's exit code only in a message."""
+    """Return the fix's exit code, which oscap records only in a message."""
     for message in messages:
         if ran := _FIX_RAN.match(message):
             return int(ran[1])
@@ -180,7 +259,7 @@ def _child_texts(parent: Element, name: str) -> list[str]:
     return [child.text or "" for child in parent.iterchildren(tag_prefix(parent) + name)]
 
 
-def _override(overrides: Sequence[Element]) -> str | None:
+def _describe_overrides(overrides: Sequence[Element]) -> str | None:
     """Describe the overrides, unless they leave the scanner's own answer standing."""
     if not overrides:
         return None
@@ -206,7 +285,12 @@ def _combined(first: RuleResult, second: RuleResult) -> RuleResult:
         messages=first.messages + second.messages,
         override=first.override or second.override,
         fix_exit=strongest.fix_exit,
-        fault=first.fault or second.fault,
+        parse_error=first.parse_error or second.parse_error,
         severity=first.severity,
         references=first.references,
     )
+
+
+def _findings_fact(test_result: Element) -> Element | None:
+    ns = tag_prefix(test_result)
+    return test_result.find(f"{ns}target-facts/{ns}fact[@name='{FINDINGS_FACT}']")

@@ -11,9 +11,8 @@ from harness.errors import HarnessError, RuleNotFound
 from harness.readers.source import Source, name_of
 from harness.scap import xml
 from harness.scap.content import Content
-from harness.scap.namespaces import OCIL, OVAL, OVAL_SECTIONS, xccdf_tags
 from harness.scap.tailoring import tailored_profile
-from harness.scap.xml import Element, local_name, serialise
+from harness.scap.xml import OCIL, OVAL, OVAL_SECTIONS, Element, local_name, serialise, xccdf_tags
 
 _RULE = xccdf_tags("Rule")
 _GROUP = xccdf_tags("Group")
@@ -75,9 +74,9 @@ class DataStream:
         self._always_needed = list(self._mentions(self._root))
 
     def rule_ids(self) -> Mapping[str, tuple[str, ...]]:
-        """Each rule's id, with its CCE and STIG ids and its CIS numbers."""
+        """Return each rule's id, with its CCE and STIG ids and its CIS numbers."""
         content = Content()
-        xml.parse(self.whole.content, code="content_unreadable", tags=_RULE, on_end=content.take)
+        xml.parse(self.whole.content, code="content_unreadable", tags=_RULE, on_end=content.add_element)
         return content.names_by_rule()
 
     def profile_for(self, name: str | None) -> str | None:
@@ -91,7 +90,10 @@ class DataStream:
         return tailored_profile(name, benchmark, tailored)
 
     def slice(self, rules: Collection[str]) -> ScanInput:
-        """Content in which every profile selects just these rules. Raises if they cannot be cut out."""
+        """Return content in which every profile selects just these rules.
+
+        Raises if they cannot be cut out.
+        """
         for rule in rules:
             self._check_separable(rule)
         kept = self._reachable([*rules, *self._always_needed])
@@ -117,16 +119,16 @@ class DataStream:
                 raise HarnessError("slice_failed", f"{rule} is checked by a whole OVAL file")
 
     def _reachable(self, ids: Iterable[str]) -> set[Element]:
-        """The items of these ids, the groups around them, all that those mention, and so on."""
+        """Return the items of these ids, the groups around them, all that those mention, and so on."""
         kept: set[Element] = set()
-        waiting = list(self._items_named(ids))
-        while waiting:
-            item = waiting.pop()
+        pending = list(self._items_named(ids))
+        while pending:
+            item = pending.pop()
             if item in kept:
                 continue
             kept.add(item)
-            waiting += item.iterancestors(_GROUP)
-            waiting += self._items_named(self._mentions(item))
+            pending += item.iterancestors(_GROUP)
+            pending += self._items_named(self._mentions(item))
         return kept
 
     def _items_named(self, ids: Iterable[str]) -> Iterator[Element]:
@@ -134,7 +136,7 @@ class DataStream:
             yield from self._by_id[id_]
 
     def _mentions(self, element: Element) -> Iterator[str]:
-        """The ids of the items that an element names, leaving aside the items inside it."""
+        """Yield the ids of the items that an element names, leaving aside the items inside it."""
         for word in (*element.attrib.values(), element.text or ""):
             id_ = word.strip().removeprefix("#")  # A platform is referred to as `#id`.
             if id_ in self._by_id:
@@ -144,7 +146,7 @@ class DataStream:
                 yield from self._mentions(child)
 
     def _pruned(self, element: Element, kept: Collection[Element]) -> Element:
-        """A copy without the items that are not kept."""
+        """Return a copy without the items that are not kept."""
         if element not in self._item_ancestors:
             return copy.deepcopy(element)
         pruned = etree.Element(element.tag, element.attrib, nsmap=element.nsmap)
@@ -160,10 +162,10 @@ class DataStream:
         """Remove selections, empty lists, and refinements of what is gone."""
         for element in list(root.iter(*_DROPPED, *_REFINEMENTS, *_ITEM_LISTS)):
             parent = element.getparent()
-            if parent is not None and self._is_left_over(element, kept):
+            if parent is not None and self._is_obsolete(element, kept):
                 parent.remove(element)
 
-    def _is_left_over(self, element: Element, kept: Collection[Element]) -> bool:
+    def _is_obsolete(self, element: Element, kept: Collection[Element]) -> bool:
         if element.tag in _DROPPED:
             return True
         if element.tag in _ITEM_LISTS:
@@ -173,7 +175,7 @@ class DataStream:
 
 
 def for_any_platform(content: Source) -> bytes:
-    """The content without its Benchmark's `<platform>`, so that it applies to any operating system."""
+    """Return the content without its Benchmark's `<platform>`, so that it applies to any operating system."""
     root = xml.parse(content, code="content_unreadable")
     for benchmark in root.iter(xccdf_tags("Benchmark")):
         for platform in list(benchmark.iterchildren(xccdf_tags("platform"))):

@@ -3,45 +3,50 @@
 import msgspec
 
 from harness.core.names import short_name
-from harness.readers.source import MIB, Source, read_text, readable_twice, unreadable
+from harness.readers.source import MIB, Source, make_rereadable, read_error, read_text
 from harness.scap import xml
-from harness.scap.catalogue import details_of_rule
-from harness.scap.checklist import RULE_ID, Stig, StigRelease, StigRequirement, benchmark_name
-from harness.scap.ckl import stigs_in_ckl
-from harness.scap.cklb import stigs_in_cklb
-from harness.scap.namespaces import xccdf_tags
-from harness.scap.xml import Element, block_text_of, text_of
+from harness.scap.checklist import (
+    RULE_ID,
+    Stig,
+    StigRelease,
+    StigRequirement,
+    benchmark_name,
+    read_rule_details,
+)
+from harness.scap.ckl import read_ckl
+from harness.scap.cklb import read_cklb
+from harness.scap.xml import Element, block_text_of, text_of, xccdf_tags
 
 _SIZE_LIMIT = 64 * MIB
 _CODE = "stig_unreadable"
 
 
 def read_stigs(source: Source) -> list[Stig]:
-    """One or more, since a checklist may hold several."""
-    readable = readable_twice(source, limit=_SIZE_LIMIT, code=_CODE)
+    """Return the STIGs in a file. There is at least one, and a checklist may hold several."""
+    readable = make_rereadable(source, limit=_SIZE_LIMIT, code=_CODE)
     text = read_text(readable, limit=_SIZE_LIMIT, code=_CODE)
     if text.lstrip().startswith("{"):
         try:
-            stigs = stigs_in_cklb(text)
+            stigs = read_cklb(text)
         except (msgspec.DecodeError, RecursionError) as error:
-            raise unreadable(source, f"it is not a CKLB checklist: {error}", code=_CODE) from None
+            raise read_error(source, f"it is not a CKLB checklist: {error}", code=_CODE) from None
     else:
         stigs = _stigs_in_xml(xml.parse(readable, code=_CODE))
 
-    stigs = [stig for stig in stigs if _is_disas(stig)]
+    stigs = [stig for stig in stigs if _has_disa_rules(stig)]
     if not stigs:
         cause = "it has no rule with an SV- id; give DISA's XCCDF of the STIG, or a blank checklist of it"
-        raise unreadable(source, cause, code=_CODE)
+        raise read_error(source, cause, code=_CODE)
     return stigs
 
 
-def _is_disas(stig: Stig) -> bool:
+def _has_disa_rules(stig: Stig) -> bool:
     return any(RULE_ID.fullmatch(requirement.rule_id) for requirement in stig.requirements)
 
 
 def _stigs_in_xml(root: Element) -> list[Stig]:
     if root.tag == "CHECKLIST":
-        return stigs_in_ckl(root)
+        return read_ckl(root)
     return [_read_benchmark(benchmark) for benchmark in root.iter(xccdf_tags("Benchmark"))]
 
 
@@ -56,7 +61,7 @@ def _read_benchmark(benchmark: Element) -> Stig:
 
 
 def _read_rule(rule: Element) -> StigRequirement:
-    details = details_of_rule(rule)
+    details = read_rule_details(rule)
     rule_id = short_name(rule.get("id", ""))
     _, _, number = details.group.rpartition("_")
     legacy_ids = []

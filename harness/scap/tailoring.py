@@ -21,19 +21,19 @@ def tailored_profile(name: str | None, benchmark: Collection[str], tailored: Map
     one of the content's own, or no profile, oscap would ignore the tailoring without a word.
     """
     if name is None:
-        fitting = set(tailored)
+        candidates = set(tailored)
     else:
         named = profiles_named(name, {*benchmark, *tailored})
-        fitting = {id_ for id_ in named if id_ in tailored}
-        if bases := set(named) - fitting:
+        candidates = {id_ for id_ in named if id_ in tailored}
+        if bases := set(named) - candidates:
             derived = {id_ for id_ in tailored if _base_of(id_, tailored) in bases}
             # The end of an id may also fit a profile that has nothing to do with the one that was meant.
-            fitting = derived if len(bases) == 1 and fitting <= derived else set()
-    if len(fitting) == 1:
-        return fitting.pop()
+            candidates = derived if len(bases) == 1 and candidates <= derived else set()
+    if len(candidates) == 1:
+        return candidates.pop()
 
     problem = f"the profile {name} does not pick" if name else "no profile is set to pick"
-    choices = ", ".join(sorted(fitting or tailored)) or "(it has none)"
+    choices = ", ".join(sorted(candidates or tailored)) or "(it has none)"
     raise HarnessError(
         "profile_not_tailored",
         f"{problem} one of the tailoring's profiles; remove `tailoring` from [scan], "
@@ -41,17 +41,8 @@ def tailored_profile(name: str | None, benchmark: Collection[str], tailored: Map
     )
 
 
-def _base_of(profile: str, tailored: Mapping[str, str | None]) -> str | None:
-    """Return the benchmark's profile that a tailored one extends, perhaps by way of others."""
-    left = dict(tailored)
-    id_: str | None = profile
-    while id_ is not None and id_ in left:
-        id_ = left.pop(id_)
-    return id_
-
-
 def tailoring_of(results: Results) -> Tailoring | None:
-    """None if the scan is of a profile as the benchmark has it, or if the results do not tell.
+    """Return how a scan departs from the benchmark's profile, or None if it does not or that is unknown.
 
     An ARF holds the tailoring file. XCCDF results do not, and show one only by a profile that the benchmark
     lacks, or by rules that its profile selects and the scan did not. A scan with `--rule` looks the same.
@@ -59,59 +50,68 @@ def tailoring_of(results: Results) -> Tailoring | None:
     content = results.content
     own_profiles = [profile for profile in content.profiles if ancestor(profile, _TAILORING) is None]
     benchmark = outline_of(content, own_profiles)
-    lineage, base = _tailored_lineage(results)
-    if not content.rules and not lineage:
+    ancestry, base = _tailored_ancestry(results)
+    if not content.rules and not ancestry:
         return None
 
     scanned = {id_ for id_, rule in results.rules.items() if rule.result is not Result.NOT_SELECTED}
-    is_foreign = base is not None and base not in benchmark.profiles
-    if is_foreign:
+    has_unknown_base = base is not None and base not in benchmark.profiles
+    if has_unknown_base:
         base = None
     selected = [rule.id for rule in benchmark.selected_by(base)]
     # oscap itself leaves out a rule whose `requires` or `conflicts` is not met.
-    by_name = _named_in(lineage, "{*}select")
+    by_name = _named_in(ancestry, "{*}select")
     by_scanner = {rule.id for rule in content.rules.values() if rule.depends_on_others}.difference(by_name)
     deselected = tuple(id_ for id_ in selected if id_ not in scanned and id_ not in by_scanner)
-    if not (lineage or is_foreign or deselected):
+    if not (ancestry or has_unknown_base or deselected):
         return None
 
-    file = ancestor(lineage[0], _TAILORING) if lineage else None
-    values = _named_in(lineage, "{*}set-value", "{*}refine-value")
+    file = ancestor(ancestry[0], _TAILORING) if ancestry else None
+    values = _named_in(ancestry, "{*}set-value", "{*}refine-value")
     return Tailoring(
         id=None if file is None else file.get("id", ""),
         extends=base,
         deselected=deselected,
         added=tuple(sorted(scanned.difference(selected))),
         values={id_: results.set_values.get(id_, "") for id_ in values},
-        refined=tuple(_named_in(lineage, "{*}refine-rule")),
+        refined=tuple(_named_in(ancestry, "{*}refine-rule")),
     )
 
 
 def tailoring_file(results: Source) -> bytes | None:
-    """The tailoring that an ARF holds, as a file of its own."""
-    root = xml.parse(results, code="results_unreadable", mend=True)
+    """Return the tailoring that an ARF holds, as a file of its own."""
+    root = xml.parse(results, code="results_unreadable", repair=True)
     tailoring = next(root.iter(_TAILORING), None)
     if tailoring is None:
         return None
     return xml.serialise(tailoring)
 
 
-def _tailored_lineage(results: Results) -> tuple[list[Element], str | None]:
-    """The scan's profile and its ancestors as far as a tailoring defines them, and the id of the next."""
+def _base_of(profile: str, tailored: Mapping[str, str | None]) -> str | None:
+    """Return the benchmark's profile that a tailored one extends, perhaps by way of others."""
+    remaining = dict(tailored)
+    id_: str | None = profile
+    while id_ is not None and id_ in remaining:
+        id_ = remaining.pop(id_)
+    return id_
+
+
+def _tailored_ancestry(results: Results) -> tuple[list[Element], str | None]:
+    """Return the scan's profile and its ancestors in the tailoring, and the id of the next ancestor."""
     tailored = {}
     for profile in results.content.profiles:
         if ancestor(profile, _TAILORING) is not None:
             tailored[profile.get("id")] = profile
-    lineage = []
+    ancestry = []
     id_ = results.profile
     # Each is taken out once it is used, since a tailoring may extend a profile under that one's own id.
     while id_ is not None and id_ in tailored:
-        lineage.append(tailored.pop(id_))
-        id_ = lineage[-1].get("extends")
-    if lineage and id_ is None:
+        ancestry.append(tailored.pop(id_))
+        id_ = ancestry[-1].get("extends")
+    if ancestry and id_ is None:
         # One that extends nothing still takes the place of any profile of its id in the benchmark.
-        id_ = lineage[-1].get("id")
-    return lineage, id_
+        id_ = ancestry[-1].get("id")
+    return ancestry, id_
 
 
 def _named_in(profiles: list[Element], *tags: str) -> list[str]:

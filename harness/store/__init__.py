@@ -1,1 +1,1 @@
-"""The history, and the only SQL."""
+"""The history database. No other package uses SQL."""

@@ -1,4 +1,4 @@
-"""Attempts, written once and read back whole."""
+"""The history within one transaction: its attempts, and the way to its other tables."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -11,29 +11,25 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, func, insert, select, true
 
 from harness.core.annotations import Call, Label, Waiver
-from harness.core.attempt import Attempt, Withdrawal
+from harness.core.attempt import Attempt, Reply, Withdrawal, doubts_of
 from harness.core.delta import Changed, Delta
-from harness.core.document import to_json
 from harness.core.events import Logged, Undone
 from harness.core.names import key_of
+from harness.core.text import to_json
 from harness.core.verdict import Verdict
-from harness.store.annotations import Annotations
+from harness.store import legacy
 from harness.store.documents import (
     Decode,
-    as_it_stands,
-    decode_whole,
+    decode_attempt,
+    decode_warnings,
     decoder_without,
     document_of_attempt,
-    is_unproven,
 )
-from harness.store.outbox import Outbox
-from harness.store.rules import KnownRule, Rules
-from harness.store.runs import Runs
-from harness.store.scans import Scans
 from harness.store.schema import attempts, calls, deliveries, deltas, events, labels, waivers, withdrawals
+from harness.store.tables import Annotations, KnownRule, Outbox, Rules, Runs, Scans
 
 UNDO_LOG = "undo-"
-"""How the id of a log of undos begins. It has no `Started`, and so is not among the runs."""
+"""The prefix of the id of a log of undos. Such a log has no `Started`, and so is not among the runs."""
 
 _ACCEPTED = attempts.c.verdict == Verdict.ACCEPT.value
 # For a query that has an outer join with `withdrawals`.
@@ -49,7 +45,7 @@ _DOCUMENTS = select(
 
 
 class History:
-    """The history within one transaction."""
+    """Queries for attempts, which are never changed once written. The attributes query the other tables."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -80,11 +76,12 @@ class History:
         assert key
         if attempt.reengagement:
             self.outbox.queue(key.seq)
-        if delta and attempt.verdict is Verdict.ACCEPT:
+        if attempt.verdict is not Verdict.ACCEPT:
+            return
+        if delta:
             document = msgspec.json.encode(replace(delta, touched=Changed())).decode()
             self._connection.execute(insert(deltas).values(attempt=key.seq, document=document))
-        if attempt.verdict is Verdict.ACCEPT:
-            self.outbox.cancel(_of(attempt.target, self.rules.lookup(attempt.rule)))
+        self.outbox.cancel(_where(attempt.target, self.rules.lookup(attempt.rule)))
 
     def withdraw(self, attempt: Attempt, withdrawal: Withdrawal) -> None:
         """Record that a stored ACCEPT has proved wrong."""
@@ -102,26 +99,13 @@ class History:
         )
 
     def undo_log(self, target: str) -> str | None:
-        """The id under which the target's undos keep their events."""
+        """Return the id of the log in which the target's undos keep their events."""
         saves = select(events.c.run).where(events.c.kind == "saving", events.c.target == target)
         log: str | None = self._connection.scalar(saves.where(events.c.run.startswith(UNDO_LOG)).limit(1))
         return log
 
-    def _undo_of(self, attempt: Attempt) -> Withdrawal | None:
-        """A withdrawal's row never changes, and the undo may come later. So that is an event."""
-        assert attempt.attempt
-        query = select(events.c.time, events.c.event).where(
-            events.c.kind == "undone",
-            events.c.target == attempt.target,
-        )
-        for time, document in self._connection.execute(query.order_by(events.c.seq.desc())).all():
-            undone = msgspec.json.decode(document, type=Undone)
-            if (undone.attempt, undone.rule) == (attempt.attempt.id, attempt.rule):
-                return Withdrawal(time, undone.reason, undone=True, broke=undone.broke)
-        return None
-
     def delta_of(self, attempt: Attempt) -> Delta | None:
-        """Only an ACCEPT has one."""
+        """Return what a fix changed, unmasked. Only an ACCEPT has that stored."""
         document = self._connection.scalar(
             select(deltas.c.document).where(deltas.c.attempt == self._seq_of(attempt))
         )
@@ -131,73 +115,73 @@ class History:
         assert attempt.attempt
         # An id may have been used under two names before they were known to be one rule. As in `find`,
         # the first counts.
-        among = _of(attempt.target, self.rules.lookup(attempt.rule))
+        among = _where(attempt.target, self.rules.lookup(attempt.rule))
         seq: int | None = self._connection.scalar(
             select(func.min(attempts.c.seq)).where(among, attempts.c.id == attempt.attempt.id)
         )
         return seq
 
     def find(self, target: str, rule: KnownRule, attempt_id: str) -> Attempt | None:
-        found = self._load(_of(target, rule) & (attempts.c.id == attempt_id))
+        found = self._load(_where(target, rule) & (attempts.c.id == attempt_id))
         return found[0] if found else None
 
-    def at(self, seq: int) -> Attempt:
+    def attempt_at(self, seq: int) -> Attempt:
         return self._load(attempts.c.seq == seq)[0]
 
     def count(self, target: str, rule: KnownRule) -> int:
-        return self._connection.execute(select(func.count()).where(_of(target, rule))).scalar_one()
+        return self._connection.execute(select(func.count()).where(_where(target, rule))).scalar_one()
 
-    def recent(self, target: str, rule: KnownRule) -> list[Attempt]:
-        """A rule's attempts from its last ACCEPT on, which is all that the next attempt depends on."""
-        latest = select(func.max(attempts.c.seq)).where(_of(target, rule), _ACCEPTED)
+    def since_last_accept(self, target: str, rule: KnownRule) -> list[Attempt]:
+        """Return a rule's attempts from its last ACCEPT on, which is all that the next attempt depends on."""
+        latest = select(func.max(attempts.c.seq)).where(_where(target, rule), _ACCEPTED)
         last_accept = self._connection.scalar(latest) or 0
-        return self._load(_of(target, rule) & (attempts.c.seq >= last_accept))
+        return self._load(_where(target, rule) & (attempts.c.seq >= last_accept))
 
     def since_any_accept(self, target: str, rule: KnownRule) -> list[Attempt]:
-        """A rule's attempts since the last ACCEPT that stands, of any rule, on the target."""
-        standing = select(attempts.c.seq).outerjoin(withdrawals).where(_of(target, None), _STANDING)
+        """Return a rule's attempts since the target's last standing ACCEPT, of any rule."""
+        standing = select(attempts.c.seq).outerjoin(withdrawals).where(_where(target, None), _STANDING)
         last_accept = self._connection.scalar(standing.order_by(attempts.c.seq.desc()).limit(1)) or 0
-        return self._load(_of(target, rule) & (attempts.c.seq > last_accept))
+        return self._load(_where(target, rule) & (attempts.c.seq > last_accept))
 
     def accepts(self, target: str | None = None, rule: KnownRule | None = None) -> list[Attempt]:
-        """The ACCEPTs that stand, oldest first."""
-        accepted = self._load(_of(target, rule) & _ACCEPTED)
+        """Return the ACCEPTs that were not withdrawn, oldest first."""
+        accepted = self._load(_where(target, rule) & _ACCEPTED)
         return [attempt for attempt in accepted if attempt.accepted]
 
     def reusable(self, rule: KnownRule, content: tuple[str | None, ...]) -> list[Attempt]:
-        """Proven fixes for this content whose script no target has withdrawn, oldest first."""
+        """Return the proven fixes for this content whose script no target has withdrawn, oldest first."""
         earlier = self.attempts(None, rule)
         withdrawn = {attempt.fix.script for attempt in earlier if attempt.withdrawn}
         proven = [attempt for attempt in earlier if attempt.reusable and attempt.scan.content == content]
         return [attempt for attempt in proven if attempt.fix.script not in withdrawn]
 
     def targets_fixed(self, rule: KnownRule) -> list[str]:
-        """Where an ACCEPT stands that is not doubted, and needs no boot to prove it."""
+        """Return the targets on which an ACCEPT stands that is not doubted, and needs no boot to prove it."""
         # A fleet has too many to load whole.
         documents = select(attempts.c.target, attempts.c.evaluation).outerjoin(withdrawals)
-        rows = self._connection.execute(documents.where(_of(None, rule), _STANDING))
-        return [target for target, document in rows if not is_unproven(document)]
+        rows = self._connection.execute(documents.where(_where(None, rule), _STANDING))
+        return [target for target, document in rows if _is_proven(document)]
 
     def attempts(self, target: str | None = None, rule: KnownRule | None = None) -> list[Attempt]:
-        """Oldest first."""
-        return self._load(_of(target, rule))
+        """Return the attempts of a target and a rule, oldest first. None stands for all."""
+        return self._load(_where(target, rule))
 
     def is_empty(self) -> bool:
-        """Whether it has neither an attempt nor a whole scan."""
+        """Return whether there is neither an attempt nor a scan."""
         return self._connection.scalar(select(attempts.c.seq).limit(1)) is None and not self.scans.targets()
 
     def targets(self) -> list[str]:
-        """Every target that has an attempt."""
+        """Return every target that has an attempt."""
         return sorted(self._connection.scalars(select(attempts.c.target).distinct()))
 
     def with_results(self, digest: str) -> list[Attempt]:
-        """The attempts of any rule and target that came with this results file, oldest first."""
+        """Return the attempts of any rule and target that came with this results file, oldest first."""
         found = self._load(attempts.c.evaluation.contains(digest))
         return [attempt for attempt in found if attempt.scan.digest == digest]
 
     def with_id(self, prefix: str, target: str | None, rule: KnownRule | None) -> list[Attempt]:
-        """The attempts of just this id, or else those whose id starts so."""
-        among = _of(target, rule)
+        """Return the attempts that have exactly this id, or else those whose id starts with it."""
+        among = _where(target, rule)
         if exact := self._load(among & (attempts.c.id == prefix)):
             return exact
         # LIKE would ignore case in SQLite.
@@ -206,26 +190,27 @@ class History:
     def attempts_by_rule(
         self, target: str | None = None, *, unread: Collection[str] = ()
     ) -> Iterator[list[Attempt]]:
-        """All the attempts of each target and rule, one rule at a time, numbered as they were recorded.
+        """Yield all the attempts of each target and rule, one rule at a time, numbered as they were recorded.
 
-        For sums over a long history: the fields in `unread` are left out, and so is a payload's evidence.
+        It is for sums over a long history: the fields in `unread` are left out, and so is a payload's
+        evidence.
         """
         decode = decoder_without(unread)
-        for rule, targets in self._rules_and_targets(_of(target, None)):
+        for rule, targets in self._rules_and_targets(_where(target, None)):
             # One query for all the targets, since making a query costs as much as reading fifty attempts.
-            query = _DOCUMENTS.where(_of(target, rule)).order_by(attempts.c.target, attempts.c.seq)
+            query = _DOCUMENTS.where(_where(target, rule)).order_by(attempts.c.target, attempts.c.seq)
             for name, rows in groupby(self._connection.execute(query), key=itemgetter(0)):
                 if name in targets:
-                    yield self._read(rows, decode, renumber=False)
+                    yield self._decode_rows(rows, decode, renumber=False)
 
     def attempts_by_rule_with_gaps(self, target: str | None = None) -> Iterator[list[Attempt]]:
-        """All the attempts of each target and rule that ever had a gap. No other attempt is read."""
-        for rule, targets in self._rules_and_targets((attempts.c.gap == true()) & _of(target, None)):
+        """Yield all the attempts of each target and rule that ever had a gap. No other attempt is read."""
+        for rule, targets in self._rules_and_targets((attempts.c.gap == true()) & _where(target, None)):
             for name in sorted(targets):
-                yield self._load(_of(name, rule), renumber=False)
+                yield self._load(_where(name, rule), renumber=False)
 
     def _rules_and_targets(self, where: ColumnElement[bool]) -> Iterator[tuple[KnownRule, set[str]]]:
-        """Each rule with the targets on which one of its attempts matches. No pair comes twice."""
+        """Yield each rule with the targets on which one of its attempts matches. No pair comes twice."""
         names = select(attempts.c.name_key, attempts.c.target).where(where).distinct()
         targets_by_name = defaultdict(set)
         for name_key, target in self._connection.execute(names):
@@ -241,38 +226,50 @@ class History:
 
     def _load(self, where: ColumnElement[bool], *, renumber: bool = True) -> list[Attempt]:
         rows = self._connection.execute(_DOCUMENTS.where(where).order_by(attempts.c.seq)).all()
-        return self._read(rows, decode_whole, renumber=renumber)
+        return self._decode_rows(rows, decode_attempt, renumber=renumber)
 
-    def _read(self, rows: Iterable[Sequence[Any]], decode: Decode, *, renumber: bool) -> list[Attempt]:
-        """The attempts in rows of `_DOCUMENTS`."""
+    def _decode_rows(self, rows: Iterable[Sequence[Any]], decode: Decode, *, renumber: bool) -> list[Attempt]:
+        """Decode rows of `_DOCUMENTS`, and add what has happened to each attempt since it was stored."""
         loaded = []
-        for _, seq, document, withdrawn_at, reason, reply in rows:
-            attempt = decode(document)
-            withdrawal = None
+        for _, seq, document, withdrawn_at, reason, reply_document in rows:
+            attempt = legacy.upgrade_attempt(decode(document))
             if reason is not None:
-                withdrawal = self._undo_of(attempt) or Withdrawal(withdrawn_at, reason)
-            attempt = as_it_stands(attempt, withdrawal, reply)
+                withdrawal = self.runs.undo_of(attempt) or Withdrawal(withdrawn_at, reason)
+                attempt = replace(attempt, withdrawn=withdrawal)
+            if reply_document is not None and attempt.reengagement:
+                reply = msgspec.json.decode(reply_document, type=Reply)
+                attempt = replace(attempt, reengagement=replace(attempt.reengagement, reply=reply))
             # Without results, as after a health failure, it has only the name that the caller typed.
             if not attempt.scan.result:
-                attempt = self._linked(attempt, seq, self.rules.lookup(attempt.rule), renumber=renumber)
+                attempt = self._under_linked_rule(
+                    attempt, seq, self.rules.lookup(attempt.rule), renumber=renumber
+                )
             loaded.append(attempt)
         return loaded
 
-    def _linked(self, attempt: Attempt, seq: int, rule: KnownRule, *, renumber: bool) -> Attempt:
-        """The attempt under the rule that its name has since been linked to."""
+    def _under_linked_rule(self, attempt: Attempt, seq: int, rule: KnownRule, *, renumber: bool) -> Attempt:
+        """Return the attempt under the rule that its name has since been linked to."""
         if attempt.rule == rule.id or attempt.attempt is None or not renumber:
             return replace(attempt, rule=rule.id)
         # Its stored number counted only the attempts under its own name.
-        up_to_it = _of(attempt.target, rule) & (attempts.c.seq <= seq)
+        up_to_it = _where(attempt.target, rule) & (attempts.c.seq <= seq)
         number = self._connection.execute(select(func.count()).where(up_to_it)).scalar_one()
         return replace(attempt, rule=rule.id, attempt=replace(attempt.attempt, number=number))
 
 
-def _of(target: str | None, rule: KnownRule | None) -> ColumnElement[bool]:
-    """The attempts of a target and a rule. None stands for all."""
+def _where(target: str | None, rule: KnownRule | None) -> ColumnElement[bool]:
+    """Return the condition for the attempts of a target and a rule. None stands for all."""
     condition: ColumnElement[bool] = true()
     if rule is not None:
         condition &= attempts.c.name_key.in_(rule.keys)
     if target is not None:
         condition &= attempts.c.target == target
     return condition
+
+
+def _is_proven(document: str) -> bool:
+    """Return whether a stored ACCEPT has no doubts and awaits no boot, without decoding all of it."""
+    stored = decode_warnings(document)
+    warnings = legacy.upgrade_warnings(stored.warnings, stored.fix)
+    awaits_boot = any(warning.code == "check_after_boot" for warning in warnings)
+    return not awaits_boot and not doubts_of(warnings)

@@ -18,7 +18,7 @@ from harness.errors import HarnessError
 from harness.store import schema
 
 REVISIONS = ("0001", "0002", "0003", "0004", "0005")
-"""Every migration, oldest first. A test holds this to the files."""
+"""Every migration, oldest first. A test checks this against the files."""
 HEAD = REVISIONS[-1]
 _ONLY_GROWS = "the history only grows"
 # As Alembic makes it.
@@ -32,7 +32,7 @@ _REVISION = select(_VERSION.c.version_num)
 
 
 def scripts_folder() -> Path:
-    """A wheel carries the migrations inside the package; a checkout has them beside it."""
+    """Return the folder of the migrations: inside the package in a wheel, and beside it in a checkout."""
     package = Path(__file__).parents[1]
     packaged = package / "_migrations"
     if packaged.is_dir():
@@ -41,7 +41,7 @@ def scripts_folder() -> Path:
 
 
 def revision_of(connection: Connection, location: str) -> str | None:
-    """None for a blank database. One that we can neither use nor upgrade is an error."""
+    """Return the schema's revision, or None for a blank database. Raises if we cannot use or upgrade it."""
     tables = inspect(connection).get_table_names()
     revision = None
     if _VERSION.name in tables:
@@ -55,7 +55,7 @@ def revision_of(connection: Connection, location: str) -> str | None:
 
 
 def require_known(connection: Connection, location: str) -> None:
-    """For a history that is known to exist. It spares each write the listing of the tables."""
+    """Raise if an existing history is newer than this release. Unlike `revision_of`, it lists no tables."""
     _refuse_newer(connection.scalar(_REVISION), location)
 
 
@@ -69,7 +69,7 @@ def _refuse_newer(revision: str | None, location: str) -> None:
 
 
 def create(connection: Connection) -> None:
-    """Give a blank database what the migrations would, and a test holds it to that.
+    """Give a blank database the schema that the migrations would. A test checks that the two agree.
 
     Loading Alembic to run them would add a third to the first `evaluate`.
     """
@@ -92,7 +92,7 @@ def upgrade(connection: Connection, revision: str = HEAD) -> None:
 
 
 def append_only(name: str) -> None:
-    """For migrations: have the database itself refuse to change or drop a table's rows."""
+    """Have the database itself refuse to change or delete a table's rows. Migrations call this."""
     from alembic import op
 
     _make_append_only(op.get_bind(), name)

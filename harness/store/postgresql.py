@@ -1,11 +1,18 @@
-"""The history on a PostgreSQL server, which a team can share."""
+"""The backend for a history on a PostgreSQL server, which a team can share.
+
+A run's lock on its target ends about two minutes after its machine goes silent. A run survives a restart of
+the server but loses the lock. The token on the host then still keeps other runs out.
+"""
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
+import psycopg
+from psycopg.abc import PQGen
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, text
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
@@ -15,7 +22,7 @@ from harness.errors import HistoryUnavailable
 _LOCK = "hashtextextended(concat('remediation-harness ', current_schema(), ' ', CAST(:name AS text)), 0)"
 _LOCK_NOT_AVAILABLE = "55P03"
 _STALLED_WRITER_SECONDS = 60
-_SILENCE_MARGIN = 1.0
+_READ_TIMEOUT_MARGIN = 1.0
 _LONGEST_KEEPALIVE_SECONDS = 60
 # A claim is silent for a whole run. The server must not take that for idling, and must notice a dead machine.
 _CLAIM_SETTINGS = {
@@ -30,6 +37,9 @@ SELECT NOT current_setting('transaction_read_only')::boolean AND coalesce(
     has_table_privilege(to_regclass('attempts'), 'INSERT'), has_schema_privilege(current_schema(), 'CREATE')
 )
 """
+
+
+T = TypeVar("T")
 
 
 class Postgresql:
@@ -52,14 +62,14 @@ class Postgresql:
             raise HistoryUnavailable(
                 "a history on PostgreSQL needs its driver: pip install 'psycopg[binary]'",
             ) from None
-        event.listen(self.engine, "before_cursor_execute", _spell_out_nul, retval=True)
-        self._give_up_on_silence(self.engine)
+        event.listen(self.engine, "before_cursor_execute", _escape_nul, retval=True)
+        self._set_read_timeout(self.engine)
 
     def exists(self) -> bool:
         return True
 
     def prepare(self) -> None:
-        """The database is its administrator's to create."""
+        """Do nothing: the database is its administrator's to create."""
 
     def begin(self, connection: Connection, *, write: bool) -> None:
         # Whatever the server's default, a writer must see what was committed while it waited for the lock.
@@ -67,7 +77,7 @@ class Postgresql:
         connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL {mode}")
         connection.exec_driver_sql(f"SET LOCAL lock_timeout = {math.ceil(self._timeout * 1000)}")
         if write:
-            self._await_turn(connection)
+            self._take_write_lock(connection)
 
     def is_writable(self) -> bool:
         with self.engine.connect() as connection:
@@ -75,12 +85,12 @@ class Postgresql:
 
     @contextmanager
     def claim(self, name: str) -> Iterator[bool]:
-        """The lock belongs to a session of its own, and so ends with this process."""
+        """Take an advisory lock in a session of its own, so that it ends with this process."""
         key = {"name": f"claim {name}"}
-        # Our own keepalives are impatient: one lost probe would end the session, and the claim with it.
+        # Our own keepalives are strict: one lost probe would end the session, and the claim with it.
         url = self.engine.url.update_query_dict({"keepalives": "0"})
         engine = create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT")
-        self._give_up_on_silence(engine)
+        self._set_read_timeout(engine)
         with engine.connect() as session:
             try:
                 _apply_claim_settings(session)
@@ -91,13 +101,13 @@ class Postgresql:
                     session.exec_driver_sql("SELECT pg_advisory_unlock_all()")
                 session.invalidate()
 
-    def _give_up_on_silence(self, engine: Engine) -> None:
-        from harness.store.impatient import connect_impatiently
-
+    def _set_read_timeout(self, engine: Engine) -> None:
         # A little longer than the wait for a lock, for which the server has a better message.
-        event.listen(engine, "do_connect", partial(connect_impatiently, self._timeout + _SILENCE_MARGIN))
+        event.listen(
+            engine, "do_connect", partial(_connect_with_timeout, self._timeout + _READ_TIMEOUT_MARGIN)
+        )
 
-    def _await_turn(self, connection: Connection) -> None:
+    def _take_write_lock(self, connection: Connection) -> None:
         # A machine that goes to sleep in mid-write must not stop the whole team.
         connection.exec_driver_sql(
             f"SET LOCAL idle_in_transaction_session_timeout = '{_STALLED_WRITER_SECONDS}s'"
@@ -110,6 +120,39 @@ class Postgresql:
             raise TimeoutError(f"another writer kept it locked for {self._timeout:g} s") from None
 
 
+class TimeoutConnection(psycopg.Connection[Any]):
+    """A connection that gives up on a silent server.
+
+    No setting does that. A commit that waits for a synchronous standby is past `statement_timeout`, and the
+    kernel of a frozen server still answers TCP's keepalives.
+    """
+
+    read_timeout = float("inf")
+
+    def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
+        """Wait for the server, up to the timeout. Every exchange with it goes through this."""
+        return super().wait(self._bounded(gen), *args, **kwargs)
+
+    def _bounded(self, exchange: PQGen[T]) -> PQGen[T]:
+        last_heard = time.monotonic()
+        try:
+            awaited = next(exchange)
+            while True:
+                ready = yield awaited  # Comes back with nothing ready several times a second.
+                if ready:
+                    last_heard = time.monotonic()
+                elif time.monotonic() - last_heard > self.read_timeout:
+                    self.pgconn.finish()
+                    raise psycopg.OperationalError(
+                        f"the server gave no answer for {self.read_timeout:g} s; a commit that it had "
+                        "begun may still go through"
+                    )
+                awaited = exchange.send(ready)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+
 def _apply_claim_settings(session: Connection) -> None:
     # An older server lacks some of them. SET would fail on those, and this finds no row.
     statement = text("SELECT set_config(name, :value, false) FROM pg_settings WHERE name = :setting")
@@ -117,10 +160,10 @@ def _apply_claim_settings(session: Connection) -> None:
         session.execute(statement, {"setting": setting, "value": value})
 
 
-def _spell_out_nul(
+def _escape_nul(
     _connection: Connection, _cursor: object, statement: str, parameters: Any, *_: object
 ) -> tuple[str, Any]:
-    """PostgreSQL's text cannot hold NUL. JSON has it escaped already; this is for the plain columns."""
+    """Escape NUL, which PostgreSQL's text cannot hold, in plain columns. JSON has it escaped already."""
     if not isinstance(parameters, dict):
         return statement, parameters
     spelled = dict(parameters)
@@ -128,3 +171,12 @@ def _spell_out_nul(
         if isinstance(value, str):
             spelled[name] = value.replace("\0", r"\x00")
     return statement, spelled
+
+
+def _connect_with_timeout(
+    read_timeout: float, _dialect: object, _record: object, args: list[Any], options: dict[str, Any]
+) -> TimeoutConnection:
+    """Handle SQLAlchemy's event `do_connect`."""
+    connection = TimeoutConnection.connect(*args, **options)
+    connection.read_timeout = read_timeout
+    return connection

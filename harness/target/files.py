@@ -36,12 +36,12 @@ class FileContents(Struct, frozen=True):
 
 
 def read(connection: Connection, path: str) -> FileContents:
-    """Raises for anything but a folder or a text file of modest size."""
+    """Return a small text file or a folder's names. Raises for anything else."""
     if not (path.startswith("/") and path.isprintable()):
         raise _unreadable("the path must be absolute, and printable")
     completed = connection.shell(_READ, path, timeout=_SECONDS, cap=1 + _CAP)
     if not completed.ok:
-        raise _unreadable(completed.error_text.strip()[-300:] or completed.ending)
+        raise _unreadable(completed.error_text.strip()[-300:] or completed.status_text)
     if completed.truncated:
         raise _unreadable(f"it is larger than {_CAP >> 10} KiB")
     if b"\0" in completed.stdout:

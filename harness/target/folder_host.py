@@ -9,14 +9,12 @@ from harness.core.evidence import Check
 from harness.core.text import as_bytes
 from harness.errors import TargetFailed
 from harness.process import Completed
-from harness.target import health, scripts
-from harness.target.changes import comparison, of_draft, picture
-from harness.target.changes.picture import Picture
-from harness.target.checks import run_checks
+from harness.target import comparison, health, inventory, scripts
 from harness.target.connections import RootFolder
+from harness.target.health import run_checks
 from harness.target.host import Baseline, Host
-from harness.target.rootfs import draft
-from harness.target.rootfs.workspace import write_whole
+from harness.target.inventory import Inventory
+from harness.target.rootfs.workspace import DISK_FULL_ERRNOS, write_atomically
 
 # As on a VM, the script is a file that its own commands cannot eat from stdin.
 _APPLY = """
@@ -44,7 +42,7 @@ class FolderHost(Host):
         return Baseline((), health.scanner_digests(self._folder, self._oscap))
 
     def check_health(self, baseline: Baseline | None) -> list[Check]:
-        """`shell`, the user's checks, and with a baseline `scanner`. `draft` shows only if it fails."""
+        """Run the checks `shell`, the user's, and with a baseline `scanner`. `draft` shows if it fails."""
         if baseline and self._folder.in_run and self._workspace.has_lost_draft():
             # Or an ACCEPT whose rule passes without it would be saved, though the folder does not have it.
             return [Check(name="draft", ok=False, detail="the fixes since the last checkpoint were dropped")]
@@ -71,29 +69,30 @@ class FolderHost(Host):
 
     # In a run, the draft holds what has changed since the last checkpoint, and the folder what was there.
 
-    def _picture_for_changes(self, like: Picture | None = None) -> Picture:
+    def _inventory_for_changes(self, like: Inventory | None = None) -> Inventory:
         if self._folder.in_run:
-            return picture.without_files(self._folder)
-        return super()._picture_for_changes(like)
+            return inventory.take_without_files(self._folder, self.package_manager)
+        return super()._inventory_for_changes(like)
 
-    def _compare(self, before: Picture, after: Picture) -> Delta:
+    def _compare(self, before: Inventory, after: Inventory) -> Delta:
         if not self._folder.in_run:
             return super()._compare(before, after)
-        sides = draft.sides(self._workspace.draft, self._workspace.folder)
+        sides = self._workspace.draft_diff()
 
         def read(paths: Sequence[str]) -> list[FileDelta]:
             return [
-                FileDelta(path, *(of_draft.record_of(path, entry) for entry in sides[path])) for path in paths
+                FileDelta(path, *(comparison.record_from_tree(path, entry) for entry in sides[path]))
+                for path in paths
             ]
 
-        return comparison.between(self._folder, before, after, sorted(sides), read)
+        return comparison.between(self._folder, self.package_manager, before, after, sorted(sides), read)
 
     # The token is kept beside the draft, so that the image never holds a file of ours.
 
     def write_token(self, text: str) -> None:
         with self._reporting():
             self._workspace.prepare()
-            write_whole(self._workspace.token, text.encode())
+            write_atomically(self._workspace.token, text.encode())
 
     def read_token(self) -> str | None:
         with self._reporting():
@@ -114,6 +113,6 @@ class FolderHost(Host):
         try:
             yield
         except OSError as error:
-            if error.errno in draft.NO_ROOM:
-                raise self._workspace.full_error() from None
+            if error.errno in DISK_FULL_ERRNOS:
+                raise self._workspace.disk_full_error() from None
             raise TargetFailed(f"cannot use the workspace of {self._folder.name}: {error}") from None

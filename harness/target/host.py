@@ -1,26 +1,38 @@
-"""Everything that the harness does on a host, but for scanning it, behind one object."""
+"""One object for everything that the harness does on a host, except scanning it."""
 
 import logging
 import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 
 from harness.changes.undo import HostNow
 from harness.config.target import HealthSettings
-from harness.core.delta import Delta, FileDelta
+from harness.core.delta import Changed, Delta, FileDelta
 from harness.core.effective import Effective
 from harness.core.evidence import Check
 from harness.core.login import HostFacts, Login
+from harness.core.survey import Survey
 from harness.errors import HarnessError
 from harness.process import Completed
+from harness.programs.packages import PackageManager
+from harness.programs.reader import HostReader
+from harness.programs.sshd import Sshd
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
-from harness.target import files, health, journal, login, packages, probes, scripts, token
-from harness.target.changes import comparison, picture
-from harness.target.changes.album import Album
-from harness.target.changes.picture import Picture
+from harness.target import (
+    comparison,
+    files,
+    health,
+    inventory,
+    journal,
+    probes,
+    scripts,
+    token,
+)
 from harness.target.connections import Connection
 from harness.target.health import UNITS_CHECK, Baseline
+from harness.target.inventory import Inventory, InventoryCache
 
 __all__ = ["UNITS_CHECK", "Baseline", "Host"]
 
@@ -45,20 +57,26 @@ class Host:
         self._health_settings = health_settings
         self._oscap = oscap
         self._uses_sudo = uses_sudo
-        self._marked: Picture | None = None
-        self._album = Album(connection)
+        self._marked: Inventory | None = None
+        self._inventories = InventoryCache(connection)
+        self._shared_reader: HostReader | None = None
+
+    @cached_property
+    def package_manager(self) -> PackageManager | None:
+        """Raises if the host cannot be asked."""
+        return probes.package_manager(self.connection)
 
     def apply(self, script: str, timeout: float) -> Completed:
         """Run a fix as root. One that fails, hangs or is cut off raises nothing."""
-        self._album.note_change()
+        self._inventories.invalidate()
         return scripts.apply(self.connection, script, timeout)
 
     def baseline(self) -> Baseline:
-        """What later health checks compare with. Raises if the host or its scanner cannot be reached."""
+        """Return what later health checks compare with. Raises if the host or its scanner is unreachable."""
         return health.baseline(self.connection, self._oscap)
 
     def check_health(self, baseline: Baseline | None) -> list[Check]:
-        """`login`, `sudo`, the user's checks, and with a baseline `failed_units` and `scanner`."""
+        """Run the checks `login`, `sudo`, the user's, and with a baseline `failed_units` and `scanner`."""
         return health.check_health(self.connection, self._health_settings, self._oscap, baseline)
 
     def failed_units(self) -> tuple[str, ...]:
@@ -68,112 +86,145 @@ class Host:
         return health.diagnostics(self.connection)
 
     def journal_mark(self) -> str:
-        """The journal's present end. A restore rewinds the journal, so take a new mark after one."""
+        """Return where the journal ends. A restore rewinds the journal, so take a new mark after one."""
         return journal.mark(self.connection)
 
     def journal_since(self, mark: str | None) -> bytes | None:
-        """JSON lines since a mark, or of this boot. None if the journal cannot be read."""
+        """Return the entries since a mark, or of this boot, as JSON lines. None if they cannot be read."""
         return journal.since(self.connection, mark)
 
     def now(self) -> float:
-        """By its own clock, in seconds since the epoch. Raises if the host cannot be asked."""
+        """Return the host's time in seconds since the epoch. Raises if the host cannot be asked."""
         return float(self.connection.require(self.connection.shell("date +%s.%N"), "read the clock").text)
 
-    def picture(self) -> Picture:
+    def take_inventory(self) -> Inventory:
         """Raises if the host cannot be asked."""
-        return self._album.take()
+        return self._inventories.take(self.package_manager)
 
     def mark(self, *, reuse: bool = False) -> None:
-        """With `reuse`, the picture from after the fix before will do, if that was a moment ago."""
+        """Note the host's state, for `changed`. With `reuse`, an inventory from a moment ago will do."""
         self._marked = None
         if reuse:
-            self._marked = self._album.recent()
+            self._marked = self._inventories.recent()
         with _surviving("the host could not be listed"):
-            self._marked = self._marked or self._picture_for_changes()
+            self._marked = self._marked or self._inventory_for_changes()
 
     def changed(self) -> Delta | None:
-        """Since `mark`. None if unknown."""
+        """Return what has changed since `mark`, or None if that is unknown."""
         if self._marked is None:
             return None
         return self.changed_since(self._marked)
 
-    def changed_since(self, before: Picture) -> Delta | None:
+    def changed_since(self, before: Inventory) -> Delta | None:
         with _surviving("the changes could not be listed"):
-            return self._compare(before, self._picture_for_changes(before))
+            return self._compare(before, self._inventory_for_changes(before))
         return None
 
-    def _picture_for_changes(self, like: Picture | None = None) -> Picture:
-        return self._album.take(like)
+    def _inventory_for_changes(self, like: Inventory | None = None) -> Inventory:
+        return self._inventories.take(self.package_manager, like)
 
-    def _compare(self, before: Picture, after: Picture) -> Delta:
+    def _compare(self, before: Inventory, after: Inventory) -> Delta:
         spelt = comparison.changed_paths(before, after)
 
         def read(paths: Sequence[str]) -> list[FileDelta]:
             return comparison.read_from(self.connection, before, after, [spelt[path] for path in paths])
 
-        return comparison.between(self.connection, before, after, list(spelt), read)
+        return comparison.between(self.connection, self.package_manager, before, after, list(spelt), read)
 
     def recently_changed(self, seconds: float, *, modes_too: bool) -> list[str]:
-        """The configuration that was written in that time, as far as the host will tell."""
+        """Return the configuration files that were written in the last `seconds`."""
         listed = self.connection.shell(
             _RECENT, "-newerct" if modes_too else "-newermt", str(math.ceil(seconds))
         )
         return listed.text.split("\0")[:-1]
 
     def state_of(self, delta: Delta) -> HostNow:
-        """How all that a fix changed stands now. Raises if the host cannot be asked."""
-        now = picture.without_files(self.connection)
+        """Return the present state of all that a fix changed. Raises if the host cannot be asked."""
+        now = inventory.take_without_files(self.connection, self.package_manager)
         files = comparison.read_now(self.connection, [file.path for file in delta.files])
-        packaged = packages.files_of(self.connection, delta.still_installed(now.packages))
-        return HostNow(files, now.packages, now.sysctls, now.mounts, packaged)
+        packaged = probes.package_files(
+            self.connection, self.package_manager, delta.still_installed(now.packages)
+        )
+        return HostNow(files, now.packages, now.sysctls, now.mounts, packaged, self.package_manager)
 
-    def complaints(self, paths: Collection[str] | None) -> probes.Complaints:
-        """What the programs that read these files have against them. With None, of all programs."""
-        return probes.complaints(self.connection, paths)
+    def load_errors(self, paths: Collection[str] | None) -> probes.LoadErrors:
+        """Return the load errors of the programs that read these files, or with None of all programs."""
+        return probes.load_errors(self._reader(), paths)
+
+    def survey(self, changed: Changed | None) -> Survey:
+        """Try what works, and read the settings, as far as a change can affect them. None stands for any."""
+        reader = self._reader()
+        found = probes.survey(reader, changed)
+        if self._direct_address:
+            found |= probes.reachable_ports(reader, *self._direct_address)
+        return found
+
+    def check_login_after_reload(self, paths: Collection[str]) -> list[Check]:
+        """If sshd reads one of these files, reload it and log in afresh. Return the checks that then fail."""
+        if not (self.boots and any(map(Sshd().reads, paths))):
+            return []
+        probes.reload_sshd(self.connection)
+        checks = health.check_access(self.connection, self._health_settings.timeout)
+        return [check for check in checks if not check.ok]
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Let the probes in the block share their answers. Nothing in it may change the host."""
+        self._shared_reader = HostReader(self.connection)
+        try:
+            yield
+        finally:
+            self._shared_reader = None
+
+    def _reader(self) -> HostReader:
+        return self._shared_reader or HostReader(self.connection)
+
+    @cached_property
+    def _direct_address(self) -> tuple[str, int] | None:
+        return self.connection.direct_address()
 
     def restart_checks(self, paths: Collection[str]) -> list[Check]:
         return probes.restart_checks(self.connection, paths)
 
     def effective(self, results: Results, rules: Sequence[RuleResult]) -> dict[str, Effective]:
-        return probes.effective(self.connection, results, rules)
+        return probes.effective(self._reader(), results, rules)
 
     def facts(self) -> HostFacts | None:
         with _surviving("the host did not say what it is"):
-            return login.facts(self.connection)
+            return probes.facts(self.connection)
         return None
 
     def read_file(self, path: str) -> files.FileContents:
-        """Raises for anything but a folder or a text file of modest size."""
         return files.read(self.connection, path)
 
     def look_for_programs(self, programs: Sequence[str]) -> Completed:
-        """Its output names those that are missing."""
+        """Run a command that prints the names of the programs that are missing."""
         return self.connection.shell(_PRINT_MISSING, *programs)
 
     def forbids_programs_in(self, folder: str) -> bool:
-        """Whether it is mounted noexec."""
+        """Return whether the folder is mounted noexec."""
         return self.connection.shell(_IS_NOEXEC, folder).ok
 
     def login(self) -> Login:
         """Raises if the host cannot be asked."""
-        return login.describe(self.connection, uses_sudo=self._uses_sudo)
+        return probes.login(self.connection, uses_sudo=self._uses_sudo)
 
     def reboot(self) -> bool:
-        """False unless the host is back, and has finished starting up, within `boot_timeout`."""
-        self._album.note_new_disk()
+        """Reboot, and return whether the host finished starting up within `boot_timeout`."""
+        self._inventories.invalidate_listing()
         return self.connection.reboot()
 
     def reconnect(self) -> bool:
-        """Call after a restore. False unless the host answers within `boot_timeout`."""
-        self._album.note_new_disk()
+        """Connect again after a restore, and return whether the host answered within `boot_timeout`."""
+        self._inventories.invalidate_listing()
         return self.connection.reconnect()
 
     def note_save(self, checkpoint: str) -> None:
-        self._album.note_save(checkpoint)
+        self._inventories.note_save(checkpoint)
 
     def note_restore(self, checkpoint: str) -> None:
         """Call once the disk is known to have gone back."""
-        self._album.note_restore(checkpoint)
+        self._inventories.note_restore(checkpoint)
 
     def disconnect(self) -> None:
         """Call before a save, so that the checkpoint holds no session of ours."""
@@ -183,7 +234,7 @@ class Host:
         token.write(self.connection, text)
 
     def read_token(self) -> str | None:
-        """None if there is no token. Raises if the host cannot be asked."""
+        """Return the token, if there is one. Raises if the host cannot be asked."""
         return token.read(self.connection)
 
     def remove_token(self) -> None:
@@ -197,7 +248,7 @@ class Host:
 
 @contextmanager
 def _surviving(consequence: str) -> Iterator[None]:
-    """What is only to be recorded must never end an attempt, even through a bug."""
+    """Log an error and go on. What is only to be recorded must never end an attempt, even through a bug."""
     try:
         yield
     except (HarnessError, OSError) as error:

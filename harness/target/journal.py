@@ -18,7 +18,7 @@ exec "$@" --boot
 
 
 def mark(connection: Connection) -> str:
-    """Where the journal ends now: a boot id and a cursor. Empty if there is no journal to read."""
+    """Return a boot id and a cursor for the journal's end, or "" if there is no journal to read."""
     completed = connection.shell(_MARK)
     _, found, cursor = completed.text.rpartition("-- cursor: ")
     if not (completed.ok and found):
@@ -28,7 +28,7 @@ def mark(connection: Connection) -> str:
 
 
 def since(connection: Connection, start: str | None) -> bytes | None:
-    """The entries after a mark, or of this boot, as JSON lines. None if they cannot be read."""
+    """Return the entries after a mark, or of this boot, as JSON lines, or None if they cannot be read."""
     if start == "":
         return None
     boot, _, cursor = (start or "").partition(" ")

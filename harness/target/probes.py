@@ -1,39 +1,70 @@
-"""Ask a host's programs whether they still load, and what they have in force.
+"""Ask a host's programs whether they still load and what they have in force, and ask the host about itself.
 
-Nothing here raises. A probe that fails, even through a bug, knows nothing, and so changes no verdict.
+A probe of a program never raises. One that fails, even through a bug, knows nothing, and changes no verdict.
 """
 
 import logging
 import re
+import socket
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
+from harness.core.delta import Changed, UnitFile
 from harness.core.effective import Effective, InForce
 from harness.core.evidence import Check
+from harness.core.login import HostFacts, Login
+from harness.core.survey import Ability, Findings, Survey
+from harness.errors import TargetFailed
 from harness.oval import in_force
 from harness.oval.readings import ProgramAnswer, SettingQuery
 from harness.oval.tree import trees_of
+from harness.programs import (
+    PACKAGE_MANAGERS,
+    PROGRAMS,
+    affected_by,
+    packages,
+    placeholders,
+    services,
+    systemd_units,
+)
+from harness.programs.base import Program
+from harness.programs.packages import PackageManager
+from harness.programs.reader import HostReader, NoAnswer, NotInstalled
+from harness.programs.sshd import Sshd
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 from harness.target.connections import Connection
-from harness.target.programs import PROGRAMS
-from harness.target.programs.base import Asker, NoAnswer, NotInstalled
-from harness.target.programs.systemd_units import dying_services
 
 logger = logging.getLogger(__name__)
 
-Complaints = Mapping[str, Sequence[str]]
-"""By program. One that did not answer is left out."""
+LoadErrors = Mapping[str, Sequence[str]]
+"""The load errors of each program. One that did not answer is left out."""
 
+_LOGIN = """
+id -un; id -Gn
+for module in /usr/lib*/security/*.so /lib*/security/*.so /usr/lib/*/security/*.so /lib/*/security/*.so; do
+    [ ! -e "$module" ] || printf '%s ' "${module##*/}"
+done; echo
+[ "$1" != sudo ] || LC_ALL=C sudo -n -l 2>/dev/null; true
+"""
+_FACTS = "id -un; id -Gn; sed -n 's/^PRETTY_NAME=//p' /etc/os-release /usr/lib/os-release 2>/dev/null; true"
+_RELOAD = (
+    'for unit; do ! systemctl is-active --quiet "$unit" || exec systemctl reload-or-restart "$unit"; done'
+)
+_MOST_PORTS = 32
+_CONNECT_SECONDS = 3
 _LINE_NUMBER = re.compile(r"(?<=line )\d+|(?<=:)\d+")
 
 
-def effective(connection: Connection, results: Results, rules: Iterable[RuleResult]) -> dict[str, Effective]:
-    ask = partial(_ask, Asker(connection))
+def effective(host: HostReader, results: Results, rules: Iterable[RuleResult]) -> dict[str, Effective]:
+    ask = partial(_ask, host)
     found = {}
     for rule in rules:
         try:
-            found[rule.rule] = in_force.judge(trees_of(results, rule), ask, boots=connection.boots)
+            placeholder = placeholders.find(results, rule, host) if rule.result.passing else None
+            found[rule.rule] = placeholder or in_force.judge(trees_of(results, rule), ask, boots=host.boots)
         except NotInstalled:
             found[rule.rule] = Effective(InForce.UNKNOWN)
         except NoAnswer as error:
@@ -45,23 +76,22 @@ def effective(connection: Connection, results: Results, rules: Iterable[RuleResu
     return found
 
 
-def _ask(host: Asker, query: SettingQuery) -> ProgramAnswer | None:
+def _ask(host: HostReader, query: SettingQuery) -> ProgramAnswer | None:
     for program in PROGRAMS:
         is_its_own = program.reads(query.path) if query.kind == "text" else query.kind in program.kinds
-        if is_its_own and (answer := program.answer(query, host)):
+        if is_its_own and (answer := program.effective(query, host)):
             return answer
     return None
 
 
-def complaints(connection: Connection, paths: Collection[str] | None = None) -> Complaints:
-    """What the programs that read these files have against them. With None, of all programs."""
-    host = Asker(connection)
+def load_errors(host: HostReader, paths: Collection[str] | None = None) -> LoadErrors:
+    """Return the load errors of the programs that read these files, or with None of all programs."""
     found = {}
     for program in PROGRAMS:
-        if not program.checks_loading or (paths is not None and not any(map(program.reads, paths))):
+        if not program.has_load_check or (paths is not None and not any(map(program.reads, paths))):
             continue
         try:
-            found[program.name] = program.complaints(host)
+            found[program.name] = program.load_errors(host)
         except NotInstalled:  # So that a fix which installs it is held to leave it sound.
             found[program.name] = []
         except NoAnswer as error:
@@ -71,18 +101,72 @@ def complaints(connection: Connection, paths: Collection[str] | None = None) -> 
     return found
 
 
-def restart_checks(connection: Connection, paths: Collection[str]) -> list[Check]:
-    """A failed check if a service that these files set up keeps dying. systemd never calls that failed."""
+def survey(host: HostReader, changed: Changed | None) -> dict[str, Findings]:
+    """Try what the change can have affected, and read its settings. None stands for any change."""
+    affected = affected_by(changed)
+    found = {}
+    for program in PROGRAMS:
+        # A script can stop a service without touching a file.
+        if program not in affected and not (host.boots and isinstance(program, services.Services)):
+            continue
+        try:
+            found[program.name] = _findings(program, host)
+        except NoAnswer as error:
+            logger.warning("%s could not be tried: %s", program.name, error)
+            found[program.name] = Findings(error=str(error))
+        except Exception:
+            logger.warning("could not try %s", program.name, exc_info=True)
+    return found
+
+
+def _findings(program: Program, host: HostReader) -> Findings:
+    abilities: Sequence[Ability] = ()
+    with suppress(NotInstalled):
+        abilities = program.abilities(host)
     try:
-        dying = dying_services(Asker(connection), paths) if connection.boots else []
+        return Findings(tuple(abilities), tuple(program.settings(host)))
+    except NotInstalled:
+        return Findings(tuple(abilities), is_installed=False)
+
+
+def reachable_ports(host: HostReader, address: str, ssh_port: int) -> Survey:
+    """Connect from this machine to each port on which the host listens to the network."""
+    try:
+        # Each health check logs in afresh, and sshd penalises a client that connects and leaves.
+        ports = [port for port in services.public_tcp_ports(host) if port != ssh_port][:_MOST_PORTS]
+    except NoAnswer as error:
+        logger.warning("the host did not list its ports: %s", error)
+        return {}
+    with ThreadPoolExecutor(_MOST_PORTS) as pool:
+        return {"network": Findings(tuple(pool.map(partial(_connect, address), ports)))}
+
+
+def _connect(address: str, port: int) -> Ability:
+    name, loss = f"tcp port {port} can be reached from outside", f"close tcp port {port} to the outside"
+    try:
+        socket.create_connection((address, port), timeout=_CONNECT_SECONDS).close()
+    except OSError as error:
+        return Ability(name, loss, works=False, cause=str(error))
+    return Ability(name, loss, survives_boot=port < services.FIRST_EPHEMERAL_PORT)
+
+
+def reload_sshd(connection: Connection) -> None:
+    """Have a running sshd take up its files. Whether that worked shows at the next login."""
+    connection.shell(_RELOAD, *Sshd.services)
+
+
+def restart_checks(connection: Connection, paths: Collection[str]) -> list[Check]:
+    """Return a failed check if a service that these files set up keeps dying. systemd hides that."""
+    try:
+        dying = systemd_units.dying_services(HostReader(connection), paths) if connection.boots else []
     except NoAnswer as error:
         logger.warning("systemd did not say whether its services stay up: %s", error)
         return []
     return [Check("restarts", ok=False, detail=f"{service} keeps dying") for service in dying[:1]]
 
 
-def load_checks(before: Complaints | None, after: Complaints) -> list[Check]:
-    """A failed check for each program with a new complaint. With None, every complaint is new."""
+def load_checks(before: LoadErrors | None, after: LoadErrors) -> list[Check]:
+    """Return a failed check for each program with a new load error. With None, every error is new."""
     checks = []
     for program in sorted(after if before is None else after.keys() & before.keys()):
         known = {_LINE_NUMBER.sub("", line) for line in (before or {}).get(program, ())}
@@ -90,3 +174,47 @@ def load_checks(before: Complaints | None, after: Complaints) -> list[Check]:
         if new:
             checks.append(Check(f"{program} loads", ok=False, detail=new[0], output="\n".join(new)))
     return checks
+
+
+# The host itself. These raise TargetFailed.
+
+
+def package_manager(connection: Connection) -> PackageManager | None:
+    try:
+        return packages.detect(PACKAGE_MANAGERS, HostReader(connection))
+    except NoAnswer as error:
+        raise TargetFailed(f"cannot find the package manager of {connection.name}: {error}") from None
+
+
+def package_files(connection: Connection, manager: PackageManager | None, names: Sequence[str]) -> set[str]:
+    """Return the files of these packages, each also under /usr, to which /bin and /lib mostly link."""
+    if not (manager and names):
+        return set()
+    listed = connection.shell(f"{manager.list_files}; true", *names, cap=64 << 20)
+    paths = connection.require(listed, "list a package's files").text.splitlines()
+    return {*paths, *(f"/usr{path}" for path in paths)}
+
+
+def login(connection: Connection, *, uses_sudo: bool) -> Login:
+    completed = connection.run(["sh", "-c", _LOGIN, "harness", "sudo" if uses_sudo else ""], timeout=30)
+    user, groups, modules, *rights = (
+        connection.require(completed, "ask who we are").text.split("\n") + [""] * 2
+    )
+    return Login(
+        user, tuple(groups.split()), uses_sudo, "\n".join(rights).strip(), frozenset(modules.split())
+    )
+
+
+def facts(connection: Connection) -> HostFacts:
+    completed = connection.run(["sh", "-c", _FACTS], timeout=30)
+    user, groups, system, *_ = (
+        connection.require(completed, "ask what the host is").text.split("\n") + [""] * 2
+    )
+    if not connection.boots:
+        return HostFacts(system.strip('"'), None, (), boots=False)
+    return HostFacts(system.strip('"'), user, tuple(groups.split()), boots=True)
+
+
+def unit_files(connection: Connection) -> Mapping[str, UnitFile]:
+    listing = connection.require(connection.shell(systemd_units.LIST_FILES), "list the units")
+    return systemd_units.parse_unit_files(listing.text)

@@ -1,46 +1,51 @@
-"""Run oscap on the target, on content that is sent anew for every scan."""
+"""Run oscap on the target. The content is sent along with every scan, so no fix can have changed it."""
 
 import io
 import logging
 import re
 import secrets
 import tarfile
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from harness.config.target import ScanSettings
-from harness.core.text import counted
+from harness.core.text import pluralize
 from harness.errors import (
     HarnessError,
     RuleNotFound,
-    ScanCutOff,
-    ScanCutShort,
+    ScanDisconnected,
     ScanError,
     ScanFailed,
+    ScanIncomplete,
     TargetFailed,
 )
 from harness.oval import before_boot
 from harness.process import Completed
 from harness.scap.results import Results, read_results
 from harness.scap.slicing import DataStream, ScanInput
-from harness.target import units
+from harness.target import probes
 from harness.target.connections import Connection
-from harness.target.scan_progress import Progress, ProgressWatcher
 
 logger = logging.getLogger(__name__)
+
+Progress = Callable[[int, str | None], None]
+"""Called with the number of rules that are done, and the rule that the scanner is at."""
+
+PROGRESS_INTERVAL = 30.0
 
 _RESULTS_CAP = 1 << 30
 _CONTENT = "content.xml"
 _TAILORING = "tailoring.xml"
 _RESULTS = "results.xml"
 # A scan outlives its connection. The connection's `timeout`, our parent, leads the group of its processes.
-_END_SCAN = """
+_KILL_SCAN = """
 group=$(cat "$1/group" 2>/dev/null) && grep -qsF "$1" "/proc/$group/cmdline" && kill -s KILL -- "-$group"
 rm -rf "$1"
 """
-# This is sent again if it is cut off, and so begins by ending the try before it. oscap exits 2 when a rule
+# This is sent again if it is cut off, and so begins by killing the try before it. oscap exits 2 when a rule
 # fails. Its times are wrong during daylight saving, unless in UTC.
-_SCAN = f"""{_END_SCAN}
+_SCAN = f"""{_KILL_SCAN}
 folder=$1; shift; mkdir -p "${{folder%/*}}" && mkdir "$folder" && cd "$folder" && echo $PPID >group || exit
 trap 'rm -rf "$folder"' EXIT; trap exit HUP PIPE TERM
 tar -xmf - || exit
@@ -48,21 +53,25 @@ TZ=UTC "$@" >&2; code=$?
 [ $code = 0 ] || [ $code = 2 ] || exit $code
 cat {_RESULTS}
 """
-_PROGRESS = re.compile(r"^(\S+):([a-z]+)$", re.MULTILINE)
-_DOUBTFUL = ("error", "unknown", "notselected")
-"""Results that may come of a slice which lacks something, and not of the host."""
-_TAKES_SKIP_VALIDATION = (1, 3, 5)
-_TAKES_SEVERAL_RULES = (1, 3, 6)
-_COMPLAINT_LIMIT = 400
+# With --progress, oscap prints a rule's id when it takes the rule up, and ends the line with the result.
+_RESULT_LINE = re.compile(r"^(\S+):([a-z]+)$", re.MULTILINE)
+_RULE_LINE = re.compile(rb"(xccdf_[^\s:]+):([a-z]*)$")
+_MAX_LINE = 1 << 12
+_SUSPECT_RESULTS = ("error", "unknown", "notselected")
+"""Results that may mean that a slice lacks something, and say nothing about the host."""
+# The versions of oscap that brought these options.
+_SKIP_VALIDATION_SINCE = (1, 3, 5)
+_SEVERAL_RULES_SINCE = (1, 3, 6)
+_MAX_ERROR_TEXT = 400
 
 
 class Scanner:
-    """Scans of one target with one content."""
+    """Scans one target with one data stream."""
 
     def __init__(
         self, connection: Connection, settings: ScanSettings, borrowed: Sequence[str] | None = None
     ) -> None:
-        """`borrowed` is how to run this machine's oscap there, in place of the target's own."""
+        """`borrowed` is the command that runs this machine's oscap there, in place of the target's own."""
         self._connection = connection
         self._oscap_argv = borrowed or [settings.oscap]
         self.is_borrowed = borrowed is not None
@@ -82,41 +91,42 @@ class Scanner:
 
     def scan(self, rules: Sequence[str] | None = None, progress: Progress | None = None) -> Results:
         """Scan the whole profile, or these full rule ids whether the profile has them or not."""
-        return self._read(self.arf(rules, progress))
+        return self._parse(self.arf(rules, progress))
 
     def arf(self, rules: Sequence[str] | None = None, progress: Progress | None = None) -> bytes:
-        """As `scan`, but the results file itself."""
+        """Scan as `scan` does, and return the ARF file unparsed."""
         self.fallback = None
         stream = self._stream
         if rules is None:
             logger.info("scanning the whole profile on %s", self._connection.name)
-            return self._oscap(stream.whole, progress).stdout
+            return self._run_oscap(stream.whole, progress).stdout
         if not rules:
             raise ValueError("there are no rules to scan")
-        logger.info("scanning %s on %s", counted(len(rules), "rule"), self._connection.name)
+        logger.info("scanning %s on %s", pluralize(len(rules), "rule"), self._connection.name)
         if self._settings.slice:
             try:
                 return self._scan_slice(stream.slice(rules), rules, progress)
-            except (RuleNotFound, ScanCutShort, TargetFailed):
+            except (RuleNotFound, ScanIncomplete, TargetFailed):
                 raise  # The whole stream would fare no better.
             except HarnessError as error:
                 self.fallback = error.message
-        return self._oscap(stream.whole, progress, *self._rule_options(rules)).stdout
+        return self._run_oscap(stream.whole, progress, *self._rule_options(rules)).stdout
 
     def ask_version(self) -> Completed:
+        """Run `oscap --version` on the target."""
         return self._connection.shell('"$@" --version', *self._oscap_argv)
 
-    def _read(self, arf: bytes) -> Results:
+    def _parse(self, arf: bytes) -> Results:
         try:
             results = read_results(arf)
         except HarnessError as error:
             raise ScanError(error.code, error.message) from None
         if self._connection.boots:
             return results
-        return before_boot.without_running_state(results, units.on_disk(self._connection))
+        return before_boot.without_running_state(results, probes.unit_files(self._connection))
 
     def _rule_options(self, rules: Sequence[str]) -> list[str]:
-        if len(rules) > 1 and self._version < _TAKES_SEVERAL_RULES:
+        if len(rules) > 1 and self._version < _SEVERAL_RULES_SINCE:
             return []  # Only the last --rule would count, so it has to be the whole profile.
         options = []
         for rule in rules:
@@ -124,18 +134,19 @@ class Scanner:
         return options
 
     def _scan_slice(self, files: ScanInput, rules: Sequence[str], progress: Progress | None) -> bytes:
-        no_validation = "--skip-validation" if self._version >= _TAKES_SKIP_VALIDATION else "--skip-valid"
-        completed = self._oscap(files, progress, no_validation)
-        results = dict(_PROGRESS.findall(completed.error_text))
-        if not self._connection.boots and set(results.values()).intersection(_DOUBTFUL):
-            results = self._read(completed.stdout).by_rule  # It may only be that no systemd answered.
+        """Scan with content cut down to these rules. Raise if a result suggests that too much was cut."""
+        no_validation = "--skip-validation" if self._version >= _SKIP_VALIDATION_SINCE else "--skip-valid"
+        completed = self._run_oscap(files, progress, no_validation)
+        results = dict(_RESULT_LINE.findall(completed.error_text))
+        if not self._connection.boots and set(results.values()).intersection(_SUSPECT_RESULTS):
+            results = self._parse(completed.stdout).by_rule  # It may only be that no systemd answered.
         for rule in rules:
             result = results.get(rule, "notselected")  # oscap prints no line for a rule that it left out.
-            if result in _DOUBTFUL:
+            if result in _SUSPECT_RESULTS:
                 raise HarnessError("slice_failed", f"the slice gave {result} for {rule}")
         return completed.stdout
 
-    def _oscap(self, files: ScanInput, progress: Progress | None, *options: str) -> Completed:
+    def _run_oscap(self, files: ScanInput, progress: Progress | None, *options: str) -> Completed:
         settings = self._settings
         folder = f"/var/tmp/harness-scan-{secrets.token_hex(8)}"
         argv = [*self._oscap_argv, "xccdf", "eval", "--progress", "--results-arf", _RESULTS, *options]
@@ -155,21 +166,23 @@ class Scanner:
                 on_stderr=progress and ProgressWatcher(progress),
             )
         except KeyboardInterrupt:
-            self._end_scan(folder)
+            self._kill_scan(folder)
             raise
         where = f"the scan of {self._connection.name}"
         if completed.code is None:
-            self._end_scan(folder)  # Even a kill at its timeout runs no trap.
-            error = ScanCutOff if completed.cut_off else ScanCutShort
-            raise error(f"{where} {completed.complaint}")
+            self._kill_scan(folder)  # Even a kill at its timeout runs no trap.
+            error = ScanDisconnected if completed.cut_off else ScanIncomplete
+            raise error(f"{where} {completed.error_summary}")
         if not completed.ok or not completed.stdout or completed.truncated:
-            raise ScanFailed(f"{where} gave no results: oscap {_complaint(completed)}")
+            raise ScanFailed(f"{where} gave no results: oscap {_oscap_error(completed)}")
         return completed
 
-    def _end_scan(self, folder: str) -> None:
-        ended = self._connection.shell(_END_SCAN, folder, timeout=10)
-        if not ended.ok:
-            logger.warning("a scan may still be running on %s: %s", self._connection.name, ended.complaint)
+    def _kill_scan(self, folder: str) -> None:
+        killed = self._connection.shell(_KILL_SCAN, folder, timeout=10)
+        if not killed.ok:
+            logger.warning(
+                "a scan may still be running on %s: %s", self._connection.name, killed.error_summary
+            )
 
     @cached_property
     def _stream(self) -> DataStream:
@@ -179,11 +192,31 @@ class Scanner:
 
     @cached_property
     def _version(self) -> tuple[int, ...]:
-        asked = self._connection.require(self.ask_version(), "run oscap")
-        number = re.search(r"(\d+)\.(\d+)\.(\d+)", asked.text)
+        completed = self._connection.require(self.ask_version(), "run oscap")
+        number = re.search(r"(\d+)\.(\d+)\.(\d+)", completed.text)
         if number is None:
             return ()
         return tuple(map(int, number.groups()))
+
+
+class ProgressWatcher:
+    """Reads oscap's stderr, and reports progress once per interval. A shorter scan reports nothing."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._done = 0
+        self._partial_line = b""
+        self._last_report = time.monotonic()
+
+    def __call__(self, chunk: bytes) -> None:
+        *lines, partial_line = (self._partial_line + chunk).split(b"\n")
+        self._partial_line = partial_line[-_MAX_LINE:]
+        self._done += sum(_RULE_LINE.search(line) is not None for line in lines)
+        if time.monotonic() - self._last_report < PROGRESS_INTERVAL:
+            return
+        self._last_report = time.monotonic()
+        current = _RULE_LINE.search(self._partial_line)
+        self._progress(self._done, current[1].decode(errors="replace") if current else None)
 
 
 def _archive(files: ScanInput) -> bytes:
@@ -197,8 +230,8 @@ def _archive(files: ScanInput) -> bytes:
     return buffer.getvalue()
 
 
-def _complaint(completed: Completed) -> str:
-    """oscap names the cause first, and then the places in its source that passed it on."""
-    said = _PROGRESS.sub("", completed.error_text)
-    errors = said[max(0, said.find("OpenSCAP Error:")) :]
-    return f"{completed.ending}: {' '.join(errors.split())[:_COMPLAINT_LIMIT]}"
+def _oscap_error(completed: Completed) -> str:
+    """Return the start of oscap's error: it names the cause first, and then places in its own source."""
+    text = _RESULT_LINE.sub("", completed.error_text)
+    errors = text[max(0, text.find("OpenSCAP Error:")) :]
+    return f"{completed.status_text}: {' '.join(errors.split())[:_MAX_ERROR_TEXT]}"

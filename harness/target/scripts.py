@@ -1,4 +1,4 @@
-"""Run a fix script on the target: once, however often the connection drops."""
+"""Run a fix script on the target exactly once, however often the connection drops."""
 
 import secrets
 import time
@@ -8,18 +8,18 @@ from msgspec.structs import replace
 
 from harness.core.text import as_bytes
 from harness.process import Completed
-from harness.target.connections.base import Connection, with_expiry
+from harness.target.connections.base import Connection, detect_timeout
 
 FOLDER = "/var/lib/remediation-harness.fix"
-"""Not in /tmp or /run, which a fix may clean, mount over, or empty by a reboot."""
+"""Holds a running fix's files. A fix may clean /tmp or /run, mount over them, or empty them by a reboot."""
 
-_OUTPUT_KEPT = 1 << 18
+_MAX_OUTPUT = 1 << 18
 _GRACE_SECONDS = 15
-_EXITED = b"+"
-_VANISHED = b"-"
+_HAS_EXIT_CODE = b"+"
+_NO_EXIT_CODE = b"-"
 # The connection repeats a command that was cut off, and the script outlives a dropped connection. So only
 # the command that makes the link `runner` starts the script. Any other waits for that one, and reports the
-# same ending. The first byte of the output says whether there is one.
+# same result. The first byte of the output says whether there is an exit code.
 #
 # The size is checked, since a dropped connection looks like the end of the input. The script is a file, so
 # that its commands cannot eat it from stdin, and is handed to its interpreter, so that noexec does not
@@ -38,38 +38,38 @@ else
     while [ ! -s "$folder/code" ] && grep -qsF "$folder" "/proc/$runner/cmdline"; do sleep 1; done
     code=$(cat "$folder/code" 2>/dev/null)
 fi
-if [ "$code" ]; then printf %s {_EXITED.decode()}; else printf %s {_VANISHED.decode()}; fi
-tail -c {_OUTPUT_KEPT} <&6; tail -c {_OUTPUT_KEPT} <&8 >&2; exit ${{code:-0}}
+if [ "$code" ]; then printf %s {_HAS_EXIT_CODE.decode()}; else printf %s {_NO_EXIT_CODE.decode()}; fi
+tail -c {_MAX_OUTPUT} <&6; tail -c {_MAX_OUTPUT} <&8 >&2; exit ${{code:-0}}
 """
-_WAIT = "while grep -qsxz '/dev/fd/[9]' /proc/[0-9]*/cmdline; do sleep 1; done"
+_WAIT_FOR_ORPHAN = "while grep -qsxz '/dev/fd/[9]' /proc/[0-9]*/cmdline; do sleep 1; done"
 
 
 def apply(connection: Connection, script: str, timeout: float) -> Completed:
     """Run a script as root. When time is up, it and its children are killed on the host.
 
-    The ending is `cut_off` if the script may not have begun, or may still be at work.
+    The result is `cut_off` if the script may not have started, or may still be running.
     """
     text = as_bytes(script)
     folder = f"{FOLDER}/{secrets.token_hex(8)}"
     argv = ["sh", "-c", _RUNNER, "harness", folder, str(len(text)), f"{timeout:.3f}", *interpreter_of(script)]
-    began = time.monotonic()
+    started = time.monotonic()
     run = partial(connection.run, argv, timeout=timeout + _GRACE_SECONDS, stdin=text, root=True)
-    reported = run()
-    if not (reported.cut_off or reported.timed_out or reported.stdout):
-        reported = run()  # The runner was killed or could not begin, and the next one will tell which.
-    if reported.cut_off:
-        return reported
+    runner = run()
+    if not (runner.cut_off or runner.timed_out or runner.stdout):
+        runner = run()  # The runner was killed or could not start, and the next one will tell which.
+    if runner.cut_off:
+        return runner
 
-    completed = with_expiry(_ending(replace(reported, seconds=time.monotonic() - began)), timeout)
-    if reported.stdout.startswith(_VANISHED):
-        # The script may have outlived its runner, and must not be judged while it is still at work.
-        connection.shell(_WAIT, timeout=max(timeout - completed.seconds, 0) + _GRACE_SECONDS)
+    completed = detect_timeout(_script_result(replace(runner, seconds=time.monotonic() - started)), timeout)
+    if runner.stdout.startswith(_NO_EXIT_CODE):
+        # The script may have outlived its runner, and must not be judged while it is still running.
+        connection.shell(_WAIT_FOR_ORPHAN, timeout=max(timeout - completed.seconds, 0) + _GRACE_SECONDS)
     connection.shell(f"rm -rf {FOLDER}")
     return completed
 
 
 def interpreter_of(script: str) -> list[str]:
-    """A shebang as the kernel reads it: a program and at most one argument."""
+    """Return the script's shebang as the kernel reads it (a program and at most one argument), or bash."""
     first_line = script.partition("\n")[0].strip()
     words = first_line[2:].split(maxsplit=1)
     if first_line.startswith("#!") and words:
@@ -77,12 +77,12 @@ def interpreter_of(script: str) -> list[str]:
     return ["bash"]
 
 
-def _ending(reported: Completed) -> Completed:
-    """The script's own ending, from the runner's."""
-    if reported.timed_out:
-        return reported
-    if reported.stdout.startswith(_EXITED):
-        return replace(reported, stdout=reported.stdout[1:])
-    if reported.stdout.startswith(_VANISHED):
-        return replace(reported, stdout=reported.stdout[1:], code=None, fault="ended with no exit code")
-    return replace(reported, code=None, cut_off=True, fault="could not begin")
+def _script_result(runner: Completed) -> Completed:
+    """Extract the script's own result from the runner's."""
+    if runner.timed_out:
+        return runner
+    if runner.stdout.startswith(_HAS_EXIT_CODE):
+        return replace(runner, stdout=runner.stdout[1:])
+    if runner.stdout.startswith(_NO_EXIT_CODE):
+        return replace(runner, stdout=runner.stdout[1:], code=None, fault="ended with no exit code")
+    return replace(runner, code=None, cut_off=True, fault="could not begin")

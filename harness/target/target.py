@@ -1,4 +1,4 @@
-"""A target's host and scanner, on one connection."""
+"""Open a target: its host and its scanner, on one connection."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,27 +16,25 @@ class Target:
     host: Host
     scanner: Scanner
     is_container: bool = False
-    """Whether the config says that it is meant to have no kernel."""
+    """Whether the config says that it is a container image, and so is meant to have no kernel."""
 
 
 @contextmanager
 def open_target(
     settings: TargetSettings, health: HealthSettings, scan: ScanSettings, *, in_run: bool = False
 ) -> Iterator[Target]:
-    """Open a target. Only `in_run` can a folder take a fix.
+    """Open a target. A root folder accepts fixes only with `in_run`.
 
     `health` and `scan` are the shared settings. A target's own, as loaded, already include them.
     """
     health = settings.health or health
     scan = settings.scan or scan
     with open_connection(settings, in_run=in_run) as connection:
+        host: Host
+        borrowed = None
         if isinstance(connection, RootFolder):
             borrowed = connection.borrow_scanner(scan.oscap)
             host = FolderHost(connection, health, None if borrowed else scan.oscap)
-            yield Target(host, Scanner(connection, scan, borrowed), settings.container)
         else:
-            yield Target(
-                Host(connection, health, scan.oscap, uses_sudo=settings.sudo),
-                Scanner(connection, scan),
-                settings.container,
-            )
+            host = Host(connection, health, scan.oscap, uses_sudo=settings.sudo)
+        yield Target(host, Scanner(connection, scan, borrowed), settings.container)

@@ -23,5 +23,5 @@ def read(connection: Connection) -> str | None:
 
 
 def remove(connection: Connection) -> None:
-    """With all else of ours that may be left on the disk."""
+    """Remove the token, and any scripts of ours that are left on the disk."""
     connection.require(connection.shell(f"rm -rf {TOKEN_PATH} {scripts.FOLDER}"), f"remove {TOKEN_PATH}")

@@ -1,3 +1,3 @@
-"""For those who tune a worker or a policy: advice, scores, symptoms and replay, all from the history."""
+"""Tools for tuning a worker or a policy from the history: advice, scores, symptoms and replay."""
 
-# Import nothing here. Every `evaluate` loads `tuning.advice`, and the other parts would bring in the store.
+# Import nothing here. Every `evaluate` loads `tuning.advice`, and the other modules would bring in the store.

@@ -1,4 +1,4 @@
-"""One JSON POST, with a deadline for the whole exchange and a cap on the answer."""
+"""POST JSON, with a deadline for the whole exchange and a limit on the size of the response."""
 
 import os
 import queue
@@ -16,7 +16,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 class Response(Struct, frozen=True):
     origin: str
-    """The server's host and port, by which a message names it."""
+    """The server's host and port, for messages."""
     status: int
     text: str
     headers: Mapping[str, str]
@@ -26,39 +26,41 @@ class Response(Struct, frozen=True):
         return 200 <= self.status < 300
 
 
-def bearer(variable: str | None) -> dict[str, str]:
-    """The header for a key that is kept in an environment variable, and so out of the config."""
+def auth_header(variable: str | None) -> dict[str, str]:
+    """Return the header for an API key. The key is in an environment variable, and not in the config."""
     if variable is None:
         return {}
     key = os.environ.get(variable, "").strip()
     # The HTTP library would refuse any other key, and quote it in its error.
     if not key or not key.isascii() or not key.isprintable():
-        raise HarnessError("key_missing", f"${variable} does not hold a key")
+        raise HarnessError(
+            "key_missing", f"${variable} is empty or is not a valid key; set it to the API key"
+        )
     return {"Authorization": f"Bearer {key}"}
 
 
 def post(url: str, body: bytes, *, headers: Mapping[str, str], timeout: float) -> Response:
-    """Any status is a Response; no answer is a HarnessError. Redirects are not followed."""
-    answers: queue.SimpleQueue[Response | Exception] = queue.SimpleQueue()
+    """Return the response, whatever its status. Raise HarnessError if none comes. Follows no redirect."""
+    results: queue.SimpleQueue[Response | Exception] = queue.SimpleQueue()
 
     def exchange() -> None:
         try:
-            answers.put(_exchange(url, body, headers, timeout))
+            results.put(_exchange(url, body, headers, timeout))
         except Exception as error:  # It is reported below, in the caller's thread.
-            answers.put(error)
+            results.put(error)
 
     # httpx times each read alone, so a server that drips bytes could hold it for ever. A daemon thread can be
     # left behind, and does not keep the process from exiting.
     threading.Thread(target=exchange, daemon=True).start()
     try:
-        answer = answers.get(timeout=timeout)
+        result = results.get(timeout=timeout)
     except queue.Empty:
-        raise HarnessError("http_failed", f"{_origin_of(url)} timed out after {timeout:.3g} s") from None
-    if isinstance(answer, Exception):
+        raise HarnessError("http_failed", f"{_origin(url)} timed out after {timeout:.3g} s") from None
+    if isinstance(result, Exception):
         raise HarnessError(
-            "http_failed", f"no answer from {_origin_of(url)}: {str(answer) or type(answer).__name__}"
+            "http_failed", f"no answer from {_origin(url)}: {str(result) or type(result).__name__}"
         )
-    return answer
+    return result
 
 
 def _exchange(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Response:
@@ -78,11 +80,11 @@ def _exchange(url: str, body: bytes, headers: Mapping[str, str], timeout: float)
             if len(received) > _MAX_BODY_BYTES:
                 break
         text = received.decode(errors="replace")
-        return Response(_origin_of(url), response.status_code, text, dict(response.headers))
+        return Response(_origin(url), response.status_code, text, dict(response.headers))
 
 
-def _origin_of(url: str) -> str:
-    """A URL's path, query and user part may be secrets, as in a webhook's, so messages leave them out."""
+def _origin(url: str) -> str:
+    """Return the host and port. The path, query and user part may be secret, as a webhook's are."""
     # By hand, since `urlsplit` raises on some of the URLs that a message has to name.
     after_scheme = url.partition("://")[2]
     authority = after_scheme.partition("/")[0].partition("?")[0]

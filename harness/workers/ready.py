@@ -1,21 +1,40 @@
-"""The workers that have their scripts ready: an earlier fix, the content's own, and the user's folder."""
+"""The workers whose scripts are ready, so that asking them costs nothing.
+
+They offer an earlier fix, the content's own, one derived from the scan, and those in the user's folder.
+"""
 
 import re
 from pathlib import Path
 
 from harness.core import regressions
-from harness.core.attempt import Attempt, Authorship
-from harness.core.brief import Proposal, Situation
-from harness.core.names import key_of, keys_of
+from harness.core.attempt import Attempt, Authorship, Fix
+from harness.core.brief import Decline, FixRequest, Proposal
+from harness.core.effective import InForce
+from harness.core.names import key_of, keys_of, short_name
+from harness.core.paths import is_backup
+from harness.core.survey import LOOSENED_CHECK, Stake, summary
+from harness.core.text import clip, join_items, one_line
+from harness.core.verdict import Mode
 from harness.errors import HarnessError
-from harness.readers.script import read_script
+from harness.readers.source import read_script
+from harness.store import legacy
 from harness.store.database import Database
 
-# What editors, patches and people leave in a rule's folder beside the fixes.
+# Beside backups, a rule's folder may hold hidden files, editors' autosaves and notes.
 _IGNORED_PREFIXES = (".", "#")
-_IGNORED_SUFFIXES = ("~", ".bak", ".orig", ".md", ".txt")
+_IGNORED_SUFFIXES = (".md", ".txt")
 _NUMBER = re.compile(r"(\d+)")
 _NUMBER_WIDTH = 12
+_MAX_QUOTE_LENGTH = 200
+
+_APT_ADVICE = "apt cannot find the package {}. Run `apt-get update`, or add a repository."
+_DNF_ADVICE = "dnf cannot find the package {}. Enable a repository that has it."
+# What a fix prints when a package is in no repository.
+_MISSING_PACKAGE = {
+    re.compile(r"E: Unable to locate package (\S+)"): _APT_ADVICE,
+    re.compile(r"E: Package '(\S+)' has no installation candidate"): _APT_ADVICE,
+    re.compile(r"Error: Unable to find a match: (\S+)"): _DNF_ADVICE,
+}
 
 
 class ReuseWorker:
@@ -26,18 +45,18 @@ class ReuseWorker:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def propose(self, situation: Situation) -> Proposal | None:
+    def propose(self, request: FixRequest) -> Proposal | None:
         with self._database.read() as history:
-            accepted = history.reusable(history.rules.lookup(situation.rule), situation.scan.content)
+            accepted = history.reusable(history.rules.lookup(request.rule), request.scan.content)
         # A script that was accepted many times is proposed once.
         sources = {}
         for attempt in accepted:
-            # A tailoring can change the values and keep the profile's id. Earlier releases recorded none.
-            has_same_values = attempt.scan.profile_values in (None, situation.scan.profile_values)
+            # A tailoring can change the values and keep the profile's id.
+            has_same_values = legacy.had_profile_values(attempt, request.scan.profile_values)
             if attempt.fix.script and has_same_values:
                 sources[attempt.fix.script] = f"attempt {attempt.number} on {attempt.target}"
         for script, source in reversed(sources.items()):
-            if not _judged(script, source, situation):
+            if not _earlier_attempt(script, source, request):
                 return Proposal(script, Authorship(kind="reuse", source=source))
         return None
 
@@ -47,30 +66,32 @@ class VendorWorker:
 
     adapts = False
 
-    def propose(self, situation: Situation) -> Proposal | None:
+    def propose(self, request: FixRequest) -> Proposal | None:
         source = "the content"
-        if not situation.vendor_fix:
+        if not request.vendor_fix:
             return None
-        judged = _judged(situation.vendor_fix, source, situation)
-        if judged is None:
-            return Proposal(situation.vendor_fix, Authorship(kind="vendor", source=source))
-        return _with_repairs(situation.vendor_fix, judged, situation)
+        earlier = _earlier_attempt(request.vendor_fix, source, request)
+        if earlier is None:
+            return Proposal(request.vendor_fix, Authorship(kind="vendor", source=source))
+        return _with_repairs(request.vendor_fix, earlier, request)
 
 
-def _with_repairs(script: str, judged: Attempt, situation: Situation) -> Proposal | None:
-    """A right fix may break another rule in passing, as when an install leaves a log that all can read."""
-    source = "the content, with its scripts for the rules that this broke"
-    broke_only_rules = {check.name for check in judged.health.failures} == {regressions.CHECK}
-    if not (broke_only_rules and judged.rule_passed and judged.regressions and situation.vendor_fixes_of):
-        return None
-    if any(attempt.authorship and attempt.authorship.source == source for attempt in situation.this_run):
-        return None
-    repairs = situation.vendor_fixes_of(judged.regressions.broken)
-    if None in repairs:
-        return None
-    # Each in a subshell, since any of them may exit.
-    combined = "".join(f"(\n{each}\n)\n" for each in (script, *repairs))
-    return Proposal(combined, Authorship(kind="vendor", source=source))
+class DeriveWorker:
+    """Fixes derived from the scan's evidence, offline and deterministically."""
+
+    adapts = False
+
+    def propose(self, request: FixRequest) -> Proposal | Decline | None:
+        tried = {attempt.fix.script for attempt in request.this_run}
+        decline = None
+        for derived in request.derived_fixes() if request.derived_fixes else ():
+            if isinstance(derived, Decline):
+                decline = decline or derived
+            elif derived not in tried:
+                return Proposal(derived, Authorship(kind="derive", source="the scan's evidence"))
+        if decline is None and (question := _question_for_person(request)):
+            return Decline(question, needs_person=True)
+        return decline
 
 
 class ScriptsWorker:
@@ -80,20 +101,19 @@ class ScriptsWorker:
 
     def __init__(self, folder: Path) -> None:
         if not folder.is_dir():
-            raise HarnessError(
-                "config_invalid", f"the folder of the scripts worker, {folder}, does not exist"
-            )
+            message = f"the scripts worker's folder {folder} does not exist; create it, or correct `folder`"
+            raise HarnessError("config_invalid", message)
         self._folder = folder
 
-    def propose(self, situation: Situation) -> Proposal | None:
+    def propose(self, request: FixRequest) -> Proposal | None:
         try:
-            files = self._files_for(keys_of(situation.rule, situation.aliases))
+            files = self._files_for(keys_of(request.rule, request.aliases))
         except OSError as error:
             raise HarnessError("fix_unreadable", f"cannot list {error.filename}: {error.strerror}") from None
-        for file in sorted(files, key=_natural_order):
+        for file in sorted(files, key=_natural_sort_key):
             script = read_script(file)
             source = str(file.relative_to(self._folder))
-            if not _judged(script, source, situation):
+            if not _earlier_attempt(script, source, request):
                 return Proposal(script, Authorship(kind="scripts", source=source))
         return None
 
@@ -101,33 +121,100 @@ class ScriptsWorker:
         files = []
         for entry in self._folder.iterdir():
             if entry.is_dir() and key_of(entry.name) in rule_keys:
-                files += [file for file in entry.iterdir() if _is_fix(file)]
-            elif entry.suffix == ".sh" and _names_rule(entry.stem, rule_keys):
+                files += [file for file in entry.iterdir() if _is_script(file)]
+            elif entry.suffix == ".sh" and _is_named_after(entry.stem, rule_keys):
                 files.append(entry)
         return files
 
 
-def _judged(script: str, source: str, situation: Situation) -> Attempt | None:
-    """The attempt in which it has had a verdict in this run."""
-    for attempt in situation.this_run:
+def _earlier_attempt(script: str, source: str, request: FixRequest) -> Attempt | None:
+    """Return the attempt of this run that tried this script from this source, if there is one."""
+    for attempt in request.this_run:
         if attempt.authorship and attempt.authorship.source == source and attempt.fix.script == script:
             return attempt
     return None
 
 
-def _names_rule(stem: str, rule_keys: set[str]) -> bool:
+def _with_repairs(script: str, earlier: Attempt, request: FixRequest) -> Proposal | None:
+    """Append the content's fixes for the rules that its script broke, if that was all that was wrong.
+
+    A correct fix can break another rule, as when installing a package leaves a world-readable log.
+    """
+    source = "the content, with its scripts for the rules that this broke"
+    failed = {check.name for check in earlier.health.failures}
+    # What breaks a rule often loosens something too. The combined script is checked for that again.
+    broke_only_rules = failed - {LOOSENED_CHECK} == {regressions.CHECK}
+    if not (broke_only_rules and earlier.rule_passed and earlier.regressions and request.vendor_fixes_of):
+        return None
+    if any(attempt.authorship and attempt.authorship.source == source for attempt in request.this_run):
+        return None
+    repairs = request.vendor_fixes_of(earlier.regressions.broken)
+    if None in repairs:
+        return None
+    # Each in a subshell, since any of them may exit.
+    combined = "".join(f"(\n{each}\n)\n" for each in (script, *repairs))
+    return Proposal(combined, Authorship(kind="vendor", source=source))
+
+
+def _question_for_person(request: FixRequest) -> str | None:
+    """Return what a person must do or decide, if the attempts so far met an obstacle that no fix removes."""
+    attempts = []
+    for attempt in request.earlier:
+        # The host may have changed since an earlier run. Only a harmful fix counts, as it is not retried.
+        if attempt.mode.was_judged and (attempt.run == request.run or attempt.harmed_host):
+            attempts.append(attempt)
+    if not attempts:
+        return None
+
+    for attempt in reversed(attempts):
+        if losses := [loss.what for loss in attempt.losses if loss.stake is not Stake.SIDE_EFFECT]:
+            return (
+                f"This would {summary(losses)}. If that is what you want, add an [[allow]] for "
+                f"{short_name(request.rule)} to site.toml. Otherwise waive the rule."
+            )
+    if harmful := [attempt for attempt in attempts if _broke_something(attempt)]:
+        failures = join_items([check.summary for check in harmful[-1].health.failures], most=2)
+        return (
+            f"Decide which matters more: this rule, or what its fix breaks ({failures}). "
+            "Then waive the rule, or change what breaks."
+        )
+    last = attempts[-1]
+    if last.withdrawn:
+        return f"The fix was withdrawn ({last.withdrawn.reason}). Write another, or waive the rule."
+    if last.mode is Mode.FIX_FAILED:
+        return _advice_on_failure(last.fix)
+    if last.effective and last.effective.status is InForce.UNMET:
+        return f"The setting is still not in force: {last.effective.in_words}. Find out what overrides it."
+    return None
+
+
+def _broke_something(attempt: Attempt) -> bool:
+    return attempt.health.failed and (attempt.harmed_host or (attempt.rule_passed and attempt.broke_rules))
+
+
+def _advice_on_failure(fix: Fix) -> str:
+    output = (fix.output or "").strip()
+    for pattern, advice in _MISSING_PACKAGE.items():
+        if package := pattern.search(output):
+            return advice.format(clip(package[1], _MAX_QUOTE_LENGTH))
+    last_lines = clip(one_line(" ".join(output.splitlines()[-2:])), _MAX_QUOTE_LENGTH)
+    cause = last_lines or f"it exited with {fix.exit_code}"
+    return f"The fix failed ({cause}). Remove the cause on the host, and run again."
+
+
+def _is_named_after(stem: str, rule_keys: set[str]) -> bool:
     # A rule's full id has dots of its own, so the stem is tried both whole and without its last part.
     without_variant = stem.rpartition(".")[0]
     return key_of(stem) in rule_keys or key_of(without_variant) in rule_keys
 
 
-def _is_fix(file: Path) -> bool:
+def _is_script(file: Path) -> bool:
     is_ignored = file.name.startswith(_IGNORED_PREFIXES) or file.name.endswith(_IGNORED_SUFFIXES)
-    return file.is_file() and not is_ignored
+    return file.is_file() and not is_ignored and not is_backup(file.name)
 
 
-def _natural_order(file: Path) -> list[str]:
-    """2 before 10, and `rule.sh` before `rule.2.sh`."""
+def _natural_sort_key(file: Path) -> list[str]:
+    """Sort 2 before 10, and `rule.sh` before `rule.2.sh`."""
     parts = _NUMBER.split(str(file).removesuffix(".sh"))
     for index, part in enumerate(parts):
         if part.isdigit():

@@ -52,7 +52,7 @@ def attempts_on(lab, name):
 def on(lab, script):
     with open_target(lab.target, HealthSettings(), lab.scan) as target:
         done = target.host.apply(script, 1800)
-    assert done.ok, done.complaint
+    assert done.ok, done.error_summary
     return done.text
 
 

@@ -17,14 +17,12 @@ from lxml import etree
 from harness import explain
 from harness.config.target import HealthSettings, ScanSettings, TargetSettings
 from harness.core.names import short_name
-from harness.fixes.derive import derive, derive_in_force
-from harness.fixes.edits import script_of_several
-from harness.fixes.proposals import fixes_for
+from harness.fixes.derive import derive, derive_in_force, fixes_for
 from harness.oval.footprint import footprint_of
-from harness.oval.items import line_of
-from harness.oval.paths import Files
+from harness.oval.paths import Files, line_of
 from harness.oval.tree import tests_of, trees_of
 from harness.oval.variables import sources_of
+from harness.programs.edits import script_of_several
 from harness.scap.slicing import DataStream
 from harness.target import probes
 from harness.target.checkpoints import open_checkpoints
@@ -151,7 +149,7 @@ def hardened(target, pattern):
 
 def is_slow(results, rule):
     footprint = footprint_of(results, results.rules[rule])
-    return footprint.sweeps or footprint.unknown
+    return footprint.walks_disk or footprint.unknown
 
 
 @click.command(help=__doc__)
@@ -163,11 +161,11 @@ def main(content, profile, pattern):
         settings = TargetSettings(root=root, workspace=Path(scratch, "workspace"))
         scan = ScanSettings(content=without_platforms(content, Path(scratch, "ds.xml")), profile=profile)
         with open_target(settings, HealthSettings(), scan, in_run=True) as target:
-            fresh = target.host.complaints(None)
+            fresh = target.host.load_errors(None)
             right, rules = hardened(target, pattern)
             target.host.write_token("hardened")
             open_checkpoints(settings).save("hardened")
-            sound = target.host.complaints(None)
+            sound = target.host.load_errors(None)
             print(f"{len(rules)} rules pass; broken by then: {names(probes.load_checks(fresh, sound))}")
             total = Counter()
             for kind in KINDS:
@@ -180,16 +178,16 @@ def measure(target, kind, right, rules):
     commands = {rule: list(spoilers(kind, right, right.rules[rule])) for rule in rules}
     spoilt = [rule for rule in rules if commands[rule]]
     target.host.apply("\n".join(dict.fromkeys(each for rule in spoilt for each in commands[rule])), 600)
-    before = target.host.complaints(None)
+    before = target.host.load_errors(None)
     results, left = unfixed(target, spoilt)
     scenarios = list(left)
     for _ in range(2):
         if left:
             one_round(target, results, left)
             results, left = unfixed(target, scenarios)
-    hollow = [rule for rule in scenarios if explain.hollow_pass(results, results.rules[rule])]
+    hollow = [rule for rule in scenarios if explain.hollow_pass_warning(results, results.rules[rule])]
     missed = sorted({*left, *hollow})
-    broken = probes.load_checks(before, target.host.complaints(None))
+    broken = probes.load_checks(before, target.host.load_errors(None))
     print(
         f"{kind}: {len(scenarios) - len(missed)} of {len(scenarios)} fixed; broken: {names(broken)}",
         flush=True,

@@ -54,7 +54,7 @@ def speed_up(host, scanner, lab, rules):
     pairs = []
     for rule in rules[:: len(rules) // TIMED_RULES][:TIMED_RULES]:
         whole = host.connection.run([*stock, "--rule", rule, CONTENT], timeout=600, root=True)
-        assert whole.code in (0, 2), whole.complaint
+        assert whole.code in (0, 2), whole.error_summary
         started = time.monotonic()
         scanner.arf([rule])
         pairs.append((whole.seconds, time.monotonic() - started))

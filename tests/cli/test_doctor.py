@@ -8,7 +8,7 @@ import pytest
 
 from harness import config
 from harness.core import events
-from harness.doctor import profile
+from harness.doctor import remote
 from harness.loop import lock
 from harness.loop.checkpoints import token_prefix
 from harness.loop.log import EventLog
@@ -128,6 +128,24 @@ def test_content_for_another_system_is_caught(examine):
     assert (code, list(found), "does not apply" in found["scan"]) == (1, ["scan"], True)
 
 
+def test_a_missing_kernel_is_found_by_a_rule_that_only_the_tailoring_selects(examine):
+    kernel = {"name": "kernel", "package": "kernel"}  # No Debian has a package of this name.
+    nights.content(nights.switch("example"), kernel, nights.switch("login", needs="kernel"), profile="strict")
+    login = nights.full("login")
+    edit("content.xml", f'id="{login}" selected="true"', f'id="{login}" selected="false"')
+    assert examine() == (0, {})
+
+    Path("tailoring.xml").write_text(
+        f"""<Tailoring xmlns="http://checklists.nist.gov/xccdf/1.2" id="xccdf_org.example_tailoring_t">
+        <version time="2024-01-01T00:00:00">1</version>
+        <Profile id="xccdf_org.example_profile_ours" extends="xccdf_org.example_profile_strict">
+        <title>Ours</title><select idref="{login}" selected="true"/></Profile></Tailoring>"""
+    )
+    edit("harness.toml", "[scan]", "[scan]\ntailoring = 'tailoring.xml'")
+    code, found = examine()
+    assert (code, list(found)) == (1, ["kernel"])
+
+
 def test_what_would_not_stop_a_run_is_a_warning(examine):
     Path("broken").touch()
     configure(f"{CONFIG}required = false\n[architect]\ncommand = ['./gone']")
@@ -153,7 +171,7 @@ def test_a_half_done_run_blocks_only_a_history_that_cannot_resume_it(examine):
     code, found = examine()
     assert (code, "resumes" in found["run"], "first reverts" in found["health"]) == (0, True, True)
     code, found = examine("--db", "other.db")
-    assert (code, "does not have open" in found["run"]) == (1, True)
+    assert (code, "not open in this history" in found["run"]) == (1, True)
 
 
 def test_each_target_is_examined_unless_one_is_picked(cli):
@@ -193,7 +211,7 @@ def test_but_not_one_that_a_run_would_leave_alone(cli, examine, locking_rules, w
 
 
 def test_it_says_what_check_scripts_need_once_tmp_is_noexec(examine, monkeypatch):
-    monkeypatch.setattr(profile, "_SCRIPT_HELPER", "a-helper-for-scripts")  # Whatever this machine has.
+    monkeypatch.setattr(remote, "_SCRIPT_HELPER", "a-helper-for-scripts")  # Whatever this machine has.
     nights.content(nights.switch("example"), nights.switch("mount", fix="mount -o remount,noexec /tmp"))
     edit("content.xml", "<version>1</version>", f"<version>1</version>{PROFILE}")
     check = '<check system="http://open-scap.org/page/SCE"><check-content-ref href="check.sh"/></check>'

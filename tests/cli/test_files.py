@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.command import configure
-from tests.report.nights import usual_night
+from tests.reports.nights import usual_night
 from tests.samples import OPENSCAP
 
 

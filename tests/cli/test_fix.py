@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.oval.conflicts import want_other_values
-from harness.oval.failing_tests import as_test_of_lines
+from harness.oval.conflicts import want_different_values
+from harness.oval.failing_tests import as_line_test
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.tree import tests_of as oval_tests_of
 from harness.oval.tree import trees_of
@@ -61,4 +61,4 @@ def test_two_members_of_one_list_are_no_conflict(content, wanted, is_conflict):
     values = [matching("subexpression", wanted.format(name)) for name in ("one", "two")]
     scan = content.scan(all_of(*(content.line_test("/etc/app", "^list=(.*)$", each) for each in values)), {})
     tests = oval_tests_of(trees_of(scan.results, scan.rule))
-    assert want_other_values(*(LineMatcher(as_test_of_lines(test, tests)) for test in tests)) is is_conflict
+    assert want_different_values(*(LineMatcher(as_line_test(test, tests)) for test in tests)) is is_conflict

@@ -8,7 +8,7 @@ from harness.core.evidence import Notice
 from harness.core.names import short_name
 from tests.command import configure
 from tests.corpus import CORPUS, needs_corpus
-from tests.report.nights import HOSTILE, Night, hostile_night, usual_night, waive_until_yesterday
+from tests.reports.nights import HOSTILE, Night, hostile_night, usual_night, waive_until_yesterday
 from tests.samples import RULE, from_host, results, tried, with_result
 from tests.scans.scanning import ANY_AGE, Site, deselect
 

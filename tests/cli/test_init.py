@@ -2,12 +2,13 @@ import re
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from harness import config
 
 
 def test_with_no_flags_it_writes_the_defaults_and_names_the_next_step(cli):
-    defaults = config.load()
+    defaults = replace(config.load(), file=Path("harness.toml"))
     ran = cli("init")
     assert (ran.code, Path("harness.toml").exists(), config.load()) == (0, True, defaults)
     assert "target.host, scan.content, scan.profile" in ran.out

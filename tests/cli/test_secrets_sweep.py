@@ -9,15 +9,15 @@ import pytest
 from harness.cli import main, output
 from harness.core import events
 from harness.core.attempt import Decision
+from harness.core.delta import ChangeKind, HostChange
 from harness.core.evidence import Notice, Scan
-from harness.core.host_change import ChangeKind, HostChange
-from harness.core.masking import masked_but_for_script
+from harness.core.masking import masked_for_storage
 from harness.errors import HarnessError
 from harness.evaluator import evaluate
 from tests.command import configure, spawn
 from tests.export.fixes import accept
-from tests.report.nights import CRONTAB, TRIES, Night
-from tests.report.test_secrets import JOURNAL, SCRIPT
+from tests.reports.nights import CRONTAB, TRIES, Night
+from tests.reports.test_secrets import JOURNAL, SCRIPT
 from tests.samples import FULL_RULE, REJECTED, RULE, fix, results
 
 RESULTS = ("--results", results("quoted"))
@@ -65,7 +65,7 @@ def planted(request, cli, monkeypatch):
     Path("fix.sh").write_text(fix("quoted").read_text() + SCRIPT)
     with monkeypatch.context() as patch:
         if not request.param:
-            patch.setattr(evaluate, "masked_but_for_script", lambda attempt: attempt)
+            patch.setattr(evaluate, "masked_for_storage", lambda attempt: attempt)
         night = Night()
         warnings = [Notice("odd", "it said Hidden1variable")]
         for name in REJECTED:
@@ -153,6 +153,6 @@ def test_a_diff_keeps_the_pam_line_that_a_fix_removed(cli):
     diff = "@@ -1 +1 @@\n-password requisite pam_pwhistory.so\n+password required pam_pwhistory.so\n"
     change = HostChange(path="/etc/pam.d/common-password", kind=ChangeKind.MODIFIED, diff=diff)
     stored = accept("a", "true", changes=(change,))
-    assert masked_but_for_script(stored).changes == (change,)
+    assert masked_for_storage(stored).changes == (change,)
     assert cli("history", "--json").json["attempts"][0]["changes"][0]["diff"] == diff
     assert "-password requisite pam_pwhistory.so" in cli("report", "changes").out

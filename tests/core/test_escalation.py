@@ -4,6 +4,8 @@ from msgspec.structs import replace
 from harness import evaluate
 from harness.core.attempt import Decision, Reply
 from harness.core.escalation import ARCHITECT, BUILT_IN, decide
+from harness.oval.nearest_way import unmet_settings
+from harness.scap.results import read_results
 from tests.command import configure
 from tests.samples import RULE, rescanned, results
 
@@ -28,7 +30,9 @@ def episode(attempts, *, architect=None, can_adapt=True, trail=None, run="tonigh
             latest.reengagement, reply=architect and Reply(architect, "Plan.")
         )
         trail.append(latest := replace(latest, run=run, reengagement=payload))
-        decisions.append(decide(latest, trail, list(filter(None, decisions)), can_adapt=can_adapt))
+        scanned = read_results(scan)
+        unmet = unmet_settings(scanned, scanned.find(RULE))
+        decisions.append(decide(latest, trail, list(filter(None, decisions)), unmet, can_adapt=can_adapt))
         if decisions[-1] and decisions[-1].decision is ESCALATE:
             break
     return decisions
@@ -55,6 +59,13 @@ def test_the_built_in_architect_pivots_once_on_a_cause_that_nobody_addressed():
 )
 def test_it_escalates_if_the_cause_was_addressed(script):
     assert chosen(episode([{"fix": script.encode()}, *GAP])) == [None, None, ESCALATE]
+
+
+def test_a_bug_in_explaining_does_not_change_its_decision(monkeypatch):
+    monkeypatch.setattr("harness.explain.explain", lambda *_: None)
+    decisions = episode(map(drop_in, range(15)))
+    assert chosen(decisions) == [None, None, PIVOT, ESCALATE]
+    assert "/etc/ssh/sshd_config" in decisions[2].plan
 
 
 def test_it_escalates_if_the_results_name_no_cause():

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.core.private_files import fit_to_keep
+from harness.core.paths import fit_to_keep
 
 
 @pytest.mark.parametrize(
@@ -14,6 +14,9 @@ from harness.core.private_files import fit_to_keep
         "/etc/postfix/sasl_passwd",
         "/etc/apt/auth.conf.d/site.conf",
         "/etc/chrony/chrony.keys.dpkg-old",
+        "/etc/krb5.keytab.rpmmoved",
+        "/etc/krb5.keytab-dpkg-old",
+        "/etc/krb5.keytab.bak.old",
     ],
 )
 def test_nothing_is_kept_of_a_file_of_secrets_or_of_its_backup(path):

@@ -6,7 +6,7 @@ import pytest
 
 from harness import evaluate
 from harness.core.attempt import Decision, Reply
-from harness.workers.architect import read_reply
+from harness.workers.architect import parse_reply
 from tests.command import configure, program, spawn, warnings_of
 from tests.samples import REJECTED, RULE, results, tried
 from tests.servers import serving
@@ -159,4 +159,4 @@ def test_a_url_that_fails_is_a_warning_that_keeps_its_path_secret(answer, said):
     ],
 )
 def test_replies(text, reply):
-    assert read_reply(text) == reply
+    assert parse_reply(text) == reply

@@ -8,7 +8,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from harness import HarnessError, evaluate
 from harness.core.evidence import Result
-from harness.core.gaps import gaps_of
+from harness.core.streak import gaps_of
 from harness.store.database import Database
 from tests.samples import JOURNALS, NOISY, REJECTED, ROOT, RULE, fix, rescanned, results, tried, with_result
 

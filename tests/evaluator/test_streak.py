@@ -20,6 +20,15 @@ def statuses(cli, *more):
     return [gap["status"] for gap in cli("report", "gaps", "--json", *more).json["gaps"]]
 
 
+def test_a_bug_in_wording_does_not_cost_an_attempt_with_no_script_its_approach(monkeypatch):
+    def approach():
+        return evaluate(RULE, results("quoted"), health="ok", dry_run=True).approach
+
+    expected = approach().fingerprint
+    monkeypatch.setattr("harness.evaluator.evaluate.summarise_scan", lambda *_: 1 / 0)
+    assert approach().fingerprint == expected
+
+
 def test_three_distinct_approaches_are_a_gap():
     attempts = make_gap()
     assert [attempt.exit_code for attempt in attempts] == [1, 1, 3]

@@ -13,7 +13,7 @@ import pytest
 import harness
 from harness import process
 from harness.core.attempt import Decision, Reply
-from harness.workers.architect import read_reply
+from harness.workers.architect import parse_reply
 from tests.command import HARNESS, configure
 from tests.samples import REJECTED, RULE, fix, results
 
@@ -88,12 +88,12 @@ def test_a_pass_after_a_fix_that_was_killed_is_doubted(cli, code):
     ],
 )
 def test_an_architects_json_is_found_among_other_text(text):
-    assert read_reply(text) == Reply(Decision.PIVOT, "use {braces}")
+    assert parse_reply(text) == Reply(Decision.PIVOT, "use {braces}")
 
 
 def test_a_decision_quoted_within_other_json_is_no_reply():
-    assert read_reply('{"earlier": {"decision": "ESCALATE"}}') is None
-    assert read_reply('{"earlier": {"decision": "ESCALATE"}, "decision": "PIV') is None
+    assert parse_reply('{"earlier": {"decision": "ESCALATE"}}') is None
+    assert parse_reply('{"earlier": {"decision": "ESCALATE"}, "decision": "PIV') is None
 
 
 @pytest.mark.parametrize(

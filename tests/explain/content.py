@@ -1,22 +1,22 @@
-"""Write a one-rule benchmark, scan a scratch folder with the real oscap, and read what it says."""
+"""Write a benchmark of our own, scan a scratch folder with the real oscap, and read what it says."""
 
 import os
-import shutil
 import subprocess
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
-import pytest
-
+from harness.core.explanation import Cause
 from harness.explain.render import explanation_of
-from harness.fixes.shell import changes_of
 from harness.scap.results import read_results
+from harness.shell import changes_of
+from tests.installed import installed
 
 OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
 FAMILIES = {"file": "unix", "sysctl": "unix", "uname": "unix", "password": "unix", "partition": "linux"}
 FAMILIES |= dict.fromkeys(("dpkginfo", "systemdunitproperty", "systemdunitdependency"), "linux")
+FAMILIES["inetlisteningservers"] = "linux"
 
 
 def tag(name, /, *children, **attributes):
@@ -61,6 +61,7 @@ class Content:
         self._sections = defaultdict(list)
         self._values = {}
         self._other_rules = []
+        self._platforms = []
         self._twin_value = None
 
     def _add(self, section, suffix, name, *children, stem="own", **attributes):
@@ -84,9 +85,11 @@ class Content:
     def union(self, kind, *objects):
         return self.object(kind, tag("set", *(tag("object_reference", item) for item in objects), xmlns=OVAL))
 
-    def test(self, kind, object_, *fields, exists="at_least_one_exists", check="all"):
-        states = [tag("state", state_ref=self.state(kind, *fields))] if fields else []
-        children = [tag("object", object_ref=object_), *states]
+    def test(self, kind, object_, *fields, exists="at_least_one_exists", check="all", states=()):
+        """The `fields` make one state. To bound a field from both sides, give whole `states`."""
+        if fields:
+            states = [self.state(kind, *fields)]
+        children = [tag("object", object_ref=object_), *(tag("state", state_ref=state) for state in states)]
         id_ = self._typed("tests", "tst", kind, *children, check=check, check_existence=exists, comment="own")
         return tag("criterion", test_ref=id_)
 
@@ -129,6 +132,16 @@ class Content:
         self._other_rules += [self._rule(rule, id_, selected="false")] if rule else []
         return tag("extend_definition", definition_ref=id_)
 
+    def add_rule(self, name, criteria, applies_if=None):
+        definition = self.definition(criteria, stem=name)
+        self._other_rules.append(self._rule(name, definition, self._platform(applies_if)))
+
+    def data_stream(self, folder):
+        """Write the rules added so far as a data stream, and return its path."""
+        self._write_files(folder, self._other_rules)
+        (folder / "content.xml").write_text(_data_stream_of(folder))
+        return folder / "content.xml"
+
     def _rule(self, name, definition, *children, negate="false", **attributes):
         exports = [
             tag("check-export", **{"export-name": id_, "value-id": f"xccdf_own_value_{index}"})
@@ -139,40 +152,44 @@ class Content:
         title = tag("title", f"Title of {name}")
         return tag("Rule", title, *children, check, id=f"xccdf_own_rule_{name}", **attributes)
 
-    def _platforms(self, applies_if):
+    def _platform(self, applies_if):
         if applies_if is None:
             return ""
         id_ = self.definition(applies_if, purpose="inventory")
         fact = tag(
             "check-fact-ref",
             system=OVAL,
-            href="oval.xml",
+            href="cpe-oval.xml",
             description="The widget is there",
             **{"id-ref": id_},
         )
-        platform = tag("platform", tag("logical-test", fact, operator="AND", negate="false"), id="widget")
-        return tag("platform-specification", platform, xmlns="http://cpe.mitre.org/language/2.0")
+        name = f"widget{len(self._platforms) or ''}"
+        test = tag("logical-test", fact, operator="AND", negate="false")
+        self._platforms.append(tag("platform", test, id=name))
+        return tag("platform", idref=f"#{name}")
 
     def _write(self, folder, criteria, name, applies_if, purpose, rule_options):
         definition = self.definition(criteria, purpose=purpose) if criteria else None
-        platforms = self._platforms(applies_if)
-        rule = self._rule(
-            name, definition, tag("platform", idref="#widget") if platforms else "", **rule_options
-        )
+        rule = self._rule(name, definition, self._platform(applies_if), **rule_options)
+        if self._twin_value is not None:
+            rule = self._rule("twin", definition).replace("value_0", "value_twin") + rule
+        self._write_files(folder, [*self._other_rules, rule])
+
+    def _write_files(self, folder, rules):
         values = [
             tag("Value", tag("value", str(value)), id=f"xccdf_own_value_{index}")
             for index, value in enumerate(self._values.values())
         ]
         if self._twin_value is not None:
             values.append(tag("Value", tag("value", str(self._twin_value)), id="xccdf_own_value_twin"))
-            rule = self._rule("twin", definition).replace("value_0", "value_twin") + rule
-        head = [tag("status", "draft"), platforms, tag("version", "1")]
+        platforms = tag("platform-specification", *self._platforms, xmlns="http://cpe.mitre.org/language/2.0")
+        head = [tag("status", "draft"), platforms if self._platforms else "", tag("version", "1")]
         xccdf = {
             "xmlns": "http://checklists.nist.gov/xccdf/1.2",
             "id": "xccdf_own_benchmark_own",
             "resolved": 1,
         }
-        (folder / "xccdf.xml").write_text(tag("Benchmark", *head, *values, *self._other_rules, rule, **xccdf))
+        (folder / "xccdf.xml").write_text(tag("Benchmark", *head, *values, *rules, **xccdf))
         common = {"xmlns": "http://oval.mitre.org/XMLSchema/oval-common-5"}
         version, time = (
             tag("schema_version", "5.11.1", **common),
@@ -180,16 +197,16 @@ class Content:
         )
         order = ("definitions", "tests", "objects", "states", "variables")
         sections = [tag(section, *self._sections[section]) for section in order if self._sections[section]]
-        (folder / "oval.xml").write_text(
-            tag("oval_definitions", tag("generator", version, time), *sections, xmlns=OVAL)
-        )
+        oval = tag("oval_definitions", tag("generator", version, time), *sections, xmlns=OVAL)
+        (folder / "oval.xml").write_text(oval)
+        if self._platforms:  # oscap reports their results only from a file of their own.
+            (folder / "cpe-oval.xml").write_text(oval)
 
     def scan(
         self, criteria, files=None, *options, name="subject", applies_if=None, purpose="compliance", **rule
     ):
         """With no `files`, oscap reads this machine, for the probes that cannot work on a folder."""
-        if not shutil.which("oscap"):
-            pytest.skip("oscap is not installed")
+        installed("oscap", "install openscap-scanner")
         folder = Path(tempfile.mkdtemp(dir=Path.cwd()))
         self._write(folder, criteria, name, applies_if, purpose, rule)
         environment = dict(os.environ)
@@ -227,6 +244,41 @@ def assert_fits(text):
     assert len(text.splitlines()) <= 12
 
 
+def _data_stream_of(folder):
+    """`oscap ds sds-compose` would leave out the checks of the platforms."""
+
+    def reference(name, *children):
+        link = {"xlink:href": f"#scap_own_comp_{name}"}
+        return tag("component-ref", *children, id=f"scap_own_cref_{name}", **link)
+
+    def component(name, text):
+        return tag("component", text, id=f"scap_own_comp_{name}", timestamp="2024-01-01T00:00:00")
+
+    checks = sorted(path.name for path in folder.glob("*oval.xml"))
+    uris = [tag("uri", name=name, uri=f"#scap_own_cref_{name}") for name in checks]
+    catalog = tag("catalog", *uris, xmlns="urn:oasis:names:tc:entity:xmlns:xml:catalog")
+    # OpenSCAP 1.3 finds those checks only in the catalog of a dictionary.
+    item = tag("cpe-item", tag("title", "Own"), name="cpe:/a:own:own")
+    texts = {name: (folder / name).read_text() for name in ["xccdf.xml", *checks]}
+    texts["dictionary.xml"] = tag("cpe-list", item, xmlns="http://cpe.mitre.org/dictionary/2.0")
+    stream = tag(
+        "data-stream",
+        tag("dictionaries", reference("dictionary.xml", catalog)),
+        tag("checklists", reference("xccdf.xml", catalog)),
+        tag("checks", *map(reference, checks)),
+        id="scap_own_datastream_own",
+        **{"scap-version": "1.2", "use-case": "OTHER"},
+    )
+    return tag(
+        "data-stream-collection",
+        stream,
+        *(component(name, text) for name, text in texts.items()),
+        id="scap_own_collection_own",
+        xmlns="http://scap.nist.gov/schema/scap/source/1.2",
+        **{"xmlns:xlink": "http://www.w3.org/1999/xlink", "schematron-version": "1.2"},
+    )
+
+
 def _fill(root, files):
     """A file is its text, or its text and mode."""
     root.mkdir()
@@ -237,3 +289,7 @@ def _fill(root, files):
         path.write_text(text)
         path.chmod(mode)
     return root
+
+
+def is_only_not_loaded(explanation):
+    return {finding.cause for finding in explanation.findings if finding.option == 0} == {Cause.NOT_LOADED}

@@ -6,15 +6,15 @@ import subprocess
 import pytest
 
 from harness.core.explanation import Cause, Subject
-from harness.explain import doubtful_pass, hollow_pass
+from harness.explain import hollow_pass_warning, unverified_pass_warning
 from harness.explain.render import explanation_of
 from harness.fixes.derive import derive
-from harness.fixes.shell import changes_of
 from harness.oval.footprint import footprint_of
 from harness.scap.results import read_results
+from harness.shell import changes_of
 from tests.command import spawn
 from tests.corpus import CORPUS, needs_corpus
-from tests.explain.content import assert_fits
+from tests.explain.content import assert_fits, is_only_not_loaded
 from tests.installed import installed
 
 pytestmark = needs_corpus
@@ -53,7 +53,7 @@ def test_a_whole_profile_on_a_booted_machine():
     for explanation in explanations:
         assert_fits(explanation.text)
         assert all(finding.path or finding.name for finding in explanation.findings), explanation.text
-        assert not explanation.only_not_loaded
+        assert not is_only_not_loaded(explanation)
     findings = [finding for explanation in explanations for finding in explanation.findings]
     assert all(finding.example for finding in findings if finding.cause is Cause.NO_MATCHING_LINE)
     assert {"active", "enabled"} == {finding.value for finding in findings if finding.subject is Subject.UNIT}
@@ -66,15 +66,15 @@ def test_a_whole_profile_on_a_booted_machine():
 def test_honest_passes_raise_no_alarm(name):
     results, rules = scanned(name)
     assert any(rule.result.passing for rule in rules)
-    assert [rule.rule for rule in rules if hollow_pass(results, rule)] == []
+    assert [rule.rule for rule in rules if hollow_pass_warning(results, rule)] == []
 
 
 def test_passes_by_absence():
     results, (rule,) = scanned("odd/pass-by-removing-sshd")
-    assert "openssh-server is not installed" in hollow_pass(results, rule)
+    assert "openssh-server is not installed" in hollow_pass_warning(results, rule)
     results, (rule,) = scanned("odd/pass-by-deleting-file")
-    assert "/etc/shadow" in hollow_pass(results, rule, changes_of("rm /etc/shadow"))
-    assert "/etc/shadow" in doubtful_pass(results, rule)
+    assert "/etc/shadow" in hollow_pass_warning(results, rule, changes_of("rm /etc/shadow"))
+    assert "/etc/shadow" in unverified_pass_warning(results, rule)
 
 
 @pytest.mark.parametrize("path", sorted(CORPUS.glob("public/*")), ids=lambda path: path.name)

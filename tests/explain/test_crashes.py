@@ -28,13 +28,13 @@ def test_an_honest_pass_is_reusable(content):
 
 @pytest.mark.parametrize(
     ("broken", "options"),
-    [("absent_objects", {"fix": FIX}), ("unseen_files", {"approach": "by hand"})],
+    [("absent_objects", {"fix": FIX}), ("unverified_files", {"approach": "by hand"})],
     ids=["hollow", "doubtful"],
 )
 def test_a_pass_that_could_not_be_checked_is_accepted_and_doubted(
     content, monkeypatch, caplog, broken, options
 ):
-    monkeypatch.setattr(f"harness.explain.hollow_passes.{broken}", crash)
+    monkeypatch.setattr(f"harness.explain.{broken}", crash)
     attempt = evaluated(content, "on\n", **options)
     assert (attempt.verdict, attempt.reusable) == ("ACCEPT", False)
     (warning,) = attempt.warnings

@@ -6,9 +6,9 @@ import msgspec
 import pytest
 
 from harness.core.explanation import Cause, Explanation
-from harness.explain import explain, hollow_pass, render, scan_approach
+from harness.evaluator.evaluate import scan_approach
+from harness.explain import explain, hollow_pass_warning, render
 from harness.oval.footprint import footprint_of
-from harness.oval.patterns.matching import Pattern
 from harness.scap.results import read_results
 from tests.explain.content import all_of, assert_fits, field, matching
 
@@ -99,17 +99,6 @@ def test_many_long_findings_still_fit(content):
     assert len(explanation.findings) == 30
 
 
-@pytest.mark.parametrize("source", ["(", "((a{999}){999}){999}"])
-def test_a_broken_or_huge_pattern_is_not_run(source):
-    assert not Pattern(source).usable
-
-
-def test_a_runaway_pattern_is_stopped_and_not_run_again():
-    pattern = Pattern(r"^(a|aa)+$")
-    assert pattern.search("a" * 200 + "!") is None
-    assert not pattern.usable
-
-
 @pytest.mark.parametrize(
     ("old", "new"),
     [
@@ -135,5 +124,5 @@ def test_a_fault_inside_gives_an_honest_text_and_cautious_answers(content, monke
     monkeypatch.setattr("harness.scap.oval_report.OvalReport.trees", lambda *_: 1 / 0)
     assert "could not be explained (ZeroDivisionError" in explain(scan.results, scan.rule).text
     assert scan_approach(scan.results, scan.rule) is None
-    assert hollow_pass(scan.results, scan.rule) is None
+    assert hollow_pass_warning(scan.results, scan.rule) is None
     assert footprint_of(scan.results, scan.rule).reads("/anything")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.explain import hollow_pass
-from harness.oval.patterns.matching import matches
+from harness.explain import hollow_pass_warning
+from harness.oval.patterns import matches
 from tests.explain.content import all_of, any_of, field, matching, number, tag
 
 SSHD = "/etc/ssh/sshd_config"
@@ -151,4 +151,4 @@ def test_a_pass_on_an_empty_list_of_files_is_hollow(content):
     scan = content.scan(
         content.test("file", files, number("user_id", 0), exists="any_exist"), {"/etc/app": ""}
     )
-    assert "its list of files, from /etc/app, is empty" in hollow_pass(scan.results, scan.rule)
+    assert "its list of files, from /etc/app, is empty" in hollow_pass_warning(scan.results, scan.rule)

@@ -1,7 +1,7 @@
 import pytest
 
 from harness.core.explanation import Cause
-from harness.explain.respellings import why_missed
+from harness.explain.near_misses import mismatch_reason
 from tests.explain.content import Content, all_of, any_of, bits, matching
 
 CONF = "/etc/gate.conf"
@@ -130,9 +130,9 @@ def test_the_mode_that_the_fix_set(content):
 
 
 def test_the_one_word_that_differs_is_named():
-    reason = why_missed("-F id!=-1 -k mine", "-F id!=unset -k VALUE", lambda line: "id!=unset" in line)
+    reason = mismatch_reason("-F id!=-1 -k mine", "-F id!=unset -k VALUE", lambda line: "id!=unset" in line)
     assert reason == "it has `id!=-1` where `id!=unset` would match"
 
 
 def test_no_reason_is_given_that_would_not_help():
-    assert why_missed("a = b", "c=d", lambda line: False) is None
+    assert mismatch_reason("a = b", "c=d", lambda line: False) is None

@@ -1,4 +1,3 @@
-import shutil
 from pathlib import Path
 
 import pytest
@@ -6,7 +5,8 @@ import pytest
 from harness.core.explanation import Cause, Subject
 from harness.scap import oval
 from harness.scap.oval import OvalResult
-from tests.explain.content import all_of, bits, field, matching, number
+from tests.explain.content import all_of, bits, field, is_only_not_loaded, matching, number
+from tests.installed import installed
 
 KEY = "/etc/gate.key"
 NONE_BUT_OWNER = dict.fromkeys(["uexec", "gread", "gwrite", "gexec", "oread", "owrite", "oexec"], False)
@@ -71,8 +71,8 @@ def test_many_items_are_counted_and_not_listed(content):
     assert len(scan.explained().findings) == 25
 
 
-@pytest.mark.skipif(not shutil.which("dpkg"), reason="not a Debian system")
 def test_a_package_by_another_name(content):
+    installed("dpkg", "run this test on Debian")
     scan = content.scan(content.test("dpkginfo", content.object("dpkginfo", field("name", "own-gate"))))
     assert (scan.finding().subject, scan.finding().name) == (Subject.PACKAGE, "own-gate")
     assert scan.explained().text == "Package own-gate is not installed."
@@ -91,7 +91,7 @@ def test_a_mount_option(content):
 
 def test_a_mount_option_that_is_only_in_fstab(content):
     fix = "echo 'proc /proc proc defaults,ownopt 0 0' >> /etc/fstab"
-    assert content.scan(mount_test(content)).explained(fix).only_not_loaded
+    assert is_only_not_loaded(content.scan(mount_test(content)).explained(fix))
 
 
 @pytest.mark.parametrize(("stored", "lags"), [("Other", True), ("Linux", False)])
@@ -103,7 +103,7 @@ def test_a_running_value_lags_only_if_the_file_is_right(content, stored, lags):
         "sysctl", content.object("sysctl", field("name", "kernel.ostype")), field("value", "Other")
     )
     explanation = content.scan(all_of(on_disk, running)).explained()
-    assert explanation.only_not_loaded is lags
+    assert is_only_not_loaded(explanation) is lags
     assert (explanation.findings[-1].name, explanation.findings[-1].value) == ("kernel.ostype", "Other")
 
 

@@ -3,9 +3,10 @@
 import pytest
 
 from harness.core.delta import Changed
-from harness.explain import doubtful_pass, hollow_pass, scan_approach
-from harness.fixes.shell import changes_of
+from harness.evaluator.evaluate import scan_approach
+from harness.explain import hollow_pass_warning, unverified_pass_warning
 from harness.oval.footprint import footprint_of
+from harness.shell import changes_of
 from tests.explain.content import Content, all_of, any_of, bits, field, matching, tag
 
 CONF, PROGRAM = "/etc/gate.conf", "/bin/gate"
@@ -13,7 +14,7 @@ CONF, PROGRAM = "/etc/gate.conf", "/bin/gate"
 
 def hollow(scan, fix=""):
     assert scan.rule.result == "pass"
-    return hollow_pass(scan.results, scan.rule, changes_of(fix))
+    return hollow_pass_warning(scan.results, scan.rule, changes_of(fix))
 
 
 def gone_or_set(content):
@@ -52,12 +53,12 @@ def test_a_filter_hides_a_deletion_that_only_the_fix_gives_away(content):
     assert hollow(scan) is None
     assert hollow(scan, f"chmod 600 {CONF}") is None
     assert f"the fix deleted {CONF}" in hollow(scan, f"rm -f {CONF}")
-    assert CONF in doubtful_pass(scan.results, scan.rule)
+    assert CONF in unverified_pass_warning(scan.results, scan.rule)
 
 
 def test_a_file_that_was_seen_leaves_no_doubt(content):
     scan = content.scan(content.file_test(CONF, *bits(oread=False)), {CONF: ("", 0o600)})
-    assert doubtful_pass(scan.results, scan.rule) is None
+    assert unverified_pass_warning(scan.results, scan.rule) is None
 
 
 def approach(files):
@@ -136,11 +137,11 @@ def test_a_rule_about_a_service_is_disturbed_only_by_its_own_package_and_units(c
     ]
     scan = content.scan(all_of(*tests), {}, "--thin-results")
     reach = footprint_of(scan.results, scan.rule)
-    assert reach.meets(Changed(packages=frozenset({"gate"})))
+    assert reach.overlaps(Changed(packages=frozenset({"gate"})))
     for unit in ("gate.socket", "gate.timer", "timers.target"):
-        assert reach.meets(Changed(units=frozenset({unit})))
+        assert reach.overlaps(Changed(units=frozenset({unit})))
     paths = ["/var/lib/dpkg/status", "/etc/systemd/system/other.service"]
-    assert not reach.meets(Changed(paths, frozenset({"other"}), frozenset({"other.service"})))
+    assert not reach.overlaps(Changed(paths, frozenset({"other"}), frozenset({"other.service"})))
     assert not reach.running
 
 

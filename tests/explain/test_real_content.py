@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from harness.core.explanation import Cause
 from harness.explain.render import explanation_of
 from harness.scap.results import read_results
 from tests.explain.content import assert_fits
+from tests.installed import installed, installed_file
 
 GUIDE = Path("/usr/share/xml/scap/ssg/content")
 
@@ -35,9 +35,9 @@ def write_examples(findings, root):
 
 @pytest.mark.parametrize(("product", "profile"), [("rhel9", "stig"), ("ubuntu2204", "cis_level2_server")])
 def test_the_examples_make_the_rules_pass(product, profile, tmp_path):
-    source, root = GUIDE / f"ssg-{product}-ds.xml", tmp_path / "root"
-    if not (source.exists() and shutil.which("oscap")):
-        pytest.skip("oscap or the SCAP Security Guide is not installed")
+    installed("oscap", "install openscap-scanner")
+    source = installed_file(GUIDE / f"ssg-{product}-ds.xml", "install ssg-debderived and ssg-nondebian")
+    root = tmp_path / "root"
     # An empty folder is no platform, so every rule is made to apply.
     Path("guide.xml").write_bytes(re.sub(rb"<[\w.-]+:platform idref=[^>]*/>", b"", source.read_bytes()))
     root.mkdir()

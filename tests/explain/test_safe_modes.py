@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.oval.modes import ModeBits
+from harness.oval.resources import ModeBits
 from tests.explain.content import bits, field
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.corpus import CORPUS, needs_corpus
 from tests.export.checklists import STIG, items
-from tests.report.nights import hostile_night
+from tests.reports.nights import hostile_night
 from tests.samples import results
 
 READERS = Path(os.environ.get("HARNESS_READERS", ".venv/readers")).absolute()

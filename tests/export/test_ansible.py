@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.command import configure
 from tests.export.fixes import BREAKOUTS, accept, files_in, hostile, play
@@ -87,7 +88,6 @@ def test_text_stays_text_and_an_advisory_check_stops_nothing(roll, tmp_path):
 
 
 def test_reboots_stand_where_the_run_had_them_and_only_builtin_modules_are_used(cli):
-    yaml = pytest.importorskip("yaml", reason="pip install ansible-core")
     for name in "abc":
         accept(name, "true", rebooted=name != "b")
     [played] = yaml.load(cli("export", "ansible").out, yaml.BaseLoader)

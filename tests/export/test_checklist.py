@@ -8,7 +8,7 @@ from harness.core.evidence import Notice
 from tests.command import configure, spawn
 from tests.corpus import CORPUS, needs_corpus
 from tests.export.checklists import items
-from tests.report.nights import CRONTAB, Night, hostile_night, usual_night
+from tests.reports.nights import CRONTAB, Night, hostile_night, usual_night
 from tests.samples import OPENSCAP, RULE, results, tried, with_result
 
 ROOT_LOGIN = "SV-900001r1_rule"

@@ -9,7 +9,7 @@ from lxml import etree
 
 from harness.scap.results import read_results
 from tests.export.checklists import STIG, column
-from tests.report.nights import CRONTAB, Night, hostile_night, usual_night
+from tests.reports.nights import CRONTAB, Night, hostile_night, usual_night
 from tests.samples import RULE, from_host, results
 from tests.scans.scanning import Site, deselect
 

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from harness.export.redaction import HostRedactor
+from harness.export.gap import HostRedactor
 from tests.command import configure
-from tests.report.nights import hostile_night, usual_night
+from tests.reports.nights import hostile_night, usual_night
 from tests.samples import REJECTED, RULE, fix, from_host, tried
 
 
@@ -80,13 +80,13 @@ def test_no_host_is_left_anywhere(cli):
     ],
 )
 def test_names_and_addresses_are_replaced(text, cleaned):
-    assert HostRedactor(["web01.dmz.acme.com"]).removed_from(text) == cleaned
+    assert HostRedactor(["web01.dmz.acme.com"]).redact(text) == cleaned
 
 
 def test_a_known_name_is_replaced_however_a_script_spells_it():
     text = r"srv-01 \\srv-01\share CORP\srv-01 s/srv\-01/x/ a\nsrv-01"
     cleaned = r"[host-1] \\[host-1]\share CORP\[host-1] s/[host-1]/x/ a\n[host-1]"
-    assert HostRedactor(["srv-01"]).removed_from(text) == cleaned
+    assert HostRedactor(["srv-01"]).redact(text) == cleaned
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_a_known_name_is_replaced_however_a_script_spells_it():
     ],
 )
 def test_what_names_no_host_stays(text):
-    assert HostRedactor(["web01", "localhost"]).removed_from(text) == text
+    assert HostRedactor(["web01", "localhost"]).redact(text) == text
 
 
 def test_hostile_text_stays_text(cli):

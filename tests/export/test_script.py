@@ -15,13 +15,13 @@ from harness.config.target import HealthSettings
 from harness.core.attempt import AttemptId, Fix, Withdrawal
 from harness.core.events import Logged, Scanned
 from harness.core.evidence import Notice
-from harness.export import script
+from harness.export import bash
 from harness.export.rollout import Rollout
 from harness.store.database import Database
 from tests.command import configure
 from tests.export.fixes import accept, files_in, hostile
 from tests.installed import installed
-from tests.report.nights import CRONTAB, TRIES, Night, waive_until_yesterday
+from tests.reports.nights import CRONTAB, TRIES, Night, waive_until_yesterday
 from tests.samples import RULE, results, tried
 
 REBOOT_DUE = 75
@@ -157,7 +157,7 @@ def test_any_script_arrives_byte_for_byte(tmp_path_factory, texts):
     fixes = (replace(passed, attempt=AttemptId(str(n), n), fix=Fix(text)) for n, text in enumerate(scripts))
     limits = {"fix_timeout": 60, "boot_timeout": 60}
     rollout = Rollout(target="t", fixes=(*fixes,), health=HealthSettings(), sudo=True, warnings=(), **limits)
-    Path("rollout.sh").write_bytes(script.render(rollout).encode())
+    Path("rollout.sh").write_bytes(bash.render_script(rollout).encode())
     assert roll(state).returncode == REBOOT_DUE
     assert sorted(path.read_bytes() for path in state.glob("*.fix")) == sorted(map(str.encode, scripts))
 

@@ -13,12 +13,12 @@ from harness import evaluate
 from harness.core.attempt import Authorship
 from harness.core.events import AttemptBegun
 from harness.store.database import Database
-from harness.workers.replies import MalformedReply, script_or_answer
+from harness.workers.replies import MalformedReply, parse_command_reply
 from tests import nights
 from tests.command import program
 from tests.export.fixes import play
 from tests.export.test_script import REBOOT_DUE, roll
-from tests.report.nights import Night
+from tests.reports.nights import Night
 from tests.samples import FULL_RULE, tried
 
 ODD = b"acc\xe8s r\xe9serv\xe9 \xc3\xa9 \\xe9 \xed\xb2\x80 \xff\r\n"
@@ -65,7 +65,7 @@ def test_a_run_that_resumes_finds_the_script_that_it_began():
 
 def test_a_json_reply_that_is_not_utf_8_is_refused():
     with pytest.raises(MalformedReply, match="not UTF-8"):
-        script_or_answer('{"script": "echo \udce9"}')
+        parse_command_reply('{"script": "echo \udce9"}')
 
 
 @pytest.mark.parametrize("worker", ["scripts", "command"])

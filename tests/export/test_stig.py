@@ -10,7 +10,7 @@ from harness.scap.results import read_results
 from tests.command import spawn
 from tests.corpus import CORPUS, needs_corpus
 from tests.export.checklists import STIG, column, items
-from tests.report.nights import hostile_night
+from tests.reports.nights import hostile_night
 from tests.samples import OPENSCAP, RULE, results
 from tests.scans.scanning import Site, deselect
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.fixes.shell import approach_of, other_language
+from harness.shell import approach_of, other_language
 from tests.corpus import CORPUS, needs_corpus
 
 EDIT = "sed -i 's/^Mode.*/Mode strict/' /etc/app.conf"

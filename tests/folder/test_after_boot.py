@@ -5,12 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.config.target import HealthSettings, ScanSettings, TargetSettings
 from harness.core.names import short_name
-from harness.target.target import open_target
 from tests import nights
 from tests.command import spawn
-from tests.corpus import DEBIAN_13, needs_content
+from tests.programs.system import BENCHMARKS, open_system
 
 
 def sysctl(name, value, **more):
@@ -87,52 +85,54 @@ def test_the_evidence_says_whose_running_state_its_scans_show(root):
     assert "scanned for first; those results do not count" in note.read_text()
 
 
-def scanned(root, names):
-    scan = ScanSettings(content=DEBIAN_13, profile="cis_level1_server")
-    with open_target(TargetSettings(root=root), HealthSettings(), scan) as target:
-        results = target.scanner.scan([f"xccdf_org.ssgproject.content_rule_{name}" for name in names])
-        assert target.scanner.fallback is None
-    return {name: (results.find(name).result, results.find(name).after_boot) for name in names}
+def scanned(root, benchmark, names, script=""):
+    with open_system(root, benchmark, Path.cwd()) as system:
+        system.run(script)
+        ids = {name: system.rule_id(name) for name in names}
+        rules = system.scanner.scan(list(ids.values())).rules
+        assert system.scanner.fallback is None
+    return {name: (rules[id_].result, rules[id_].after_boot) for name, id_ in ids.items()}
 
 
-@needs_content
+@pytest.mark.parametrize("benchmark", BENCHMARKS)
 @pytest.mark.parametrize("root", ["trixie"], indirect=True)
-def test_units_are_judged_by_their_files(root):
+def test_units_are_judged_by_their_files(root, benchmark):
     units = root / "etc/systemd/system"
     for name in ("cron", "nginx"):
         (units / f"{name}.service").symlink_to("/dev/null")
     (units / "multi-user.target.wants/rsyslog.service").unlink()
     expected = {
-        "service_cron_enabled": ("fail", "wrong_on_disk"),
-        "service_rsyslog_enabled": ("fail", "wrong_on_disk"),
-        "service_timesyncd_enabled": ("fail", "wrong_on_disk"),
-        "service_systemd-journald_enabled": ("notchecked", "right_on_disk"),
-        "service_nginx_disabled": ("notchecked", "right_on_disk"),
+        "cron_on": ("fail", "wrong_on_disk"),
+        "rsyslog_on": ("fail", "wrong_on_disk"),
+        "timesyncd_on": ("fail", "wrong_on_disk"),
+        "journald_on": ("notchecked", "right_on_disk"),
+        "nginx_off": ("notchecked", "right_on_disk"),
     }
-    assert scanned(root, expected) == expected
+    # The guide's rule for timesyncd does not apply beside chrony.
+    assert scanned(root, benchmark, expected, "dpkg --purge chrony") == expected
 
 
-@needs_content
+@pytest.mark.parametrize("benchmark", BENCHMARKS)
 @pytest.mark.parametrize("root", ["trixie"], indirect=True)
 @pytest.mark.parametrize("is_lent", [False, True])
-def test_todays_content_is_told_apart_by_what_it_reads(root, is_lent):
+def test_rules_are_told_apart_by_what_they_read(root, benchmark, is_lent):
     if is_lent:
         (root / "usr/bin/oscap").unlink()
     Path(root, "srv/open").touch()
     Path(root, "srv/open").chmod(0o666)
     os.chown(root / "srv/open", 4321, 4321)
     expected = {
-        "sshd_disable_root_login": ("fail", None),
-        "file_permissions_unauthorized_world_writable": ("fail", None),
-        "file_permissions_ungroupowned": ("fail", None),
-        "service_bluetooth_disabled": ("pass", None),
-        "sysctl_kernel_randomize_va_space": ("fail", "wrong_on_disk"),
-        "service_cron_enabled": ("notchecked", "right_on_disk"),
-        "service_nginx_disabled": ("fail", None),
-        "partition_for_tmp": ("notchecked", "unseen"),
-        "mount_option_tmp_nodev": ("notchecked", "unseen"),
-        "has_nonlocal_mta": ("notchecked", "unseen"),
-        "zipl_audit_argument": ("notapplicable", None),
-        "package_gdm_removed": ("notapplicable", None),
+        "ssh_root": ("fail", None),
+        "nothing_open_to_all": ("fail", None),
+        "known_groups": ("fail", None),
+        "bluetooth_off": ("pass", None),
+        "random_addresses": ("fail", "wrong_on_disk"),
+        "cron_on": ("notchecked", "right_on_disk"),
+        "nginx_off": ("fail", None),
+        "tmp_apart": ("notchecked", "unseen"),
+        "tmp_nodev": ("notchecked", "unseen"),
+        "no_open_mail_port": ("notchecked", "unseen"),
+        "mainframe_audits": ("notapplicable", None),
+        "no_desktop": ("notapplicable", None),
     }
-    assert scanned(root, expected) == expected
+    assert scanned(root, benchmark, expected) == expected

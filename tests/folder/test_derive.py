@@ -100,7 +100,7 @@ def test_a_rule_whose_fix_the_host_refuses_gets_a_question(root):
     nights.content({"name": "absent", "package": "in-no-repository"})
     nights.configure(nights.folder_target(root), workers=["derive"])
     nights.run()
-    assert "Unable to locate package in-no-repository" in rules_in_report()["absent"]["needs_person"]
+    assert "apt cannot find the package in-no-repository" in rules_in_report()["absent"]["needs_person"]
 
 
 @pytest.mark.parametrize("root", ["trixie"], indirect=True)

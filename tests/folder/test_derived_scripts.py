@@ -5,8 +5,9 @@ import shlex
 import pytest
 
 from harness.fixes.derive import derive
-from harness.fixes.edits import Edit, script_of
-from harness.fixes.formats.pam_stacks import StackLine, adding
+from harness.programs.edits import Edit, script_of
+from harness.programs.pam import SHELL_FUNCTIONS, add_to_stack
+from harness.programs.pam_stack import PamLine
 from tests.explain.content import Content, number
 from tests.folder.test_isolation import opened
 
@@ -32,9 +33,11 @@ def derived(criteria, files, content):
 
 def with_faillock(twice, stack):
     lines = [line.split() for line in (FAILED, SUCCEEDED)]
-    commands = [each for line in lines for each in adding(StackLine(*line[:3], (line[3],)), STACK)]
+    commands = [each for line in lines for each in add_to_stack(PamLine(*line[:3], (line[3],)), STACK)]
     setup = Edit("Write it.", (f"[ -e {STACK} ] || printf %s '{stack}' >{STACK}",))
-    done, shown = twice(script_of([setup, Edit("Add them.", tuple(commands))]), f"cat {STACK}")
+    done, shown = twice(
+        script_of([setup, Edit("Add them.", tuple(commands), functions=SHELL_FUNCTIONS)]), f"cat {STACK}"
+    )
     return done, shown.text
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lxml import html
 
-from harness.queries import scans
+from harness.reports import scans
 from harness.scap.results import read_results
 from harness.store.database import Database
 from tests import nights

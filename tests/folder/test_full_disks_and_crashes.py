@@ -243,7 +243,7 @@ def test_nobody_takes_a_half_written_image_for_a_whole_one(root, monkeypatch):
     assert roots.describe(root, "etc") == before
 
     nights.configure(nights.folder_target(root))
-    assert "middle of a run" in spawn("run", db="other.db").err
+    assert "unfinished run" in spawn("run", db="other.db").err
     assert nights.outcomes(nights.run()) == {"first": "fixed"}
     assert ((root / "etc/issue").read_text(), spawn("doctor").code) == ("ours\n", 0)
 

@@ -124,6 +124,7 @@ def test_a_rule_that_another_fix_only_seems_to_cure_gets_its_turn(root):
 
 @pytest.mark.parametrize(("value", "kind"), [("no", "scanner_blind"), ("yes", "fix_wrong")])
 def test_three_right_fixes_make_another_gap_than_three_wrong_ones(root, value, kind):
+    Path(f"{root}/etc/ssh/sshd_config.d/99-site.conf").write_text("PermitRootLogin yes\n")
     nights.content(RULE)
     nights.configure(nights.folder_target(root))
     with_a_worker_that_declines()

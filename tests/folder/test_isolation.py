@@ -14,8 +14,8 @@ from harness.target.target import open_target
 from tests import roots
 from tests.command import configure
 
-# CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID, NET_BIND_SERVICE and SETFCAP.
-ON_FILES_AND_USERS = sum(1 << number for number in (0, 1, 3, 4, 5, 6, 7, 10, 31))
+# CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID, NET_BIND_SERVICE, SYS_CHROOT and SETFCAP.
+ON_FILES_AND_USERS = sum(1 << number for number in (0, 1, 3, 4, 5, 6, 7, 10, 18, 31))
 
 
 @contextmanager

@@ -8,7 +8,8 @@ import pytest
 from harness.config.target import HealthSettings, ScanSettings, TargetSettings
 from harness.explain import explain
 from harness.fixes.derive import derive
-from harness.fixes.edits import Edit, command, script_of
+from harness.programs import file_modes, pam
+from harness.programs.edits import Edit, command, script_of
 from harness.target.target import open_target
 from tests import nights
 from tests.explain.content import Content, field, number, tag
@@ -47,7 +48,9 @@ def after(root, path, data, script):
 )
 def test_an_edit_keeps_every_other_byte(root, call, old, new):
     once = f"[ -e /etc/done ] || {command(*call)}; touch /etc/done"
-    assert after(root, FILE, old, script_of([Edit("Edit it.", (once,))])) == new
+    assert (
+        after(root, FILE, old, script_of([Edit("Edit it.", (once,), functions=pam.SHELL_FUNCTIONS)])) == new
+    )
 
 
 @pytest.mark.parametrize(
@@ -70,12 +73,13 @@ def test_a_derived_script_does_the_same_to_a_latin_1_file(root, path, pattern, o
 
 
 def test_no_call_of_sed_or_grep_depends_on_the_locale():
-    folder = ROOT / "harness/fixes"
-    calls = re.findall(
-        r"^(?!#).*(?<!LC_ALL=C )\b(?:sed|grep) .*", (folder / "functions.sh").read_text(), re.M
-    )
-    for file in folder.glob("formats/*.py"):
-        calls += re.findall(r"""["'](?:sed|grep)\b.*""", file.read_text())
+    shared = (ROOT / "harness/programs/edits.sh").read_text()
+    functions = "\n".join([shared, *pam.SHELL_FUNCTIONS, *file_modes.SHELL_FUNCTIONS])
+    calls = re.findall(r"^(?!#).*(?<!LC_ALL=C )\b(?:sed|grep) .*", functions, re.M)
+    for file in (ROOT / "harness/programs").glob("*.py"):
+        calls += re.findall(
+            r"""(?<!LC_ALL=C \{)(?:command|if_booted)\(["'](?:sed|grep)\b.*""", file.read_text()
+        )
     assert calls == []
 
 

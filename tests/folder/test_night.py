@@ -22,7 +22,7 @@ print("VERDICT: ESCALATE" if payload["scanner_gap_detected"] else "VERDICT: CONT
 """
 RULES = (
     switch("immutable"),
-    {"name": "guarded", "file": "/etc/login.defs", "pattern": r"^UMASK\s+022$"},
+    {"name": "guarded", "file": "/etc/guarded.conf", "pattern": r"^UMASK\s+022$"},
     switch("dormant", needs="generous"),
     switch("harmful"),
     switch("generous"),
@@ -54,7 +54,7 @@ def night(request, tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(folder / "state"))
         (root / "etc/ssh/sshd_config.d").mkdir(parents=True, exist_ok=True)
         (root / "etc/ssh/sshd_config").touch()
-        (root / "etc/login.defs").write_text("UMASK 022\n")
+        (root / "etc/guarded.conf").write_text("UMASK 022\n")
         before = roots.describe(root)
         nights.content(*RULES)
         nights.configure(
@@ -66,7 +66,7 @@ def night(request, tmp_path_factory):
         nights.scripts("generous", enable("generous") + enable("cured"))
         never_tried = "echo 'PermitRootLogin no' >> /etc/ssh/sshd_config"
         nights.scripts("root_login", *(fix(name).read_text() for name in REJECTED), never_tried)
-        undoing = enable("undoing") + "sed -i 's/^UMASK.*/UMASK 000/' /etc/login.defs"
+        undoing = enable("undoing") + "sed -i 's/^UMASK.*/UMASK 000/' /etc/guarded.conf"
         nights.scripts("undoing", undoing, f"# Once more.\n{undoing}", "if then")
         nights.scripts("hanging", "touch /etc/half-done; sleep 3600")
         assert spawn("waive", rule="waived", reason="by agreement").code == 0
@@ -153,7 +153,7 @@ def test_the_doctor_finds_it_ready(night):
     found = {finding["check"]: finding for finding in spawn("doctor", "--json").json["findings"]}
     assert {finding["status"] for finding in found.values()} <= {"ok"}
     assert {"root", "shell", "health", "oscap", "scan"} <= set(found)
-    assert ("lent" in found["oscap"]["detail"]) != (night.root / "usr/bin/oscap").exists()
+    assert ("from this machine" in found["oscap"]["detail"]) != (night.root / "usr/bin/oscap").exists()
 
 
 def test_reports_and_exports_tell_what_is_left_for_the_boot():
@@ -168,10 +168,11 @@ def test_reports_and_exports_tell_what_is_left_for_the_boot():
 
 
 def test_a_vendors_script_that_breaks_a_rule_in_passing_is_followed_by_the_script_of_that(root):
-    in_passing = enable("second") + "rm /etc/first.conf; exit"
+    first = switch("first", fix=enable("first") + "chmod 600 /etc/first.conf")
+    in_passing = enable("second") + ": >/etc/first.conf; chmod 644 /etc/first.conf; exit"
     rival = enable("rival") + "rm /etc/third.conf"
     third = switch("third", fix=enable("third") + "rm -f /etc/rival.conf")
-    nights.content(switch("first"), switch("second", fix=in_passing), third, switch("rival", fix=rival))
+    nights.content(first, switch("second", fix=in_passing), third, switch("rival", fix=rival))
     nights.configure(nights.folder_target(root))
     fixed = dict.fromkeys(("first", "second", "third"), "fixed")
     assert nights.outcomes(nights.run()) == {**fixed, "rival": "unfixed"}

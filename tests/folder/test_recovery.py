@@ -70,7 +70,7 @@ def test_a_run_killed_in_a_fix_and_in_a_save_is_resumed(root):
     wait_until(lambda: not sleepers())
     assert changed(root, before) == set(), "a fix with no verdict must not reach the folder"
     assert "lowerdir=mountpoints" not in Path("/proc/self/mountinfo").read_text()
-    assert "middle of a run" in spawn("run", db="other.db").err
+    assert "unfinished run" in spawn("run", db="other.db").err
     assert "did not finish" in spawn("doctor").out
 
     nights.scripts("apply", enable("apply"))

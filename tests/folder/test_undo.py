@@ -25,6 +25,8 @@ def line_in_shared(name):
 def night(root, *rules):
     nights.content(*rules)
     nights.configure(nights.folder_target(root))
+    allowances = (f"[[allow]]\nrule = '{rule['name']}'\nreason = 'To be undone.'\n" for rule in rules)
+    Path("site.toml").write_text("".join(allowances))
     assert set(nights.outcomes(nights.run()).values()) == {"fixed"}
 
 

@@ -9,7 +9,7 @@ import pytest
 from harness import config
 from harness.cli.main import run
 from harness.errors import HarnessError
-from harness.lab import folder, image, ssh_config
+from harness.lab import folder, image
 from harness.lab.content import read
 from tests import nights
 
@@ -22,8 +22,9 @@ def stopped(tmp_path):
     lab = folder.Lab(tmp_path / "lab")
     lab.vm.mkdir(parents=True)
     lab.marker.write_text("# Written by `harness lab up`.\n")
+    lab.guest_file.write_text("{}")
     lab.config.write_text(TEMPLATE)
-    ssh_config.write(lab.ssh_config, lab.vm, 2222)
+    folder.write_ssh_config(lab.ssh_config, lab.vm, 2222)
     return lab
 
 
@@ -62,6 +63,19 @@ def test_down_keeps_an_edited_config_and_other_files(stopped):
     (stopped.folder / "notes").touch()
     assert folder.down(stopped.folder)
     assert sorted(path.name for path in stopped.folder.iterdir()) == ["harness.toml", "notes"]
+
+
+@pytest.mark.parametrize("guest_json", [None, "{"])
+def test_an_old_or_damaged_lab_is_not_booted_but_can_be_removed(stopped, cli, monkeypatch, guest_json):
+    monkeypatch.setattr(image, "check_prerequisites", lambda: None)
+    (stopped.vm / "disk.qcow2").touch()
+    stopped.guest_file.unlink()
+    if guest_json:
+        stopped.guest_file.write_text(guest_json)
+    ran = cli("lab", "up", dir=stopped.folder)
+    assert (ran.code, f"harness lab down --dir {stopped.folder}" in ran.err) == (2, True)
+    assert folder.down(stopped.folder)
+    assert [path.name for path in stopped.folder.iterdir()] == ["harness.toml"]
 
 
 def test_down_spares_a_process_that_has_inherited_a_stale_id(stopped):

@@ -9,15 +9,10 @@ import pytest
 from harness.changes.undo import HostNow
 from harness.core.delta import Delta, FileDelta, FileRecord, FileType
 from harness.loop.log import EventLog
-from harness.loop.run import Run
 from harness.target.target import Target
-from tests.loop.model import LADDER, Vm
+from tests.loop.model import LADDER, Killed, Vm, killable
 
 _EMPTY = FileRecord(FileType.FILE, 0o644, 0, 0, modified="1", data=b"")
-
-
-class Killed(BaseException):
-    pass
 
 
 class UndoableVm(Vm):
@@ -46,7 +41,7 @@ class Commands:
         self._monkeypatch = monkeypatch
         Path("harness.toml").write_text(f"target = {{name = 'vm', host = 'model'}}\n{LADDER}")
         monkeypatch.setattr("harness.signals.pause", vm.pause)
-        monkeypatch.setattr("harness.signals.interrupt_on_endings", lambda: None)
+        monkeypatch.setattr("harness.signals.install_stop_handlers", lambda: None)
         for module in ("harness.loop.run", "harness.loop.undo"):
             monkeypatch.setattr(f"{module}.open_target", lambda *_, **__: nullcontext(Target(vm, vm)))
             monkeypatch.setattr(f"{module}.open_checkpoints", lambda _: vm)
@@ -60,11 +55,11 @@ class Commands:
 
     def stop_run(self, how, kind, **members):
         """End a run at an event, by KeyboardInterrupt or by Killed, which no handler gets to act on."""
-        happened = EventLog._happened
+        publish = EventLog._publish
         stopped = []
 
         def stop(log, stamped):
-            happened(log, stamped)
+            publish(log, stamped)
             for event in (logged.event for logged in stamped):
                 fits = event.kind == kind and all(getattr(event, key) == members[key] for key in members)
                 if fits and not stopped:
@@ -72,9 +67,7 @@ class Commands:
                     raise how
 
         with self._monkeypatch.context() as patch:
-            patch.setattr(EventLog, "_happened", stop)
-            if how is Killed:
-                patch.setattr(Run, "_break_off", lambda *_: None)
-            with pytest.raises(Killed) if how is Killed else nullcontext():
+            patch.setattr(EventLog, "_publish", stop)
+            with killable(), pytest.raises(Killed) if how is Killed else nullcontext():
                 self.run()
         assert stopped

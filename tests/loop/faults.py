@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from enum import Enum, auto
 
 from harness.core.evidence import Check
-from harness.errors import CheckpointFailed, HistoryUnavailable, ScanCutOff, ScanFailed, TargetFailed
+from harness.errors import CheckpointFailed, HistoryUnavailable, ScanDisconnected, ScanFailed, TargetFailed
 from harness.process import Completed
 from harness.store.database import Database
 
@@ -29,7 +29,7 @@ _HOW_EACH_CALL_FAILS = {
     "check_health": [Check("login", ok=False, detail="could not log in")],
     "reboot": False,
     "reconnect": False,
-    "scan": ScanCutOff("lost the connection"),
+    "scan": ScanDisconnected("lost the connection"),
     **dict.fromkeys(("changed", "journal_since", "journal_mark", "mark", "diagnostics")),
     **dict.fromkeys(("baseline", "failed_units", "login", "now"), TargetFailed("lost the connection")),
     **dict.fromkeys(("write_token", "read_token", "remove_token"), TargetFailed("lost the connection")),

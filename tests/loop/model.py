@@ -5,6 +5,8 @@ Everything above `Host` is real, the history included. tests/vm has the main pat
 
 import copy
 import re
+import sys
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from unittest.mock import patch
@@ -13,11 +15,15 @@ from harness import config
 from harness.core.delta import Changed, Delta
 from harness.core.effective import Effective, InForce
 from harness.core.evidence import Check
+from harness.core.host_state import TRANSITIONS
 from harness.core.login import Login
+from harness.core.run import RunState, apply_event, move_of
 from harness.errors import CheckpointFailed, ScanFailed
-from harness.loop.choice import RuleChoice
+from harness.loop.checkpoints import ResumeChoice
+from harness.loop.guard import Guard
 from harness.loop.log import EventLog
-from harness.loop.run import Run
+from harness.loop.run import clean_up, harden
+from harness.loop.state import Run, RunOptions
 from harness.process import Completed
 from harness.scap.results import read_results
 from harness.store.database import Database
@@ -29,6 +35,10 @@ from tests.loop.arf import arf
 LADDER = "[[worker]]\nkind = 'vendor'\n[[worker]]\nkind = 'scripts'\nfolder = 'fixes'"
 LATE = 40
 """The seconds after which /late makes the host ill."""
+
+
+class Killed(BaseException):
+    """Stands for `kill -9`: under `killable`, no handler gets to act on it."""
 
 
 @dataclass
@@ -148,8 +158,17 @@ class Vm:
             return None
         return Delta(Changed(sorted(f"/{name}" for name in self._marked ^ self.disk.files)))
 
-    def complaints(self, paths):
+    def load_errors(self, paths):
         return {}
+
+    def survey(self, changed):
+        return {}
+
+    def check_login_after_reload(self, paths):
+        return []
+
+    def unchanged(self):
+        return nullcontext()
 
     def restart_checks(self, paths):
         return [Check("restarts", ok=False, detail=f"{path} keeps dying") for path in paths if "dies" in path]
@@ -218,12 +237,37 @@ def night(vm, listener=lambda _: None, more="", *, anew=False, history=Database,
         log = EventLog.latest(database, "vm", listen)
         if log is None or anew:
             log = EventLog(database, "vm", listen)
-        run = Run(settings, Target(vm, vm), vm, Ladder(settings.worker, database, vm), log, **options)
-        if log.state.finished:
-            run.tidy_up()
-        else:
-            run.go(RuleChoice(), None, may_restore=restore)
-        return log.state
+        flags = RunOptions(resume=ResumeChoice.RESTORE if restore else None, **options)
+        run = Run(settings, flags, Target(vm, vm), vm, Ladder(settings.worker, database, vm), log)
+        with killable():
+            if log.state.finished:
+                clean_up(run)
+            else:
+                harden(run)
+    assert_moves_are_in_the_table(log.id)
+    return log.state
+
+
+def assert_moves_are_in_the_table(log_id):
+    state = RunState()
+    with Database(config.load().db) as database, database.read() as history:
+        for logged in history.runs.events(log_id):
+            if move := move_of(logged.event):
+                assert move in TRANSITIONS[state.host], (state.host, logged.event)
+            state = apply_event(state, logged.event)
+
+
+def killable():
+    """Patch the guard so that it does nothing on its way out of a `Killed`."""
+    stopping = Guard.stopping
+
+    def unless_killed(guard):
+        error = sys.exc_info()[1]
+        if isinstance(error, Killed):
+            raise error
+        return stopping(guard)
+
+    return patch.object(Guard, "stopping", unless_killed)
 
 
 def stored_attempts():

@@ -3,7 +3,6 @@
 import shutil
 from itertools import count
 from random import Random
-from unittest.mock import patch
 
 import pytest
 from hypothesis import Phase, given, note, settings
@@ -11,19 +10,14 @@ from hypothesis import strategies as st
 
 from harness.core import events
 from harness.errors import HarnessError
-from harness.loop.run import Run
 from tests.loop.faults import Fault, Faulty
-from tests.loop.model import Vm, night, stored_attempts
+from tests.loop.model import Killed, Vm, night, stored_attempts
 
 RULES = "abcd"
 CULPRITS = ("no-boot", "no-scan", "no-unit", "undo-")
 MOST_CALLS = 400
 # Each example is a whole night, and shrinking one would take many minutes.
 some_nights = settings(max_examples=60, phases=[Phase.explicit, Phase.generate])
-
-
-class Killed(BaseException):
-    pass
 
 
 @st.composite
@@ -108,26 +102,19 @@ def test_with_any_faults_and_kills_the_host_ends_whole_and_no_innocent_fix_is_wi
         if not isinstance(event, events.Working) and next(stored_events) in kills:
             raise Killed
 
-    break_off = Run._break_off
-
-    def unless_killed(run, error):
-        if not isinstance(error, Killed):
-            break_off(run, error)
-
-    with patch.object(Run, "_break_off", unless_killed):
-        # Each run that ends early takes at least one fault or kill with it.
-        for _ in range(len(world.faults) + len(kills) + 1):
-            try:
-                state = night(world, kill_when_due, history=world.history, restore=was_stopped)
-                break
-            except (Killed, HarnessError) as error:
-                note(f"a run ended with {error!r}")
-                was_stopped |= isinstance(error, HarnessError)  # After kills alone it must need no leave.
-                # The faults that no run can cure come to an end before the next.
-                world.vm.pause(60)
-                world.vm.disk.crashed = False
-        else:
-            pytest.fail("the run never finished")
+    # Each run that ends early takes at least one fault or kill with it.
+    for _ in range(len(world.faults) + len(kills) + 1):
+        try:
+            state = night(world, kill_when_due, history=world.history, restore=was_stopped)
+            break
+        except (Killed, HarnessError) as error:
+            note(f"a run ended with {error!r}")
+            was_stopped |= isinstance(error, HarnessError)  # After kills alone it must need no leave.
+            # The faults that no run can cure come to an end before the next.
+            world.vm.pause(60)
+            world.vm.disk.crashed = False
+    else:
+        pytest.fail("the run never finished")
 
     vm = world.vm
     assert "ill" not in vm.disk.files and not vm.disk.booted_with & {"no-boot", "no-scan"}

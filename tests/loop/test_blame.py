@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.core.evidence import Check
-from harness.errors import CheckpointFailed, HarnessError, HistoryUnavailable, ScanCutOff
-from harness.loop import tries
+from harness.errors import CheckpointFailed, HarnessError, HistoryUnavailable, ScanDisconnected
 from harness.process import Completed
 from harness.store.database import Database
 from tests.loop.model import Vm, night
@@ -149,7 +148,9 @@ def test_a_service_that_dies_during_the_closing_scan_is_traced_to_its_fix():
 
 def test_a_fix_that_needs_a_reboot_is_not_blamed_for_an_earlier_one_that_broke_the_boot(cli, monkeypatch):
     vm = Vm(a=["a no-boot"], b=["b"], c=["c"])
-    monkeypatch.setattr(tries, "_needs_reboot", lambda _: "b" in vm.disk.files - vm.disk.booted_with)
+    monkeypatch.setattr(
+        "harness.loop.attempt.needs_reboot", lambda *_: "b" in vm.disk.files - vm.disk.booted_with
+    )
     assert night(vm).outcomes == {"a": "withdrawn", "b": "fixed", "c": "fixed"}
     assert modes(cli, "b") == ["interrupted", "passed"]
 
@@ -277,7 +278,7 @@ def test_scans_that_are_cut_off_spend_no_attempt():
         def scan(self, rules=None, progress=None):
             if self.disk.files and self.drops:
                 self.drops -= 1
-                raise ScanCutOff("lost the connection")
+                raise ScanDisconnected("lost the connection")
             return super().scan(rules)
 
     assert night(Dropping(a=["a"]), more="run.rule_attempts = 1").outcomes == {"a": "fixed"}

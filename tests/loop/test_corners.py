@@ -7,12 +7,7 @@ import pytest
 
 from harness.core import events
 from harness.errors import HarnessError
-from harness.loop.run import Run
-from tests.loop.model import Vm, night
-
-
-class Killed(BaseException):
-    pass
+from tests.loop.model import Killed, Vm, night
 
 
 def stop_at(kind, error=KeyboardInterrupt, **members):
@@ -73,9 +68,7 @@ def test_a_host_that_never_survives_a_reboot_is_left_running_with_its_fixes():
     assert (vm.disk.files, vm.disk.sick, vm.snapshots) == ({"a", "b"}, False, {})
 
 
-def test_a_kill_after_any_event_ends_the_same_way(monkeypatch):
-    """The kill is an exception that no handler of the run gets to act on."""
-    monkeypatch.setattr(Run, "_break_off", lambda *_: None)
+def test_a_kill_after_any_event_ends_the_same_way():
     for moment in count():
         shutil.rmtree("fixes", ignore_errors=True)
         shutil.rmtree(".harness", ignore_errors=True)
@@ -98,10 +91,9 @@ def test_a_kill_after_any_event_ends_the_same_way(monkeypatch):
     assert moment > 50
 
 
-def test_a_host_that_a_power_cut_left_broken_is_restored_and_the_fix_to_blame_found(monkeypatch):
+def test_a_host_that_a_power_cut_left_broken_is_restored_and_the_fix_to_blame_found():
     vm = Vm(a=["a no-boot"], b=["b"])
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(Run, "_break_off", lambda *_: None)
+    with pytest.raises(Killed):
         night(vm, stop_at("rule_ended", Killed))
     vm.reboot()
     assert night(vm).outcomes == {"a": "withdrawn", "b": "fixed"}
@@ -125,10 +117,9 @@ def test_a_second_signal_does_not_cut_the_revert_short():
     assert vm.disk.files == set()
 
 
-def test_a_resume_leaves_a_host_that_another_run_has_claimed_alone(monkeypatch):
+def test_a_resume_leaves_a_host_that_another_run_has_claimed_alone():
     vm = Vm(a=["a"])
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(Run, "_break_off", lambda *_: None)
+    with pytest.raises(Killed):
         night(vm, stop_at("attempt_begun", Killed))
     vm.disk.token, vm.disk.files = "harness-other-changed", {"theirs"}
     assert failure(vm).code == "target_busy"

@@ -2,9 +2,10 @@
 
 import pytest
 
+from harness.core.evidence import Check
 from harness.errors import CheckpointFailed, TargetFailed
-from tests.loop.commands import Commands, Killed, UndoableVm
-from tests.loop.model import stored_attempts
+from tests.loop.commands import Commands, UndoableVm
+from tests.loop.model import Killed, stored_attempts
 from tests.nights import let_pass, outcomes
 
 IN_AN_ATTEMPT = (Killed, "attempt_begun", {"rule": "b"})
@@ -229,3 +230,21 @@ def test_an_undo_keeps_its_snapshot_while_the_restored_host_is_not_healthy(start
     monkeypatch.setattr(vm, "apply", lambda *given: (setattr(vm, "outage_until", 1e9), apply(*given))[1])
     assert (harness.undo("a")["error"]["code"], len(vm.snapshots)) == ("revert_failed", 1)
     assert (harness.undo("a")["error"]["code"], len(vm.snapshots)) == ("undo_refused", 1)
+
+
+def test_an_undo_never_goes_back_to_the_snapshot_of_one_that_was_refused(start, monkeypatch):
+    vm, harness = start()
+    vm.disk.files.add("uses-a")
+    monkeypatch.setattr(vm, "delete", fail(CheckpointFailed("busy")))
+    assert harness.undo("a")["error"]["code"] == "undo_refused"
+    vm.disk.files.add("new")
+    assert harness.undo("a")["error"]["code"] == "undo_refused"
+    assert {"a", "new"} <= vm.disk.files
+
+
+def test_an_undo_after_which_a_service_keeps_dying_is_taken_back(start, monkeypatch):
+    vm, harness = start()
+    dying = Check("restarts", ok=False, detail="app keeps dying")
+    monkeypatch.setattr(vm, "restart_checks", lambda _: [dying])
+    assert "app keeps dying" in harness.undo("a")["error"]["message"]
+    assert ("a" in vm.disk.files, vm.snapshots, vm.disk.token) == (True, {}, None)

@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
+from harness.cli.run import parse_until
 from harness.errors import HarnessError
-from harness.loop.until import deadline
 
 NOW = datetime(2030, 1, 30, 22, 0)
 
@@ -19,10 +19,10 @@ NOW = datetime(2030, 1, 30, 22, 0)
     ],
 )
 def test_a_time_of_day_is_its_next_turn(text, expected):
-    assert deadline(text, NOW) == expected.timestamp()
+    assert parse_until(text, NOW) == expected.timestamp()
 
 
 @pytest.mark.parametrize("text", ["", "soon", "25:00", "8", "2030-01-30T21:59"])
 def test_anything_else_is_an_error(text):
     with pytest.raises(HarnessError, match="--until"):
-        deadline(text, NOW)
+        parse_until(text, NOW)

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.oval.functions import apply
+from harness.oval.variables import apply_function
 
 
 @pytest.mark.parametrize(
@@ -18,10 +18,10 @@ from harness.oval.functions import apply
     ],
 )
 def test_a_function_gives_all_of_its_values_or_none(function, attributes, arguments, values):
-    assert apply(function, attributes, arguments) == values
+    assert apply_function(function, attributes, arguments) == values
 
 
 def test_a_bug_is_not_taken_for_a_value_that_cannot_be_computed(monkeypatch):
-    monkeypatch.setattr("harness.oval.functions.compiled", {}.__getitem__)
+    monkeypatch.setattr("harness.oval.variables.compiled", {}.__getitem__)
     with pytest.raises(KeyError):
-        apply("regex_capture", {"pattern": "(a)"}, [["a"]])
+        apply_function("regex_capture", {"pattern": "(a)"}, [["a"]])

@@ -42,7 +42,7 @@ def scanned(script="", result="pass", output=""):
 )
 def test_one_that_walks_the_disk_is_a_sweep_and_any_may_read_anything(script, sweeps):
     footprint = footprint_of(*scanned(script))
-    assert (footprint.sweeps, footprint.reads("/etc/anything")) == (sweeps, True)
+    assert (footprint.walks_disk, footprint.reads("/etc/anything")) == (sweeps, True)
 
 
 def test_one_that_did_not_start_is_explained_by_its_likely_cause():
@@ -56,4 +56,4 @@ def test_a_real_one_with_an_odd_file_name_in_its_output():
     scan = read_results(CORPUS / "current/sce-odd-filename/fail.xml.xz")
     (rule,) = [rule for rule in scan.rules.values() if rule.result.failing]
     assert r"report\x1b[0m.txt" in explain.explain(scan, rule).text
-    assert footprint_of(scan, rule).sweeps
+    assert footprint_of(scan, rule).walks_disk

@@ -37,7 +37,7 @@ def test_a_rule_that_is_not_disturbed_keeps_its_result(content, pattern, text, p
     before, after = {CONF: text}, {CONF: text, path: "".join(lines)}
     test = content.line_test(r"^/etc/gate\.(conf|d/.*)$", pattern, exists="only_one_exists")
     result, reach = footprint(content, test, before)
-    assert reach.is_disturbed_by(delta(before, after)) or content.scan(test, after).rule.result == result
+    assert reach.is_affected_by(delta(before, after)) or content.scan(test, after).rule.result == result
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_another_rules_line_in_the_same_file_disturbs_no_search(content, after, 
     _, reach = footprint(
         content, content.line_test(r"^/etc/gate\.(conf|d/.*)$", r"^\s*open (\w+)\s*$"), before
     )
-    assert reach.is_disturbed_by(delta(before, after)) is disturbed
+    assert reach.is_affected_by(delta(before, after)) is disturbed
 
 
 def test_a_file_with_no_copy_disturbs_a_search_and_a_new_mode_only_a_test_of_the_file(content):
@@ -63,14 +63,14 @@ def test_a_file_with_no_copy_disturbs_a_search_and_a_new_mode_only_a_test_of_the
     _, both = footprint(content, all_of(content.line_test(CONF, "x"), content.file_test(CONF)), {CONF: ""})
     new_mode = Delta(Changed([CONF]), [FileDelta(CONF, record("a"), record("a", 0o600))])
     large = FileRecord(FileType.FILE, 0o644, 0, 0, size=1 << 20)
-    assert (search.is_disturbed_by(new_mode), both.is_disturbed_by(new_mode)) == (False, True)
-    assert search.is_disturbed_by(Delta(Changed([CONF]), [FileDelta(CONF, record("a"), large)]))
+    assert (search.is_affected_by(new_mode), both.is_affected_by(new_mode)) == (False, True)
+    assert search.is_affected_by(Delta(Changed([CONF]), [FileDelta(CONF, record("a"), large)]))
 
 
 def test_a_sysctl_is_disturbed_by_its_own_key_alone(content):
     test = content.test("sysctl", content.object("sysctl", field("name", "kernel.sysrq")))
     _, reach = footprint(content, test, {})
-    assert reach.is_disturbed_by(Delta(sysctls={"kernel.sysrq": ("1", "0")}))
-    assert not reach.is_disturbed_by(
+    assert reach.is_affected_by(Delta(sysctls={"kernel.sysrq": ("1", "0")}))
+    assert not reach.is_affected_by(
         Delta(Changed(["/etc/sysctl.conf"]), sysctls={"vm.swappiness": ("1", "0")})
     )

@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 
 from harness.core.explanation import Subject
-from harness.fixes.shell import changes_of
-from harness.oval import of_resources
 from harness.oval.requirements import (
     Absent,
     AttributeValue,
@@ -24,9 +22,9 @@ from harness.oval.requirements import (
     Scannable,
     SystemFact,
 )
-from harness.oval.running import NotLoaded
-from harness.oval.ways import ways_to_pass
+from harness.oval.ways import NotLoaded, ways_to_pass
 from harness.scap.results import read_results
+from harness.shell import changes_of
 from tests.corpus import CORPUS, needs_corpus
 from tests.explain.content import all_of, any_of, bits, field, matching, number, tag
 
@@ -77,7 +75,7 @@ def test_a_wrong_line_has_what_was_found_and_judges_other_lines(content):
     test = content.line_test(CONF, TRIES, number("subexpression", 3, "less than or equal"))
     wrong = only(content.scan(test, {CONF: "tries 9\ntries 2\n"}), LineValue)
     assert (wrong.line.path, wrong.line.text, wrong.line.values) == (CONF, "tries 9", ("9",))
-    assert (wrong.matcher.example(wrong.line).text, wrong.rival.text) == ("tries 3", "tries 2")
+    assert (wrong.matcher.example(wrong.line).text, wrong.accepted_duplicate.text) == ("tries 3", "tries 2")
     assert [wrong.matcher.accepts(f"tries {tries}") for tries in (1, 4)] == [True, False]
 
 
@@ -166,7 +164,7 @@ def test_longer_ways_can_be_asked_for(content):
     one, two, three = (content.line_test(f"/etc/{index}", TRIES) for index in range(3))
     scan = content.scan(any_of(one, all_of(two, three)), {})
     assert [len(list(way)) for way in ways_to_pass(scan.results, scan.rule)] == [1]
-    assert [len(list(way)) for way in ways_to_pass(scan.results, scan.rule, longer_too=True)] == [1, 2]
+    assert [len(list(way)) for way in ways_to_pass(scan.results, scan.rule, include_longer=True)] == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -213,7 +211,7 @@ def test_every_item_is_there_and_is_made_only_when_asked_for(content, monkeypatc
     assert {mode.resource.path for mode in nearest(scan)} == set(paths)
 
     read = []
-    monkeypatch.setattr(of_resources, "mode_of", lambda item: read.append(item) or 0o644)
+    monkeypatch.setattr("harness.oval.requirements.mode_of", lambda item: read.append(item) or 0o644)
     assert len(scan.explained().findings) == len(read) == 25
 
 

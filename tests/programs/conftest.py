@@ -2,29 +2,25 @@
 
 import pytest
 
-from harness.config.target import HealthSettings, ScanSettings, TargetSettings
-from harness.target.target import open_target
 from tests import roots
-from tests.corpus import DEBIAN_13
+from tests.programs.system import OWN, open_system
 
 
 @pytest.fixture(scope="module")
-def opened_folder(tmp_path_factory):
-    place = tmp_path_factory.mktemp("programs")
-    with roots.overlay("trixie", place / "image") as root:
-        settings = TargetSettings(root=root, workspace=place / "workspace")
-        scan = ScanSettings(content=DEBIAN_13, profile="cis_level1_server")
-        with open_target(settings, HealthSettings(), scan, in_run=True) as target:
-            yield target
+def opened_folder(request, tmp_path_factory):
+    """A `System` with our own rules, unless the test is marked `on_both_benchmarks`."""
+    benchmark = getattr(request, "param", OWN)
+    scratch = tmp_path_factory.mktemp("programs")
+    with roots.overlay("trixie", scratch / "image") as root, open_system(root, benchmark, scratch) as system:
+        yield system
 
 
 @pytest.fixture
 def after(opened_folder):
-    """Runs a script in the folder, and gives the target."""
+    """Run a script in the folder's /etc, and return the `System`."""
 
     def apply(script):
-        done = opened_folder.host.apply(f"set -e; cd /etc\n{script}", 120)
-        assert done.ok, done.output
+        opened_folder.run(f"set -e; cd /etc\n{script}")
         return opened_folder
 
     yield apply

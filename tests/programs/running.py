@@ -37,15 +37,3 @@ class RunningFolder(Connection):
         private = ["unshare", "--mount", "--net", "--ipc", "--uts", "--pid", "--fork", "--kill-child"]
         command = [*private, "sh", "-ec", _ENTER, "-", str(self.root), *argv]
         return process.run(command, timeout=timeout, stdin=stdin, cap=cap)
-
-    def disconnect(self):
-        pass
-
-    def reconnect(self):
-        return True
-
-    def reboot(self):
-        raise NotImplementedError
-
-    def by_hand(self, argv):
-        raise NotImplementedError

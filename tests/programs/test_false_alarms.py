@@ -5,7 +5,8 @@ import time
 import pytest
 
 from harness.oval.before_boot import without_running_state
-from harness.target import probes, units
+from harness.programs.reader import HostReader
+from harness.target import probes
 from tests.explain.content import Content, all_of, any_of, bits, field, matching, number
 from tests.programs.running import RunningFolder
 
@@ -29,10 +30,10 @@ def judged(connection, check, files):
     content = Content()
     results = content.scan(check(content), files).results
     if not connection.boots:
-        results = without_running_state(results, units.on_disk(connection))
+        results = without_running_state(results, probes.unit_files(connection))
     rule = results.find("subject")
     assert rule.result in ("pass", "notchecked")
-    return probes.effective(connection, results, [rule])[rule.rule]
+    return probes.effective(HostReader(connection), results, [rule])[rule.rule]
 
 
 @pytest.fixture
@@ -203,9 +204,12 @@ def in_login_defs(key, value):
     return line(LOGIN_DEFS, rf"^{key} (\w+)", value, check="at least one")
 
 
+NO_USER_GROUPS = "sed -i 's/pam_umask.so/& nousergroups/' pam.d/*"
+
+
 @pytest.mark.parametrize("text", ["UMASK 027\nUMASK 022", "UMASK 022\nUMASK 027", "umask=022\nUMASK 027"])
 def test_the_umask_is_that_which_a_session_gets(in_folder, after, text):
-    effective = in_folder(in_login_defs("UMASK", "027"), {LOGIN_DEFS: text})
+    effective = in_folder(in_login_defs("UMASK", "027"), {LOGIN_DEFS: text}, NO_USER_GROUPS)
     real = after("").host.connection.shell("su root -c umask").text.strip()
     assert (f"0{effective.value}", effective.status) == (real, "met" if real == "0027" else "unmet")
 
@@ -216,7 +220,7 @@ NO_HASH_NAMED = "sed -i 's/ yescrypt//' pam.d/common-password"
 @pytest.mark.parametrize(
     ("key", "right", "text", "script", "status"),
     [
-        ("UMASK", "027", "UMASK 022\nUMASK 027", "sed -i /pam_umask/d pam.d/*", "met"),
+        ("UMASK", "027", "UMASK 022\nUMASK 027", "sed -i /pam_umask/d pam.d/*", "unmet"),
         ("PASS_MAX_DAYS", "90", "PASS_MAX_DAYS 999\nPASS_MAX_DAYS 90", "", "met"),
         ("PASS_MAX_DAYS", "90", "PASS_MAX_DAYS 90\nPASS_MAX_DAYS 999", "", "unmet"),
         ("ENCRYPT_METHOD", "SHA512", "ENCRYPT_METHOD MD5\nENCRYPT_METHOD SHA512", "", "met"),
@@ -232,7 +236,7 @@ def test_a_key_of_login_defs_is_judged_by_each_of_its_readers(in_folder, key, ri
 def test_pwhistory_takes_the_first_line(in_folder, first, second, status):
     path = "/etc/security/pwhistory.conf"
     check = line(path, r"^remember = (\d+)", "24", check="at least one")
-    used = "echo 'password required pam_pwhistory.so' >>pam.d/passwd"
+    used = "sed -i '1i password required pam_pwhistory.so' pam.d/passwd"
     assert in_folder(check, {path: f"remember = {first}\nremember = {second}"}, used).status == status
 
 
@@ -241,7 +245,8 @@ def test_a_shared_stack_is_judged_by_its_own_lines_if_a_service_includes_it(in_f
     check = line(path, r"^password .*pam_pwhistory.so .*remember=(\d+)", "5")
     files = {path: "password requisite pam_pwhistory.so remember=5"}
     assert in_folder(check, files).status == "unmet"
-    assert in_folder(check, files, "echo 'password include password-auth' >>pam.d/sshd").status == "met"
+    included = "sed -i '1i password include password-auth' pam.d/sshd"
+    assert in_folder(check, files, included).status == "met"
 
 
 def test_faillock_need_be_silent_only_where_it_would_talk(in_folder):
@@ -401,4 +406,4 @@ def test_not_every_lasting_mount_is_in_fstab(running, type_, generated, status):
     running.program("findmnt", f"echo 'pool {type_} rw'")
     if generated:
         assert running.shell(writing({"/run/systemd/generator.late/srv.mount": generated})).ok
-    assert probes.effective(running, scan.results, [scan.rule])[scan.rule.rule].status == status
+    assert probes.effective(HostReader(running), scan.results, [scan.rule])[scan.rule.rule].status == status

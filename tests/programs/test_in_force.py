@@ -1,21 +1,15 @@
-"""Today's content and the real programs, where they agree and where they do not."""
+"""The real scanner and the real programs, where they agree and where they do not."""
 
 import pytest
 
-from harness.target.programs.sshd import Sshd
-from tests.corpus import needs_content
+from tests.programs.system import add, on_both_benchmarks
 
-pytestmark = needs_content
+pytestmark = on_both_benchmarks
 
 TRUE_PASS = ("pass", "met")
 FALSE_PASS = ("pass", "unmet")
 TRUE_FAILURE = ("fail", "unmet")
 BLIND = ("fail", "met")
-
-
-def add(path, *lines):
-    text = "".join(f"{line}\n" for line in lines)
-    return f"mkdir -p $(dirname {path}); cat >>{path} <<'END'\n{text}END\n"
 
 
 NO_ROOT = add("ssh/sshd_config", "PermitRootLogin no")
@@ -42,7 +36,7 @@ CHMODS = [CHMOD.format(arch, "chmod,fchmod") for arch in ("b32", "b64")]
 
 # By rule: a script, what the scanner and the program then say, and the file that wins.
 CASES = {
-    "sshd_disable_root_login": [
+    "ssh_root": [
         (NO_ROOT, TRUE_PASS, "/etc/ssh/sshd_config"),
         ("", TRUE_FAILURE, None),
         (NO_ROOT + add(SSHD_SITE, "PermitRootLogin yes"), FALSE_PASS, f"/etc/{SSHD_SITE}"),
@@ -68,15 +62,15 @@ CASES = {
         (add(SSHD_SITE, "PermitRootLogin no"), BLIND, f"/etc/{SSHD_SITE}"),
         (add("ssh/sshd_config", "PermitRootLogin=no"), BLIND, "/etc/ssh/sshd_config"),
     ],
-    "package_nginx_removed": [("! dpkg --remove nginx", FALSE_PASS, None)],
-    "sshd_set_login_grace_time": [
+    "no_nginx": [("! dpkg --remove nginx", FALSE_PASS, None)],
+    "ssh_grace": [
         (add("ssh/sshd_config", "LoginGraceTime 1m"), BLIND, "/etc/ssh/sshd_config"),
         (add("ssh/sshd_config", "LoginGraceTime 2m", "LoginGraceTime 30"), FALSE_PASS, ...),
     ],
-    "sshd_use_strong_macs": [
+    "ssh_macs": [
         (add("ssh/sshd_config", "MACs hmac-sha2-512") + add(SSHD_SITE, "MACs +hmac-md5"), FALSE_PASS, ...),
     ],
-    "sysctl_kernel_kptr_restrict": [
+    "kernel_pointers": [
         (add("sysctl.d/60.conf", "kernel.kptr_restrict = 1"), TRUE_PASS, "/etc/sysctl.d/60.conf"),
         ("", TRUE_FAILURE, None),
         (add("sysctl.conf", "kernel.kptr_restrict = 1"), FALSE_PASS, None),
@@ -94,7 +88,7 @@ CASES = {
             "/etc/sysctl.conf",
         ),
     ],
-    "journald_storage": [
+    "journal_kept": [
         (add("systemd/journald.conf", "Storage=persistent"), TRUE_PASS, "/etc/systemd/journald.conf"),
         ("", TRUE_FAILURE, None),
         (
@@ -112,24 +106,22 @@ CASES = {
         ("echo Storage=persistent >systemd/journald.conf", FALSE_PASS, None),
         (add(JOURNALD_SITE, "[Journal]", "Storage = persistent"), BLIND, f"/etc/{JOURNALD_SITE}"),
     ],
-    "journald_compress": [
-        (add("systemd/journald.conf", "Compress=true"), BLIND, "/etc/systemd/journald.conf")
-    ],
-    "coredump_disable_storage": [
+    "journal_small": [(add("systemd/journald.conf", "Compress=true"), BLIND, "/etc/systemd/journald.conf")],
+    "cores_not_stored": [
         (
             add("systemd/coredump.conf.d/a.conf", "[Coredump]", "Storage=none"),
             TRUE_PASS,
             "/etc/systemd/coredump.conf.d/a.conf",
         ),
     ],
-    "service_cron_enabled": [("", TRUE_PASS, None), ("systemctl disable cron", TRUE_FAILURE, None)],
-    "mount_option_dev_shm_noexec": [
+    "cron_on": [("", TRUE_PASS, None), ("systemctl disable cron", TRUE_FAILURE, None)],
+    "shm_noexec": [
         (add("fstab", "tmpfs /dev/shm tmpfs defaults,noexec 0 0"), TRUE_PASS, "/etc/fstab"),
         ("", TRUE_FAILURE, None),
         (add("fstab", "tmpfs /dev/shm tmpfs noexec,exec 0 0"), FALSE_PASS, "/etc/fstab"),
         (add("fstab", "tmpfs /dev/shm tmpfs users 0 0"), BLIND, "/etc/fstab"),
     ],
-    "grub2_enable_apparmor": [
+    "boots_with_apparmor": [
         (BOOTS_WITH_APPARMOR + add("default/grub", f'GRUB_CMDLINE_LINUX="{APPARMOR}"'), TRUE_PASS, MENU),
         (add(MENU, "linux /boot/vmlinuz ro"), TRUE_FAILURE, MENU),
         (BOOTS_WITH_APPARMOR + add("default/grub", 'GRUB_CMDLINE_LINUX=""'), FALSE_PASS, "/etc/default/grub"),
@@ -148,7 +140,7 @@ CASES = {
             None,
         ),
     ],
-    "kernel_module_cramfs_disabled": [
+    "no_cramfs": [
         (NO_CRAMFS, TRUE_PASS, "/etc/modprobe.d/cramfs.conf"),
         ("", TRUE_FAILURE, None),
         (add("modprobe.d/a.conf", "install cramfs /bin/false # CIS"), (..., "met"), ...),
@@ -160,7 +152,7 @@ CASES = {
         ),
         (add("modprobe.d/a.conf", "install cramfs /usr/bin/false"), BLIND, "/etc/modprobe.d/a.conf"),
     ],
-    "audit_rules_usergroup_modification_passwd": [
+    "audit_passwd": [
         (add("audit/rules.d/a.rules", WATCH), TRUE_PASS, "/etc/audit/rules.d/a.rules"),
         ("", TRUE_FAILURE, None),
         (
@@ -173,13 +165,13 @@ CASES = {
         (add("audit/rules.d/a.rules", "-i", "-w /etc/group -p z", WATCH), TRUE_PASS, ...),
         (add("audit/rules.d/a.rules", "-a exit,always -F path=/etc/passwd -F perm=aw"), BLIND, ...),
     ],
-    "audit_rules_dac_modification_chmod": [
+    "audit_chmod": [
         (add("audit/rules.d/a.rules", *CHMODS), TRUE_PASS, ...),
         (add("audit/rules.d/a.rules", CHMODS[1].replace("-F arch=b64 ", "")), TRUE_FAILURE, None),
         (add("audit/rules.d/a.rules", CHMODS[0]), TRUE_FAILURE, None),
         (add("audit/rules.d/a.rules", *(rule.replace("unset", "-1") for rule in CHMODS)), BLIND, ...),
     ],
-    "sudo_custom_logfile": [
+    "sudo_log": [
         (add("sudoers.d/log", 'Defaults logfile="/var/log/sudo.log"'), TRUE_PASS, "/etc/sudoers.d/log"),
         ("", TRUE_FAILURE, None),
         (add("sudoers.d/log.conf", "Defaults logfile=/var/log/sudo.log"), FALSE_PASS, None),
@@ -191,8 +183,8 @@ CASES = {
         ),
         (add("sudoers.d/a", "Defaults !lecture, logfile=/var/log/sudo.log"), BLIND, "/etc/sudoers.d/a"),
     ],
-    "sudo_add_use_pty": [(add("sudoers.d/a", "Defaults:backup !use_pty"), FALSE_PASS, "/etc/sudoers.d/a")],
-    "accounts_password_pam_minlen": [
+    "sudo_pty": [(add("sudoers.d/a", "Defaults:backup !use_pty"), FALSE_PASS, "/etc/sudoers.d/a")],
+    "password_length": [
         (MINLEN, TRUE_PASS, "/etc/security/pwquality.conf"),
         ("", TRUE_FAILURE, None),
         (
@@ -205,7 +197,7 @@ CASES = {
         (add("security/pwquality.conf", "minlen 16"), BLIND, "/etc/security/pwquality.conf"),
         (add("security/pwquality.conf", "remember = 5") + MINLEN, FALSE_PASS, None),
     ],
-    "accounts_passwords_pam_faillock_deny": [
+    "failed_logins": [
         (FAILLOCK + add("security/faillock.conf", "deny = 4"), TRUE_PASS, "/etc/security/faillock.conf"),
         (FAILLOCK + add("security/faillock.conf", "deny = 40"), TRUE_FAILURE, "/etc/security/faillock.conf"),
         (
@@ -218,17 +210,21 @@ CASES = {
         (FAILLOCK + add("security/faillock.conf", "deny = 4", "deny 10"), FALSE_PASS, ...),
         (FAILLOCK, BLIND, None),
     ],
-    "accounts_maximum_age_login_defs": [
+    "new_password_age": [
         (MAX_DAYS.format("PASS_MAX_DAYS 90"), TRUE_PASS, "/etc/login.defs"),
         ("", TRUE_FAILURE, "/etc/login.defs"),
         (MAX_DAYS.format("PASS_MAX_DAYS 90 # CIS"), FALSE_PASS, "/etc/login.defs"),
         (MAX_DAYS.format('PASS_MAX_DAYS "90"'), BLIND, "/etc/login.defs"),
     ],
-    "accounts_umask_etc_login_defs": [
-        (add("login.defs", "UMASK 027 # CIS"), (..., "met"), "/etc/login.defs")
+    "login_umask": [
+        (
+            add("login.defs", "UMASK 027 # CIS") + "sed -i 's/pam_umask.so/& nousergroups/' pam.d/*",
+            (..., "met"),
+            "/etc/login.defs",
+        )
     ],
-    "accounts_password_warn_age_login_defs": [("", TRUE_PASS, "/etc/login.defs")],
-    "disable_users_coredumps": [
+    "expiry_warning": [("", TRUE_PASS, "/etc/login.defs")],
+    "no_core_dumps": [
         (NO_CORES, TRUE_PASS, "/etc/security/limits.d/10.conf"),
         (NO_CORES + add("security/limits.d/20.conf", "@dev - core unlimited"), FALSE_PASS, ...),
         (NO_CORES + "sed -i /pam_limits/d pam.d/*", FALSE_PASS, None),
@@ -239,7 +235,7 @@ CASES = {
             "/etc/security/limits.d/10.conf",
         ),
     ],
-    "file_permissions_crontab": [
+    "crontab_private": [
         ("chmod 600 crontab", TRUE_PASS, None),
         ("", TRUE_FAILURE, None),
         ("mv crontab real; ln -s real crontab", FALSE_PASS, "/etc/real"),
@@ -252,12 +248,6 @@ CASES = {
 }
 
 
-def probed(target, name):
-    rule = f"xccdf_org.ssgproject.content_rule_{name}"
-    results = target.scanner.scan([rule])
-    return results.by_rule[rule], target.host.effective(results, [results.rules[rule]])[rule]
-
-
 @pytest.mark.parametrize(
     ("rule", "script", "expected", "source"),
     [
@@ -267,14 +257,14 @@ def probed(target, name):
     ],
 )
 def test_the_program_is_held_against_the_rule(after, rule, script, expected, source):
-    result, effective = probed(after(script), rule)
+    result, effective = after(script).judge(rule)
     assert effective.status == expected[1], effective
     assert expected[0] in (..., result)
     assert source is ... or effective.source == source
 
 
 def test_it_tells_the_setting_the_value_and_the_programs_own_words(after):
-    _, effective = probed(after(NO_ROOT + add(SSHD_SITE, "PermitRootLogin yes")), "sshd_disable_root_login")
+    _, effective = after(NO_ROOT + add(SSHD_SITE, "PermitRootLogin yes")).judge("ssh_root")
     assert (effective.program, effective.setting, effective.wanted, effective.value) == (
         "sshd",
         "PermitRootLogin",
@@ -286,16 +276,18 @@ def test_it_tells_the_setting_the_value_and_the_programs_own_words(after):
 
 @pytest.mark.parametrize("script", [add("ssh/sshd_config", "Nonsense 1"), "rm /usr/sbin/sshd"])
 def test_a_program_that_does_not_answer_leaves_it_unknown(after, script):
-    assert probed(after(NO_ROOT + script), "sshd_disable_root_login")[1].status == "unknown"
+    assert after(NO_ROOT + script).judge("ssh_root")[1].status == "unknown"
 
 
 def test_so_does_a_bug_in_a_probe(after, monkeypatch):
-    monkeypatch.setattr(Sshd, "answer", lambda *_: 1 / 0)
-    assert probed(after(NO_ROOT), "sshd_disable_root_login")[1].status == "unknown"
+    system = after(NO_ROOT)
+    rule = system.rule_id("ssh_root")
+    results = system.scanner.scan([rule])
+    monkeypatch.setattr(system.host.connection, "run", lambda *_, **__: 1 / 0)
+    effective = system.host.effective(results, [results.rules[rule]])[rule]
+    assert (effective.status, effective.no_answer) == ("unknown", True)
 
 
-@pytest.mark.parametrize(
-    "rule", ["no_shelllogin_for_systemaccounts", "service_cups_disabled", "banner_etc_motd_cis"]
-)
+@pytest.mark.parametrize("rule", ["daemons_have_no_shell", "cups_off", "discreet_motd"])
 def test_a_rule_that_no_setting_decides_raises_no_alarm(after, rule):
-    assert probed(after(""), rule)[1].status != "unmet"
+    assert after("").judge(rule)[1].status != "unmet"

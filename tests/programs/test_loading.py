@@ -7,14 +7,14 @@ from harness.target import probes
 
 @pytest.fixture(scope="module")
 def before(opened_folder):
-    return opened_folder.host.complaints(None)
+    return opened_folder.host.load_errors(None)
 
 
 def failures(after, before, script):
     host = after("").host
     host.mark()
     after(script)
-    checks = probes.load_checks(before, host.complaints(host.changed().touched.paths))
+    checks = probes.load_checks(before, host.load_errors(host.changed().touched.paths))
     return {check.name.removesuffix(" loads"): check.output for check in checks}
 
 
@@ -105,13 +105,13 @@ def test_a_sound_fix_passes(after, before, script):
 
 
 def test_what_was_broken_before_is_not_the_fixs_fault_even_on_another_line(after):
-    before = after("echo 'Nonsense 1' >>ssh/sshd_config").host.complaints(None)
+    before = after("echo 'Nonsense 1' >>ssh/sshd_config").host.load_errors(None)
     assert before["sshd"]
     assert failures(after, before, "sed -i '1i PermitRootLogin no' ssh/sshd_config") == {}
     assert "Other" in failures(after, before, "echo 'Other 1' >>ssh/sshd_config")["sshd"]
 
 
 def test_a_program_that_the_fix_installs_has_to_load(after):
-    before = after("mv /usr/sbin/rsyslogd /usr/sbin/later").host.complaints(None)
+    before = after("mv /usr/sbin/rsyslogd /usr/sbin/later").host.load_errors(None)
     script = "mv /usr/sbin/later /usr/sbin/rsyslogd; echo '$NoSuchThing on' >rsyslog.d/a.conf"
     assert list(failures(after, before, script)) == ["rsyslog"]

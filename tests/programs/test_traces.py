@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from harness.programs.reader import HostReader
 from harness.target import probes
 from tests import roots
 from tests.programs.running import RunningFolder
@@ -24,7 +25,7 @@ rm -rf /run/sshd
 
 def changed_by_asking(root, host):
     before = roots.describe(root)
-    complaints = probes.complaints(host)
+    complaints = probes.load_errors(HostReader(host))
     after = roots.describe(root)
     return complaints, {name for name in before | after if before.get(name) != after.get(name)}
 

@@ -8,7 +8,7 @@ from harness import config
 from harness.errors import HarnessError
 from harness.readers.health import read_health
 from harness.readers.journal import read_entries
-from harness.readers.script import read_script
+from harness.readers.source import read_script
 from harness.scap.results import read_results
 from harness.scap.slicing import DataStream
 from tests import samples

@@ -4,10 +4,10 @@ import tracemalloc
 
 import pytest
 
-from harness.core import noise
+from harness.core import evidence
 from harness.core.policy import Policy
 from harness.errors import HarnessError
-from harness.readers.journal import JournalFile, blocks, read_entries
+from harness.readers.journal import JournalFile, read_entries
 from tests.corpus import CORPUS, needs_corpus
 from tests.samples import JOURNALS, NOISY
 
@@ -15,7 +15,7 @@ MODES = sorted(JOURNALS.glob("noisy.*"))
 
 
 def assessed(source, before=b""):
-    return noise.assess(read_entries(source), read_entries(before), Policy())
+    return evidence.assess_journal(read_entries(source), read_entries(before), Policy())
 
 
 def as_json(*entries):
@@ -113,7 +113,7 @@ def test_priority_decides_and_words_do_not():
 
 
 def test_priority_and_ignore_patterns_come_from_the_policy():
-    journal = noise.assess(
+    journal = evidence.assess_journal(
         read_entries(NOISY), [], Policy(journal_priority=3, journal_ignore=("^backup: cannot",))
     )
     assert [entry.source for entry in journal.noise] == ["systemd"]
@@ -132,7 +132,7 @@ def test_noise_from_before_is_not_new_whatever_its_pids_times_and_counters():
 
 def test_a_flood_is_counted_in_full_and_sampled():
     journal = assessed(b"Nov  4 22:13:29 h app: oops\n" * 5000)
-    assert (journal.noise_count, len(journal.noise)) == (5000, noise.SAMPLE_SIZE)
+    assert (journal.noise_count, len(journal.noise)) == (5000, evidence.SAMPLE_SIZE)
 
 
 @needs_corpus
@@ -179,11 +179,11 @@ def test_lines_that_cannot_be_read_are_counted(path):
 
 @pytest.mark.parametrize("line", [b"Nov  4 22:13:29 h app: " + b"oops " * 200 + b"\n", b"no end " * 150])
 def test_a_flood_is_never_in_memory_as_a_whole(line, monkeypatch):
-    monkeypatch.setattr(blocks, "ENTRY_LIMIT", 1 << 16)
+    monkeypatch.setattr("harness.readers.journal.ENTRY_LIMIT", 1 << 16)
     flood = gzip.compress(line * 20_000)
     tracemalloc.start()
     try:
-        assert noise.assess(JournalFile(flood), [], Policy()).status == "noisy"
+        assert evidence.assess_journal(JournalFile(flood), [], Policy()).status == "noisy"
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

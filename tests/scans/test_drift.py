@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import clock, evaluate
-from tests.report.nights import CRONTAB, TRIES, Night
+from tests.reports.nights import CRONTAB, TRIES, Night
 from tests.samples import FULL_RULE, RULE, fix, results
 from tests.scans.scanning import ONE_TRY, Site, dated, deselect
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.queries import scans
+from harness.reports import scans
 from harness.store.database import Database
 from tests.command import HARNESS, spawn
 from tests.nights import wait_until
@@ -75,7 +75,7 @@ def test_in_a_folder_a_bad_file_is_named_and_the_rest_go_in():
     assert [file["file"] for file in ran.json["failed"]] == ["scans/cut.xml", "absent.xml"]
     assert ran.json["error"]["code"] == "results_unreadable"
     assert "scans/cut.xml: the XML is truncated" in ran.err
-    assert "left out: scans/pipe.xml, scans/report.html" in ran.err
+    assert "compressed file: scans/pipe.xml, scans/report.html" in ran.err
     assert spawn("import", "scans").out == "Stored 0 scans; 3 files stored already; 1 file not read.\n"
 
 

@@ -10,7 +10,7 @@ from harness.core import events
 from harness.loop.log import EventLog
 from harness.store.history import UNDO_LOG
 from tests.command import configure
-from tests.report.nights import CRONTAB, Night
+from tests.reports.nights import CRONTAB, Night
 from tests.samples import FULL_RULE, RULE, from_host, results, tried
 from tests.scans.scanning import ANY_AGE, PREFIX, Site, dated, deselect
 

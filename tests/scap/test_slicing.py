@@ -1,6 +1,5 @@
 import gzip
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -10,13 +9,12 @@ from harness.core.evidence import Result
 from harness.errors import HarnessError
 from harness.scap.results import read_results
 from harness.scap.slicing import DataStream, for_any_platform
+from tests.installed import installed, installed_file
 
 OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
 XCCDF = "http://checklists.nist.gov/xccdf/1.2"
 RULE, VALUE, PROFILE = (f"xccdf_test_{kind}_" for kind in ("rule", "value", "profile"))
 INSTALLED = Path("/usr/share/xml/scap/ssg/content/ssg-ubuntu2204-ds.xml")
-
-needs_oscap = pytest.mark.skipif(not shutil.which("oscap"), reason="apt-get install openscap-scanner")
 
 
 def rule(name, definition, inside="", export=""):
@@ -129,6 +127,7 @@ def content(tmp_path):
 
 def scan(files, profile="strict"):
     """Scan with validation on, which a slice should pass too."""
+    installed("oscap", "install openscap-scanner")
     Path("content.xml").write_bytes(files.content)
     options = ["--profile", PROFILE + profile, "--results-arf", "arf.xml"]
     if files.tailoring:
@@ -143,7 +142,6 @@ def verdicts(results):
     return {id_.removeprefix(RULE): found.result for id_, found in results.rules.items()}
 
 
-@needs_oscap
 @pytest.mark.parametrize(
     ("name", "expected"),
     [("limit", Result.FAIL), ("too", Result.PASS), ("away", Result.NOT_APPLICABLE), ("absent", Result.FAIL)],
@@ -154,20 +152,17 @@ def test_a_slice_holds_one_rule_and_agrees_with_the_whole(content, name, expecte
     assert verdicts(scan(data.slice([RULE + name]))) == {name: expected}
 
 
-@needs_oscap
 def test_a_slice_keeps_what_explains_and_fixes_a_rule(content):
     results = scan(DataStream(content).slice([RULE + "limit"]))
     assert results.fix_script(RULE + "limit") == "set limit 3"
     assert results.find("CCE-12345-6").title == "About limit"
 
 
-@needs_oscap
 def test_rules_are_scanned_together_even_from_outside_the_profile(content):
     sliced = DataStream(content).slice([RULE + "too", RULE + "outside"])
     assert verdicts(scan(sliced)) == {"too": Result.PASS, "outside": Result.FAIL}
 
 
-@needs_oscap
 def test_tailored_values_count_and_tailored_selections_add_nothing(content):
     data = DataStream(content, TAILORING)
     assert verdicts(scan(data.slice([RULE + "limit"]), "ours")) == {"limit": Result.PASS}
@@ -210,9 +205,8 @@ def test_content_for_any_platform_keeps_the_platforms_of_its_groups(tmp_path):
     assert re.findall(rb'<platform idref="(.*?)"', opened) == [b"#elsewhere"]
 
 
-@pytest.mark.skipif(not INSTALLED.exists(), reason="apt-get install ssg-debderived")
 def test_slices_of_real_content_are_small_and_have_no_dangling_reference():
-    data = DataStream(INSTALLED)
+    data = DataStream(installed_file(INSTALLED, "install ssg-debderived"))
     reference = re.compile(rb'[">](oval:[\w.-]+:(?:def|tst|obj|ste|var):\d+|xccdf_[\w.]+_value_\w+)["<]')
     for id_ in list(data.rule_ids())[::20]:
         sliced = data.slice([id_]).content

@@ -16,12 +16,11 @@ from msgspec.structs import replace
 from sqlalchemy import inspect
 from sqlalchemy.exc import IntegrityError
 
-from harness import evaluate
+from harness import evaluate, shell
 from harness.core.annotations import Waiver
 from harness.core.attempt import AttemptId, Withdrawal
 from harness.core.events import Logged, Warned
 from harness.errors import HarnessError
-from harness.fixes import shell
 from harness.store import migrate, schema
 from harness.store.database import Database
 from tests.command import HARNESS, configure, flags, program, warnings_of
@@ -284,7 +283,7 @@ def test_a_scan_and_its_file_come_back_and_cannot_be_deleted(cli, place):
     assert cli("import", results("before"), results("plain"), results("before")).code == 0
     with Database(place.url) as database, database.read() as history:
         before, plain = history.scans.summaries("web01")
-        assert history.scans.whole(plain).rules[FULL_RULE].result == "pass"
+        assert history.scans.load(plain).rules[FULL_RULE].result == "pass"
         assert lzma.decompress(history.scans.packed_file(before)) == results("before").read_bytes()
     for table in ("scans", "scan_files"):
         with pytest.raises(IntegrityError, match="only grows"):

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from harness import evaluate
 from harness.core.attempt import Withdrawal
-from harness.core.document import to_json
 from harness.core.evidence import Notice
+from harness.core.text import to_json
 from harness.errors import HarnessError
 from harness.store.database import Database
 from tests.samples import tried

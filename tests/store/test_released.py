@@ -73,6 +73,18 @@ def test_a_history_from_before_changes_were_recorded_goes_on(cli):
     assert (again.attempt.number, again.approach.repeat_of) == (5, 2)
 
 
+def test_a_fix_that_was_killed_is_doubted_though_its_release_stored_no_warning():
+    dump = OF_AN_IMAGE.read_text().replace('"exit_code": 0', '"exit_code": 124')
+    Path("dump.sql").write_text(dump)
+    load(Path("dump.sql"))
+    with Database("old.db") as database, database.read() as history:
+        accepts = history.accepts()
+        assert accepts
+        for accept in accepts:
+            assert any("was killed" in doubt for doubt in accept.doubts)
+            assert history.targets_fixed(history.rules.lookup(accept.rule)) == []
+
+
 def test_every_event_delta_waiver_and_scan_of_an_image_is_read_as_it_was_written():
     load(OF_AN_IMAGE)
 
@@ -87,7 +99,7 @@ def test_every_event_delta_waiver_and_scan_of_an_image_is_read_as_it_was_written
         summaries = history.scans.summaries("image")
         assert len(summaries) == 3
         for summary in summaries:
-            assert len(history.scans.whole(summary).rules) == 4
+            assert len(history.scans.load(summary).rules) == 4
             file = lzma.decompress(history.scans.packed_file(summary))
             assert hashlib.sha256(file).hexdigest() == summary.digest
     assert holds(as_json(events), documents("event", "events"))

@@ -1,10 +1,15 @@
 import os
+import sqlite3
 import stat
+import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from harness import evaluate
+from harness.errors import HistoryUnavailable
+from harness.store.database import Database
 from tests.command import warnings_of
 from tests.samples import tried
 
@@ -47,3 +52,19 @@ def test_an_empty_file_made_beforehand_becomes_private_too():
     Path("made.db").chmod(0o644)
     assert evaluate(**tried("quoted", db="made.db")).recorded
     assert stat.S_IMODE(Path("made.db").stat().st_mode) == 0o600
+
+
+def test_a_new_history_waits_for_a_lock_until_its_timeout():
+    with closing(sqlite3.connect("new.db", isolation_level=None, check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with (
+            pytest.raises(HistoryUnavailable, match="locked"),
+            Database("new.db", 0.1) as database,
+            database.write(),
+        ):
+            pass
+        release = threading.Timer(0.3, other.rollback)
+        release.start()
+        with Database("new.db") as database, database.write() as history:
+            assert history.is_empty()
+        release.join()

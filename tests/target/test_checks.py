@@ -1,4 +1,3 @@
-import shutil
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -8,8 +7,9 @@ import pytest
 
 from harness import signals
 from harness.config.target import CheckSettings, TargetSettings
-from harness.target.checks import run_checks
 from harness.target.connections.ssh import Ssh
+from harness.target.health import run_checks
+from tests.installed import installed
 
 THIRD_TIME_LUCKY = "echo >>tries; [ $(wc -l <tries) -ge 3 ]"
 
@@ -50,14 +50,14 @@ def test_retries_stop_at_the_first_success(retries, ok, tries):
     assert Path("tries").read_text().count("\n") == tries
 
 
-@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_a_url_is_healthy_unless_its_status_is_an_error(site):
+    installed("curl", "install curl")
     assert check(url=f"{site}/").ok
     assert "404" in check(url=f"{site}/missing").detail
 
 
-@pytest.mark.skipif(not shutil.which("ssh"), reason="apt-get install openssh-client")
 def test_only_local_checks_work_when_the_target_is_out_of_reach(monkeypatch):
+    installed("ssh", "install openssh-client")
     monkeypatch.setattr(signals, "pause", lambda _: None)
     Path("ssh_config").write_text("ProxyCommand false\n")
     with Ssh(TargetSettings(host="unreachable", ssh_config=Path("ssh_config"))) as ssh:

@@ -22,7 +22,7 @@ from harness.config.target import (
     TargetSettings,
 )
 from harness.errors import HarnessError
-from harness.lab import content, image, qemu, ssh_config
+from harness.lab import content, folder, image, qemu
 from harness.target.checkpoints import open_checkpoints
 from harness.target.target import open_target
 from tests.installed import unavailable
@@ -92,7 +92,7 @@ def domain(booted_lab):
         definition = DOMAIN.format(home=home, network=qemu.network(port))
         (home / "domain.xml").write_text(definition)
         with libvirtd(program, home) as uri:
-            ssh_config.write(home / "ssh_config", booted_lab.vm, port)
+            folder.write_ssh_config(home / "ssh_config", booted_lab.vm, port)
             virsh(uri, "define", home / "domain.xml")
             virsh(uri, "start", "lab")
             try:

@@ -47,7 +47,7 @@ def opened_target(settings, scan):
 
 def sh(host, script):
     finished = host.apply(script, 60)
-    assert finished.ok, finished.complaint
+    assert finished.ok, finished.error_summary
     return finished.text
 
 
@@ -86,7 +86,11 @@ def test_a_fix_runs_as_root_and_ends_as_it_says(host):
 
 def test_a_fix_that_hangs_is_ended_on_the_host(host):
     finished = host.apply("trap '' TERM; echo so far; sleep 601 & sleep 601", 3)
-    assert (finished.timed_out, finished.ending, finished.text) == (True, "timed out after 3 s", "so far\n")
+    assert (finished.timed_out, finished.status_text, finished.text) == (
+        True,
+        "timed out after 3 s",
+        "so far\n",
+    )
     assert "sleep 601" not in sh(host, "ps -eo args")
 
 

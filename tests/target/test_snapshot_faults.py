@@ -1,4 +1,4 @@
-"""What goes wrong around a back end. tests/vm/test_snapshots.py has them at work."""
+"""What goes wrong around a back end. test_every_backend.py has them at work."""
 
 import json
 import socket

@@ -8,7 +8,6 @@ import pytest
 
 from harness import signals
 from harness.config.target import TargetSettings
-from harness.target.connections import pace
 from harness.target.connections.ssh import Ssh
 
 # The file `clock` has the time. `faults` has a line for each of the next calls, and `limit` turns on ufw's.
@@ -45,7 +44,7 @@ def clock(tmp_path, monkeypatch):
     Path("faults").touch()
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setattr(signals, "pause", pause)
-    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr("harness.target.connections.ssh.time", SimpleNamespace(monotonic=lambda: clock.now))
     return clock
 
 
@@ -74,11 +73,11 @@ def test_a_command_that_is_cut_off_is_run_again_and_never_taken_for_whole(ssh, f
 
 def test_an_answer_is_final(ssh, clock):
     assert ssh.run(["sh", "-c", "exit 255"], timeout=30).code == 255
-    assert "Permission denied" in echo(ssh, "denied", fresh=True).complaint
+    assert "Permission denied" in echo(ssh, "denied", fresh=True).error_summary
     assert (calls(), clock.now) == (2, 0)
 
 
-def test_patience_has_an_end_and_is_not_spent_twice(ssh, clock):
+def test_retries_end_and_are_not_spent_twice(ssh, clock):
     assert echo(ssh).ok
     assert echo(ssh, *["refused"] * 100).cut_off
     assert clock.now < 60

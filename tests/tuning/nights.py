@@ -187,7 +187,7 @@ def _run(db, ladder, rules, target, budget):
                 ladder[section.label], clock, folder / "upset"
             ),
             "harness.loop.rule.time": clock,
-            "harness.loop.tries.time": clock,
+            "harness.loop.attempt.time": clock,
             "harness.signals.pause": lambda _: None,
         }
         for name, stand_in in stand_ins.items():

@@ -12,11 +12,10 @@ from msgspec.structs import replace
 
 from harness import evaluate
 from harness.core.attempt import Authorship
-from harness.core.intervention import InterventionType, Risk, Thresholds
-from harness.core.mentions import mentions
+from harness.core.escalation import mentions
+from harness.core.policy import InterventionType, Risk, Thresholds
 from harness.core.verdict import Mode
-from harness.tuning.advice import CODE_MODIFICATION, TIERS, advise
-from harness.tuning.advice.diagnosis import DiagnosticReport, diagnose
+from harness.tuning.advice import CODE_MODIFICATION, TIERS, DiagnosticReport, advise, diagnose
 from tests.command import configure
 from tests.samples import REJECTED, ROOT, RULE, rescanned, results, tried
 

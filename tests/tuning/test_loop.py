@@ -5,7 +5,7 @@ import pytest
 from harness import evaluate
 from harness.core.annotations import Call
 from harness.store.database import Database
-from harness.tuning.symptoms.checks import CHECKS
+from harness.tuning.symptoms import CHECKS
 from tests.command import configure, program
 from tests.samples import FULL_RULE, REJECTED, ROOT, RULE, tried
 from tests.tuning.nights import DB, Worker, heeds, heeds_at, misspells, night, overwrites, writes_drop_ins
@@ -88,7 +88,7 @@ def test_a_history_raises_its_own_symptom_and_no_other(cli, symptom):
     SICK[symptom](cli)
     assert raised(cli) == {symptom}
     assert f"warning ({symptom})" in cli("report", "loop").out
-    assert f"`{symptom}`" in (ROOT / "docs/reference/tuning.md").read_text()
+    assert f"`{symptom}`" in (ROOT / "docs/workers.md").read_text()
 
 
 def test_a_healthy_night_is_clear_of_every_symptom(cli):

@@ -16,8 +16,8 @@ from harness.evaluator.evaluate import judge_attempt
 from harness.evaluator.evidence import Evidence
 from harness.evaluator.record import record
 from harness.store.database import Database
-from harness.tuning.replay.rejudge import Rejudge
-from harness.tuning.replay.scenario import Scenario
+from harness.tuning.replay import Replayer
+from harness.tuning.scenario import Scenario
 from tests.command import configure
 from tests.loop import model
 from tests.samples import FULL_RULE, NOISY, REJECTED, RULE, fix, results, tried, with_result
@@ -118,7 +118,7 @@ def test_an_observational_replay_equals_the_record(cli, steps):
         recorded, rejudged = [], []
         for attempts in history.attempts_by_rule():
             recorded += attempts
-            rejudged += Rejudge(Scenario()).attempts(attempts)[0]
+            rejudged += Replayer(Scenario()).replay(attempts)[0]
         assert len(rejudged) == len(history.attempts())
     assert [decided(attempt) for attempt in rejudged] == [decided(attempt) for attempt in recorded]
     replay = cli("replay", "--json", db=db).json

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import evaluate
-from harness.tuning.replay.clamps import ClampKind
-from harness.tuning.replay.load import load, presets
+from harness.tuning.scenario import OverrideKind, load, presets
 from tests.samples import REJECTED, RULE, fix, tried
 
 
@@ -50,7 +49,7 @@ def scenario(*targets, mode="hard_interventional"):
         ([latent("mode", "passed"), verdict("REVERT")], 0, 3, 0, 0, 0),
     ],
 )
-def test_all_that_follows_from_a_clamp_is_recomputed(
+def test_all_that_follows_from_an_override_is_recomputed(
     cli, targets, accepted, modes_changed, gaps, payloads, saved
 ):
     totals = cli("replay", "--json", scenario=scenario(*targets)).json["totals"]
@@ -146,7 +145,9 @@ def test_a_scenario_may_spell_its_keys_as_set_does(cli):
 
 
 def test_there_is_a_preset_of_each_kind_and_each_changes_something(cli):
-    assert sorted(load(name).intervention.targets[0].target_kind for name in presets()) == sorted(ClampKind)
+    assert sorted(load(name).intervention.targets[0].target_kind for name in presets()) == sorted(
+        OverrideKind
+    )
     for name in presets():
         assert cli("replay", "--json", scenario=name).json["changes"]
 
@@ -157,7 +158,7 @@ def test_the_signature_depends_on_the_targets_and_not_on_their_order():
     assert load(scenario(*targets[:3], verdict("ACCEPT"))).intervention.signature != only.signature
 
 
-def test_only_the_effective_config_has_the_clamped_values_and_it_runs_again(cli):
+def test_only_the_effective_config_has_the_fixed_values_and_it_runs_again(cli):
     targets = [latent("approach", "a secret"), feature("rule", "notapplicable")]
     first = cli("replay", "--json", scenario=scenario(*targets), set="gap.threshold=2", out="out").json
     config, manifest, table = (

@@ -1,7 +1,7 @@
 import pytest
 
 from harness import evaluate
-from harness.tuning.scores.formula import level_of
+from harness.tuning.scores import level_of
 from tests.command import configure
 from tests.samples import RULE, results, tried
 from tests.tuning.nights import (

@@ -1,7 +1,11 @@
 """What only a running host shows: the state of its kernel and units, and what changes by itself."""
 
+from pathlib import Path
+
 import pytest
 
+from harness.core import survey
+from harness.core.delta import Changed
 from harness.readers.journal import read_entries
 from harness.target import probes
 from tests import nights
@@ -63,10 +67,30 @@ def test_running_state_and_the_next_boot_are_both_held_against_a_rule(host, scan
                 assert [check.detail for check in host.restart_checks(paths)] == expected
 
 
+def test_a_survey_leaves_no_trace_and_finds_a_service_that_was_stopped(host):
+    host.mark()
+    before = host.survey(None)
+    works = {ability.name for ability in survey.working(before)}
+    assert {"lab can log in by SSH with a key", "lab can use sudo", "auth messages reach a log file"} <= works
+    assert [file.path for file in host.changed().files] == []
+
+    sh(host, "systemctl stop nginx")
+    lost = [loss.what for loss in survey.lost_abilities(before, host.survey(Changed()))]
+    assert "stop nginx.service from listening on tcp port 80" in lost
+
+
+def test_a_login_after_a_reload_meets_the_new_files(host):
+    sh(host, "echo 'DenyUsers lab' >/etc/ssh/sshd_config.d/a.conf")
+    assert all(check.ok for check in host.check_health(None))
+    assert [check.name for check in host.check_login_after_reload(["/etc/ssh/sshd_config.d/a.conf"])] == [
+        "login"
+    ]
+
+
 def test_a_broken_console_login_is_found_though_ssh_works_and_the_check_leaves_nothing(host):
     host.mark()
     journal = host.journal_mark()
-    before = host.complaints(None)
+    before = host.load_errors(None)
     assert (before["local login"], any(before.values())) == ([], False)
     assert list(host.changed().files) == []
     sources = {entry.source for entry in read_entries(host.journal_since(journal))}
@@ -75,7 +99,7 @@ def test_a_broken_console_login_is_found_though_ssh_works_and_the_check_leaves_n
     sh(host, "sed -i '1i auth requisite pam_deny.so' /etc/pam.d/common-auth")
     sh(host, "echo 'tmpfs /tmp tmpfs nosuidd 0 0' >>/etc/fstab")
     assert all(check.ok for check in host.check_health(None))
-    checks = probes.load_checks(before, host.complaints(host.changed().touched.paths))
+    checks = probes.load_checks(before, host.load_errors(host.changed().touched.paths))
     assert [check.name for check in checks] == ["local login loads", "mount loads"]
 
 
@@ -87,6 +111,7 @@ def test_an_early_fix_is_undone_with_its_running_state_and_the_later_ones_stay(l
     running = "sysctl -w vm.swappiness=7; mount -o remount,noexec /dev/shm; systemctl disable --now cron"
     nights.content(line("early", f"{running}; logger noise; echo x >/tmp/x"), line("late"))
     nights.configure(nights.target(lab))
+    Path("site.toml").write_text("[[allow]]\nrule = 'early'\nreason = 'To be undone.'\n")
     before = sh(host, "cat /etc/sysctl.conf /proc/sys/vm/swappiness; findmnt /dev/shm")
     with nights.running() as process:
         nights.wait_for(process, event="finished")

@@ -16,7 +16,7 @@ SNAPSHOT = """
 import os, sys, time
 from pathlib import Path
 from harness.config.target import QmpSettings
-from harness.target.checkpoints.qmp import QmpSnapshots
+from harness.target.checkpoints.snapshots import QmpSnapshots
 
 verb, name = sys.argv[1:]
 if Path(f"stall-{verb}").exists():
@@ -62,7 +62,7 @@ def test_a_run_killed_in_each_phase_is_resumed(lab, host, target):
         nights.wait_for(process, phase="apply")
         wait_until(lambda: exists(host, "/etc/half-done"))
         assert "another run" in spawn("run").err
-    assert "middle of a run" in spawn("run", db="other.db").err
+    assert "unfinished run" in spawn("run", db="other.db").err
 
     nights.scripts("apply", enable("apply"))
     nights.scripts("check", enable("check") + "touch /etc/unchecked")

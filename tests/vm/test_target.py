@@ -11,15 +11,13 @@ from msgspec.structs import replace
 
 from harness.cli.main import run
 from harness.config.target import CheckSettings, HealthSettings
+from harness.core.brief import CheckHealth, ReadJournal
 from harness.core.evidence import Health, Result
-from harness.core.tools import CheckHealth, ReadJournal
 from harness.errors import HarnessError
 from harness.lab import qemu
 from harness.readers.journal import read_entries
-from harness.target import scripts
-from harness.target.changes import listing
-from harness.target.connections.pace import LoginPace
-from harness.target.connections.ssh import Ssh
+from harness.target import listing, scripts
+from harness.target.connections.ssh import LoginThrottle, Ssh
 from harness.target.host import Baseline
 from harness.target.target import open_target
 from harness.workers.tools import Tools
@@ -47,7 +45,7 @@ for folder in /tmp /var/tmp; do mount -t tmpfs -o noexec,nosuid,nodev tmpfs $fol
 
 def sh(host, script):
     finished = host.apply(script, 60)
-    assert finished.ok, finished.complaint
+    assert finished.ok, finished.error_summary
     return finished.text
 
 
@@ -78,7 +76,7 @@ def test_a_changed_host_key_is_refused(lab):
     config = Path("ssh_config").absolute()
     config.write_text(f"UserKnownHostsFile {config.with_name('known_hosts')}\n{lab.ssh_config.read_text()}")
     with Ssh(replace(lab.target, ssh_config=config)) as ssh:
-        assert "Host key verification failed" in ssh.run(["true"], timeout=30).complaint
+        assert "Host key verification failed" in ssh.run(["true"], timeout=30).error_summary
 
 
 @pytest.mark.parametrize("cut", ["kill -9 $(ps -o pid= -u lab)", "pkill -u lab sshd"])
@@ -122,7 +120,7 @@ def test_everything_works_on_a_hardened_and_noisy_host(host, scanner):
 
 
 def test_a_listing_that_is_brought_up_to_date_equals_a_full_one(host):
-    host.picture()
+    host.take_inventory()
     for change in (
         "mkdir -p a/b/c x/b/c; touch a/b/c/1 x/b/c/2 'a/new\nline'; ln a/b/c/1 hard; touch /run/unlisted",
         "chmod 600 hard; rm -r x/b; ln -s a x/b; chown bin /var/log/wtmp; rm 'a/new\nline'",
@@ -132,7 +130,7 @@ def test_a_listing_that_is_brought_up_to_date_equals_a_full_one(host):
         "date --set='-1 hour'; touch x/in-the-past",
     ):
         sh(host, f"cd /srv; {change}; sleep 2")  # So that the next listing but one finds it old.
-        assert host.picture().files == listing.of_all(host.connection).files, change
+        assert host.take_inventory().files == listing.list_all(host.connection).files, change
 
 
 def test_health_notices_the_application_new_failures_and_a_changed_scanner(lab):
@@ -173,7 +171,7 @@ def test_a_health_check_and_all_commands_up_to_the_next_cost_two_calls_of_sudo(h
 
 def test_a_broken_pam_stack_is_not_waited_out_like_a_limit_on_logins(host, monkeypatch):
     silences = []
-    monkeypatch.setattr(LoginPace, "keep_silent", lambda _: silences.append(True))
+    monkeypatch.setattr(LoginThrottle, "wait_out_limit", lambda _: silences.append(True))
     sh(host, "sed -i '1i account requisite pam_missing.so' /etc/pam.d/common-account")
     assert (list(failures(host)), silences) == (["login"], [])
 

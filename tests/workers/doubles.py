@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from harness import config, explain, process
-from harness.core.brief import Situation
+from harness.core.brief import FixRequest
 from harness.core.evidence import Check
 from harness.evaluator.evaluate import scan_of
 from harness.explain.line_judge import judge_line
@@ -33,7 +33,7 @@ def situation(rule=RULE, scan="before", **more):
         "budget": 10,
         "seconds_left": 60,
     }
-    return Situation(**{**known, **more})
+    return FixRequest(**{**known, **more})
 
 
 class LocalHost:

@@ -7,11 +7,10 @@ from msgspec.structs import replace
 
 from harness import evaluate
 from harness.core.attempt import Fix
-from harness.core.brief import Step
-from harness.core.document import to_json
+from harness.core.brief import FileLine, JournalEntry, JudgeLine, ReadFile, ReadJournal, Step, page_of
 from harness.core.evidence import Entry
 from harness.core.explanation import Explanation
-from harness.core.tools import FileLine, JournalEntry, JudgeLine, ReadFile, ReadJournal, page_of
+from harness.core.text import to_json
 from harness.workers.brief import Conversation, render_brief
 from harness.workers.prompts import worker_prompt
 from tests.samples import NOISY, tried

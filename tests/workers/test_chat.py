@@ -6,10 +6,10 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from harness import evaluate
+from harness import evaluate, signals
 from harness.core.attempt import Decision, Reply
 from harness.errors import HarnessError
-from harness.workers import chat_client, http
+from harness.workers import http
 from tests.command import configure, warnings_of
 from tests.samples import FULL_RULE, REJECTED, tried
 from tests.workers.doubles import calls, chat_server, completion, ladder, offer, prompts, situation
@@ -23,7 +23,7 @@ LONG = {"description": "word " * 2000, "vendor_fix": "true\n" * 2000}
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
     waited = []
-    monkeypatch.setattr(chat_client.time, "sleep", waited.append)
+    monkeypatch.setattr(signals, "pause", waited.append)
     return waited
 
 
@@ -80,6 +80,11 @@ def test_busy_and_broken_servers_are_waited_for_longer_each_time(waits):
     assert (proposal.script, proposal.authorship.malformed_replies) == ("true", 0)
     assert waits == [1, 7, 4, 8]
     assert [call.fault is None for call in calls()] == [False] * 4 + [True]
+
+
+def test_no_wait_is_longer_than_a_minute(waits):
+    ask((429, "", {"Retry-After": 3600}), (500, ""), GOOD, more="backoff = 50", seconds_left=600)
+    assert waits == [60, 60]
 
 
 def test_a_timeout_is_retried():

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from harness.errors import HarnessError
-from harness.workers.replies import script_or_answer
+from harness.workers.replies import parse_command_reply
 from tests.command import program
 from tests.workers.doubles import offer
 
@@ -116,12 +116,12 @@ def test_line_ends_a_byte_order_mark_and_a_fences_label_stay_out_of_the_script(r
 
 
 def test_a_coding_agents_markdown_is_unwrapped():
-    assert script_or_answer("Here you are:\n```bash\ntrue\n```\nGood luck!\n").script == "true\n"
-    assert script_or_answer('```json\n{"script": "true"}\n```').script == "true"
+    assert parse_command_reply("Here you are:\n```bash\ntrue\n```\nGood luck!\n").script == "true\n"
+    assert parse_command_reply('```json\n{"script": "true"}\n```').script == "true"
 
 
 @pytest.mark.parametrize(
     "script", ['{ "$tool"; } > /etc/a\n', "cat > README <<'E'\n```\na\n```\nE\n", "[ -f a ]"]
 )
 def test_a_script_that_only_looks_like_json_or_markdown_stays_whole(script):
-    assert script_or_answer(script).script == script
+    assert parse_command_reply(script).script == script

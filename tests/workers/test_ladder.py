@@ -57,7 +57,10 @@ def test_a_plan_goes_to_a_worker_that_can_follow_it(workers):
 
 def test_a_dry_run_asks_no_program(workers):
     with ladder(workers) as opened:
-        assert (opened.offer(situation(), ready_only=True), opened.adaptive) == (None, ["cheap", "dear"])
+        assert (opened.offer(situation(), ready_only=True), opened.adaptive_workers) == (
+            None,
+            ["cheap", "dear"],
+        )
 
 
 def test_results_without_evidence_are_no_explanation(workers):

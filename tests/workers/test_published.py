@@ -6,13 +6,11 @@ import sys
 import jsonschema
 import pytest
 
-from harness import evaluate
-from harness.core import tools
+from harness import evaluate, shell
+from harness.core import brief as tools
 from harness.core.attempt import Decision, Reply
-from harness.core.document import to_json
-from harness.fixes import shell
+from harness.core.text import to_json
 from harness.workers.brief import Conversation, render_brief
-from harness.workers.schemas import PUBLISHED
 from harness.workers.tools import Tools
 from tests.command import configure
 from tests.samples import NOISY, REJECTED, ROOT, RULE, fix, results, tried
@@ -30,7 +28,7 @@ def example(name):
 WORKER = f"[[worker]]\nkind = 'command'\ncommand = {example('worker')}"
 
 
-@pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.parametrize("name", ["brief", "answer", "verdict", "payload"])
 def test_the_published_schema_is_current(cli, name):
     assert cli("schema", name).json == published(name), (
         f"run: harness schema {name} > docs/schemas/{name}.json"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.core.document import to_json
-from harness.core.tools import CheckHealth, FileLine, FileName, JudgeLine, ReadFile, ReadJournal
+from harness.core.brief import CheckHealth, FileLine, FileName, JudgeLine, ReadFile, ReadJournal
+from harness.core.text import to_json
 from harness.explain.line_judge import judge_line
 from harness.workers.tools import Tools
 from tests.explain.content import Content, number

@@ -1,19 +1,32 @@
-"""Save and restore a whole target. On a VM, a checkpoint is a snapshot that its hypervisor takes."""
+"""Back ends that save and restore a whole target."""
+
+from typing import Protocol
 
 from harness.config.target import CommandSnapshotSettings, LibvirtSettings, QmpSettings, TargetSettings
 from harness.errors import HarnessError
-from harness.target.checkpoints.base import CheckpointBackend
-from harness.target.checkpoints.command import CommandSnapshots
 from harness.target.checkpoints.folder import FolderCheckpoints
-from harness.target.checkpoints.libvirt import LibvirtSnapshots
-from harness.target.checkpoints.qmp import QmpSnapshots
+from harness.target.checkpoints.snapshots import CommandSnapshots, LibvirtSnapshots, QmpSnapshots
 from harness.target.rootfs.workspace import Workspace
 
-__all__ = ["CheckpointBackend", "open_checkpoints"]
+
+class CheckpointBackend(Protocol):
+    """Named states of one target. Every failure is a CheckpointFailed. Nothing stays open between calls."""
+
+    def save(self, name: str) -> None:
+        """Save the present state, replacing any checkpoint of that name."""
+
+    def restore(self, name: str) -> None:
+        """Go back to a checkpoint, in any order, and leave the target running."""
+
+    def delete(self, name: str) -> None:
+        """Delete a checkpoint and no other. A missing one is not an error."""
+
+    def names(self) -> list[str] | None:
+        """Return all the target's checkpoints, or None if the back end cannot list them."""
 
 
 def open_checkpoints(target: TargetSettings) -> CheckpointBackend:
-    """The back end for `[target]`. It holds nothing open between calls."""
+    """Return the back end for `[target]`."""
     if target.root:
         return FolderCheckpoints(Workspace(target))
     match target.snapshots:
@@ -24,5 +37,6 @@ def open_checkpoints(target: TargetSettings) -> CheckpointBackend:
         case CommandSnapshotSettings():
             return CommandSnapshots(target.snapshots)
     raise HarnessError(
-        "snapshots_missing", "no snapshots, no run: nothing could be reverted; add [target.snapshots]"
+        "snapshots_missing",
+        "a fix could not be reverted without snapshots; add [target.snapshots] to the config",
     )

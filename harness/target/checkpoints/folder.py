@@ -20,12 +20,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.core.text import listed
+from harness.core.text import join_items
 from harness.errors import CheckpointFailed
-from harness.target.checkpoints.base import checked
-from harness.target.rootfs import draft, entries, transaction
+from harness.target.checkpoints.snapshots import valid_name
+from harness.target.rootfs import entries, transaction
 from harness.target.rootfs.entries import Entries, TreeEntry, fingerprint
-from harness.target.rootfs.workspace import Workspace, load, store, sync_file_system, sync_folder, write_whole
+from harness.target.rootfs.workspace import (
+    DISK_FULL_ERRNOS,
+    Workspace,
+    read_json,
+    sync_file_system,
+    sync_folder,
+    write_atomically,
+    write_json,
+)
 
 _MANIFEST = "manifest.json"
 _CONFLICTS = "conflicts.json"
@@ -34,6 +42,8 @@ _COPIES = "copies"
 
 
 class FolderCheckpoints:
+    """Each checkpoint is a folder in the workspace, with a manifest of entries and copies of their data."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._folder = workspace.folder
@@ -41,92 +51,94 @@ class FolderCheckpoints:
 
     def save(self, name: str) -> None:
         workspace = self._workspace
-        with self._reporting("save"):
-            place = workspace.checkpoints / checked(name)
+        with self._translating_errors("save"):
+            checkpoint = workspace.checkpoints / valid_name(name)
             transaction.recover(workspace)
             workspace.prepare()
-            drafted = draft.changes(workspace.draft, self._folder)
-            if edited := self._edited_under_draft(drafted):
+            drafted = workspace.draft_entries()
+            if edited := self._edited_during_fix(drafted):
                 raise CheckpointFailed(
-                    f"{self._listed(edited)} changed while a fix was on trial, and saving the fix would undo "
-                    "that; run again to apply it anew"
+                    f"{self._describe(edited)} changed while a fix was on trial, and saving the fix would "
+                    "undo that; run again to apply the fix on top of that change"
                 )
-            if changes := self._without_unchanged(drafted):
+            if changes := self._differing(drafted):
                 self._write(changes)
             workspace.drop_draft()
 
-            unfinished = workspace.path / "checkpoint.new"
-            unfinished.mkdir(exist_ok=True)
-            store(unfinished / _MANIFEST, {})
-            write_whole(
-                unfinished / _TOKEN, workspace.token.read_bytes() if workspace.token.exists() else b""
-            )
-            workspace.discard(place)
-            unfinished.rename(place)
+            temporary = workspace.path / "checkpoint.new"
+            temporary.mkdir(exist_ok=True)
+            write_json(temporary / _MANIFEST, {})
+            token = workspace.token.read_bytes() if workspace.token.exists() else b""
+            write_atomically(temporary / _TOKEN, token)
+            workspace.discard(checkpoint)
+            temporary.rename(checkpoint)
             sync_folder(workspace.checkpoints)
 
     def restore(self, name: str) -> None:
         workspace = self._workspace
-        if checked(name) not in self.names():
+        if valid_name(name) not in self.names():
             raise CheckpointFailed(f"{self._folder} has no checkpoint {name}")
-        with self._reporting("restore"):
-            place = workspace.checkpoints / name
+        with self._translating_errors("restore"):
+            checkpoint = workspace.checkpoints / name
             transaction.recover(workspace)
             workspace.drop_draft()
-            manifest = _manifest(place)
-            kept, conflicts = self._reconciled(place, self._edits(manifest))
-            if conflicts := conflicts | self._in_the_way(kept):
+            manifest = _read_manifest(checkpoint)
+            kept, conflicts = self._reconcile(checkpoint, self._external_edits(manifest))
+            if conflicts := conflicts | self._obstacles(kept):
                 raise CheckpointFailed(
-                    f"{self._listed(conflicts)} changed outside the harness, and going back to {name} would "
-                    f"undo that. To keep the folder as it is and start anew, delete {workspace.path}"
+                    f"{self._describe(conflicts)} changed outside the harness, and going back to {name} "
+                    f"would undo that. To keep the folder as it is and start over, delete {workspace.path}"
                 )
 
             # A link, since a revert has to work on a full disk.
             token = workspace.token.with_suffix(".next")
             token.unlink(missing_ok=True)
-            token.hardlink_to(place / _TOKEN)
-            if changes := self._without_unchanged(kept):
+            token.hardlink_to(checkpoint / _TOKEN)
+            if changes := self._differing(kept):
                 self._write(changes, [(token, workspace.token)])
             else:
                 token.replace(workspace.token)
                 sync_folder(workspace.path)
             if manifest:
-                store(place / _MANIFEST, {})
-                workspace.discard(place / _COPIES)
+                write_json(checkpoint / _MANIFEST, {})
+                workspace.discard(checkpoint / _COPIES)
 
     def delete(self, name: str) -> None:
-        if checked(name) in self.names():
-            with self._reporting("delete"):
+        if valid_name(name) in self.names():
+            with self._translating_errors("delete"):
                 self._workspace.discard(self._workspace.checkpoints / name)
 
     def names(self) -> list[str]:
-        with self._reporting("list"):
+        with self._translating_errors("list"):
             return self._workspace.checkpoint_names()
 
     def _write(self, changes: Entries, renames: Sequence[tuple[Path, Path]] = ()) -> None:
-        touched = _with_parents({*changes, *self._other_links(changes)})
-        places = [self._workspace.checkpoints / name for name in self.names()]
-        edits = self._edits(touched)
-        for place in places:
-            self._note_edits(place, edits)
+        """Write entries into the folder, after backing up their old form in every checkpoint."""
+        touched = _with_parents({*changes, *self._hard_links_of(changes)})
+        checkpoints = [self._workspace.checkpoints / name for name in self.names()]
+        edits = self._external_edits(touched)
+        for checkpoint in checkpoints:
+            self._record_edits(checkpoint, edits)
         fingerprints = self._last_fingerprints() | edits
-        store(self._fingerprints, fingerprints)
+        write_json(self._fingerprints, fingerprints)
 
-        manifests = {place: self._with_copies(touched, place) for place in places}
+        manifests = {checkpoint: self._back_up(touched, checkpoint) for checkpoint in checkpoints}
         sync_file_system(self._workspace.path)
-        for place, kept in manifests.items():
-            store(place / _MANIFEST, kept)
+        for checkpoint, kept in manifests.items():
+            write_json(checkpoint / _MANIFEST, kept)
 
-        upcoming = self._fingerprints.with_suffix(".next")
-        store(upcoming, fingerprints | {name: fingerprint(entry) for name, entry in changes.items()})
-        transaction.write(self._workspace, changes, [*renames, (upcoming, self._fingerprints)])
+        next_fingerprints = self._fingerprints.with_suffix(".next")
+        write_json(
+            next_fingerprints, fingerprints | {name: fingerprint(entry) for name, entry in changes.items()}
+        )
+        transaction.write(self._workspace, changes, [*renames, (next_fingerprints, self._fingerprints)])
 
-    def _with_copies(self, names: Collection[str], place: Path) -> Entries:
+    def _back_up(self, names: Collection[str], checkpoint: Path) -> Entries:
         """Copy the entries that a checkpoint lacks, and return its manifest with them."""
-        kept = _manifest(place)
-        (place / _COPIES).mkdir(exist_ok=True)
+        kept = _read_manifest(checkpoint)
+        (checkpoint / _COPIES).mkdir(exist_ok=True)
         in_use = {Path(entry.data).name for entry in kept.values() if entry and entry.is_file}
-        for copy in (place / _COPIES).iterdir():
+        for copy in (checkpoint / _COPIES).iterdir():
             if copy.name not in in_use:  # From a try that ran out of room.
                 copy.unlink()
         copies: dict[tuple[int, int], Path] = {}
@@ -135,38 +147,43 @@ class FolderCheckpoints:
             if entry and entry.is_file:
                 inode = self._inode(name)
                 if inode not in copies:
-                    copies[inode] = place / _COPIES / secrets.token_hex(8)
+                    copies[inode] = checkpoint / _COPIES / secrets.token_hex(8)
                     entries.copy_data(Path(entry.data), copies[inode])
                 entry = replace(entry, data=str(copies[inode]))
             kept[name] = entry
         return kept
 
-    def _without_unchanged(self, wanted: Entries) -> Entries:
-        """Return the entries that the folder does not have already, and the folder above each."""
-        names_of_data = Counter(entry.data for entry in wanted.values() if entry and entry.is_file)
+    def _differing(self, wanted: Entries) -> Entries:
+        """Return the entries that the folder does not have already, and all their parents."""
+        link_counts = Counter(entry.data for entry in wanted.values() if entry and entry.is_file)
 
         def differs(name: str, entry: TreeEntry | None) -> bool:
-            if entry and entry.is_file and (names_of_data[entry.data] > 1 or self._has_other_links(name)):
+            if entry and entry.is_file and (link_counts[entry.data] > 1 or self._is_hard_linked(name)):
                 return True
             return not entries.are_same(entry, entries.read(self._folder, name))
 
         names = {name for name, entry in wanted.items() if differs(name, entry)}
-        above = {str(parent) for name in names for parent in Path(name).parents}
-        return {name: wanted.get(name, entries.read(self._folder, name)) for name in names | above}
+        parents = {str(parent) for name in names for parent in Path(name).parents}
+        return {name: wanted.get(name, entries.read(self._folder, name)) for name in names | parents}
 
     def _last_fingerprints(self) -> dict[str, str]:
-        return load(self._fingerprints, dict[str, str]) if self._fingerprints.exists() else {}
+        """Return the fingerprint of each entry as we last left it."""
+        if not self._fingerprints.exists():
+            return {}
+        return read_json(self._fingerprints, dict[str, str])
 
-    def _edits(self, names: Collection[str]) -> dict[str, str]:
+    def _external_edits(self, names: Collection[str]) -> dict[str, str]:
         """Return the fingerprints of those entries that are not as we left them, or are new to us."""
         last = self._last_fingerprints()
         present = {name: fingerprint(entries.read(self._folder, name)) for name in names}
         return {name: found for name, found in present.items() if found != last.get(name)}
 
-    def _reconciled(self, place: Path, edits: dict[str, str]) -> tuple[Entries, set[str]]:
+    def _reconcile(self, checkpoint: Path, edits: dict[str, str]) -> tuple[Entries, set[str]]:
         """Return a checkpoint's manifest without the entries whose edits can stay, and its conflicts."""
-        kept, last = _manifest(place), self._last_fingerprints()
-        conflicts = load(place / _CONFLICTS, set[str]) if (place / _CONFLICTS).exists() else set()
+        kept, last = _read_manifest(checkpoint), self._last_fingerprints()
+        conflicts = (
+            read_json(checkpoint / _CONFLICTS, set[str]) if (checkpoint / _CONFLICTS).exists() else set()
+        )
         for name in edits.keys() & kept.keys():
             if fingerprint(kept[name]) in (last.get(name), edits[name]):
                 del kept[name]
@@ -174,62 +191,62 @@ class FolderCheckpoints:
                 conflicts.add(name)
         return kept, conflicts
 
-    def _note_edits(self, place: Path, edits: dict[str, str]) -> None:
-        """Call before edited entries are written to, after which their fingerprints no longer show it."""
-        if edits.keys() & _manifest(place).keys():
-            kept, conflicts = self._reconciled(place, edits)
-            store(place / _CONFLICTS, conflicts)
-            store(place / _MANIFEST, kept)
+    def _record_edits(self, checkpoint: Path, edits: dict[str, str]) -> None:
+        """Record external edits in a checkpoint. Once we overwrite the entries, no fingerprint shows them."""
+        if edits.keys() & _read_manifest(checkpoint).keys():
+            kept, conflicts = self._reconcile(checkpoint, edits)
+            write_json(checkpoint / _CONFLICTS, conflicts)
+            write_json(checkpoint / _MANIFEST, kept)
 
-    def _in_the_way(self, kept: Entries) -> set[str]:
-        """Return what others have put into a folder that would go, and what would have no folder to be in."""
+    def _obstacles(self, kept: Entries) -> set[str]:
+        """Return what blocks a restore: others' files in a folder that would go, and orphaned entries."""
         found = set()
         for name, entry in kept.items():
             if entry is None or not entry.is_folder:
-                found |= set(entries.below(self._folder, name)).difference(kept)
+                found |= set(entries.walk(self._folder, name)).difference(kept)
             parent = entries.parent(name)
-            above = kept.get(parent, entries.read(self._folder, parent))
-            if entry and not (above and above.is_folder):
+            parent_entry = kept.get(parent, entries.read(self._folder, parent))
+            if entry and not (parent_entry and parent_entry.is_folder):
                 found.add(name)
         return found
 
-    def _edited_under_draft(self, drafted: Entries) -> list[str]:
+    def _edited_during_fix(self, drafted: Entries) -> list[str]:
         """Return the draft's entries that have changed in the folder since the draft's first fix began."""
         began = self._workspace.first_fix_time()
         edited = []
         for name, entry in drafted.items():
-            found = entries.status(self._folder, name)
+            found = entries.lstat(self._folder, name)
             is_newer = began and found and began < found.st_ctime_ns <= time.time_ns()
             if is_newer and fingerprint(entry) != fingerprint(entries.read(self._folder, name)):
                 edited.append(name)
-        # A write of ours that was taken back also leaves its folders newer.
-        return list(self._edits(edited))
+        # A write of ours that was rolled back also leaves its folders newer.
+        return list(self._external_edits(edited))
 
-    def _other_links(self, names: Collection[str]) -> list[str]:
-        """A hard link can be made again only together with the file's other names."""
-        linked = {self._inode(name) for name in names if self._has_other_links(name)}
+    def _hard_links_of(self, names: Collection[str]) -> list[str]:
+        """Return all names of the hard-linked files among these, which can be rewritten only together."""
+        linked = {self._inode(name) for name in names if self._is_hard_linked(name)}
         if not linked:
             return []
-        return [name for name in entries.below(self._folder) if self._inode(name) in linked]
+        return [name for name in entries.walk(self._folder) if self._inode(name) in linked]
 
-    def _has_other_links(self, name: str) -> bool:
-        found = entries.status(self._folder, name)
+    def _is_hard_linked(self, name: str) -> bool:
+        found = entries.lstat(self._folder, name)
         return found is not None and stat.S_ISREG(found.st_mode) and found.st_nlink > 1
 
     def _inode(self, name: str) -> tuple[int, int]:
         found = (self._folder / name).lstat()
         return found.st_dev, found.st_ino
 
-    def _listed(self, names: Collection[str]) -> str:
-        return listed([repr(str(self._folder / name)) for name in sorted(names)], most=5)
+    def _describe(self, names: Collection[str]) -> str:
+        return join_items([repr(str(self._folder / name)) for name in sorted(names)], most=5)
 
     @contextmanager
-    def _reporting(self, action: str) -> Iterator[None]:
+    def _translating_errors(self, action: str) -> Iterator[None]:
         try:
             yield
         except (OSError, ValueError) as error:
             message = f"cannot {action} a checkpoint of {self._folder}: {error}"
-            if isinstance(error, OSError) and error.errno in draft.NO_ROOM:
+            if isinstance(error, OSError) and error.errno in DISK_FULL_ERRNOS:
                 message += "; make room on that disk, and run again"
             raise CheckpointFailed(message) from None
 
@@ -238,5 +255,5 @@ def _with_parents(names: set[str]) -> set[str]:
     return names | {entries.parent(name) for name in names}
 
 
-def _manifest(place: Path) -> Entries:
-    return load(place / _MANIFEST, Entries)
+def _read_manifest(checkpoint: Path) -> Entries:
+    return read_json(checkpoint / _MANIFEST, Entries)

@@ -1,4 +1,4 @@
-"""Ways to run a command on a target. Above `target`, the harness sees only `Connection`."""
+"""Back ends that run commands on a target. Code outside this package sees only `Connection`."""
 
 from harness.config.target import TargetSettings
 from harness.target.connections.base import Connection
@@ -9,7 +9,7 @@ __all__ = ["Connection", "RootFolder", "open_connection"]
 
 
 def open_connection(settings: TargetSettings, *, in_run: bool = False) -> Connection:
-    """The connection for `[target]`. It opens on first use, and closes at the end of a `with` block."""
+    """Return the connection for `[target]`. It opens on first use, and closes with its `with` block."""
     if settings.root:
         return RootFolder(settings, in_run=in_run)
     return Ssh(settings)

@@ -1,24 +1,52 @@
-"""What every connection promises, and what follows from that."""
+"""The base class of connections. A back end supplies a constructor and `run`; the rest is built on those."""
 
+import shlex
 import signal
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Self
 
-from harness import process
+from harness import process, retry
 from harness.errors import TargetFailed
-from harness.process import OUTPUT_CAP, Completed, Watcher
+from harness.process import OUTPUT_CAP, Completed, OutputCallback
 
-_KILLED = 128 + signal.SIGKILL
+_EXIT_KILLED = 128 + signal.SIGKILL
+_POLL_SECONDS = 1.0
+_BOOT_ID = "/proc/sys/kernel/random/boot_id"
+_REBOOT = "sync; systemctl reboot || reboot"
+# systemctl prints nothing while it cannot reach systemd yet.
+_SYSTEM_STATE = "[ ! -d /run/systemd/system ] && echo running || systemctl is-system-running"
+_TRANSIENT_STATES = ("initializing", "starting", "stopping")
+# Overlays in namespaces that end with the script, so that nothing which it writes, starts or sends gets out.
+# Other mounts are left out. Logs are copied empty, since to add a line would copy a whole one into memory.
+_IN_A_COPY = r"""
+exec unshare --mount --net --ipc --pid --fork --kill-child sh -ec '
+    mount -n -t tmpfs tmpfs /run; mkdir /run/root
+    for folder in / /etc /home /opt /root /srv /tmp /usr /usr/local /var /var/lib /var/spool /var/tmp; do
+        [ $folder = / ] || { [ ! -L $folder ] && grep -q " $folder " /proc/self/mounts; } || continue
+        layer=$(mktemp -d -p /run); mkdir $layer/upper $layer/work; chmod --reference=$folder $layer/upper
+        layers=lowerdir=$folder,upperdir=$layer/upper,workdir=$layer/work
+        mount -n -t overlay -o $layers overlay /run/root$folder
+    done
+    cd /run/root; mkdir -p var/log
+    for folder in run dev var/log; do mount -n -t tmpfs -o mode=755 tmpfs $folder; done
+    cp -a /dev/null /dev/zero /dev/random /dev/urandom /dev/tty /dev/fd /dev/std* dev 2>/dev/null || :
+    cp -a --attributes-only /var/log/. var/log 2>/dev/null || :
+    mount -n -t proc proc proc; mount -n --rbind /sys sys
+    exec chroot . sh -c "$0" harness "$@"' "$@"
+"""
 
 
 class Connection(ABC):
-    """A way into one target. A command that fails, hangs or never begins raises nothing."""
+    """Runs commands on one target. A command that fails, hangs or never starts raises nothing."""
 
     name: str
     """What to call the target in a message."""
     boots = True
-    """False where there are only files, and no running state but this machine's."""
+    """False if the target is only files, so that any running state it shows is this machine's."""
+    boot_timeout = 300.0
+    """How many seconds `reconnect` and `reboot` wait for the target to start up."""
 
     @abstractmethod
     def run(
@@ -31,33 +59,13 @@ class Connection(ABC):
         fresh: bool = False,
         once: bool = False,
         cap: int = OUTPUT_CAP,
-        on_stderr: Watcher | None = None,
+        on_stderr: OutputCallback | None = None,
     ) -> Completed:
         """Run a program on the target. `code` is None if it timed out or was cut off.
 
-        One that is cut off is run again, so it must be safe to repeat, unless `once` is given.
-        `fresh` logs in anew, where a shared connection would hide a broken sshd or PAM.
+        A command that is cut off is run again, so it must be safe to repeat, unless `once` is given.
+        `fresh` forces a new login, since a shared connection would hide a broken sshd or PAM.
         """
-
-    @abstractmethod
-    def disconnect(self) -> None:
-        """Close what is open. The next command opens it again."""
-
-    @abstractmethod
-    def reconnect(self) -> bool:
-        """Wait for a target that was just booted or restored. False if it does not start up in time."""
-
-    @abstractmethod
-    def reboot(self) -> bool:
-        """False unless a new boot has finished starting up in time."""
-
-    @abstractmethod
-    def by_hand(self, argv: Sequence[str]) -> str:
-        """The line that a person would type to run this program there."""
-
-    def run_locally(self, argv: Sequence[str], *, timeout: float) -> Completed:
-        """Run a program on this machine that looks at the target from the outside."""
-        return process.run(argv, timeout=timeout)
 
     def shell(
         self,
@@ -66,17 +74,65 @@ class Connection(ABC):
         timeout: float = 60,
         stdin: bytes = b"",
         cap: int = OUTPUT_CAP,
-        on_stderr: Watcher | None = None,
+        on_stderr: OutputCallback | None = None,
     ) -> Completed:
         """Run one of our own `sh` scripts as root, with `args` as `$1` and so on."""
-        argv = ["sh", "-c", f"export LC_ALL=C; umask 077; {script}", "harness", *args]
-        return self.run(argv, timeout=timeout, stdin=stdin, root=True, cap=cap, on_stderr=on_stderr)
+        return self.run(
+            shell_argv(script, args), timeout=timeout, stdin=stdin, root=True, cap=cap, on_stderr=on_stderr
+        )
+
+    def shell_in_copy(self, script: str, *args: str, timeout: float, cap: int) -> Completed:
+        """Like `shell`, but in a throwaway copy of the target that has no network."""
+        return self.shell(_IN_A_COPY, script, *args, timeout=timeout, cap=cap)
+
+    def direct_address(self) -> tuple[str, int] | None:
+        """Return the address at which this machine reaches the target's own ports, and our own port."""
+        return None
+
+    def run_locally(self, argv: Sequence[str], *, timeout: float) -> Completed:
+        """Run a program on this machine that looks at the target from the outside."""
+        return process.run(argv, timeout=timeout)
 
     def require(self, completed: Completed, purpose: str) -> Completed:
-        """Pass on a command that worked, and raise for one that did not."""
+        """Return `completed` if the command succeeded, and raise TargetFailed if not."""
         if not completed.ok:
-            raise TargetFailed(f"cannot {purpose} on {self.name}: {completed.complaint}")
+            raise TargetFailed(f"cannot {purpose} on {self.name}: {completed.error_summary}")
         return completed
+
+    def command_line(self, argv: Sequence[str]) -> str:
+        """Return the command line that a person would type to run this program on the target."""
+        return shlex.join(argv)
+
+    def disconnect(self) -> None:  # noqa: B027, since a back end may have nothing to close.
+        """Close whatever is open. The next command opens it again."""
+
+    def reconnect(self) -> bool:
+        """Wait for a target that was just booted or restored. Return whether it started up in time."""
+        self.disconnect()
+        return retry.wait_until(self._has_started_up, timeout=self.boot_timeout, interval=_POLL_SECONDS)
+
+    def reboot(self) -> bool:
+        """Reboot the target. Return whether a new boot finished starting up in time."""
+        deadline = time.monotonic() + self.boot_timeout
+        old_boot = self.run(["cat", _BOOT_ID], timeout=10)
+        if not old_boot.ok:
+            return False
+        is_confirmed = self._request_reboot()
+
+        def has_rebooted() -> bool:
+            nonlocal is_confirmed
+            # On a new login each time, since the old boot may still answer for a while.
+            boot = self.run(["cat", _BOOT_ID], timeout=10, fresh=True, once=True)
+            if not boot.ok:
+                return False
+            if boot.text == old_boot.text and not is_confirmed:
+                is_confirmed = self._request_reboot()
+            return boot.text != old_boot.text
+
+        for condition in (has_rebooted, self._has_started_up):
+            if not retry.wait_until(condition, timeout=deadline - time.monotonic(), interval=_POLL_SECONDS):
+                return False
+        return True
 
     def __enter__(self) -> Self:
         return self
@@ -84,10 +140,27 @@ class Connection(ABC):
     def __exit__(self, *_: object) -> None:
         self.disconnect()
 
+    def _request_reboot(self) -> bool:
+        """Ask for a reboot, and return whether the request is known to have arrived.
 
-def with_expiry(completed: Completed, timeout: float) -> Completed:
-    """Read a kill by the target's `timeout` program as the time-out that it is."""
-    killed_when_due = completed.code == _KILLED and completed.seconds >= timeout
-    if completed.timed_out or killed_when_due:
+        The connection often drops before the answer, which looks the same as a request that was lost.
+        """
+        completed = self.run(["sh", "-c", _REBOOT], timeout=30, root=True, once=True)
+        self.disconnect()
+        return not completed.cut_off
+
+    def _has_started_up(self) -> bool:
+        state = self.run(["sh", "-c", _SYSTEM_STATE], timeout=10, once=True).text.strip()
+        return bool(state) and state not in _TRANSIENT_STATES
+
+
+def shell_argv(script: str, args: Sequence[str]) -> list[str]:
+    return ["sh", "-c", f"export LC_ALL=C; umask 077; {script}", "harness", *args]
+
+
+def detect_timeout(completed: Completed, timeout: float) -> Completed:
+    """Mark a command as timed out if the target's `timeout` program killed it."""
+    was_killed_when_due = completed.code == _EXIT_KILLED and completed.seconds >= timeout
+    if completed.timed_out or was_killed_when_due:
         return completed.as_timed_out(timeout)
     return completed

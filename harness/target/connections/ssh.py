@@ -1,30 +1,34 @@
-"""Commands on the target, through the system's OpenSSH."""
+"""Run commands on a host through the system's OpenSSH, and ride out dropped connections and login limits."""
 
+import logging
 import math
 import re
 import secrets
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Sequence
 from contextlib import suppress
-from enum import Enum, auto
+from ipaddress import ip_address
 from pathlib import Path
+from socket import getaddrinfo
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from harness import process
+from harness import process, signals
 from harness.config.target import TargetSettings
 from harness.errors import HarnessError
-from harness.process import OUTPUT_CAP, Completed, Watcher
-from harness.retry import Patience
-from harness.target.connections import boot
-from harness.target.connections.base import Connection, with_expiry
-from harness.target.connections.pace import LoginPace
-from harness.target.connections.root_shell import SERVE, RootShell
+from harness.process import OUTPUT_CAP, Completed, OutputCallback
+from harness.retry import Retry
+from harness.target.connections import framing
+from harness.target.connections.base import Connection
+from harness.target.connections.framing import Outcome, Reply, RootShell
 
-# These outrank the user's config. Host key checking is not among them: it stays as the user has it.
+logger = logging.getLogger(__name__)
+
+# These override the user's config. Host key checking is not among them: it stays as the user has it.
 _OPTIONS = (
     "BatchMode=yes",
     "RequestTTY=no",
@@ -37,48 +41,39 @@ _OPTIONS = (
     "ServerAliveInterval=10",
     "ServerAliveCountMax=6",
 )
-# Marks on both streams set the command's output apart from what banners, rc files and sudo print, and
-# its exit code from ssh's own 255. Closing a connection ends nothing on the host, so `timeout` has to.
-_FRAME = (
-    'mark=$1; shift; printf %s "$mark<"; printf %s "$mark<" >&2; exec 3>&2 2>/dev/null; '
-    '(exec timeout -s KILL "$@" 2>&3 3>&-); code=$?; '
-    'printf %s "$mark>$code;"; printf %s "$mark>$code;" >&3; exit $code'
-)
-_SSH_ERROR = 255
-_NOISE_ALLOWANCE = 1 << 16
-_DENIALS = (b"Permission denied", b"Host key verification failed")
 # Long enough for an sshd that is restarting. Any longer would hold up the revert of a lock-out.
-_BLIP = Patience(10)
+_RETRY = Retry(10)
+# A guest that is restored with its memory lags by the time since the save. A step back is never needed, and
+# would upset the journal.
+_ADVANCE_CLOCK = '[ "$(date +%s)" -ge $(($1 - 2)) ] || date --set="@$1"'
 
-
-class _Fate(Enum):
-    """What became of one call of `ssh`."""
-
-    ANSWERED = auto()
-    """By the command, or by a no of sshd or sudo. Another try would get the same."""
-    NO_LOGIN = auto()
-    LOST = auto()
+# ufw's rate limit, with a margin. See `LoginThrottle`.
+_LIMIT_WINDOW = 31.0
+_LOGINS_PER_WINDOW = 5
+_SAFE_LOGIN_INTERVAL = 6.5
 
 
 class _Command(NamedTuple):
+    """The arguments of `Connection.run`."""
+
     argv: Sequence[str]
     timeout: float
     stdin: bytes
+    root: bool
+    fresh: bool
+    once: bool
     cap: int
-    on_stderr: Watcher | None
+    on_stderr: OutputCallback | None
 
     @property
-    def limited(self) -> list[str]:
-        """The arguments of `timeout`."""
+    def timeout_args(self) -> list[str]:
+        """The arguments of the target's `timeout` program."""
         return [f"{self.timeout:.3f}", *self.argv]
 
-
-class _SshCall(NamedTuple):
-    completed: Completed
-    fate: _Fate
-
-    def is_answered(self) -> bool:
-        return self.fate is _Fate.ANSWERED
+    @property
+    def fits_root_shell(self) -> bool:
+        # A shell would silently drop a NUL, which has to be refused.
+        return self.root and not (self.fresh or self.once) and "\0" not in "".join(self.argv)
 
 
 class Ssh(Connection):
@@ -88,13 +83,14 @@ class Ssh(Connection):
         if not settings.host:
             raise HarnessError("target_missing", "no host is configured; set `host` or `root` in [target]")
         self.name = settings.host
+        self.boot_timeout = settings.boot_timeout
         self._settings = settings
+        self._throttle = LoginThrottle(settings.login_interval)
         self._socket: Path | None = None
-        self._pace = LoginPace(settings.login_interval)
-        self._is_out_of_reach = False
-        self._shared_has_failed = False
-        self._got_through_as_root = False
         self._root_shell: RootShell | None = None
+        self._is_unreachable = False
+        self._last_shared_failed = False
+        self._root_works = False
 
     def run(
         self,
@@ -106,118 +102,36 @@ class Ssh(Connection):
         fresh: bool = False,
         once: bool = False,
         cap: int = OUTPUT_CAP,
-        on_stderr: Watcher | None = None,
+        on_stderr: OutputCallback | None = None,
     ) -> Completed:
-        command = _Command(argv, timeout, stdin, cap + _NOISE_ALLOWANCE, on_stderr)
-        # A shell would drop a NUL, which has to be refused.
-        shares_shell = root and not (fresh or once) and "\0" not in "".join(argv)
-
+        command = _Command(argv, timeout, stdin, root, fresh, once, cap, on_stderr)
         if fresh and root and self._root_shell:
-            self._root_shell.close()  # It has the environment that sudo gave it before any fix since.
+            self._root_shell.close()  # Its environment is the one that sudo gave it before the latest fixes.
+        # Once the retries have run out, each command gets a single try until one gets through.
+        if once or self._is_unreachable:
+            return self._send(command).completed
 
-        def call() -> _SshCall:
-            mark = secrets.token_hex(8)
-            is_new_login = fresh or self._socket is None
-            if is_new_login:
-                self._pace.wait_for_turn()
-            raw = None
-            if shares_shell:
-                raw = self._in_root_shell(command, mark)
-            raw = raw or self._in_own_session(command, mark, root=root, fresh=fresh)
-            called = _unframed(raw, mark.encode(), timeout, cap)
-            if is_new_login:
-                self._pace.note(refused=called.fate is _Fate.NO_LOGIN)
-            if called.is_answered():
-                self._is_out_of_reach = False
-            if not fresh:
-                self._drop_if_unsound(called, timed_out=raw.timed_out)
-            if root:
-                self._got_through_as_root = not called.completed.cut_off
-            return called
+        reply = _RETRY.until(Reply.is_answered, lambda: self._send(command))
+        if reply.outcome is Outcome.NO_LOGIN and self._may_be_rate_limited():
+            reply = self._send_after_rate_limit(command)
+        self._is_unreachable = not reply.is_answered()
+        return reply.completed
 
-        if once:
-            return call().completed
-        called = self._call_patiently(call)
-        self._is_out_of_reach = not called.is_answered()
-        return called.completed
+    def command_line(self, argv: Sequence[str]) -> str:
+        return shlex.join([*self._login_argv(), self.name, *argv])
 
-    def _drop_if_unsound(self, called: _SshCall, *, timed_out: bool) -> None:
-        """A shared connection that has stalled would stall the next command too. A new one costs a login."""
-        has_failed = not called.is_answered()
-        is_gone = not self._shared_socket().exists()
-        if timed_out or (has_failed and (is_gone or self._shared_has_failed)):
-            self.disconnect()
-        self._shared_has_failed = has_failed
-
-    def _call_patiently(self, call: Callable[[], _SshCall]) -> _SshCall:
-        if self._is_out_of_reach:
-            # Patience has run out, so each command gets one try until one gets through.
-            return call()
-        called = _BLIP.until(_SshCall.is_answered, call)
-        if called.fate is not _Fate.NO_LOGIN or not self._pace.has_logged_in or self._is_sudo_refused():
-            return called
-        # A limit on new logins looks like a lock-out, but yields to silence.
-        self._pace.keep_silent()
-        called = call()
-        if called.completed.seconds >= self._settings.connect_timeout and not called.is_answered():
-            # A gateway, such as QEMU's, may go on knocking for a login that we have given up.
-            self._pace.keep_silent()
-        if not called.is_answered():
-            called = call()  # Also in case the first failed by chance.
-        if called.fate is not _Fate.NO_LOGIN:
-            self._pace.slow_down()
-        return called
-
-    def _is_sudo_refused(self) -> bool:
-        """On the connection that is still open. No limit on logins does that, but a broken PAM stack does."""
-        if not (self._settings.sudo and self._socket and self._socket.exists()):
-            return False
-        refused = process.run(self._remote(["true"], root=True), timeout=self._settings.connect_timeout)
-        return refused.code == 1
-
-    def _in_own_session(self, command: _Command, mark: str, *, root: bool, fresh: bool) -> Completed:
-        return process.run(
-            self._remote(["sh", "-c", _FRAME, "harness", mark, *command.limited], root=root, fresh=fresh),
-            timeout=command.timeout + self._settings.connect_timeout,
-            stdin=command.stdin,
-            cap=command.cap,
-            on_stderr=command.on_stderr,
-        )
-
-    def _in_root_shell(self, command: _Command, mark: str) -> Completed | None:
-        """None if there is none, or it has gone. Only a session of its own can tell why."""
-        self._open_root_shell()
-        if not (self._root_shell and self._root_shell.is_open):
+    def direct_address(self) -> tuple[str, int] | None:
+        """Behind a jump host or a forwarded port, the address that we connect to is another machine's."""
+        printed = process.run([*self._login_argv(), "-G", "--", self.name], timeout=10).text
+        config = dict(line.partition(" ")[::2] for line in printed.splitlines())
+        port_there = self.run(["sh", "-c", 'echo "${SSH_CONNECTION##* }"'], timeout=30).text.strip()
+        if config.keys() & {"proxyjump", "proxycommand"} or config.get("port") != port_there:
             return None
-        raw = self._root_shell.run(
-            mark,
-            command.limited,
-            command.stdin,
-            timeout=command.timeout + self._settings.connect_timeout,
-            cap=command.cap,
-            on_stderr=command.on_stderr,
-        )
-        if raw.code is not None or raw.timed_out:
-            return raw
-        if f"{mark}<".encode() in raw.stdout:
-            return replace(raw, code=_SSH_ERROR)
-        return None
-
-    def _remote(self, argv: list[str], *, root: bool, fresh: bool = False) -> list[str]:
-        """The command that runs this one on the target."""
-        if root and self._settings.sudo:
-            argv = ["sudo", "-n", "--", *argv]
-        socket = None if fresh else self._shared_socket()
-        return [*self._ssh(socket), "--", self.name, shlex.join(argv)]
-
-    def _open_root_shell(self) -> None:
-        """Only once a command has got through as root, so that it is no login and no sudo that fails."""
-        if self._root_shell and self._root_shell.is_open:
-            return
-        if self._got_through_as_root and self._socket and self._socket.exists():
-            serve = self._remote(["sh", "-c", SERVE], root=True)
-            with suppress(OSError):
-                self._root_shell = RootShell(serve, self._settings.connect_timeout)
+        try:
+            address = str(getaddrinfo(config["hostname"], None)[0][4][0])
+        except OSError:
+            return None
+        return None if ip_address(address).is_loopback else (address, int(port_there))
 
     def disconnect(self) -> None:
         if self._root_shell:
@@ -227,22 +141,149 @@ class Ssh(Connection):
             return
         self._socket = None
         if socket.exists():
-            process.run([*self._ssh(socket), "-O", "exit", "--", self.name], timeout=10)
+            process.run([*self._ssh_argv(socket), "-O", "exit", "--", self.name], timeout=10)
         shutil.rmtree(socket.parent, ignore_errors=True)
 
     def reconnect(self) -> bool:
-        self.disconnect()
-        self._pace.start_interval()
-        if not boot.wait_until_up(self, self._settings.boot_timeout):
+        # A restore brings back the host's count of the logins before the save.
+        self._throttle.restart_interval()
+        is_up = super().reconnect()
+        if is_up and self._settings.set_clock:
+            self.shell(_ADVANCE_CLOCK, str(int(time.time())))
+        return is_up
+
+    # One try
+
+    def _send(self, command: _Command) -> Reply:
+        """Try a command once, and keep track of what that shows about the connection."""
+        is_new_login = command.fresh or self._socket is None
+        if is_new_login:
+            self._throttle.wait_for_turn()
+
+        marker = secrets.token_hex(8)
+        raw = self._run_in_root_shell(command, marker) or self._run_in_own_session(command, marker)
+        reply = framing.unframe(raw, marker, command.timeout, command.cap)
+
+        if is_new_login:
+            self._throttle.record(refused=reply.outcome is Outcome.NO_LOGIN)
+        if reply.is_answered():
+            self._is_unreachable = False
+        if not command.fresh:
+            self._disconnect_if_broken(failed=not reply.is_answered(), timed_out=raw.timed_out)
+        if command.root:
+            self._root_works = not reply.completed.cut_off
+        return reply
+
+    def _run_in_own_session(self, command: _Command, marker: str) -> Completed:
+        wrapped = ["sh", "-c", framing.ONE_COMMAND, "harness", marker, *command.timeout_args]
+        return process.run(
+            self._remote_argv(wrapped, root=command.root, fresh=command.fresh),
+            timeout=command.timeout + self._settings.connect_timeout,
+            stdin=command.stdin,
+            cap=command.cap + framing.NOISE_ALLOWANCE,
+            on_stderr=command.on_stderr,
+        )
+
+    def _run_in_root_shell(self, command: _Command, marker: str) -> Completed | None:
+        """Run a command in the shared shell, or return None if it did not start there.
+
+        If the shell has gone, only a session of its own can tell why.
+        """
+        if not command.fits_root_shell:
+            return None
+        self._open_root_shell()
+        if not (self._root_shell and self._root_shell.is_open):
+            return None
+        raw = self._root_shell.run(
+            marker,
+            command.timeout_args,
+            command.stdin,
+            timeout=command.timeout + self._settings.connect_timeout,
+            cap=command.cap + framing.NOISE_ALLOWANCE,
+            on_stderr=command.on_stderr,
+        )
+        if raw.code is not None or raw.timed_out:
+            return raw
+        if framing.has_started(raw, marker):
+            return replace(raw, code=framing.SSH_ERROR)
+        return None
+
+    def _open_root_shell(self) -> None:
+        """Open the shell once a command has run as root, so that neither login nor sudo can be what fails."""
+        if self._root_shell and self._root_shell.is_open:
+            return
+        if self._root_works and self._is_connected():
+            argv = self._remote_argv(["sh", "-c", framing.COMMAND_LOOP], root=True)
+            with suppress(OSError):
+                self._root_shell = RootShell(argv, self._settings.connect_timeout)
+
+    def _disconnect_if_broken(self, *, failed: bool, timed_out: bool) -> None:
+        """Drop a shared connection that would stall the next command too.
+
+        A new one costs a login, so a single failure is forgiven while the socket is still there.
+        """
+        if timed_out or (failed and (self._last_shared_failed or not self._is_connected())):
+            self.disconnect()
+        self._last_shared_failed = failed
+
+    def _is_connected(self) -> bool:
+        return self._socket is not None and self._socket.exists()
+
+    # Rate limits
+
+    def _may_be_rate_limited(self) -> bool:
+        """Return whether our own logins may be why the port is shut."""
+        if not self._throttle.has_logged_in:
             return False
-        if self._settings.set_clock:
-            boot.catch_clock_up(self)
-        return True
+        if not (self._settings.sudo and self._is_connected()):
+            return True
+        # A broken PAM stack also makes sudo fail on the connection that is still open. No rate limit does.
+        sudo = process.run(self._remote_argv(["true"], root=True), timeout=self._settings.connect_timeout)
+        return sudo.code != 1
 
-    def reboot(self) -> bool:
-        return boot.reboot(self, self._settings.boot_timeout)
+    def _send_after_rate_limit(self, command: _Command) -> Reply:
+        """Try again after a silence. A rate limit looks like a lock-out, but it expires."""
+        self._throttle.wait_out_limit()
+        reply = self._send(command)
+        if not reply.is_answered():
+            if reply.completed.seconds >= self._settings.connect_timeout:
+                # A gateway, such as QEMU's, may go on trying a connection that we have given up.
+                self._throttle.wait_out_limit()
+            reply = self._send(command)  # Also in case the first failed by chance.
+        if reply.outcome is not Outcome.NO_LOGIN:
+            self._throttle.slow_down()
+        return reply
 
-    def _shared_socket(self) -> Path:
+    # Command lines
+
+    def _remote_argv(self, argv: list[str], *, root: bool, fresh: bool = False) -> list[str]:
+        """Return the local command that runs `argv` on the target."""
+        if root and self._settings.sudo:
+            argv = ["sudo", "-n", "--", *argv]
+        socket = None if fresh else self._control_socket()
+        return [*self._ssh_argv(socket), "--", self.name, shlex.join(argv)]
+
+    def _ssh_argv(self, socket: Path | None) -> list[str]:
+        options = [*_OPTIONS, f"ConnectTimeout={math.ceil(self._settings.connect_timeout)}"]
+        if socket:
+            # The limit on idling ends a connection that a killed harness left behind.
+            options += [f"ControlPath={socket}", "ControlMaster=auto", "ControlPersist=300"]
+        else:
+            options += ["ControlPath=none"]
+        argv = self._login_argv()
+        for option in options:
+            argv += ["-o", option]
+        return argv
+
+    def _login_argv(self) -> list[str]:
+        settings = self._settings
+        argv = ["ssh"]
+        for flag, value in (("-F", settings.ssh_config), ("-l", settings.user), ("-p", settings.port)):
+            if value:
+                argv += [flag, str(value)]
+        return argv
+
+    def _control_socket(self) -> Path:
         if self._socket is None:
             parent = tempfile.gettempdir()
             # A socket's path has about 100 bytes, and ssh expands `%` and splits at spaces.
@@ -251,64 +292,52 @@ class Ssh(Connection):
             self._socket = Path(tempfile.mkdtemp(prefix="harness-", dir=parent), "ssh")
         return self._socket
 
-    def _ssh(self, socket: Path | None) -> list[str]:
-        options = [*_OPTIONS, f"ConnectTimeout={math.ceil(self._settings.connect_timeout)}"]
-        if socket:
-            # The limit on idling ends a connection that a killed harness left behind.
-            options += [f"ControlPath={socket}", "ControlMaster=auto", "ControlPersist=300"]
+
+class LoginThrottle:
+    """Spaces out new logins, for a host that rate-limits them.
+
+    `ufw limit ssh`, which the Ubuntu STIG requires, rejects the sixth new connection in 30 seconds. Rejected
+    ones count, so a client that keeps trying keeps the port shut. Most hosts have no limit, and a fix may
+    bring one in the middle of a run. So logins go at full speed until the host has shown that it has one.
+    """
+
+    def __init__(self, interval: float) -> None:
+        self._interval = interval
+        self._last_login = -math.inf
+        self._refusals_in_a_row = 0
+        self.has_logged_in = False
+
+    def wait_for_turn(self) -> None:
+        interval = self._interval
+        if self._refusals_in_a_row >= _LOGINS_PER_WINDOW:
+            interval = max(interval, _SAFE_LOGIN_INTERVAL)
+        self._wait_since_last_login(interval)
+        self.restart_interval()
+
+    def restart_interval(self) -> None:
+        self._last_login = time.monotonic()
+
+    def record(self, *, refused: bool) -> None:
+        """Record how a new login went."""
+        if refused:
+            self._refusals_in_a_row += 1
+            self.restart_interval()  # A login that timed out has been sending packets until now.
         else:
-            options += ["ControlPath=none"]
-        argv = self._login()
-        for option in options:
-            argv += ["-o", option]
-        return argv
+            self._refusals_in_a_row = 0
+            self.has_logged_in = True
 
-    def _login(self) -> list[str]:
-        settings = self._settings
-        argv = ["ssh"]
-        for flag, value in (("-F", settings.ssh_config), ("-l", settings.user), ("-p", settings.port)):
-            if value:
-                argv += [flag, str(value)]
-        return argv
+    def wait_out_limit(self) -> None:
+        """Wait until our earlier logins no longer count against the limit."""
+        self._wait_since_last_login(_LIMIT_WINDOW)
 
-    def by_hand(self, argv: Sequence[str]) -> str:
-        return shlex.join([*self._login(), self.name, *argv])
+    def slow_down(self) -> None:
+        """Lengthen the interval: first to one that suits ufw, and then by doubling.
 
+        A limit that is hit again is stricter than ufw's, or others log in from our address.
+        """
+        doubled = min(2 * self._interval, _LIMIT_WINDOW)
+        self._interval = max(self._interval, doubled, _SAFE_LOGIN_INTERVAL)
+        logger.warning("the host seems to limit new logins; leaving %g s between them", self._interval)
 
-def _unframed(raw: Completed, mark: bytes, timeout: float, cap: int) -> _SshCall:
-    """What the command itself printed, and how it ended."""
-    if mark + b"<" not in raw.stdout:
-        fault, fate = _why_not_begun(raw)
-        return _SshCall(replace(raw, code=None, cut_off=True, fault=fault), fate)
-    stdout = _between_marks(raw.stdout, mark)
-    stderr = _between_marks(raw.stderr, mark)
-    truncated = max(len(stdout), len(stderr)) > cap
-    own = replace(raw, stdout=stdout[:cap], stderr=stderr[:cap], truncated=truncated)
-
-    # Only the closing mark shows that the output is whole, unless the cap has cut the mark off.
-    closed = raw.stdout + raw.stderr if truncated else raw.stdout
-    exit_code = re.search(mark + rb">(\d+);", closed)
-    if exit_code:
-        own = replace(own, code=int(exit_code[1]), timed_out=False, fault=None)
-    elif not raw.timed_out and (raw.code == _SSH_ERROR or not truncated):
-        return _SshCall(replace(own, code=None, cut_off=True, fault="lost the connection"), _Fate.LOST)
-    return _SshCall(with_expiry(own, timeout), _Fate.ANSWERED)
-
-
-def _between_marks(stream: bytes, mark: bytes) -> bytes:
-    from_start = stream.split(mark + b"<", 1)[-1]
-    return from_start.partition(mark + b">")[0]
-
-
-def _why_not_begun(raw: Completed) -> tuple[str, _Fate]:
-    if raw.timed_out:
-        return "got no answer", _Fate.LOST
-    if raw.code is None:  # ssh itself is missing.
-        return raw.ending, _Fate.ANSWERED
-    if raw.code <= 0:
-        return "lost the connection", _Fate.LOST
-    if raw.code != _SSH_ERROR:  # sudo or the login shell said no.
-        return "could not start", _Fate.ANSWERED
-    if any(denial in raw.stderr for denial in _DENIALS):
-        return "could not log in", _Fate.ANSWERED
-    return "could not log in", _Fate.NO_LOGIN
+    def _wait_since_last_login(self, seconds: float) -> None:
+        signals.pause(self._last_login + seconds - time.monotonic())

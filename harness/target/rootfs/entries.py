@@ -1,6 +1,6 @@
 """Read and write a tree's entries exactly: kind, owner, mode, times, extended attributes and links.
 
-The tree is an image, and so not to be trusted. No symbolic link in it is ever followed.
+The tree is an image, and so is untrusted. No symbolic link in it is ever followed.
 """
 
 import hashlib
@@ -14,17 +14,21 @@ from msgspec import Struct
 
 from harness import process
 
-OWN_ATTRIBUTE = "user.remediation-harness"
-OVERLAY_ATTRIBUTES = "user.overlay."
+HARNESS_XATTR = "user.remediation-harness"
+OVERLAY_XATTRS = "user.overlay."
 _COPY_TIMEOUT = 3600
-_LARGEST_DIGESTED = 64 << 20
+_MAX_HASHED_SIZE = 64 << 20
 
 
 class TreeEntry(Struct, frozen=True, omit_defaults=True):
+    """A file, folder, link or device, with all that is needed to create it again."""
+
     mode: int
-    """With the bits that tell its kind."""
+    """The full `st_mode`, with the file type."""
     owner: tuple[int, int]
+    """The uid and gid."""
     times: tuple[int, int]
+    """The atime and mtime, in nanoseconds."""
     attributes: Mapping[str, bytes] = {}
     data: str = ""
     """A link's target, or the file that holds a regular file's bytes. Hard links have the same one."""
@@ -40,11 +44,11 @@ class TreeEntry(Struct, frozen=True, omit_defaults=True):
 
 
 Entries = dict[str, TreeEntry | None]
-"""By their paths within the tree, with `.` for its top. None stands for one that is absent."""
+"""Entries by their path within the tree, with `.` for its top. None stands for one that is absent."""
 
 
-def status(tree: Path, name: str) -> os.stat_result | None:
-    """None also if a link or a file stands where the name has a folder."""
+def lstat(tree: Path, name: str) -> os.stat_result | None:
+    """Return an entry's status, or None if it is missing or one of its parents is not a real folder."""
     for parent in reversed(Path(name).parents):
         if (tree / parent).is_symlink():
             return None
@@ -55,7 +59,8 @@ def status(tree: Path, name: str) -> os.stat_result | None:
 
 
 def read(tree: Path, name: str) -> TreeEntry | None:
-    found = status(tree, name)
+    """Return an entry of the tree, or None if it is missing."""
+    found = lstat(tree, name)
     if found is None:
         return None
     path = tree / name
@@ -64,23 +69,23 @@ def read(tree: Path, name: str) -> TreeEntry | None:
         data = str(path)
     elif stat.S_ISLNK(found.st_mode):
         data = os.readlink(path)  # noqa: PTH115, since a Path would tidy the text.
-    attributes = {key: os.getxattr(path, key, follow_symlinks=False) for key in _attribute_names(path)}
+    attributes = {key: os.getxattr(path, key, follow_symlinks=False) for key in _xattr_names(path)}
     owner = (found.st_uid, found.st_gid)
     times = (found.st_atime_ns, found.st_mtime_ns)
     return TreeEntry(found.st_mode, owner, times, attributes, data, found.st_rdev)
 
 
-def below(tree: Path, name: str = ".") -> Iterator[str]:
-    """The names of all that a folder holds, each before its own contents."""
-    found = status(tree, name)
-    waiting = [Path(name)] if found and stat.S_ISDIR(found.st_mode) else []
-    while waiting:
-        folder = waiting.pop()
+def walk(tree: Path, name: str = ".") -> Iterator[str]:
+    """Yield the name of every entry below a folder, each before its own contents."""
+    found = lstat(tree, name)
+    pending = [Path(name)] if found and stat.S_ISDIR(found.st_mode) else []
+    while pending:
+        folder = pending.pop()
         with os.scandir(tree / folder) as listing:
             for child in listing:
                 yield str(folder / child.name)
                 if child.is_dir(follow_symlinks=False):
-                    waiting.append(folder / child.name)
+                    pending.append(folder / child.name)
 
 
 def parent(name: str) -> str:
@@ -88,7 +93,7 @@ def parent(name: str) -> str:
 
 
 def fingerprint(entry: TreeEntry | None) -> str:
-    """Return a digest of an entry without its times. A large file goes by its size and time instead."""
+    """Return a digest of an entry but for its times. For a large file, size and mtime stand for its data."""
     if entry is None:
         return ""
     data: object = entry.data
@@ -97,8 +102,8 @@ def fingerprint(entry: TreeEntry | None) -> str:
     elif entry.is_file:
         with Path(entry.data).open("rb") as file:
             data = hashlib.file_digest(file, "sha256").digest()
-    facts = (entry.mode, entry.owner, sorted(entry.attributes.items()), entry.device, data)
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+    fields = (entry.mode, entry.owner, sorted(entry.attributes.items()), entry.device, data)
+    return hashlib.sha256(ascii(fields).encode()).hexdigest()
 
 
 def are_same(one: TreeEntry | None, other: TreeEntry | None) -> bool:
@@ -109,7 +114,7 @@ def are_same(one: TreeEntry | None, other: TreeEntry | None) -> bool:
 
 
 def create(path: Path, entry: TreeEntry) -> None:
-    """Make a new entry with its data, for root alone until `set_metadata`."""
+    """Create an entry with its data. Only root can access it until `set_metadata`."""
     if path.parent.resolve() != path.parent:
         raise OSError(f"{path.parent} has become a link")
     if entry.is_folder:
@@ -124,10 +129,10 @@ def create(path: Path, entry: TreeEntry) -> None:
 
 
 def set_metadata(path: Path, entry: TreeEntry) -> None:
-    # First, since it clears the setuid bit and a file's capabilities.
+    # The owner comes first, since chown clears the setuid bit and a file's capabilities.
     os.chown(path, *entry.owner, follow_symlinks=False)
-    for key in _attribute_names(path):
-        if key not in entry.attributes:  # Such as an ACL that the folder above hands down.
+    for key in _xattr_names(path):
+        if key not in entry.attributes:  # Such as an ACL that was inherited from the parent.
             os.removexattr(path, key, follow_symlinks=False)
     for key, value in entry.attributes.items():
         os.setxattr(path, key, value, follow_symlinks=False)
@@ -137,6 +142,7 @@ def set_metadata(path: Path, entry: TreeEntry) -> None:
 
 
 def copy_data(source: Path, destination: Path) -> None:
+    """Copy a file's bytes. A sparse file stays sparse."""
     found = source.stat()
     if found.st_blocks * 512 >= found.st_size:
         shutil.copyfile(source, destination)
@@ -144,13 +150,13 @@ def copy_data(source: Path, destination: Path) -> None:
     # With its holes filled in, a lastlog can be larger than the disk.
     copied = process.run(["cp", "--", str(source), str(destination)], timeout=_COPY_TIMEOUT)
     if not copied.ok:
-        raise OSError(f"cp {copied.complaint}")
+        raise OSError(f"cp {copied.error_summary}")
 
 
 def _is_large(entry: TreeEntry) -> bool:
-    return entry.is_file and Path(entry.data).stat().st_size > _LARGEST_DIGESTED
+    return entry.is_file and Path(entry.data).stat().st_size > _MAX_HASHED_SIZE
 
 
-def _attribute_names(path: Path) -> list[str]:
+def _xattr_names(path: Path) -> list[str]:
     names = os.listxattr(path, follow_symlinks=False)
-    return [name for name in names if not name.startswith((OWN_ATTRIBUTE, OVERLAY_ATTRIBUTES))]
+    return [name for name in names if not name.startswith((HARNESS_XATTR, OVERLAY_XATTRS))]

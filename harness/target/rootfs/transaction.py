@@ -1,12 +1,13 @@
-"""Write entries into a root folder, so that each is at every moment in its old form or its new.
+"""Write entries into a root folder crash-safely: each is at every moment in its old form or its new.
 
 1. A journal in the workspace lists the write, and a link in the folder's `etc` marks it as unfinished.
 2. Each new entry is built whole beside its place, under a temporary name. A full disk shows here.
 3. Once all of that is on disk, the journal is renamed. That is the commit.
-4. Each entry is renamed into its place, and when that is on disk, the mark goes.
+4. Each entry is renamed into its place, and when that is on disk, the marker is removed.
 
-`recover` takes back a write that broke off before its commit, and finishes one that broke off after it. The
-mark is in the folder itself, so that it also stops whoever has another workspace, or a copy of the folder.
+`recover` rolls back a write that was interrupted before its commit, and finishes one that was interrupted
+after it. The marker is in the folder itself, so that it also stops whoever has another workspace, or a copy
+of the folder.
 """
 
 import ctypes
@@ -24,40 +25,40 @@ from msgspec import Struct
 
 from harness.target.rootfs import entries
 from harness.target.rootfs.entries import Entries, TreeEntry
-from harness.target.rootfs.workspace import Workspace, load, store, sync_file_system, sync_folder
+from harness.target.rootfs.workspace import Workspace, read_json, sync_file_system, sync_folder, write_json
 
 logger = logging.getLogger(__name__)
 
-MARK = "etc/.remediation-harness-unfinished"
+UNFINISHED_MARKER = "etc/.remediation-harness-unfinished"
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 
 
-class _WriteJournal(Struct):
+class _Journal(Struct):
     old: dict[str, str]
     """The fingerprint of each entry before the write."""
     renames: list[tuple[str, str]]
-    """Files of the workspace that take another's place together with the write."""
+    """Files of the workspace to rename, from and to, as part of the same commit."""
     staged: dict[str, str] = {}
     """The temporary name of each new entry. A new folder has its contents inside it."""
     deleted: list[str] = []
     folders: dict[str, tuple[TreeEntry, TreeEntry]] = {}
-    """Those that stay, with their old metadata and their new."""
+    """The folders that stay, with their old and new metadata."""
 
 
 def write(workspace: Workspace, changes: Entries, renames: Sequence[tuple[Path, Path]]) -> None:
-    """Make these entries as given, leave the others, and drop the draft. Raises OSError.
+    """Write these entries into the folder, leave the others, and drop the draft. Raises OSError.
 
-    The folder above each must be among them.
+    The parent of each entry must be among them.
     """
     tree = workspace.folder
     journal = _plan(tree, changes, renames)
     if "etc" in changes and "etc" not in journal.folders:
         raise OSError("its etc would no longer be a folder")
-    store(workspace.journal, journal)
+    write_json(workspace.journal, journal)
     try:
-        with _keeping_times(tree / "etc"):
-            (tree / MARK).symlink_to(workspace.path)
+        with _preserving_times(tree / "etc"):
+            (tree / UNFINISHED_MARKER).symlink_to(workspace.path)
         sync_folder(tree / "etc")
         _stage(tree, changes, journal)
         sync_file_system(tree)
@@ -67,22 +68,22 @@ def write(workspace: Workspace, changes: Entries, renames: Sequence[tuple[Path, 
 
 
 def recover(workspace: Workspace) -> None:
-    """Finish the workspace's write if it was committed, and take it back if not. Raises OSError."""
+    """Finish the workspace's write if it was committed, and roll it back if not. Raises OSError."""
     if not workspace.has_journal():
         return
     tree = workspace.folder
     is_committed = workspace.committed_journal.exists()
     path = workspace.committed_journal if is_committed else workspace.journal
-    journal = load(path, _WriteJournal)
+    journal = read_json(path, _Journal)
     sync_folder(workspace.path)
-    if is_marked(tree):
+    if entries.lstat(tree, UNFINISHED_MARKER):
         if is_committed:
-            _put_in_place(tree, journal)
+            _apply(tree, journal)
         for temporary in journal.staged.values():
             _remove(tree, temporary)
         sync_file_system(tree)
-        with _keeping_times(tree / "etc"):
-            (tree / MARK).unlink()
+        with _preserving_times(tree / "etc"):
+            (tree / UNFINISHED_MARKER).unlink()
         sync_folder(tree / "etc")
     if is_committed:
         workspace.drop_draft()
@@ -94,13 +95,8 @@ def recover(workspace: Workspace) -> None:
     sync_folder(workspace.path)
 
 
-def is_marked(tree: Path) -> bool:
-    """Return whether a write into the folder is under way, or broke off."""
-    return entries.status(tree, MARK) is not None
-
-
-def _plan(tree: Path, changes: Entries, renames: Sequence[tuple[Path, Path]]) -> _WriteJournal:
-    journal = _WriteJournal({}, [(source.name, destination.name) for source, destination in renames])
+def _plan(tree: Path, changes: Entries, renames: Sequence[tuple[Path, Path]]) -> _Journal:
+    journal = _Journal({}, [(source.name, destination.name) for source, destination in renames])
     for name in _top_down(changes):
         old, new = entries.read(tree, name), changes[name]
         journal.old[name] = entries.fingerprint(old)
@@ -119,9 +115,10 @@ def _top_down(changes: Entries) -> list[str]:
     return sorted(changes, key=lambda name: len(Path(name).parts))
 
 
-def _stage(tree: Path, changes: Entries, journal: _WriteJournal) -> None:
-    places: dict[str, Path] = {}
-    first_names: dict[str, Path] = {}
+def _stage(tree: Path, changes: Entries, journal: _Journal) -> None:
+    """Build each new entry under its temporary name."""
+    new_folders: dict[str, Path] = {}
+    first_links: dict[str, Path] = {}
     built: list[tuple[Path, TreeEntry]] = []
     for name in _top_down(changes):
         entry = changes[name]
@@ -130,53 +127,53 @@ def _stage(tree: Path, changes: Entries, journal: _WriteJournal) -> None:
         if name in journal.staged:
             path = tree / journal.staged[name]
         else:
-            path = places[entries.parent(name)] / Path(name).name
-        with _naming(tree / name), _keeping_times(path.parent):
-            if entry.is_file and first_names.setdefault(entry.data, path) != path:
-                path.hardlink_to(first_names[entry.data])
+            path = new_folders[entries.parent(name)] / Path(name).name
+        with _errors_naming(tree / name), _preserving_times(path.parent):
+            if entry.is_file and first_links.setdefault(entry.data, path) != path:
+                path.hardlink_to(first_links[entry.data])
             else:
                 entries.create(path, entry)
         if entry.is_folder:
-            places[name] = path
+            new_folders[name] = path
         built.append((path, entry))
     for path, entry in reversed(built):
         entries.set_metadata(path, entry)
 
 
-def _put_in_place(tree: Path, journal: _WriteJournal) -> None:
-    """Can be repeated. What somebody has changed since the write began stays as they left it."""
+def _apply(tree: Path, journal: _Journal) -> None:
+    """Move the staged entries into place. This is idempotent, and spares what somebody has edited since."""
 
-    def is_as_planned(name: str) -> bool:
-        names = [name, *entries.below(tree, name)]
+    def is_unedited(name: str) -> bool:
+        names = [name, *entries.walk(tree, name)]
         return all(entries.fingerprint(entries.read(tree, each)) == journal.old.get(each) for each in names)
 
     for name, temporary in journal.staged.items():
         staged, present = entries.read(tree, temporary), entries.read(tree, name)
         if staged is None:
             continue
-        if present is None or is_as_planned(name):
-            with _naming(tree / name):
+        if present is None or is_unedited(name):
+            with _errors_naming(tree / name):
                 _replace(tree, temporary, name)
-        elif entries.fingerprint(staged) != journal.old[name]:  # Or else the two have been exchanged.
-            _warn_of_edit(tree / name)
+        elif entries.fingerprint(staged) != journal.old[name]:  # If equal, the two are already exchanged.
+            _warn_edited(tree / name)
     for name in journal.deleted:
-        if is_as_planned(name):
+        if is_unedited(name):
             _remove(tree, name)
-        elif entries.status(tree, name):
-            _warn_of_edit(tree / name)
+        elif entries.lstat(tree, name):
+            _warn_edited(tree / name)
     for name, (old, new) in reversed(journal.folders.items()):
-        if _is_between(entries.read(tree, name), old, new):
+        if _is_old_or_new(entries.read(tree, name), old, new):
             entries.set_metadata(tree / name, new)
         else:
-            _warn_of_edit(tree / name)
+            _warn_edited(tree / name)
 
 
-def _warn_of_edit(path: Path) -> None:
-    logger.warning("%s was changed after a write to it had begun, and is left as it is", path)
+def _warn_edited(path: Path) -> None:
+    logger.warning("%s was edited while the harness was writing to it; the edit was kept", path)
 
 
-def _is_between(folder: TreeEntry | None, old: TreeEntry, new: TreeEntry) -> bool:
-    """Return whether each part of a folder's metadata is the old or the new. No call sets them all."""
+def _is_old_or_new(folder: TreeEntry | None, old: TreeEntry, new: TreeEntry) -> bool:
+    """Return whether each part of a folder's metadata is the old or the new. They are set one by one."""
     if folder is None or not folder.is_folder:
         return False
     keys = {*folder.attributes, *old.attributes, *new.attributes}
@@ -189,7 +186,7 @@ def _is_between(folder: TreeEntry | None, old: TreeEntry, new: TreeEntry) -> boo
 
 def _replace(tree: Path, temporary: str, name: str) -> None:
     source, destination = tree / temporary, tree / name
-    present = entries.status(tree, name)
+    present = entries.lstat(tree, name)
     if present and (stat.S_ISDIR(present.st_mode) or stat.S_ISDIR(source.lstat().st_mode)):
         if _exchange(source, destination):
             return
@@ -198,7 +195,7 @@ def _replace(tree: Path, temporary: str, name: str) -> None:
 
 
 def _exchange(one: Path, other: Path) -> bool:
-    """Swap two entries in one step. False where that cannot be done, as for a lower folder of an overlay."""
+    """Swap two entries atomically. Return False if that is unsupported, as for an overlay's lower folder."""
     libc = ctypes.CDLL(None, use_errno=True)
     if not hasattr(libc, "renameat2"):
         return False
@@ -211,10 +208,10 @@ def _exchange(one: Path, other: Path) -> bool:
 
 
 def _remove(tree: Path, name: str) -> None:
-    found = entries.status(tree, name)
+    found = entries.lstat(tree, name)
     if found is None:
         return
-    with _keeping_times((tree / name).parent):
+    with _preserving_times((tree / name).parent):
         if stat.S_ISDIR(found.st_mode):
             shutil.rmtree(tree / name)
         else:
@@ -222,7 +219,7 @@ def _remove(tree: Path, name: str) -> None:
 
 
 @contextmanager
-def _keeping_times(folder: Path) -> Iterator[None]:
+def _preserving_times(folder: Path) -> Iterator[None]:
     before = folder.lstat()
     try:
         yield
@@ -231,8 +228,8 @@ def _keeping_times(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """Have an error name the entry, and so the disk, in place of a temporary file."""
+def _errors_naming(path: Path) -> Iterator[None]:
+    """Make an OSError name this path, and so its disk, in place of a temporary file."""
     try:
         yield
     except OSError as error:

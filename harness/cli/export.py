@@ -1,0 +1,267 @@
+"""`harness export` and its subcommands. Each imports its module of `harness.export` only when it runs."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from harness import clock
+from harness import config as configuration
+from harness.cli import files, output
+from harness.cli.lazy import LazyGroup
+from harness.cli.options import (
+    FILE,
+    Command,
+    config_options,
+    escape_name,
+    json_option,
+    out_option,
+    read_history,
+    require_attempts,
+    target_option,
+    targets_that_tried,
+)
+from harness.cli.report import latest_run_option
+from harness.core import streak
+from harness.core.attempt import Attempt
+from harness.core.evidence import Notice
+from harness.core.masking import UnmaskedScript
+from harness.core.text import pluralize
+from harness.reports.waivers import Waivers
+
+if TYPE_CHECKING:
+    from harness.export.rollout import Rollout
+    from harness.scap.checklist import Stig
+
+_stig_option = click.option(
+    "--stig", type=FILE, metavar="FILE", help="DISA's XCCDF of the STIG, or a blank checklist, for its texts."
+)
+
+
+def _rollout_options(command: Command) -> Command:
+    options = (
+        click.option("--target", metavar="NAME", help="Whose fixes, if the history has several targets."),
+        click.option("--run", metavar="ID", help="Only this run's: `last`, an id, or the start of one."),
+        click.option("--include-doubted", is_flag=True, help="Add the passes that are doubted."),
+        out_option,
+        config_options,
+        json_option,
+    )
+    # As with stacked decorators, the last one applied comes first in --help.
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group(
+    cls=LazyGroup,
+    package=__name__,
+    sections={"For other hosts": ("script", "ansible"), "For an assessor": ("checklist", "gap", "evidence")},
+)
+def export() -> None:
+    """Take the accepted fixes to other hosts, or the evidence to an assessor."""
+
+
+@export.command("script")
+@_rollout_options
+def export_script(**options: Any) -> None:
+    """Write the accepted fixes as one bash script, which goes on after each reboot."""
+    from harness.export.bash import render_script, warnings
+
+    _write_rollout(render_script, warnings, **options)
+
+
+@export.command("ansible")
+@click.option(
+    "--batches",
+    default="1,25%",
+    show_default=True,
+    metavar="SIZES",
+    help="Hosts in each batch, as numbers or shares. The last size repeats.",
+)
+@_rollout_options
+def export_ansible(batches: str, **options: Any) -> None:
+    """Write the accepted fixes as a playbook that rolls in batches and stops at an unhealthy host."""
+    from harness.export.ansible import render, warnings
+
+    _write_rollout(partial(render, batches=batches), warnings, **options)
+
+
+@export.command("checklist")
+@click.option(
+    "--run", "run_id", metavar="ID", help="`last`, an id, or the start of one. [default: the latest]"
+)
+@click.option("--results", type=FILE, metavar="FILE", help="Take each status from this scan, not from a run.")
+@click.option("--host", metavar="NAME", help="Which host, if the results hold several.")
+@click.option("--target", metavar="NAME", help="Whose history. [default: the only target]")
+@_stig_option
+@click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["ckl", "cklb"], case_sensitive=False),
+    help="For STIG Viewer 2 or 3. [default: cklb if --out ends so, else ckl]",
+)
+@out_option
+@config_options
+def export_checklist(
+    run_id: str | None,
+    results: str | None,
+    host: str | None,
+    target: str | None,
+    stig: str | None,
+    format_: str | None,
+    out: str,
+    config: str | None,
+    db: str | None,
+) -> None:
+    """Write a STIG Viewer checklist for one target, with the grounds for each status."""
+    from harness.export import assessment
+    from harness.export.checklist import checklist_of
+    from harness.scap.ckl import as_ckl
+    from harness.scap.cklb import as_cklb
+
+    if run_id and results:
+        raise click.UsageError("give --run or --results, not both")
+    if host and not results:
+        raise click.UsageError("--host picks among the hosts of --results; to pick a target, give --target")
+    settings = configuration.load(config, db)
+    stigs = _read_stigs(stig)
+    with read_history(settings) as history:
+        if results:
+            assessed, warnings = assessment.of_file(
+                history, settings, clock.now(), escape_name(target), results, host
+            )
+        else:
+            assessed, warnings = assessment.of_history(
+                history, settings, clock.now(), escape_name(target), run_id
+            )
+    output.warn(warnings)
+    filled_in, warnings = checklist_of(assessed, stigs)
+    output.warn(warnings)
+
+    if format_ == "cklb" or (format_ is None and out.lower().endswith(".cklb")):
+        document = as_cklb(filled_in)
+    else:
+        document = as_ckl(filled_in)
+    files.write(out, document, inputs=[*files.input_files(settings, config), results, stig])
+
+
+@export.command("gap")
+@click.option("--rule", required=True, metavar="RULE", help="The rule, by any of its names.")
+@click.option("--target", metavar="NAME", help="Whose attempts. [default: the only target that has any]")
+@click.option("--remove", metavar="NAME", multiple=True, help="A further name to take out. Repeatable.")
+@config_options
+def export_gap(
+    rule: str, target: str | None, remove: tuple[str, ...], config: str | None, db: str | None
+) -> None:
+    """Print a Markdown note on a scanner gap, with host names and addresses removed.
+
+    It covers the rule's latest gap, or else its latest attempts. A bare name such as ntp1 stays unless the
+    history or the config knows it, or you give it to --remove.
+    """
+    from harness.export.gap import as_markdown, host_names
+
+    settings = configuration.load(config, db)
+    with read_history(settings) as history:
+        candidates = targets_that_tried(history, rule)
+        if not target and len(candidates) == 1:
+            target = candidates[0]
+        attempts = require_attempts(history, settings, target, rule)
+        last = attempts[-1]
+        waiver = Waivers(history, clock.now()).of(last.target, last.rule)
+        names = host_names(history, settings)
+    if not streak.has_gap(attempts):
+        output.warn([Notice("no_gap", f"{rule} has had no scanner gap, so the note only lists its attempts")])
+    output.show(as_markdown(attempts, waiver, [*names, *remove]))
+
+
+@export.command("evidence")
+@click.option(
+    "--out", required=True, type=click.Path(readable=False), metavar="DIR", help="A new or empty folder."
+)
+@latest_run_option
+@target_option
+@_stig_option
+@config_options
+@json_option
+def export_evidence(
+    out: str,
+    run_id: str | None,
+    target: str | None,
+    stig: str | None,
+    config: str | None,
+    db: str | None,
+    as_json: bool,
+) -> None:
+    """Write one folder for an assessor: scans, report, checklist, changes, waivers and gap notes."""
+    from harness.export.evidence import CHECKSUMS, EvidencePack
+
+    if out in ("", files.STDOUT):
+        raise click.UsageError("--out takes a folder")
+    settings = configuration.load(config, db)
+    stigs = _read_stigs(stig)
+    # One reading, so that all the files tell of the same moment.
+    with read_history(settings) as history:
+        pack = EvidencePack(history, settings, clock.now(), stigs)
+        written = files.write_folder(out, pack.files(escape_name(target), run_id))
+
+    warnings = list(dict.fromkeys(pack.warnings))
+    output.warn(warnings)
+    if as_json:
+        output.show_document(out=out, files=written, originals=pack.originals, warnings=warnings)
+    else:
+        output.show(
+            f"Wrote {pluralize(len(written), 'file')} to {out}. To check them there: sha256sum -c {CHECKSUMS}"
+        )
+
+
+def _write_rollout(
+    render: Callable[["Rollout"], str],
+    format_warnings: Callable[["Rollout"], list[Notice]],
+    *,
+    target: str | None,
+    run: str | None,
+    include_doubted: bool,
+    out: str,
+    config: str | None,
+    db: str | None,
+    as_json: bool,
+) -> None:
+    """Write the fixes in the format that the first two arguments make. The rest are `_rollout_options`."""
+    from harness.export.rollout import plan
+
+    settings = configuration.load(config, db)
+    with read_history(settings) as history:
+        rollout = plan(history, settings, clock.now(), target=target, run=run, doubted=include_doubted)
+    text = render(rollout)
+    warnings = [*rollout.warnings, *format_warnings(rollout)]
+
+    to_file = out != files.STDOUT
+    # The JSON holds the text too, and must be alone on standard output.
+    if to_file or not as_json:
+        files.write(out, text.encode(), inputs=files.input_files(settings, config))
+    if as_json:
+        fixes = [_as_json(attempt) for attempt in rollout.fixes]
+        output.show_document(target=rollout.target, fixes=fixes, warnings=warnings, text=UnmaskedScript(text))
+        return
+    output.warn(warnings)
+    if to_file:
+        output.note(f"Wrote {pluralize(len(rollout.fixes), 'fix', 'fixes')} of {rollout.target} to {out}.")
+
+
+def _as_json(attempt: Attempt) -> dict[str, object]:
+    return {
+        "rule": attempt.rule,
+        "attempt": attempt.attempt,
+        "run": attempt.run,
+        "rebooted": attempt.fix.rebooted,
+    }
+
+
+def _read_stigs(file: str | None) -> list["Stig"]:
+    from harness.scap.stig import read_stigs
+
+    if file is None:
+        return []
+    return read_stigs(file)

@@ -1,0 +1,53 @@
+"""What a file's name tells: that it is a backup copy, or that its contents are secret as a whole."""
+
+import hashlib
+import re
+
+_BACKUP_SUFFIX = (
+    r"\.(?:swp|tmp|disabled|ucf-[a-z]+|rpm[a-z]+)|[._-]dpkg-[a-z]+"
+    r"|[._-](?:bak|bkp?|back-?up|orig(?:inal)?|old|saved?)(?:[._-]?\d)*|~|-"
+)
+_BACKUP = re.compile(rf"(?:{_BACKUP_SUFFIX})\Z", re.IGNORECASE)
+_SHADOW = re.compile(r"/(?:g?shadow|opasswd)[^/]*$")
+_KEY_NAME = (
+    r"ssh_host_\w+_key|id_\w+|\.(?:netrc|pgpass|my\.cnf|\w*-?credentials|\w+_history)"
+    r"|[^/]*\.(?:keys?|keytab|secrets?|p12|pfx|jks)|\w+-secrets|sasl_passwd(?:\.db)?|apt/auth\.conf"
+)
+_KEY_FOLDER = r"private|credstore[^/]*|cryptsetup-keys\.d|luks-keys|wireguard|\.gnupg|apt/auth\.conf\.d"
+_KEY = re.compile(rf"/(?:{_KEY_NAME})(?:[._-]\d+|{_BACKUP_SUFFIX})*+$|/(?:{_KEY_FOLDER})/")
+_HASH = re.compile(rb"(?<=[:!,])(?:\$[^:,\n]+|[\w./]{13}(?=[:,\n]))")
+_DIGEST = re.compile(rb"\{sha256 [0-9a-f]{64}\}")
+
+
+def is_backup(path: str) -> bool:
+    """Return whether the name is one that people, editors and package managers give to a copy set aside."""
+    return bool(_BACKUP.search(path))
+
+
+def is_shadow(path: str) -> bool:
+    return bool(_SHADOW.search(path))
+
+
+def is_key(path: str, data: bytes = b"") -> bool:
+    return bool(_KEY.search(path)) or b"PRIVATE KEY" in data
+
+
+def fit_to_keep(path: str, data: bytes) -> bytes | None:
+    """Nothing of a key. A shadow file keeps its other fields, with a digest in the place of each hash."""
+    if is_key(path, data):
+        return None
+    if is_shadow(path):
+        return _HASH.sub(lambda found: _digest(found[0]), data)
+    return data
+
+
+def with_hashes_of(current: bytes, kept: bytes) -> bytes | None:
+    """A shadow file as `fit_to_keep` left it, made whole again. None if `current` lacks one of its hashes."""
+    hashes = {_digest(found): found for found in _HASH.findall(current)}
+    if not set(_DIGEST.findall(kept)) <= set(hashes):
+        return None
+    return _DIGEST.sub(lambda digest: hashes[digest[0]], kept)
+
+
+def _digest(password_hash: bytes) -> bytes:
+    return b"{sha256 %s}" % hashlib.sha256(password_hash).hexdigest().encode()

@@ -1,1 +1,0 @@
-"""From a syntax tree to the steps that may change the host."""

@@ -1,1 +1,0 @@
-"""From the text of a script to its syntax tree."""

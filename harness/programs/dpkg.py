@@ -1,0 +1,67 @@
+"""dpkg and apt. apt.conf has lines of `Name::Part "value";`, of which the last wins."""
+
+from collections.abc import Mapping
+
+from harness.oval.line_matcher import LineMatcher
+from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
+from harness.oval.samples import Sample
+from harness.programs.edits import command
+from harness.programs.formats import DROP_IN_NAME, first_accepted, first_word_pattern, if_scanned
+from harness.programs.packages import PackageManager
+from harness.programs.reader import HostReader
+
+_STATES = r"need dpkg-query; dpkg-query --show --showformat '${Package} ${Status}\n'"
+
+
+class Dpkg(PackageManager):
+    name = "dpkg"
+    kinds = ("dpkginfo",)
+    files = ("/etc/apt/apt.conf*",)
+    override_globs = ("/etc/apt/apt.conf", "/etc/apt/apt.conf.d/*")
+    comment = "// "
+
+    is_in_use = "[ -s /var/lib/dpkg/status ]"
+    list_packages = r"""
+listed=$(dpkg-query --show --showformat '${Package} ${Version} ${db:Status-Status}\n')
+printf '%s\n' "$listed" | sed -E '/ (config-files|not-installed)$/d; s/ [^ ]*$//'
+"""
+    list_files = 'dpkg-query --listfiles -- "$@"'
+    list_chosen = "need apt-mark; apt-mark showmanual"
+    state_pattern = r"/var/(?:lib|cache|log)/(?:dpkg|apt|debconf)\b"
+
+    def install(self, name: str) -> list[str]:
+        return [f"DEBIAN_FRONTEND=noninteractive {command('apt-get', 'install', '--yes', name)}"]
+
+    def install_versions(self, versions: Mapping[str, str]) -> list[str]:
+        flags = ("--yes", "--no-remove", "--no-install-recommends", "--allow-downgrades")
+        packages = [f"{name}={version}" for name, version in versions.items()]
+        return [command("apt-get", "install", *flags, *packages)]
+
+    def remove(self, *names: str) -> list[str]:
+        """Do a dry run first. A failed removal marks the package, and the scanner takes it for gone."""
+        return [command("dpkg", "--dry-run", "--remove", *names), command("dpkg", "--remove", *names)]
+
+    def effective(self, query: SettingQuery, host: HostReader) -> ProgramAnswer | None:
+        """Report a package that is only marked for removal, which OpenSCAP 1.4 does not see."""
+        if query.test is None or query.test.items or query.test.states:
+            return None
+        for line in host.lines(_STATES):
+            package, _, status = line.partition(" ")
+            if package in query.names and status.endswith(" installed"):
+                reading = Reading("installed", items=[{"name": (package,)}])
+                wanted = "not installed" if query.test.existence == "none_exist" else "installed"
+                command = f"dpkg-query --status {package}"
+                return ProgramAnswer(self.name, package, wanted, [reading], command, f"Status: {status}")
+        return None
+
+    def complete_line(self, sample: Sample, matcher: LineMatcher) -> Sample | None:
+        """Drop the `=`, which patterns allow and apt does not."""
+        if sample.has_placeholder:
+            return sample
+        return first_accepted(matcher, sample.text.replace('="', ' "'))
+
+    def setting_pattern(self, line: str) -> str | None:
+        return first_word_pattern(line)
+
+    def file_for(self, matcher: LineMatcher, line: str) -> str | None:
+        return if_scanned(f"/etc/apt/apt.conf.d/{DROP_IN_NAME}", matcher)

@@ -1,0 +1,208 @@
+"""The services that a host runs: whether each is enabled, and on which ports it listens.
+
+On a running host that is read from the kernel. In a root folder, each enabled service is started
+in a throwaway copy that has no network.
+"""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from posixpath import basename
+
+from msgspec import Struct
+
+from harness.core.survey import PART_OF_A_PACKAGE, Ability, Stake
+from harness.programs.base import Program
+from harness.programs.reader import HostReader
+
+FIRST_EPHEMERAL_PORT = 32768
+_LISTENING = {"tcp": "0A", "udp": "07"}
+_LOOPBACK = re.compile(r"(?:0{16}FFFF0000)?[0-9A-F]{6}7F|0{24}01000000")
+_ENABLED = "/etc/systemd/system/*.target.wants/*"
+_PRINT_SOCKETS = "grep -s : /proc/net/tcp /proc/net/tcp6 /proc/net/udp /proc/net/udp6 || true"
+_PRINT_OWNERS = r"""
+find /proc/[0-9]*/fd -maxdepth 1 -lname 'socket:*' -printf '%h %l\n' 2>/dev/null
+grep -sE '^[^:]*:[^:]*:/system\.slice/' /proc/[0-9]*/cgroup; true
+"""
+_HTTP_PORTS = (80, 8000, 8080)
+_FIRST_HTTP_ERROR = 400
+_PRINT_PAGES = rf"""
+for port in {" ".join(map(str, _HTTP_PORTS))}; do
+    grep -qs ":$(printf %04X $port) 0*:0000 0A" /proc/net/tcp /proc/net/tcp6 || continue
+    timeout 10 bash -c 'exec 3<>/dev/tcp/127.0.0.1/$0 && printf "HEAD / HTTP/1.0\r\n\r\n" >&3 &&
+        read -r _ status _ <&3 && echo "page $0 $status"' $port 2>/dev/null
+done; true
+"""
+# A service has started once no process has run for a moment. That holds however busy this machine is.
+_START_EACH = rf"""
+is_idle() {{
+    for stat in /proc/[0-9]*/stat; do
+        read -r pid rest <"$stat" || continue
+        case "$pid ${{rest##*) }}" in "$$ "*) ;; *" "[RD]" "*) return 1 ;; esac
+    done 2>/dev/null
+}}
+umask 022
+while [ $# -gt 0 ]; do
+    sh -c "$2" </dev/null >/dev/null 2>&1 &
+    idle=0 waited=0
+    while [ $idle -lt 3 ] && [ $waited -lt 300 ]; do
+        sleep 0.03; waited=$((waited + 1))
+        if is_idle; then idle=$((idle + 1)); else idle=0; fi
+    done
+    echo "@ $1"; {_PRINT_SOCKETS}; shift 2
+done
+{_PRINT_PAGES}"""
+
+
+class Port(Struct, frozen=True, order=True):
+    protocol: str
+    number: int
+    is_public: bool
+    """Whether it is open to the network, and not only to the host itself."""
+
+    def __str__(self) -> str:
+        return f"{self.protocol} port {self.number}{'' if self.is_public else ' locally'}"
+
+
+class Services(Program):
+    name = "services"
+    depends_on = (
+        "*/systemd/system/*",
+        "/etc/passwd",
+        "/etc/group",
+        "/etc/ssh/*",
+        "/etc/rsyslog*",
+        "/etc/chrony*",
+    )
+    depends_on_unknown_files = True
+
+    def abilities(self, host: HostReader) -> list[Ability]:
+        enabled = _enabled_units(host)
+        if host.boots:
+            ports, printed = _running_ports(host), host.output(_PRINT_PAGES)
+        else:
+            printed = _start_each(host, enabled)
+            ports = _ports_when_started(printed, enabled)
+        abilities = []
+        for unit in sorted({*enabled, *ports}):
+            listening = sorted(ports.get(unit, ()))
+            public = [port for port in listening if port.is_public]
+            stake = Stake.IN_USE if public else Stake.AVAILABLE
+            subjects = (unit, unit.rpartition(".")[0], PART_OF_A_PACKAGE)
+            if unit in enabled:
+                use = f", which listens on {public[0]}" if public else ""
+                abilities.append(
+                    Ability(f"{unit} is enabled", f"take away {unit}{use}", stake=stake, subjects=subjects)
+                )
+            for port in listening:
+                ability = Ability(
+                    f"{unit} listens on {port}",
+                    f"stop {unit} from listening on {port}",
+                    stake=Stake.IN_USE if port.is_public else Stake.AVAILABLE,
+                    subjects=subjects,
+                    survives_boot=unit in enabled and port.number < FIRST_EPHEMERAL_PORT,
+                )
+                abilities.append(ability)
+        for number, status in re.findall(r"^page (\d+) (\d+)", printed, re.MULTILINE):
+            name, loss = f"the page on port {number} is served", f"break the page on port {number}"
+            abilities.append(Ability(name, loss, int(status) < _FIRST_HTTP_ERROR, f"HTTP status {status}"))
+        return abilities
+
+
+def public_tcp_ports(host: HostReader) -> list[int]:
+    ports = _parse_sockets(host.lines(_PRINT_SOCKETS)).values()
+    return sorted({port.number for port in ports if port.is_public and port.protocol == "tcp"})
+
+
+def _enabled_units(host: HostReader) -> dict[str, str]:
+    """Return the text of each enabled socket, and of each enabled service that stays running."""
+    masked = {basename(path) for path, text in host.files("/etc/systemd/system/*.s*").items() if not text}
+    overridden = host.files("/etc/systemd/system/*.service", "/etc/systemd/system/*.s*.d/*.conf")
+    units = {}
+    for path, text in host.files(f"{_ENABLED}.service", f"{_ENABLED}.socket").items():
+        unit = basename(path)
+        text = overridden.get(f"/etc/systemd/system/{unit}", text)
+        text += "".join(own for place, own in overridden.items() if f"/{unit}.d/" in place)
+        if unit not in masked and "@" not in unit and _values(text, "Type")[-1:] != ["oneshot"]:
+            units[unit] = text
+    return units
+
+
+def _running_ports(host: HostReader) -> dict[str, set[Port]]:
+    sockets = _parse_sockets(host.lines(_PRINT_SOCKETS))
+    owners = host.output(_PRINT_OWNERS)
+    unit_of = dict(re.findall(r"^/proc/(\d+)/cgroup:.*?/([^/\n]+\.service)\b", owners, re.MULTILINE))
+    unit_of["1"] = "systemd"  # It listens for the socket units.
+    holders: dict[str, str] = {}
+    for pid, inode in re.findall(r"^/proc/(\d+)/fd socket:\[(\d+)\]", owners, re.MULTILINE):
+        if inode in sockets and pid in unit_of and holders.get(inode) != "systemd":
+            holders[inode] = unit_of[pid]
+    ports: dict[str, set[Port]] = {}
+    for inode, unit in holders.items():
+        ports.setdefault(unit, set()).add(sockets[inode])
+    return ports
+
+
+def _start_each(host: HostReader, units: Mapping[str, str]) -> str:
+    starts = [(unit, _start_script(text)) for unit, text in units.items() if unit.endswith(".service")]
+    return host.output_in_a_copy(_START_EACH, *(word for start in starts for word in start)) if starts else ""
+
+
+def _ports_when_started(output: str, units: Mapping[str, str]) -> dict[str, set[Port]]:
+    ports = {unit: _socket_ports(text) for unit, text in units.items() if unit.endswith(".socket")}
+    seen: set[Port] = set()
+    for part in output.split("@ ")[1:]:
+        unit, *lines = part.splitlines()
+        ports[unit] = set(_parse_sockets(lines).values()) - seen
+        seen |= ports[unit]
+    return ports
+
+
+def _socket_ports(text: str) -> set[Port]:
+    ports = set()
+    for key, protocol in (("ListenStream", "tcp"), ("ListenDatagram", "udp")):
+        for address, _, number in (value.rpartition(":") for value in _values(text, key)):
+            if number.isdecimal():
+                ports.add(Port(protocol, int(number), not address.startswith(("127.", "[::1]"))))
+    return ports
+
+
+def _start_script(text: str) -> str:
+    """Return a script that does about what systemd would to start the service. Its quoting is a shell's."""
+    user = _values(text, "User")[-1:] or ["root"]
+    owner = shlex.quote(user[0])
+    lines = [f"export {value}" for value in _values(text, "Environment")]
+    for path in (value.removeprefix("-") for value in _values(text, "EnvironmentFile")):
+        lines.append(f"[ ! -f {shlex.quote(path)} ] || {{ set -a; . {shlex.quote(path)}; set +a; }}")
+    for folder in " ".join(_values(text, "RuntimeDirectory")).split():
+        lines.append(f"install -d -o {owner} {shlex.quote(f'/run/{folder}')}")
+    lines += [f"cd {shlex.quote(value.lstrip('-'))}" for value in _values(text, "WorkingDirectory")]
+    as_user = f'setpriv --reuid {owner} --regid "$(id -g {owner})" --init-groups '
+    for value in [*_values(text, "ExecStartPre"), *_values(text, "ExecStart")]:
+        command = value.lstrip("-+!@:")
+        prefix = value.removesuffix(command)
+        stays_root = user == ["root"] or "+" in prefix or "!" in prefix
+        lines.append(f"{'' if stays_root else as_user}{command} || {'true' if '-' in prefix else 'exit'}")
+    return "\n".join(lines)
+
+
+def _values(text: str, key: str) -> list[str]:
+    """Return a key's values in a unit's files. An empty one clears those before it."""
+    values: list[str] = []
+    for value in re.findall(rf"^\s*{key}\s*=[ \t]*(.*)", text.replace("\\\n", " "), re.MULTILINE):
+        values = [*values, value.strip()] if value.strip() else []
+    return values
+
+
+def _parse_sockets(lines: Iterable[str]) -> dict[str, Port]:
+    """Return the listening sockets in /proc/net by inode. A UDP port that the kernel picked is a client's."""
+    ports = {}
+    for fields in map(str.split, lines):
+        protocol = fields[0].removeprefix("/proc/net/")[:3]
+        row = " ".join(fields).split(":", 2)[-1].split()
+        if len(row) < 9 or row[2] != _LISTENING.get(protocol):
+            continue
+        address, _, number = row[0].partition(":")
+        if int(number, 16) < FIRST_EPHEMERAL_PORT or protocol == "tcp":
+            ports[row[8]] = Port(protocol, int(number, 16), not _LOOPBACK.fullmatch(address))
+    return ports

@@ -1,1 +1,0 @@
-"""The history, read into typed values for reports and exports."""
