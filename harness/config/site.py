@@ -1,8 +1,10 @@
 """`site.toml`: what people have decided. It is meant for version control, and holds no secret."""
 
 import os
+from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Literal
 
 from harness.config import toml
 from harness.config.types import Section, Text
@@ -10,11 +12,9 @@ from harness.config.types import Section, Text
 DEFAULT_FILE = "site.toml"
 
 
-class Allowance(Section, frozen=True):
-    """`[[allow]]`: consent to what a rule's fix takes away or loosens."""
+class Entry(Section, frozen=True, kw_only=True):
+    """One `[[...]]` table."""
 
-    rule: Text
-    reason: Text
     targets: tuple[Text, ...] | None = None
     """Names or patterns. Without this key, it holds for every target."""
 
@@ -22,8 +22,36 @@ class Allowance(Section, frozen=True):
         return self.targets is None or any(fnmatchcase(target, pattern) for pattern in self.targets)
 
 
+class Allowance(Entry, frozen=True, kw_only=True):
+    """`[[allow]]`: consent to what a rule's fix takes away or loosens."""
+
+    rule: Text
+    reason: Text
+
+
+class SiteWaiver(Entry, frozen=True, kw_only=True):
+    """`[[waiver]]`: a rule that may fail."""
+
+    rule: Text
+    reason: Text
+    until: date | None = None
+    approved_by: Text | None = None
+
+
+class Attestation(Entry, frozen=True, kw_only=True):
+    """`[[attestation]]`: the result of a check that a person made."""
+
+    requirement: Text
+    status: Literal["not_a_finding", "open", "not_applicable"]
+    evidence: Text
+    by: Text
+    until: date | None = None
+
+
 class Site(Section, frozen=True):
     allow: tuple[Allowance, ...] = ()
+    waiver: tuple[SiteWaiver, ...] = ()
+    attestation: tuple[Attestation, ...] = ()
 
     def allowed_rules(self, target: str) -> list[str]:
         return [each.rule for each in self.allow if each.holds_for(target)]
