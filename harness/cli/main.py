@@ -19,7 +19,7 @@ from harness.errors import HarnessError
 logger = logging.getLogger(__name__)
 
 COMMANDS = {
-    "Check and harden": ("evaluate", "explain", "fix", "run", "report", "gate"),
+    "Check and harden": ("evaluate", "explain", "fix", "run", "questions", "report", "gate"),
     "Set up": ("init", "doctor", "lab", "mark"),
     "After a run": ("scan", "import", "history", "waive", "withdraw", "undo", "export"),
     "Write a worker or an architect": ("payload", "schema"),

@@ -223,7 +223,9 @@ def mark(target: str | None, config: str | None, db: str | None, as_json: bool) 
 
     settings = configuration.load(config, db)
     target_settings = settings.target_named(target)
-    with open_target(target_settings, settings.health, settings.scan) as opened:
+    with open_target(
+        target_settings, settings.health, settings.scan, settings.site_of(target_settings)
+    ) as opened:
         has_content = (target_settings.scan or settings.scan).content is not None
         made = watch.mark(opened.host, target_settings, opened.scanner.scan() if has_content else None)
     files, copies = len(made.inventory.files), len(made.inventory.copies)

@@ -139,6 +139,11 @@ class Config(Settings, frozen=True, kw_only=True):
         """Read the site's decisions that hold for a target."""
         return load_site((target.scan or self.scan).site, self.file)
 
+    def site_named(self, name: str) -> Site:
+        """Read the site's decisions for a target of the history, which the config need not have."""
+        configured = (target for target in self.targets if target.name in (None, name))
+        return self.site_of(next(configured, TargetSettings()))
+
     def target_named(self, name: str | None) -> TargetSettings:
         """Return the target that `--target` selects. A lone target takes whatever name is given."""
         if len(self.targets) == 1:

@@ -1,15 +1,21 @@
 """`site.toml`: what people have decided. It is meant for version control, and holds no secret."""
 
 import os
+import re
 from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from msgspec import field
 
 from harness.config import toml
+from harness.config.answers import KEYS, Answers
 from harness.config.types import Section, Text
+from harness.errors import HarnessError
 
 DEFAULT_FILE = "site.toml"
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 class Entry(Section, frozen=True, kw_only=True):
@@ -49,17 +55,47 @@ class Attestation(Entry, frozen=True, kw_only=True):
 
 
 class Site(Section, frozen=True):
+    values: dict[str, Any] = {}  # noqa: RUF012
+    answers: Answers = field(default_factory=Answers)
     allow: tuple[Allowance, ...] = ()
     waiver: tuple[SiteWaiver, ...] = ()
     attestation: tuple[Attestation, ...] = ()
 
+    def __post_init__(self) -> None:
+        for name, value in self.values.items():
+            if not isinstance(value, str | int | float):
+                raise ValueError(f"values.{name} must be text, a number, true or false")
+            if _NOT_IN_XML.search(str(value)):
+                raise ValueError(f"values.{name} has a control character")
+
+    @property
+    def values_as_text(self) -> dict[str, str]:
+        return {
+            name: str(each).lower() if isinstance(each, bool) else str(each)
+            for name, each in self.values.items()
+        }
+
     def allowed_rules(self, target: str) -> list[str]:
         return [each.rule for each in self.allow if each.holds_for(target)]
+
+
+NO_DECISIONS = Site()
 
 
 def load_site(named: Path | None, config_file: Path | None) -> Site:
     """Read the file that the config names, or else the one beside it, if there is one."""
     file = named or (config_file and config_file.absolute().with_name(DEFAULT_FILE))
     if file is None or not (named or os.path.lexists(file)):
-        return Site()
-    return toml.convert(toml.read(file), Site, file)
+        return NO_DECISIONS
+    tables = toml.read(file)
+    _require_answers_in_their_table(tables, file)
+    return toml.convert(tables, Site, file)
+
+
+def _require_answers_in_their_table(tables: toml.Table, file: Path) -> None:
+    """Name the cause if an answer was filled in and its heading was left as a comment."""
+    others = [each for name, each in tables.items() if name != "answers"]
+    entries = [entry for each in others if isinstance(each, list) for entry in each]
+    for table in (tables, *others, *entries):
+        for key in table.keys() & KEYS.keys() if isinstance(table, dict) else ():
+            raise HarnessError("config_invalid", f"{file}: {key} must stand under the heading [answers]")

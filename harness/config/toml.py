@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.inspect import CollectionType, StructType, Type, UnionType, type_info
 
+from harness.core.text import closest_hint
 from harness.errors import HarnessError
 from harness.readers.source import MIB, expand_user, read_text
 
@@ -64,17 +65,11 @@ def _split_error(message: str) -> tuple[str, str]:
 
 def _closest_key(message: str, struct: type, tables: Table) -> str:
     """Return a hint to append to an error about an unknown key. It is empty if no valid key is close."""
-    import difflib  # Every command loads the config, and few of them get here.
-
     problem, path = _split_error(message)
     unknown = _UNKNOWN_FIELD.fullmatch(problem)
     if not unknown:
         return ""
-    valid = _valid_keys(type_info(struct), tables, _PATH_STEP.findall(path))
-    closest = difflib.get_close_matches(unknown[1], valid, n=1)
-    if not closest:
-        return ""
-    return f"; closest: {closest[0]}"
+    return closest_hint(unknown[1], _valid_keys(type_info(struct), tables, _PATH_STEP.findall(path)))
 
 
 def _valid_keys(kind: Type, value: object, path: Sequence[str]) -> list[str]:

@@ -19,7 +19,7 @@ from harness.core.fix import Approach
 from harness.core.policy import Intervention, Policy
 from harness.core.regressions import CHECK as REGRESSIONS_CHECK
 from harness.core.regressions import Regressions
-from harness.core.survey import Loss
+from harness.core.survey import Loss, Stake
 from harness.core.verdict import Mode, Signals, Verdict
 
 SCHEMA = 1
@@ -79,6 +79,8 @@ class Authorship(Struct, frozen=True, kw_only=True):
     """The worker's own view of its fix, if it gave one. It counts for nothing in the verdict."""
     malformed_replies: int = 0
     had_explanation: bool = False
+    for_answer: bool = False
+    """Whether it was to put an answer of site.toml in force. Such a fix is never reused."""
 
     @property
     def is_ready_made(self) -> bool:
@@ -310,3 +312,12 @@ def as_health_failure(stored: Attempt, reason: str) -> Attempt:
         scanner_gap_detected=False,
         reengagement=None,
     )
+
+
+def consentable_losses(attempts: Attempts) -> tuple[str, ...]:
+    """Return what the latest fix that lacked the site's consent would have taken away."""
+    for attempt in reversed(attempts):
+        losses = [loss for loss in attempt.losses if loss.stake is not Stake.SIDE_EFFECT]
+        if losses:
+            return tuple(loss.what for loss in losses if not loss.consented)
+    return ()

@@ -137,6 +137,8 @@ class FixRequest(Struct, frozen=True, kw_only=True):
     """The content's scripts for other rules."""
     derived_fixes: Callable[[], Sequence["str | Decline"]] | None = None
     """The scripts that follow from the scans so far, the best first, and what stands in the way of more."""
+    is_answered: bool = False
+    """Whether site.toml says what the rule's setting is to be."""
     earlier: tuple[Attempt, ...] = ()
     """The rule's attempts since its last ACCEPT, those of earlier runs included."""
     old_noise: tuple[Entry, ...] = ()

@@ -46,6 +46,8 @@ class Effective(Struct, frozen=True):
     """The value is an exception that somebody has made for certain users, whom `when` names."""
     needs_person: bool = False
     """The value is a placeholder or names a missing file, and only the site knows the right one."""
+    by_answer: bool = False
+    """It is an answer in site.toml that wants another value, and not the rule."""
 
     @property
     def in_words(self) -> str:
@@ -54,7 +56,7 @@ class Effective(Struct, frozen=True):
         if self.source:
             words += f", from {self.source}"
         if self.status is InForce.UNMET and self.wanted:
-            words += f"; the rule wants {self.wanted}"
+            words += f"; {'site.toml' if self.by_answer else 'the rule'} wants {self.wanted}"
         return words
 
     @property

@@ -167,6 +167,30 @@ class RuleBegun(_Event, frozen=True):
     total: int
 
 
+class ValueInUse(Struct, frozen=True):
+    """One of the content's values that a rule uses."""
+
+    value: str
+    choices: tuple[str, ...]
+
+
+class Question(Struct, frozen=True):
+    """What in site.toml could settle a rule that is left failing."""
+
+    keys: tuple[str, ...] = ()
+    """The keys of `[answers]` that the rule waits for."""
+    text: str = ""
+    host: str = ""
+    """What the host has of that now."""
+    values: dict[str, ValueInUse] = {}
+    losses: tuple[str, ...] = ()
+    """What its fix would take away, and an `[[allow]]` could consent to."""
+    obstacle: str | None = None
+    """Why no answer can help."""
+    needs_person: str | None = None
+    """What a worker has asked of a person."""
+
+
 class RuleEnded(_Event, frozen=True):
     rule: str
     outcome: Outcome
@@ -175,6 +199,7 @@ class RuleEnded(_Event, frozen=True):
     after_boot: AfterBoot | None = None
     conflicts_with: str | None = None
     """The passing rule beside which this one cannot pass."""
+    question: Question | None = None
 
 
 class AttemptBegun(_Event, frozen=True):

@@ -25,6 +25,11 @@ def short_name(rule: str) -> str:
     return rule
 
 
+def short_value_id(value: str) -> str:
+    """Return a Value's id without its `xccdf_<namespace>_value_` prefix."""
+    return re.sub(r"^xccdf_[^_]+_value_", "", value)
+
+
 def key_of(name: str) -> str:
     """Return the form in which names are compared: lower case, and without DISA's `r…` revision."""
     disa = _DISA_ID.fullmatch(short_name(name))

@@ -16,6 +16,7 @@ _KEY_NAME = (
 _KEY_FOLDER = r"private|credstore[^/]*|cryptsetup-keys\.d|luks-keys|wireguard|\.gnupg|apt/auth\.conf\.d"
 _KEY = re.compile(rf"/(?:{_KEY_NAME})(?:[._-]\d+|{_BACKUP_SUFFIX})*+$|/(?:{_KEY_FOLDER})/")
 _HASH = re.compile(rb"(?<=[:!,])(?:\$[^:,\n]+|[\w./]{13}(?=[:,\n]))")
+_GRUB_HASH = re.compile(rb"(?<=grub\.pbkdf2\.sha512\.)\d+\.[0-9A-Fa-f]+\.[0-9A-Fa-f]+")
 _DIGEST = re.compile(rb"\{sha256 [0-9a-f]{64}\}")
 
 
@@ -33,20 +34,22 @@ def is_key(path: str, data: bytes = b"") -> bool:
 
 
 def fit_to_keep(path: str, data: bytes) -> bytes | None:
-    """Nothing of a key. A shadow file keeps its other fields, with a digest in the place of each hash."""
+    """Nothing of a key. Any other file has a digest in the place of each password hash."""
     if is_key(path, data):
         return None
-    if is_shadow(path):
-        return _HASH.sub(lambda found: _digest(found[0]), data)
-    return data
+    return _hashes_in(path).sub(lambda found: _digest(found[0]), data)
 
 
-def with_hashes_of(current: bytes, kept: bytes) -> bytes | None:
-    """A shadow file as `fit_to_keep` left it, made whole again. None if `current` lacks one of its hashes."""
-    hashes = {_digest(found): found for found in _HASH.findall(current)}
+def with_hashes_of(path: str, current: bytes, kept: bytes) -> bytes | None:
+    """A file as `fit_to_keep` left it, made whole again. None if `current` lacks one of its hashes."""
+    hashes = {_digest(found): found for found in _hashes_in(path).findall(current)}
     if not set(_DIGEST.findall(kept)) <= set(hashes):
         return None
     return _DIGEST.sub(lambda digest: hashes[digest[0]], kept)
+
+
+def _hashes_in(path: str) -> re.Pattern[bytes]:
+    return _HASH if is_shadow(path) else _GRUB_HASH
 
 
 def _digest(password_hash: bytes) -> bytes:

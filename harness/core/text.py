@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterable
 
 import msgspec
 
 # C0 and C1 controls but for tab and newline, and the marks that reorder or break a line on display.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
+_LONGEST_NAME = 200  # difflib takes quadratic time.
 
 
 def as_bytes(script: str) -> bytes:
@@ -92,3 +94,11 @@ def _well_formed(value: object) -> object:
     if isinstance(value, dict):
         return {_well_formed(key): _well_formed(item) for key, item in value.items()}
     return value
+
+
+def closest_hint(name: str, valid: Iterable[str]) -> str:
+    """Return the end of an error about an unknown name: the closest valid one, if any is close."""
+    import difflib  # Every command loads the config, and few of them get here.
+
+    closest = difflib.get_close_matches(name[:_LONGEST_NAME], list(valid), n=1)
+    return f"; closest: {closest[0]}" if closest else ""

@@ -39,7 +39,7 @@ def check_target(
     """Log in and check the target. `outline` is None if the content or the profile is unusable."""
     scan = settings.scan or config.scan
     scan = replace(scan, timeout=min(scan.timeout, _SCAN_TIMEOUT))
-    with open_target(replace(settings, scan=scan), config.health, scan) as target:
+    with open_target(replace(settings, scan=scan), config.health, scan, config.site_of(settings)) as target:
         checks = target.host.check_health(None)
         # The access checks come first in that list, and it ends at the first of them that fails.
         access = _access_findings(checks, target.host, uses_sudo=settings.sudo)

@@ -189,7 +189,12 @@ def _with_collected(
     fix_began = called_at - (duration or _ASSUMED_FIX_SECONDS)
     earliest = called_at - (duration or watch.MARK_LIFETIME)
     given_evidence = evidence
-    with errors.held(), open_target(target_settings, settings.health, settings.scan) as target:
+    with (
+        errors.held(),
+        open_target(
+            target_settings, settings.health, settings.scan, settings.site_of(target_settings)
+        ) as target,
+    ):
         mark, seconds_ago = inventory.load_mark(target_settings), time.monotonic() - fix_began
         watching = watch.for_external_fix(target.host, mark, script, seconds_ago)
         allowed = allowed_rules(settings, target_settings, target.scanner.rule_ids)

@@ -15,6 +15,7 @@ from harness.evaluator.evaluate import scan_of
 from harness.explain.line_judge import judge_line
 from harness.fixes.derive import Derivation, derive, derive_in_force
 from harness.loop.log import EventLog
+from harness.loop.questions import answered_subject, subject_of
 from harness.loop.state import Run
 from harness.programs.edits import Stage
 from harness.scap.results import Results
@@ -35,6 +36,8 @@ class DerivedFixes:
         self._blocked_packages = blocked_packages
         self._survey = None if rule in run.allowed else run.survey
         self._later_rounds: list[Derivation] = []
+        self._answers = run.answers
+        self.answered = answered_subject(run, rule)
 
     def scripts(self) -> list[str | Decline]:
         """Return the latest round first, and then the other ways."""
@@ -68,6 +71,8 @@ class DerivedFixes:
     @cached_property
     def _first_round(self) -> list[Derivation]:
         rule = self._results.find(self._rule)
+        if self.answered:
+            return [Derivation(tuple(self.answered.topic.edits(self.answered.place, self._answers)))]
         if self._false_pass:
             return [derive_in_force(self._results, rule, self._false_pass, self._survey)]
         return derive(self._results, rule, self._blocked_packages, self._survey)
@@ -86,9 +91,10 @@ class DerivedFixes:
 
     def _derive_after(self, attempt: Attempt, results: Results) -> Iterator[Derivation]:
         rule = results.find(self._rule)
-        if rule.result.failing:
+        may_go_on = self.answered is None  # An answer is not ours to correct.
+        if may_go_on and rule.result.failing:
             yield derive(results, rule, self._blocked_packages, self._survey)[0]
-        elif attempt.effective and attempt.effective.doubt:
+        elif may_go_on and attempt.effective and attempt.effective.doubt:
             yield derive_in_force(results, rule, attempt.effective, self._survey)
         for broken in attempt.regressions.broken if attempt.regressions else ():
             yield derive(results, results.find(broken), survey=self._survey)[0]
@@ -113,7 +119,8 @@ def fix_request(run: Run, rule: str, derived: DerivedFixes, kept_attempts: Attem
         scan=scan_of(results, rule_result),
         explanation=explain.not_in_force(false_pass) or explain.explain(results, rule_result),
         judge_line=partial(judge_line, results, rule_result),
-        vendor_fix=results.fix_script(rule),
+        vendor_fix=None if derived.answered or _must_ask_first(run, rule) else results.fix_script(rule),
+        is_answered=derived.answered is not None,
         derived_fixes=derived.scripts,
         earlier=earlier,
         plan=_latest_plan(decisions_on(run, rule)),
@@ -122,6 +129,11 @@ def fix_request(run: Run, rule: str, derived: DerivedFixes, kept_attempts: Attem
         budget=run.settings.rule_attempts,
         seconds_left=run.settings.rule_seconds,
     )
+
+
+def _must_ask_first(run: Run, rule: str) -> bool:
+    subject = subject_of(run, rule)
+    return subject is not None and subject.topic.must_come_first
 
 
 def decisions_on(run: Run, rule: str) -> list[Decided]:

@@ -22,6 +22,7 @@ from harness.evaluator.record import deliver
 from harness.explain.conflicts import blocked_package_in_words, conflict_in_words, package_clash_in_words
 from harness.loop.attempt import JudgedFix, run_attempt
 from harness.loop.proposals import DerivedFixes, decisions_on, fix_request
+from harness.loop.questions import question_on
 from harness.loop.recovery import RetriesExhausted, run_with_recovery
 from harness.loop.state import Run
 from harness.oval import conflicts
@@ -56,6 +57,8 @@ def _take_turn(run: Run, rule: str) -> RuleEnded:
         # Every attempt but the last is reverted, so this scan holds for them all.
         _rescan_if_outdated(run, rule)
         ended = _ending_without_fix(run, rule) or _try_fixes(run, rule)
+    if ended.outcome in (Outcome.UNFIXED, Outcome.EXHAUSTED, Outcome.ESCALATED):
+        return replace(ended, question=question_on(run, rule))
     is_kept = ended.outcome in (Outcome.FIXED, Outcome.AFTER_BOOT)
     if is_kept and rule in run.scans.false_passes:  # Only with `on_ineffective = "warn"`.
         _rescan_if_outdated(run, rule)
@@ -82,6 +85,10 @@ def _ending_without_fix(run: Run, rule: str) -> RuleEnded | None:
         return outcomes.left_for_boot(rule, scans.after_boot[rule])
     if not result.is_open:
         return RuleEnded(rule, Outcome.CURED, f"an earlier fix turned its result to {result}")
+    unwanted = run.answers.unwanted_packages
+    if unwanted and (package := _needed_package(rule, scans.latest[rule])) in unwanted:
+        reason = f"it needs {package}, and site.toml's answers.{unwanted[package]} chooses another"
+        return RuleEnded(rule, Outcome.UNFIXED, reason)
     if run.policy.on_regression != "revert" or rule in scans.false_passes:
         return None
     return predicted_conflict(run, rule) or _conflict_over_blocked_package(run, rule)

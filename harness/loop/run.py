@@ -24,6 +24,7 @@ from harness.loop.guard import CheckpointLost
 from harness.loop.health import failure_of
 from harness.loop.log import EventLog, Listener
 from harness.loop.proposals import DerivedFixes, fix_request, why_refused
+from harness.loop.questions import warn_of_unused_answers
 from harness.loop.reapply import catch_up
 from harness.loop.recovery import close_undecided, recover, run_with_recovery
 from harness.loop.scheduler import fix_all_rules, held_or_waived, pending_rules
@@ -47,9 +48,13 @@ def run_target(config: Config, settings: TargetSettings, options: RunOptions, li
     name = settings.name or DEFAULT_TARGET
     with (
         lock.exclusive(name, settings, config.db),
-        open_target(settings, config.health, config.scan, in_run=not options.dry_run) as target,
+        open_target(
+            settings, config.health, config.scan, config.site_of(settings), in_run=not options.dry_run
+        ) as target,
         Database(config.db, config.history.timeout) as database,
     ):
+        if options.resume is not ResumeChoice.ABANDON:
+            target.host.answers.require_secrets()
         backend = open_checkpoints(settings)
         ladder = Ladder(config.worker, database, target.host)
         allowed = allowed_rules(config, settings, target.scanner.rule_ids)
@@ -89,6 +94,7 @@ def harden(run: Run) -> None:
         _prepare_checkpoints(run)
         run.log.defer_timings(RunStage.START)
         fix_all_rules(run)
+        warn_of_unused_answers(run)
         close_run(run)
     except BaseException as error:
         with run.guard.stopping():

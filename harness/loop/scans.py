@@ -287,7 +287,7 @@ def scan_target(config: Config, settings: TargetSettings, listener: Listener) ->
     name = settings.name or DEFAULT_TARGET
     with (
         lock.exclusive(name, settings, config.db),  # A run may have a fix on trial.
-        open_target(settings, config.health, config.scan) as target,
+        open_target(settings, config.health, config.scan, config.site_of(settings)) as target,
         Database(config.db, config.history.timeout) as database,
     ):
         log = EventLog(database, name, listener)

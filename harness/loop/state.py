@@ -65,6 +65,7 @@ class Run:
         """The rules whose fixes the site allows to take things away."""
         self.target = target
         self.host = target.host
+        self.answers = target.host.answers
         self.ladder = ladder
         self.retry = Retry(self.settings.retry_timeout, log.show_retry)
         self.log = log

@@ -86,7 +86,7 @@ def undo_fixes(
 
     with (
         lock.exclusive(name, settings, config.db),
-        open_target(settings, config.health, config.scan, in_run=True) as target,
+        open_target(settings, config.health, config.scan, config.site_of(settings), in_run=True) as target,
     ):
         last_run = EventLog.latest(database, name, lambda _: None)
         if last_run and not last_run.state.finished:

@@ -5,8 +5,10 @@ them is still read rightly, only with less insight.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+from harness.config.answers import Answers
 from harness.core.text import words_in
 from harness.oval.variables import share_a_query
 from harness.scap.oval import Definition, Entity, Filter, Object, OvalItem, OvalResult, Test
@@ -192,3 +194,43 @@ def without_duplicate_sockets(names: Sequence[str]) -> list[str]:
 
 def is_architecture_file(path: str) -> bool:
     return path.startswith("/proc/sys/kernel/") and any(name in path for name in ("osrelease", "arch"))
+
+
+# Some of a site's answers are things that the content has a value for, under several names.
+
+
+class ChoiceValue(NamedTuple):
+    key: str
+    """The answer that sets it."""
+    spellings: Mapping[str, str]
+    """The content's word for an answer, where it has its own."""
+
+
+CHOICE_VALUES = {
+    "var_timesync_service": ChoiceValue("time_service", {"chrony": "chronyd"}),
+    "var_network_filtering_service": ChoiceValue("firewall", {}),
+}
+_BANNERS = ("login_banner", "remote_login_banner", "motd_banner", "dconf_login_banner")
+_TLS_VALUES = ("trusted_certificate_file", "certificate_file", "key_file")
+
+
+def values_for(answers: Answers, tls_paths: Sequence[str | None]) -> dict[str, str]:
+    """Return the values, by short id, with which the content's checks look for the site's answers."""
+    values = {}
+    for id_, (key, spellings) in CHOICE_VALUES.items():
+        if choice := getattr(answers, key):
+            values[id_] = spellings.get(choice, choice)
+    if answers.banner:
+        # dconf spells a line break as a backslash and an n.
+        pattern = r"(?:\s|\\n)+".join(map(re.escape, answers.banner.split()))
+        for name in _BANNERS:
+            values |= {f"{name}_text": rf"^\s*{pattern}\s*$", f"{name}_contents": answers.banner.strip()}
+        values["cis_banner_text"] = answers.banner.strip()
+    if answers.log_server and answers.server:
+        values["var_journal_upload_url"] = answers.log_server
+        values["rsyslog_remote_loghost_address"] = str(answers.server)
+        values["var_audispd_remote_server"] = answers.server.host
+    for name, path in zip(_TLS_VALUES, tls_paths, strict=True):
+        if path:
+            values[f"var_journal_upload_server_{name}"] = path
+    return values

@@ -23,6 +23,7 @@ from harness.programs import (
     grub,
     limits,
     local_login,
+    log_server,
     login_defs,
     modprobe,
     mounts,
@@ -40,6 +41,7 @@ from harness.programs import (
     systemd_config,
     systemd_units,
 )
+from harness.programs.answers import Topic
 from harness.programs.base import Decision, Program
 from harness.programs.formats import Format, IniFormat, UnknownFormat
 from harness.programs.packages import PackageManager
@@ -83,6 +85,17 @@ PROGRAMS: tuple[Program, ...] = (
     file_modes.FileModes(),
 )
 PACKAGE_MANAGERS = [program for program in PROGRAMS if isinstance(program, PackageManager)]
+TOPICS: tuple[Topic, ...] = (
+    banners.BannerText(),
+    firewall.OpenPorts(),
+    grub.BootPassword(),
+    log_server.AuditServer(),
+    log_server.JournalCertificates(),
+    log_server.JournalServer(),
+    log_server.RsyslogServer(),
+    sshd.AllowedLogins(),
+)
+"""What `[answers]` in site.toml can put in force."""
 
 
 def format_of(path: str, line: str = "") -> Format:

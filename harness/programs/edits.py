@@ -65,6 +65,11 @@ def reload_edit(services: Sequence[str]) -> Edit:
     return Edit(purpose, (command("reload", *services),), Stage.LOAD)
 
 
+def write_file(path: str, text: str) -> tuple[str, ...]:
+    """Return the commands that make the text all of a file."""
+    return command("make_file", path), command("printf", r"%s\n", text) + f" >{command(path)}"
+
+
 def require_file(path: str) -> str:
     return f"{command('test', '-f', path)} || {command('stop', f'{path} is absent')}"
 

@@ -7,10 +7,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from posixpath import basename
 
+from harness.config.answers import Answers
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.paths import FoundLine
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.oval.samples import PLACEHOLDER, Sample
+from harness.programs.answers import Place, Topic, digest, secret
 from harness.programs.base import NOW, Program, without_comments
 from harness.programs.edits import (
     WITH_NEXT_LINES,
@@ -35,6 +37,8 @@ _ENVIRONMENT = "/boot/grub*/grubenv"
 _MAIN = "/etc/default/grub"
 _DEFAULTS = (_MAIN, Glob(f"{_MAIN}.d/*.cfg"))
 _KEPT_BY_GENERATING = ("/etc/grub.d/*", "/boot/grub*/custom.cfg")
+_PASSWORD_SCRIPT = "/etc/grub.d/02_password"
+_BOOT_USER = "bootadmin"
 _GENERATOR = "command -v grub-mkconfig || command -v grub2-mkconfig || true"
 _READS_DROP_INS = 'grep -F default/grub.d "$1" || true'  # Debian has added that.
 _VERIFY = f"""
@@ -170,6 +174,49 @@ class Grub(Program):
         if arguments := _wanted_arguments(matcher, found.text):
             return _drop_arguments(arguments)
         return [*super().remove_line(matcher, found), _generate()]
+
+
+class BootPassword(Topic):
+    program = "grub"
+    keys = ("boot_password_hash_env", "boot_user")
+    question = "Which password guards the boot menu? The host will still boot without one."
+    globs = ("/boot/*/grub.cfg",)
+    line_start = r"password|set\s+superusers|export\s+superusers"
+
+    def wanted(self, answers: Answers) -> Mapping[str, str]:
+        if answers.boot_password_hash_env is None:
+            return {}
+        hashed = answers.secrets().get(answers.boot_password_hash_env)
+        wanted = {"superusers": answers.boot_user or _BOOT_USER}
+        return wanted | {"hash": digest(hashed)} if hashed else wanted
+
+    def current(self, place: Place, answers: Answers, host: HostReader) -> Mapping[str, str]:
+        menu = host.files(place.path).get(place.path, "")
+        user = dict(_SET_IN_MENU.findall(menu)).get("superusers", "")
+        hashes = dict(re.findall(r"^\s*password_pbkdf2\s+(\S+)\s+(\S+)", menu, re.MULTILINE))
+        return {"superusers": user, "hash": digest(hashes[user]) if user in hashes else ""}
+
+    def obstacle(self, place: Place, host: HostReader) -> str | None:
+        if host.files(place.path) and host.lines(_GENERATOR):
+            return None
+        return f"The rule reads {place.path}, and no GRUB on this host boots from that file."
+
+    def edits(self, place: Place, answers: Answers) -> list[Edit]:
+        """Every generated entry has `$menuentry_id_option`, so that keeps them all free to boot."""
+        assert answers.boot_password_hash_env
+        wanted = self.wanted(answers)
+        lines = (
+            "#!/bin/sh",
+            'exec tail -n +3 "$0"',
+            'menuentry_id_option="--unrestricted $menuentry_id_option"',
+            f'set superusers="{wanted["superusers"]}"',
+            "export superusers",
+            f"password_pbkdf2 {wanted['superusers']} %s\n",
+        )
+        write = command("printf", "\n".join(lines)) + f" {secret(answers.boot_password_hash_env)}"
+        commands = (command("make_file", _PASSWORD_SCRIPT, "700"), f"{write} >{_PASSWORD_SCRIPT}")
+        purpose = f"Guard the menu with ${answers.boot_password_hash_env} ({wanted.get('hash', 'unset')})."
+        return [Edit(purpose, commands), _generate()]
 
 
 def _first_match(pattern: re.Pattern[str], files: Mapping[str, str]) -> str | None:

@@ -94,7 +94,7 @@ said=$(rsyslogd -N1 2>&1) || echo "$said" | grep -v 'config validation run'
             for log in trial.output.split() if facility.startswith("auth") else ():
                 loss = f"keep {facility} messages from {log}"
                 abilities.append(Ability(f"{facility} messages reach {log}", loss, trial.ok))
-        for _, line in _read_config(host, _MAIN, 0):
+        for line in config_lines(host):
             for server in _FORWARDS_TO.findall(line):
                 abilities.append(Ability(f"logs are sent to {server}", f"stop sending logs to {server}"))
         return abilities
@@ -141,6 +141,10 @@ said=$(rsyslogd -N1 2>&1) || echo "$said" | grep -v 'config validation run'
         script = rf"/^\s*#/! {{ /{pattern}/I {{ {_COMMENT_OUT} }} }}"
         purpose = f"Comment out `{found.text.strip()}` in {found.path}."
         return [Edit(purpose, (command("edit", script, *paths),)), *self.reload("")]
+
+
+def config_lines(host: HostReader) -> list[str]:
+    return [line for _, line in _read_config(host, _MAIN, 0)]
 
 
 def _modes_of_logs(host: HostReader) -> Iterator[tuple[str, str, str | None]]:

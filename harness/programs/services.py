@@ -78,11 +78,8 @@ class Services(Program):
 
     def abilities(self, host: HostReader) -> list[Ability]:
         enabled = _enabled_units(host)
-        if host.boots:
-            ports, printed = _running_ports(host), host.output(_PRINT_PAGES)
-        else:
-            printed = _start_each(host, enabled)
-            ports = _ports_when_started(printed, enabled)
+        ports = _ports_by_unit(host)
+        printed = host.output(_PRINT_PAGES) if host.boots else _start_each(host, enabled)
         abilities = []
         for unit in sorted({*enabled, *ports}):
             listening = sorted(ports.get(unit, ()))
@@ -107,6 +104,19 @@ class Services(Program):
             name, loss = f"the page on port {number} is served", f"break the page on port {number}"
             abilities.append(Ability(name, loss, int(status) < _FIRST_HTTP_ERROR, f"HTTP status {status}"))
         return abilities
+
+
+def public_ports(host: HostReader) -> list[tuple[str, Port]]:
+    """Return each port that is open to the network, with its unit."""
+    by_unit = sorted(_ports_by_unit(host).items())
+    return [(unit, port) for unit, ports in by_unit for port in sorted(ports) if port.is_public]
+
+
+def _ports_by_unit(host: HostReader) -> dict[str, set[Port]]:
+    if host.boots:
+        return _running_ports(host)
+    enabled = _enabled_units(host)
+    return _ports_when_started(_start_each(host, enabled), enabled)
 
 
 def public_tcp_ports(host: HostReader) -> list[int]:

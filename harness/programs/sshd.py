@@ -4,23 +4,28 @@ import fnmatch
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
+from harness.config.answers import Answers
 from harness.core.fix import CONTENT_ACTIONS, Change
 from harness.core.login import Login
 from harness.core.survey import Ability, Setting
+from harness.core.text import join_items
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.oval.samples import Sample
 from harness.programs import strictness
+from harness.programs.answers import Place, Topic
 from harness.programs.base import Decision, Program, removes
 from harness.programs.edits import (
     Edit,
+    Glob,
     Stage,
     command,
     if_booted,
+    literal,
 )
 from harness.programs.formats import (
     WantedLine,
@@ -29,7 +34,7 @@ from harness.programs.formats import (
 )
 from harness.programs.reader import HostReader, on_failure
 from harness.programs.ssh_login import login_abilities
-from harness.programs.users import ACCOUNT_FILES
+from harness.programs.users import ACCOUNT_FILES, real_accounts
 
 _MAIN = "/etc/ssh/sshd_config"
 _UNITS = [
@@ -51,6 +56,7 @@ booted || [ -n "$(find /etc/ssh -name 'ssh_host_*_key')" ] ||
 """
 _SETTING = re.compile(r"\s*(\w+)(?:\s*=\s*|\s+)(.*?)\s*(?:\s#.*)?$")
 _MOST_INCLUDES = 16  # As deep as sshd goes.
+_MOST_ACCOUNTS_SHOWN = 12
 _SYNONYMS = (("prohibit-password", "without-password"), ("delayed", "yes"))
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _BYTES = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
@@ -166,7 +172,7 @@ class Sshd(Program):
         name, wanted = asked.groups()  # With its quotes, since other values are to take its place.
         keyword = name.lower()
         options = _startup_options(host)
-        printed = host.lines(_PREPARE + 'sshd -T "$@"', *(word for word, _ in options))
+        printed = _printed_settings(host)
         said = [line for line in printed if line.split()[0].lower() == keyword]
         directives = [each for each in _read_config(host, _MAIN, None, 0) if each.keyword == keyword]
         # sshd prints no line for an empty list, nor for a keyword that it no longer has.
@@ -192,7 +198,7 @@ class Sshd(Program):
 
     def settings(self, host: HostReader) -> list[Setting]:
         values: dict[tuple[str, str], list[str]] = {}
-        printed = host.lines(_PREPARE + 'sshd -T "$@"', *(word for word, _ in _startup_options(host)))
+        printed = _printed_settings(host)
         for each in [*parse(printed), *(each for each in _read_config(host, _MAIN, None, 0) if each.match)]:
             if self.order_of(each.keyword):
                 scope = f"for Match {each.match}" if each.match else ""
@@ -241,6 +247,56 @@ class Sshd(Program):
     def reload(self, line: str) -> list[Edit]:
         check = Edit("Check sshd's files.", (if_booted("/usr/sbin/sshd", "-t"),), Stage.LOAD)
         return [check, *super().reload(line)]
+
+
+class AllowedLogins(Topic):
+    program = "sshd"
+    keys = ("ssh_allowed_groups", "ssh_allowed_users")
+    question = "Who may log in by SSH?"
+    globs = (f"{_MAIN}*",)
+    line_start = r"allow(?:users|groups)\b"
+
+    def wanted(self, answers: Answers) -> Mapping[str, str]:
+        lists = {"AllowGroups": answers.ssh_allowed_groups, "AllowUsers": answers.ssh_allowed_users}
+        return {name: _as_list(names) for name, names in lists.items() if names}
+
+    def current(self, place: Place, answers: Answers, host: HostReader) -> Mapping[str, str]:
+        return {name: _as_list(values_in_force(host, name)) for name in ("AllowGroups", "AllowUsers")}
+
+    def describe_host(self, place: Place, host: HostReader) -> str:
+        accounts = [
+            f"{each.name} (in {', '.join(each.groups)})" if each.groups else each.name
+            for each in real_accounts(host)
+            if each.keys or each.has_password
+        ]
+        who = join_items(accounts, _MOST_ACCOUNTS_SHOWN) or "no local account"
+        return f"{super().describe_host(place, host)}; a key or a password is set for {who}"
+
+    def edits(self, place: Place, answers: Answers) -> list[Edit]:
+        """Comment out the other lists, since they would add up. Those in `Match` blocks stay."""
+        edits = []
+        for name, names in self.wanted(answers).items():
+            line = f"{name} {names}"
+            comment_out = rf"/^\s*Match\s/I,$b; /^\s*{name}(\s|=)/I s/^/# /"
+            commands = (
+                command("edit", comment_out, Glob(f"{_MAIN}.d/*.conf")),
+                command("edit", f"/^{literal(line)}$/b; {comment_out}", _MAIN),
+                command("add_above", r"^\s*Match\s", _MAIN, line),
+            )
+            edits.append(Edit(f"Set `{line}` in {_MAIN}.", commands))
+        return [*edits, *Sshd().reload("")]
+
+
+def values_in_force(host: HostReader, keyword: str) -> list[str]:
+    return [each.value for each in parse(_printed_settings(host)) if each.keyword == keyword.lower()]
+
+
+def _printed_settings(host: HostReader) -> list[str]:
+    return host.lines(_PREPARE + 'sshd -T "$@"', *(word for word, _ in _startup_options(host)))
+
+
+def _as_list(names: Iterable[str]) -> str:
+    return " ".join(f'"{name}"' if " " in name else name for name in sorted(set(names)))
 
 
 def parse(lines: Iterable[str], path: str = "", match: str | None = None) -> Iterator[Directive]:

@@ -14,6 +14,7 @@ from harness.programs.edits import (
     Glob,
     command,
     grep,
+    literal,
     reload_edit,
 )
 from harness.programs.formats import (
@@ -75,8 +76,7 @@ class SystemdConfig(IniFormat, Program):
         settings = []
         for name, order in self.orders.items():
             daemon, key = name.split()
-            value, _ = _last_set(key, DAEMON_SECTIONS[daemon], host.output(_CAT, daemon))
-            if value := value or order.unset:
+            if value := value_in_force(host, daemon, key) or order.unset:
                 settings.append(Setting(name, value))
         return settings
 
@@ -88,21 +88,10 @@ class SystemdConfig(IniFormat, Program):
         return f"[{DAEMON_SECTIONS[_daemon(wanted.path)]}]"
 
     def set_line(self, wanted: WantedLine) -> list[Edit]:
-        line, daemon, heading = last_line(wanted.text), _daemon(wanted.path), self.heading(wanted)
-        key = self.setting_pattern(line)
-        if key is None:
+        line = last_line(wanted.text)
+        if self.setting_pattern(line) is None:
             return super().set_line(wanted)
-        main = f"/etc/systemd/{daemon}.conf"
-        is_overridden = grep("-qsE", key, Glob(f"/usr/lib/systemd/{daemon}.conf.d/*.conf"))
-        add_drop_in = command("add_to_section", f"{main}.d/{DROP_IN_NAME}.conf", heading, line)
-        commands = (
-            command(
-                "replace_lines", key, line, *dict.fromkeys([wanted.path, main]), Glob(f"{main}.d/*.conf")
-            ),
-            command("add_to_section", wanted.path, heading, line),
-            f"! {is_overridden} ||\n    {add_drop_in}",
-        )
-        edits = [Edit(f"Set `{line}` in {wanted.path}, and where a drop-in would override that.", commands)]
+        edits = [set_key(wanted.path, line)]
         if services := self.services_for(wanted.path):
             edits.append(reload_edit(services))
         return edits
@@ -110,6 +99,25 @@ class SystemdConfig(IniFormat, Program):
     def services_for(self, path: str) -> Sequence[str]:
         """Name only the journal. The others read their files when used, or end sessions if restarted."""
         return ["systemd-journald.service"] if _daemon(path) == "journald" else []
+
+
+def value_in_force(host: HostReader, daemon: str, key: str) -> str | None:
+    return _last_set(key, DAEMON_SECTIONS[daemon], host.output(_CAT, daemon))[0]
+
+
+def set_key(path: str, line: str) -> Edit:
+    """Return the edit that puts `Key=value` in a file, and wherever another would override that."""
+    daemon = _daemon(path)
+    key, heading = rf"^\s*{literal(line.partition('=')[0].strip())}\s*=", f"[{DAEMON_SECTIONS[daemon]}]"
+    main = f"/etc/systemd/{daemon}.conf"
+    is_overridden = grep("-qsE", key, Glob(f"/usr/lib/systemd/{daemon}.conf.d/*.conf"))
+    add_drop_in = command("add_to_section", f"{main}.d/{DROP_IN_NAME}.conf", heading, line)
+    commands = (
+        command("replace_lines", key, line, *dict.fromkeys([path, main]), Glob(f"{main}.d/*.conf")),
+        command("add_to_section", path, heading, line),
+        f"! {is_overridden} ||\n    {add_drop_in}",
+    )
+    return Edit(f"Set `{line}` in {path}, and where a drop-in would override that.", commands)
 
 
 def parse_cat_config(output: str) -> Iterator[tuple[str, str]]:

@@ -12,6 +12,7 @@ from harness.readers.source import Source, name_of
 from harness.scap import xml
 from harness.scap.content import Content
 from harness.scap.tailoring import tailored_profile
+from harness.scap.values import Values, tailoring_with
 from harness.scap.xml import OCIL, OVAL, OVAL_SECTIONS, Element, local_name, serialise, xccdf_tags
 
 _RULE = xccdf_tags("Rule")
@@ -72,6 +73,13 @@ class DataStream:
                 self._item_ancestors.update(element.iterancestors())
         # What the parts outside any item name, such as the checks of the CPE dictionary.
         self._always_needed = list(self._mentions(self._root))
+
+    def set_values(self, values: Values, profile: str | None) -> None:
+        """Set values in the profile that is scanned, on top of any tailoring."""
+        tailored = tailoring_with(values, self._root, self._tailoring, self.profile_for(profile))
+        if tailored is not None and tailored is not self._tailoring:
+            self._tailoring = tailored
+            self.whole = ScanInput(self.whole.content, serialise(tailored))
 
     def rule_ids(self) -> Mapping[str, tuple[str, ...]]:
         """Return each rule's id, with its CCE and STIG ids and its CIS numbers."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from harness.config.answers import Answers
 from harness.config.target import HealthSettings
 from harness.core.delta import Delta, FileDelta
 from harness.core.evidence import Check
@@ -26,13 +27,15 @@ umask 022; DEBIAN_FRONTEND=noninteractive exec "$@" /dev/fd/9 </dev/null
 class FolderHost(Host):
     boots = False
 
-    def __init__(self, folder: RootFolder, health_settings: HealthSettings, own_oscap: str | None) -> None:
+    def __init__(
+        self, folder: RootFolder, health_settings: HealthSettings, own_oscap: str | None, answers: Answers
+    ) -> None:
         """`own_oscap` is None if the scanner is this machine's, which no fix can reach."""
-        super().__init__(folder, health_settings, own_oscap or "", uses_sudo=False)
+        super().__init__(folder, health_settings, own_oscap or "", answers, uses_sudo=False)
         self._folder = folder
         self._workspace = folder.workspace
 
-    def apply(self, script: str, timeout: float) -> Completed:
+    def _apply(self, script: str, timeout: float) -> Completed:
         argv = ["sh", "-c", _APPLY, "harness", *scripts.interpreter_of(script)]
         return self._folder.change(argv, timeout=timeout, stdin=as_bytes(script))
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from harness.changes.undo import HostNow
+from harness.config.answers import Answers
 from harness.config.target import HealthSettings
 from harness.core.delta import Changed, Delta, FileDelta
 from harness.core.effective import Effective
@@ -15,6 +16,7 @@ from harness.core.login import HostFacts, Login
 from harness.core.survey import Survey
 from harness.errors import HarnessError
 from harness.process import Completed
+from harness.programs.answers import with_secrets
 from harness.programs.packages import PackageManager
 from harness.programs.reader import HostReader
 from harness.programs.sshd import Sshd
@@ -51,10 +53,17 @@ class Host:
     boots = True
 
     def __init__(
-        self, connection: Connection, health_settings: HealthSettings, oscap: str, *, uses_sudo: bool
+        self,
+        connection: Connection,
+        health_settings: HealthSettings,
+        oscap: str,
+        answers: Answers,
+        *,
+        uses_sudo: bool,
     ) -> None:
         self.connection = connection
         self._health_settings = health_settings
+        self.answers = answers
         self._oscap = oscap
         self._uses_sudo = uses_sudo
         self._marked: Inventory | None = None
@@ -68,6 +77,9 @@ class Host:
 
     def apply(self, script: str, timeout: float) -> Completed:
         """Run a fix as root. One that fails, hangs or is cut off raises nothing."""
+        return self._apply(with_secrets(script, self.answers.secrets()), timeout)
+
+    def _apply(self, script: str, timeout: float) -> Completed:
         self._inventories.invalidate()
         return scripts.apply(self.connection, script, timeout)
 
@@ -149,11 +161,11 @@ class Host:
 
     def load_errors(self, paths: Collection[str] | None) -> probes.LoadErrors:
         """Return the load errors of the programs that read these files, or with None of all programs."""
-        return probes.load_errors(self._reader(), paths)
+        return probes.load_errors(self.reader(), paths)
 
     def survey(self, changed: Changed | None) -> Survey:
         """Try what works, and read the settings, as far as a change can affect them. None stands for any."""
-        reader = self._reader()
+        reader = self.reader()
         found = probes.survey(reader, changed)
         if self._direct_address:
             found |= probes.reachable_ports(reader, *self._direct_address)
@@ -176,7 +188,8 @@ class Host:
         finally:
             self._shared_reader = None
 
-    def _reader(self) -> HostReader:
+    def reader(self) -> HostReader:
+        """Return a way to ask the host's programs, which holds until the next change."""
         return self._shared_reader or HostReader(self.connection)
 
     @cached_property
@@ -187,7 +200,7 @@ class Host:
         return probes.restart_checks(self.connection, paths)
 
     def effective(self, results: Results, rules: Sequence[RuleResult]) -> dict[str, Effective]:
-        return probes.effective(self._reader(), results, rules)
+        return probes.effective(self.reader(), results, rules, self.answers)
 
     def facts(self) -> HostFacts | None:
         with _surviving("the host did not say what it is"):

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
+from harness.config.answers import Answers
 from harness.core.delta import Changed, UnitFile
 from harness.core.effective import Effective, InForce
 from harness.core.evidence import Check
@@ -23,12 +24,14 @@ from harness.oval.tree import trees_of
 from harness.programs import (
     PACKAGE_MANAGERS,
     PROGRAMS,
+    TOPICS,
     affected_by,
     packages,
     placeholders,
     services,
     systemd_units,
 )
+from harness.programs.answers import subject_among
 from harness.programs.base import Program
 from harness.programs.packages import PackageManager
 from harness.programs.reader import HostReader, NoAnswer, NotInstalled
@@ -58,13 +61,19 @@ _CONNECT_SECONDS = 3
 _LINE_NUMBER = re.compile(r"(?<=line )\d+|(?<=:)\d+")
 
 
-def effective(host: HostReader, results: Results, rules: Iterable[RuleResult]) -> dict[str, Effective]:
+def effective(
+    host: HostReader, results: Results, rules: Iterable[RuleResult], answers: Answers
+) -> dict[str, Effective]:
     ask = partial(_ask, host)
+    answered = [topic for topic in TOPICS if topic.wanted(answers)]
     found = {}
     for rule in rules:
         try:
-            placeholder = placeholders.find(results, rule, host) if rule.result.passing else None
-            found[rule.rule] = placeholder or in_force.judge(trees_of(results, rule), ask, boots=host.boots)
+            subject = subject_among(answered, results, rule)
+            unmet = subject.unmet(answers, host) if subject else None
+            if unmet is None and rule.result.passing:
+                unmet = placeholders.find(results, rule, host)
+            found[rule.rule] = unmet or in_force.judge(trees_of(results, rule), ask, boots=host.boots)
         except NotInstalled:
             found[rule.rule] = Effective(InForce.UNKNOWN)
         except NoAnswer as error:

@@ -9,8 +9,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
+from msgspec.structs import replace
+
+from harness.config.site import Site
 from harness.config.target import ScanSettings
-from harness.core.text import pluralize
+from harness.core.secrets import mask
+from harness.core.text import as_bytes, pluralize
 from harness.errors import (
     HarnessError,
     RuleNotFound,
@@ -20,10 +24,12 @@ from harness.errors import (
     ScanIncomplete,
     TargetFailed,
 )
-from harness.oval import before_boot
+from harness.oval import before_boot, ssg_conventions
 from harness.process import Completed
+from harness.programs.log_server import tls_paths
 from harness.scap.results import Results, read_results
 from harness.scap.slicing import DataStream, ScanInput
+from harness.scap.values import Values
 from harness.target import probes
 from harness.target.connections import Connection
 
@@ -69,13 +75,18 @@ class Scanner:
     """Scans one target with one data stream."""
 
     def __init__(
-        self, connection: Connection, settings: ScanSettings, borrowed: Sequence[str] | None = None
+        self,
+        connection: Connection,
+        settings: ScanSettings,
+        site: Site,
+        borrowed: Sequence[str] | None = None,
     ) -> None:
         """`borrowed` is the command that runs this machine's oscap there, in place of the target's own."""
         self._connection = connection
         self._oscap_argv = borrowed or [settings.oscap]
         self.is_borrowed = borrowed is not None
         self._settings = settings
+        self._site = site
         self.fallback: str | None = None
         """Why the last scan had to use the whole data stream after all, if it did."""
 
@@ -175,6 +186,11 @@ class Scanner:
             raise error(f"{where} {completed.error_summary}")
         if not completed.ok or not completed.stdout or completed.truncated:
             raise ScanFailed(f"{where} gave no results: oscap {_oscap_error(completed)}")
+        # A scan is stored, and quotes the lines that it has read.
+        for secret in self._site.answers.secrets().values():
+            completed = replace(
+                completed, stdout=completed.stdout.replace(as_bytes(secret), as_bytes(mask(secret)))
+            )
         return completed
 
     def _kill_scan(self, folder: str) -> None:
@@ -186,9 +202,7 @@ class Scanner:
 
     @cached_property
     def _stream(self) -> DataStream:
-        if self._settings.content is None:
-            raise HarnessError("content_missing", "no content to scan with; set `content` in [scan]")
-        return DataStream(self._settings.content, self._settings.tailoring)
+        return data_stream(self._settings, self._site)
 
     @cached_property
     def _version(self) -> tuple[int, ...]:
@@ -197,6 +211,17 @@ class Scanner:
         if number is None:
             return ()
         return tuple(map(int, number.groups()))
+
+
+def data_stream(settings: ScanSettings, site: Site) -> DataStream:
+    """Read the content and its tailoring, and set the site's values."""
+    if settings.content is None:
+        raise HarnessError("content_missing", "no content to scan with; set `content` in [scan]")
+    stream = DataStream(settings.content, settings.tailoring)
+    implied = ssg_conventions.values_for(site.answers, tls_paths(site.answers))
+    if site.values or implied:
+        stream.set_values(Values(site.values_as_text, implied), settings.profile)
+    return stream
 
 
 class ProgressWatcher:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from harness.config.site import NO_DECISIONS, Site
 from harness.config.target import HealthSettings, ScanSettings, TargetSettings
 from harness.target.connections import RootFolder, open_connection
 from harness.target.folder_host import FolderHost
@@ -21,7 +22,12 @@ class Target:
 
 @contextmanager
 def open_target(
-    settings: TargetSettings, health: HealthSettings, scan: ScanSettings, *, in_run: bool = False
+    settings: TargetSettings,
+    health: HealthSettings,
+    scan: ScanSettings,
+    site: Site = NO_DECISIONS,
+    *,
+    in_run: bool = False,
 ) -> Iterator[Target]:
     """Open a target. A root folder accepts fixes only with `in_run`.
 
@@ -34,7 +40,7 @@ def open_target(
         borrowed = None
         if isinstance(connection, RootFolder):
             borrowed = connection.borrow_scanner(scan.oscap)
-            host = FolderHost(connection, health, None if borrowed else scan.oscap)
+            host = FolderHost(connection, health, None if borrowed else scan.oscap, site.answers)
         else:
-            host = Host(connection, health, scan.oscap, uses_sudo=settings.sudo)
-        yield Target(host, Scanner(connection, scan, borrowed), settings.container)
+            host = Host(connection, health, scan.oscap, site.answers, uses_sudo=settings.sudo)
+        yield Target(host, Scanner(connection, scan, site, borrowed), settings.container)

@@ -146,6 +146,7 @@ class Ladder:
                 worker_budget=rung.max_attempts,
                 fallback=waiting[0].name if waiting else None,
                 had_explanation=names_a_cause(request.explanation),
+                for_answer=request.is_answered,
             )
             return Offer(rung.name, replace(proposal, authorship=authorship))
         logger.debug("no worker has a fix of %s: %s", request.rule, "; ".join(reasons))

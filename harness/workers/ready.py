@@ -7,12 +7,12 @@ import re
 from pathlib import Path
 
 from harness.core import regressions
-from harness.core.attempt import Attempt, Authorship, Fix
+from harness.core.attempt import Attempt, Authorship, Fix, consentable_losses
 from harness.core.brief import Decline, FixRequest, Proposal
 from harness.core.effective import InForce
 from harness.core.names import key_of, keys_of, short_name
 from harness.core.paths import is_backup
-from harness.core.survey import LOOSENED_CHECK, Stake, summary
+from harness.core.survey import LOOSENED_CHECK, summary
 from harness.core.text import clip, join_items, one_line
 from harness.core.verdict import Mode
 from harness.errors import HarnessError
@@ -46,6 +46,8 @@ class ReuseWorker:
         self._database = database
 
     def propose(self, request: FixRequest) -> Proposal | None:
+        if request.is_answered:  # The answer gives the same fix again, or else a new one.
+            return None
         with self._database.read() as history:
             accepted = history.reusable(history.rules.lookup(request.rule), request.scan.content)
         # A script that was accepted many times is proposed once.
@@ -53,7 +55,8 @@ class ReuseWorker:
         for attempt in accepted:
             # A tailoring can change the values and keep the profile's id.
             has_same_values = legacy.had_profile_values(attempt, request.scan.profile_values)
-            if attempt.fix.script and has_same_values:
+            was_for_answer = attempt.authorship and attempt.authorship.for_answer
+            if attempt.fix.script and has_same_values and not was_for_answer:
                 sources[attempt.fix.script] = f"attempt {attempt.number} on {attempt.target}"
         for script, source in reversed(sources.items()):
             if not _earlier_attempt(script, source, request):
@@ -166,12 +169,11 @@ def _question_for_person(request: FixRequest) -> str | None:
     if not attempts:
         return None
 
-    for attempt in reversed(attempts):
-        if losses := [loss.what for loss in attempt.losses if loss.stake is not Stake.SIDE_EFFECT]:
-            return (
-                f"This would {summary(losses)}. If that is what you want, add an [[allow]] for "
-                f"{short_name(request.rule)} to site.toml. Otherwise waive the rule."
-            )
+    if losses := consentable_losses(attempts):
+        return (
+            f"This would {summary(losses)}. If that is what you want, add an [[allow]] for "
+            f"{short_name(request.rule)} to site.toml. Otherwise waive the rule."
+        )
     if harmful := [attempt for attempt in attempts if _broke_something(attempt)]:
         failures = join_items([check.summary for check in harmful[-1].health.failures], most=2)
         return (

@@ -1,0 +1,93 @@
+"""What a run records for `harness questions` about a rule that it leaves failing."""
+
+import logging
+
+from msgspec.structs import replace
+
+from harness.core import streak
+from harness.core.attempt import consentable_losses
+from harness.core.events import Question, ValueInUse, Warned
+from harness.core.masking import masked
+from harness.core.names import short_value_id
+from harness.core.text import join_items
+from harness.loop.state import Run
+from harness.oval.footprint import footprint_of
+from harness.programs import TOPICS
+from harness.programs.answers import Place, Subject, subject_among
+from harness.programs.reader import NoAnswer
+
+logger = logging.getLogger(__name__)
+
+
+def subject_of(run: Run, rule: str) -> Subject | None:
+    """Return what a site can answer about a rule's setting, if anything."""
+    results = run.scans.latest[rule]
+    return subject_among(TOPICS, results, results.rules[rule])
+
+
+def answered_subject(run: Run, rule: str) -> Subject | None:
+    """Return the rule's subject if the site has answered it, and the answer can be used on this host."""
+    subject = subject_of(run, rule)
+    if subject and subject.topic.wanted(run.answers) and not _obstacle(run, subject):
+        return subject
+    return None
+
+
+def question_on(run: Run, rule: str) -> Question:
+    asked = [each.reason for each in run.state.declines if each.rule == rule and each.needs_person]
+    losses = consentable_losses(streak.since_accept(run.log.recent_attempts(rule)))
+    return masked(
+        replace(_about_setting(run, rule), losses=losses, needs_person=asked[-1] if asked else None)
+    )
+
+
+def _about_setting(run: Run, rule: str) -> Question:
+    results = run.scans.latest[rule]
+    values = {}
+    for id_, value in results.profile_values(results.rules[rule]).items():
+        choices = results.content.values[id_].choices if id_ in results.content.values else ()
+        values[short_value_id(id_)] = ValueInUse(value, tuple(dict.fromkeys(choices)))
+    subject = subject_of(run, rule) or _subject_of_service(run, rule)
+    if subject is None:
+        return Question(values=values)
+    if obstacle := _obstacle(run, subject):
+        return Question(obstacle=obstacle)
+    try:
+        found = subject.topic.describe_host(subject.place, run.host.reader())
+    except NoAnswer as error:
+        found = f"it did not say ({error})"
+    return Question(subject.topic.keys, subject.topic.question, found)
+
+
+def warn_of_unused_answers(run: Run) -> None:
+    """Warn of an answer whose setting no rule reads, since only a rule's turn puts one in force."""
+    unused = [topic for topic in TOPICS if topic.wanted(run.answers)]
+    keys = {key for topic in unused for key in topic.keys if key in run.answers.given}
+    for rule in run.scans.results if keys else ():
+        results = run.scans.latest[rule]
+        subject = subject_among(unused, results, results.rules[rule])
+        if subject and not _obstacle(run, subject):
+            keys -= set(subject.topic.keys)
+    if keys:
+        message = (
+            f"site.toml's {join_items(sorted(keys))} is not in force: no rule that applies reads its setting"
+        )
+        run.log.add(Warned("answer_unused", message))
+
+
+def _subject_of_service(run: Run, rule: str) -> Subject | None:
+    """Return the open topic without which the rule's service cannot run."""
+    results = run.scans.latest[rule]
+    units = footprint_of(results, results.rules[rule]).units
+    for topic in TOPICS:
+        if set(topic.units) & set(units) and not topic.wanted(run.answers):
+            return Subject(topic, Place(topic.globs[0], ""))
+    return None
+
+
+def _obstacle(run: Run, subject: Subject) -> str | None:
+    try:
+        return subject.topic.obstacle(subject.place, run.host.reader())
+    except NoAnswer as error:
+        logger.warning("could not tell whether an answer can be used: %s", error)
+        return None
