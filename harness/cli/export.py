@@ -1,6 +1,7 @@
 """`harness export` and its subcommands. Each imports its module of `harness.export` only when it runs."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -23,11 +24,14 @@ from harness.cli.options import (
     targets_that_tried,
 )
 from harness.cli.report import latest_run_option
+from harness.config.types import parse_age
 from harness.core import streak
 from harness.core.attempt import Attempt
 from harness.core.evidence import Notice
-from harness.core.masking import UnmaskedScript
+from harness.core.masking import UnmaskedScript, masked
+from harness.core.names import SEVERITIES
 from harness.core.text import pluralize
+from harness.reports import build
 from harness.reports.waivers import Waivers
 
 if TYPE_CHECKING:
@@ -35,8 +39,15 @@ if TYPE_CHECKING:
     from harness.scap.checklist import Stig
 
 _stig_option = click.option(
-    "--stig", type=FILE, metavar="FILE", help="DISA's XCCDF of the STIG, or a blank checklist, for its texts."
+    "--stig",
+    type=FILE,
+    metavar="FILE",
+    help="DISA's XCCDF of the STIG, for its texts, or a checklist, for its answers too.",
 )
+_results_option = click.option(
+    "--results", type=FILE, metavar="FILE", help="Take each status from this scan, not from a run."
+)
+_host_option = click.option("--host", metavar="NAME", help="Which host, if the results hold several.")
 
 
 def _rollout_options(command: Command) -> Command:
@@ -57,7 +68,10 @@ def _rollout_options(command: Command) -> Command:
 @click.group(
     cls=LazyGroup,
     package=__name__,
-    sections={"For other hosts": ("script", "ansible"), "For an assessor": ("checklist", "gap", "evidence")},
+    sections={
+        "For other hosts": ("script", "ansible"),
+        "For an assessor": ("checklist", "poam", "gap", "evidence"),
+    },
 )
 def export() -> None:
     """Take the accepted fixes to other hosts, or the evidence to an assessor."""
@@ -92,9 +106,11 @@ def export_ansible(batches: str, **options: Any) -> None:
 @click.option(
     "--run", "run_id", metavar="ID", help="`last`, an id, or the start of one. [default: the latest]"
 )
-@click.option("--results", type=FILE, metavar="FILE", help="Take each status from this scan, not from a run.")
-@click.option("--host", metavar="NAME", help="Which host, if the results hold several.")
-@click.option("--target", metavar="NAME", help="Whose history. [default: the only target]")
+@_results_option
+@_host_option
+@click.option(
+    "--target", metavar="NAME", help="Whose history, or whose --results. [default: the only target]"
+)
 @_stig_option
 @click.option(
     "--format",
@@ -121,10 +137,7 @@ def export_checklist(
     from harness.scap.ckl import as_ckl
     from harness.scap.cklb import as_cklb
 
-    if run_id and results:
-        raise click.UsageError("give --run or --results, not both")
-    if host and not results:
-        raise click.UsageError("--host picks among the hosts of --results; to pick a target, give --target")
+    _require_one_source(run_id, results, host)
     settings = configuration.load(config, db)
     stigs = _read_stigs(stig)
     with read_history(settings) as history:
@@ -145,6 +158,68 @@ def export_checklist(
     else:
         document = as_ckl(filled_in)
     files.write(out, document, inputs=[*files.input_files(settings, config), results, stig])
+
+
+@export.command("poam")
+@latest_run_option
+@_results_option
+@_host_option
+@click.option("--target", metavar="NAME", help="Only this target. With --results, whose scan it is.")
+@_stig_option
+@click.option(
+    "--due",
+    metavar="TERMS",
+    help="Plan each open finding so long after it was first seen, as high=30d,medium=90d,low=180d.",
+)
+@out_option
+@config_options
+@json_option
+def export_poam(
+    run_id: str | None,
+    results: str | None,
+    host: str | None,
+    target: str | None,
+    stig: str | None,
+    due: str | None,
+    out: str,
+    config: str | None,
+    db: str | None,
+    as_json: bool,
+) -> None:
+    """Write a plan of action and milestones as CSV, with a row for each open or waived finding.
+
+    A waived finding is planned for its waiver's last day. An open one has no date unless you give --due.
+    """
+    from harness.export import assessment
+    from harness.export.poam import Poam, as_csv
+
+    _require_one_source(run_id, results, host)
+    terms = {} if due is None else _parse_terms(due)
+    settings = configuration.load(config, db)
+    stigs = _read_stigs(stig)
+    with read_history(settings) as history:
+        poam = Poam(history, settings, stigs, terms)
+        if results:
+            judged = assessment.report_of_file(
+                history, settings, clock.now(), escape_name(target), results, host
+            )
+            poam.warnings += judged.warnings
+            poam.add(judged.report, judged.source)
+        else:
+            for report in build.require(history, settings, clock.now(), escape_name(target), run_id):
+                poam.add(report)
+
+    to_file = out != files.STDOUT
+    if to_file or not as_json:
+        inputs = [*files.input_files(settings, config), results, stig]
+        files.write(out, as_csv(masked(poam.items)), inputs=inputs)
+    output.warn(poam.warnings)
+    if as_json:
+        output.show_document(findings=poam.items, warnings=poam.warnings)
+    elif to_file:
+        undated = sum(item.planned is None for item in poam.items)
+        remark = f", {undated:,} of them with no planned date" if undated else ""
+        output.note(f"Wrote {pluralize(len(poam.items), 'finding')} to {out}{remark}.")
 
 
 @export.command("gap")
@@ -169,7 +244,7 @@ def export_gap(
             target = candidates[0]
         attempts = require_attempts(history, settings, target, rule)
         last = attempts[-1]
-        waiver = Waivers(history, clock.now()).of(last.target, last.rule)
+        waiver = Waivers(history, settings, clock.now()).of(last.target, last.rule)
         names = host_names(history, settings)
     if not streak.has_gap(attempts):
         output.warn([Notice("no_gap", f"{rule} has had no scanner gap, so the note only lists its attempts")])
@@ -214,6 +289,26 @@ def export_evidence(
         output.show(
             f"Wrote {pluralize(len(written), 'file')} to {out}. To check them there: sha256sum -c {CHECKSUMS}"
         )
+
+
+def _require_one_source(run_id: str | None, results: str | None, host: str | None) -> None:
+    if run_id and results:
+        raise click.UsageError("give --run or --results, not both")
+    if host and not results:
+        raise click.UsageError("--host picks among the hosts of --results; to pick a target, give --target")
+
+
+def _parse_terms(text: str) -> dict[str, timedelta]:
+    terms = {}
+    for term in text.lower().split(","):
+        severity, _, age = map(str.strip, term.partition("="))
+        if severity not in SEVERITIES:
+            raise click.UsageError(f"--due {term!r} is not a severity and an age, such as high=30d")
+        try:
+            terms[severity] = parse_age(age)
+        except ValueError as error:
+            raise click.UsageError(f"--due {error}") from None
+    return terms
 
 
 def _write_rollout(

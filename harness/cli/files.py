@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.config import Config, find_file
+from harness.config.site import DEFAULT_FILE
 from harness.errors import HarnessError
 from harness.readers.source import expand_user
 
@@ -19,14 +20,15 @@ Input = str | Path | None
 
 
 def input_files(config: Config, config_file: str | None) -> list[Input]:
-    """Return the files that `--out` must not replace: the config, its history and its content."""
+    """Return the files that `--out` must not replace: the config, its history, content and site file."""
     history = os.path.realpath(expand_user(config.db.removeprefix("sqlite:///")))
     # While a run has the history open, its latest attempts are only in the write-ahead log.
     inputs: list[Input] = [find_file(config_file), history, f"{history}-wal", f"{history}-shm"]
-    inputs += [config.scan.content, config.scan.tailoring]
+    inputs += [config.scan.content, config.scan.tailoring, config.scan.site]
+    inputs.append(config.file and config.file.with_name(DEFAULT_FILE))
     for target in config.targets:
         if target.scan:
-            inputs += [target.scan.content, target.scan.tailoring]
+            inputs += [target.scan.content, target.scan.tailoring, target.scan.site]
     return inputs
 
 

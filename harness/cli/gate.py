@@ -143,5 +143,5 @@ def _judge_file(
             raise HarnessError("results_unreadable", f"cannot read {results.name}: {rule.parse_error}")
     with read_history(settings) as history:
         scan = scan_to_judge(history, results, target, settings)
-        current = build.of_file(history, scan, Waivers(history, policy.now))
+        current = build.of_file(history, scan, Waivers(history, settings, policy.now, results))
         return judge(history, current, settings, policy)

@@ -57,8 +57,9 @@ def report_run(
     run_id: str | None, target: str | None, config: str | None, db: str | None, as_json: bool
 ) -> None:
     """Show what a run changed, and what it left for a person."""
-    with read_history(configuration.load(config, db)) as history:
-        found = build.find(history, clock.now(), escape_name(target), run_id)
+    settings = configuration.load(config, db)
+    with read_history(settings) as history:
+        found = build.find(history, settings, clock.now(), escape_name(target), run_id)
     if as_json:
         output.show_document(targets=found)
     else:
@@ -79,7 +80,7 @@ def report_html(run_id: str | None, out: str, target: str | None, config: str | 
     settings = configuration.load(config, db)
     now = clock.now()
     with read_history(settings) as history:
-        found = build.require(history, now, escape_name(target), run_id)
+        found = build.require(history, settings, now, escape_name(target), run_id)
     files.write(out, as_html(masked(found), now).encode(), inputs=files.input_files(settings, config))
 
 
@@ -96,8 +97,9 @@ def report_drift(
     A run is compared with the last scan before it began. A rule's platform test is not compared, so a rule
     that new content makes applicable is attributed to the host.
     """
-    with read_history(configuration.load(config, db), mention_empty=True) as history:
-        found = drifts_in(build.find(history, clock.now(), escape_name(target), run_id))
+    settings = configuration.load(config, db)
+    with read_history(settings, mention_empty=True) as history:
+        found = drifts_in(build.find(history, settings, clock.now(), escape_name(target), run_id))
     if as_json:
         output.show_document(targets=found)
     else:
@@ -128,8 +130,9 @@ def report_changes(
     as_json: bool,
 ) -> None:
     """List what each fix really changed on the host, with diffs, for a change board."""
-    with read_history(configuration.load(config, db)) as history:
-        reports = build.find(history, clock.now(), escape_name(target), run_id, runs_first=True)
+    settings = configuration.load(config, db)
+    with read_history(settings) as history:
+        reports = build.find(history, settings, clock.now(), escape_name(target), run_id, runs_first=True)
     found = [changes.changes_in(each, reverted=reverted) for each in reports]
     if as_json or format_ == "json":
         output.show_document(targets=found)
@@ -156,8 +159,9 @@ def report_gaps(
     resolved: bool, target: str | None, format_: str, config: str | None, db: str | None, as_json: bool
 ) -> None:
     """List the rules on which the scanner rejects approach after approach."""
-    with read_history(configuration.load(config, db), mention_empty=True) as history:
-        found = gaps.find(history, clock.now(), escape_name(target), resolved=resolved)
+    settings = configuration.load(config, db)
+    with read_history(settings, mention_empty=True) as history:
+        found = gaps.find(history, settings, clock.now(), escape_name(target), resolved=resolved)
         if not found:
             warn_if_unknown_target(history, target)
     if as_json or format_ == "json":

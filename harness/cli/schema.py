@@ -19,6 +19,7 @@ from harness.core.evidence import Notice
 from harness.core.policy import Intervention
 from harness.core.scans import ScanSummary
 from harness.doctor.findings import Finding
+from harness.export.poam import PoamItem
 from harness.reports.changes import TargetChanges
 from harness.reports.drift import Drift
 from harness.reports.gaps import ListedGap
@@ -77,6 +78,7 @@ DOCUMENTS = {
     "export-evidence": _output(
         "`export evidence --json`", out=str, files=list[str], originals=dict[str, str], warnings=list[Notice]
     ),
+    "export-poam": _output("`export poam --json`", findings=list[PoamItem], warnings=list[Notice]),
     "export-script": _output(
         "`export script --json` and `export ansible --json`",
         target=str,

@@ -2,7 +2,7 @@
 
 import getpass
 import os
-from datetime import date, datetime, time
+from datetime import date
 
 import click
 from msgspec.structs import replace
@@ -50,7 +50,8 @@ def waive(
     """Have the loop leave a rule alone. Reports still show its real result.
 
     A pattern waives each rule that it fits today. --until is in your time zone. `--lift --target` makes an
-    exception to a waiver that covers every target.
+    exception to a waiver that covers every target. A [[waiver]] of site.toml is listed too, and ends only
+    when you take it out of that file.
     """
     settings = configuration.load(config, db)
     rule = names.short_name(escape_controls((rule or "").strip()))
@@ -99,20 +100,18 @@ def _login_name() -> str | None:
 
 
 def _end_of_day(text: str) -> str:
-    """Return the last moment of a day, in the local time zone."""
     try:
         day = date.fromisoformat(text)
-        end = datetime.combine(day, time.max).astimezone()
-    except (ValueError, OverflowError):
+    except ValueError:
         raise HarnessError("until_invalid", f"--until {text!r} is not a date such as 2030-01-31") from None
     if day < date.today():
         raise HarnessError("until_invalid", f"--until {day} is in the past; to end a waiver, use --lift")
-    return end.isoformat(timespec="milliseconds")
+    return clock.end_of_day(day)
 
 
 def _list(settings: Config, target: str | None, rule: str, *, as_json: bool) -> None:
     with read_history(settings) as history:
-        current = Waivers(history, clock.now()).search(target, rule)
+        current = Waivers(history, settings, clock.now()).search(target, rule)
     if as_json:
         output.show_document(waivers=current)
     else:
@@ -124,9 +123,9 @@ def _record(settings: Config, waiver: Waiver, *, as_json: bool) -> None:
     with Database(settings.db, settings.history.timeout) as database:
         # Reading the content can take seconds, for which a run must not be kept from writing.
         with database.read() as history:
-            waivers = Waivers(history, waiver.time)
+            waivers = Waivers(history, settings, waiver.time)
             try:
-                rules = waivers.resolve_rules(waiver.rule, settings)
+                rules = waivers.resolve_rules(waiver.rule)
             except RuleNotFound as error:
                 if names.is_pattern(waiver.rule):
                     raise
@@ -136,7 +135,8 @@ def _record(settings: Config, waiver: Waiver, *, as_json: bool) -> None:
                 message = f"neither the config nor the history has a target {waiver.target}"
                 warnings.append(Notice("target_unknown", message))
             if waiver.lifted:
-                rules = _waived_among(waivers, rules, waiver)
+                rules, still_waived = _rules_to_lift(waivers, rules, waiver)
+                warnings += still_waived
         given = [replace(waiver, rule=rule) for rule in rules]
         with database.write() as history:
             for each in given:
@@ -151,13 +151,20 @@ def _record(settings: Config, waiver: Waiver, *, as_json: bool) -> None:
         output.show(f"{listed.rule} on {listed.target or 'every target'}. {sentence(listed)}")
 
 
-def _waived_among(waivers: Waivers, rules: list[str], lifting: Waiver) -> list[str]:
-    waived = [rule for rule in rules if waivers.current(lifting.target, rule)]
-    if not waived:
-        raise HarnessError(
-            "waiver_not_found", f"{lifting.rule} has no waiver to lift; see harness waive --list"
-        )
-    return waived
+def _rules_to_lift(waivers: Waivers, rules: list[str], lifting: Waiver) -> tuple[list[str], list[Notice]]:
+    """Return the rules that have a stored waiver, and a warning for each that a site file waives."""
+    stored = [rule for rule in rules if waivers.stored(lifting.target, rule)]
+    in_site = []
+    for rule in rules:
+        for waiver in waivers.in_site(lifting.target, rule):
+            if waiver.in_force or not stored:
+                message = f"{rule} has a [[waiver]] in {waiver.source}; to end that one, edit the file"
+                in_site.append(Notice("waiver_in_site", message))
+    if stored:
+        return stored, list(dict.fromkeys(in_site))
+    if in_site:
+        raise HarnessError("waiver_in_site", in_site[0].message)
+    raise HarnessError("waiver_not_found", f"{lifting.rule} has no waiver to lift; see harness waive --list")
 
 
 def _is_known_target(history: History, settings: Config, name: str) -> bool:

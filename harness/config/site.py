@@ -4,10 +4,11 @@ import os
 from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
 
 from harness.config import toml
 from harness.config.types import Section, Text
+from harness.core.annotations import AttestedStatus
+from harness.core.names import is_pattern
 
 DEFAULT_FILE = "site.toml"
 
@@ -37,15 +38,27 @@ class SiteWaiver(Entry, frozen=True, kw_only=True):
     until: date | None = None
     approved_by: Text | None = None
 
+    def __post_init__(self) -> None:
+        if not self.reason.strip():
+            raise ValueError("a waiver needs a `reason` that an assessor can read")
+
 
 class Attestation(Entry, frozen=True, kw_only=True):
     """`[[attestation]]`: the result of a check that a person made."""
 
     requirement: Text
-    status: Literal["not_a_finding", "open", "not_applicable"]
+    status: Text
     evidence: Text
     by: Text
     until: date | None = None
+
+    def __post_init__(self) -> None:
+        if self.status not in list(AttestedStatus):
+            raise ValueError(f"`status` is {self.status!r}, not one of {', '.join(AttestedStatus)}")
+        if is_pattern(self.requirement):
+            raise ValueError(f"`requirement` is the pattern {self.requirement!r}; attest each by its own id")
+        if not (self.evidence.strip() and self.by.strip()):
+            raise ValueError("an attestation needs `evidence` and `by` that an assessor can read")
 
 
 class Site(Section, frozen=True):

@@ -47,6 +47,17 @@ def is_pattern(name: str) -> bool:
     return any(sign in name for sign in "*?[")
 
 
+def is_cis_number(name: str) -> bool:
+    return _CIS_NUMBER.fullmatch(name) is not None
+
+
+def with_cis_prefix(name: str) -> str:
+    """Return a CIS number as a rule's references spell it, and any other name as it is."""
+    if cis := _CIS_NUMBER.fullmatch(name):  # People write CIS 5.1.20, CIS-5.1.20 and 5.1.20.
+        return f"CIS {cis[1] or cis[2]}"
+    return name
+
+
 def find_matching(name: str, rules: Mapping[str, Iterable[str]]) -> list[str]:
     """Return the ids among `rules` (ids and their aliases) that a name, reference or pattern stands for."""
     if name in rules:
@@ -54,8 +65,7 @@ def find_matching(name: str, rules: Mapping[str, Iterable[str]]) -> list[str]:
     # A rule's own name outranks an id that another rule merely cites.
     if own := [rule for rule in rules if key_of(name) in keys_of(rule)]:
         return own
-    if cis := _CIS_NUMBER.fullmatch(name):  # People write CIS 5.1.20, CIS-5.1.20 and 5.1.20.
-        name = f"CIS {cis[1] or cis[2]}"
+    name = with_cis_prefix(name)
     return [rule for rule, aliases in rules.items() if matches(name, rule, aliases)]
 
 

@@ -1,6 +1,6 @@
 """Run the doctor's checks, in the order in which a run would meet the same problems."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -10,13 +10,16 @@ from harness.clock import now
 from harness.config import DEFAULT_TARGET, Config
 from harness.config.target import TargetSettings
 from harness.core import names
-from harness.core.annotations import active_waiver
+from harness.core.annotations import Waiver, active_waiver, has_passed
+from harness.core.text import join_items, pluralize
 from harness.doctor import local, remote
-from harness.doctor.findings import Finding, Status, failed, skipped, warning
+from harness.doctor.findings import Finding, Status, failed, ok, skipped, warning
 from harness.errors import HarnessError, TargetBusy
 from harness.loop import lock
 from harness.loop.log import EventLog
+from harness.reports.site import SiteDecisions
 from harness.scap.content import Rule
+from harness.scap.outline import Outline
 from harness.store.database import Database
 
 
@@ -46,6 +49,7 @@ def check_all(config_file: str | None, db: str | None, target_names: Sequence[st
 
 def _check_target(config: Config, target: TargetSettings, database: Database | None) -> Iterator[Finding]:
     outline = yield from local.check_content(target.scan or config.scan)
+    site_waivers = yield from _check_site(config, target.name or DEFAULT_TARGET, outline)
     if target.root:
         root_folder = local.check_root_folder(target)
         yield root_folder
@@ -73,7 +77,7 @@ def _check_target(config: Config, target: TargetSettings, database: Database | N
         return
 
     unfinished_id = unfinished.id if unfinished else None
-    is_skipped = _held_or_waived(config, target, database)
+    is_skipped = _held_or_waived(config, target, database, site_waivers)
     for finding in remote.check_target(config, target, outline, unfinished_id, is_skipped):
         # A half-applied fix may have broken the host, which does not keep a run from starting.
         if finding.status is Status.FAILED and unfinished and unfinished.state.diverged:
@@ -81,6 +85,27 @@ def _check_target(config: Config, target: TargetSettings, database: Database | N
             yield warning(finding.check, finding.detail, advice)
         else:
             yield finding
+
+
+def _check_site(
+    config: Config, target: str, outline: Outline | None
+) -> Generator[Finding, None, list[Waiver]]:
+    """Check the target's waivers and attestations in `site.toml`, and return the waivers."""
+    site = SiteDecisions(config, outline.content.names_by_rule if outline else dict)
+    try:
+        waivers, attestations = site.waivers(target), site.attestations(target, now())
+    except HarnessError as error:
+        yield failed("site", error.message)
+        return []
+    expired = [waiver.rule for waiver in waivers if has_passed(waiver.until, now())]
+    expired += [attestation.requirement for attestation in attestations if attestation.expired]
+    if expired:
+        yield warning("site", f"expired: {join_items(expired)}", "give each a later `until`, or take it out")
+    elif waivers or attestations:
+        yield ok(
+            "site", f"{pluralize(len(waivers), 'waiver')}, {pluralize(len(attestations), 'attestation')}"
+        )
+    return waivers
 
 
 def _unfinished_run(target: TargetSettings, database: Database, db: str) -> EventLog | None:
@@ -94,18 +119,18 @@ def _unfinished_run(target: TargetSettings, database: Database, db: str) -> Even
 
 
 def _held_or_waived(
-    config: Config, target: TargetSettings, database: Database | None
+    config: Config, target: TargetSettings, database: Database | None, site_waivers: Sequence[Waiver]
 ) -> Callable[[Rule], bool]:
     """Return a predicate for the rules that a run would skip."""
-    waivers = []
+    waivers = list(site_waivers)
     if database:
         with suppress(HarnessError), database.read() as history:  # The history has a check of its own.
-            waivers = history.waivers.all()
+            waivers += history.waivers.all()
 
     def is_skipped(rule: Rule) -> bool:
         if any(names.matches(pattern, rule.id, rule.aliases) for pattern in config.run.hold):
             return True
-        keys = names.keys_of(rule.id, rule.aliases)
+        keys = names.keys_of(rule.id, rule.aliases + rule.references)
         return active_waiver(waivers, target.name or DEFAULT_TARGET, keys, now()) is not None
 
     return is_skipped

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from harness import explain
 from harness.config import DEFAULT_TARGET, Config
 from harness.core.evidence import Notice, Result
+from harness.core.names import key_of, short_name
 from harness.core.scans import Tailoring
 from harness.core.text import join_items
 from harness.errors import HarnessError
 from harness.export.checklist import Assessment, CitingRule
-from harness.readers.source import make_rereadable
+from harness.readers.source import Source, make_rereadable
 from harness.reports import build, lookup, scans
 from harness.reports.rules import RuleReport
 from harness.reports.scans import tailoring_sentence
@@ -27,6 +28,15 @@ from harness.scap.xml import SIZE_LIMIT
 from harness.store.history import History
 
 _MOST_TARGETS_LISTED = 20
+
+
+class FileReport(Struct, frozen=True):
+    """The report of a results file that is not stored."""
+
+    report: TargetReport
+    results: Results
+    source: Source
+    warnings: list[Notice]
 
 
 class _Provenance(Struct, frozen=True):
@@ -44,7 +54,7 @@ def of_history(
     history: History, config: Config, now: str, target: str | None, run: str | None
 ) -> tuple[Assessment, list[Notice]]:
     """Return the assessment of a run, or of a target as it stands now, and any warnings."""
-    reports = build.require(history, now, target, run)
+    reports = build.require(history, config, now, target, run)
     _require_one_target([report.target for report in reports])
     return of_report(history, config, reports[0], is_named_run=bool(run))
 
@@ -53,34 +63,36 @@ def of_file(
     history: History, config: Config, now: str, target: str | None, file: str, host: str | None
 ) -> tuple[Assessment, list[Notice]]:
     """Return the assessment of a results file, with its target's waivers and attempts, and any warnings."""
+    judged = report_of_file(history, config, now, target, file, host)
+    assessed = _from_results(history, judged.report, judged.results, read_catalogue(judged.source))
+    if target and target != DEFAULT_TARGET:  # A scan may know its host only as localhost.
+        assessed = replace(assessed, host=target)
+    return assessed, judged.warnings
+
+
+def report_of_file(
+    history: History, config: Config, now: str, target: str | None, file: str, host: str | None
+) -> FileReport:
     # The results and the catalogue each take a pass.
     source = make_rereadable(file, limit=SIZE_LIMIT, code="results_unreadable")
     results = read_results(source, host)
     known = lookup.known_targets(history)
-    if target is None:
-        target = _target_of(history, results, known) or config.targets[0].name or DEFAULT_TARGET
-    elif known and target not in known:
-        raise lookup.target_not_found(target, known)
-    report = build.of_file(
-        history, scan_to_judge(history, results, target, config), Waivers(history, now)
-    ).report
-    return _from_results(history, report, results, read_catalogue(source)), _host_warnings(
-        report, results.host
-    )
+    warnings = []
+    if target and known and target not in [*known, *(each.name for each in config.targets)]:
+        warnings.append(Notice("target_unknown", lookup.unknown_target_message(target, known)))
+    scan = scan_to_judge(history, results, target or _target_of(history, results, known), config)
+    report = build.of_file(history, scan, Waivers(history, config, now, results)).report
+    return FileReport(report, results, source, warnings + _host_warnings(report, results.host))
 
 
 def of_report(
     history: History, config: Config, report: TargetReport, *, is_named_run: bool
 ) -> tuple[Assessment, list[Notice]]:
-    """Return a report's assessment, and any warnings. A stored scan outranks the content in the config."""
-    catalogue = Catalogue()
-    if scan := report.scan:
-        catalogue = read_catalogue(history.scans.packed_file(scan))
-    if not catalogue.title and (content := _content_of(config, report.target)):
-        catalogue = read_catalogue(content)
-
+    """Return a report's assessment, and any warnings."""
+    _, catalogue = find_catalogue(history, config, report)
+    scan = report.scan
     warnings = []
-    if any(rule.rule not in catalogue.rules for rule in report.rules):
+    if any(not (rule.only_attested or rule.rule in catalogue.rules) for rule in report.rules):
         message = "some severities, CCIs and STIG ids are missing; give --results, or set scan.content"
         warnings.append(Notice("content_missing", message))
     if scan and report.progress is Progress.SCANNED and report.confirmed and not scan.completed_from:
@@ -88,7 +100,18 @@ def of_report(
         return replace(_from_results(history, report, results, catalogue), host=_host_of(report)), warnings
     if is_named_run:
         report = build.with_later_failures(history, report)
-    return _from_history(history, report, catalogue), warnings
+    return of_catalogue(history, report, catalogue), warnings
+
+
+def find_catalogue(
+    history: History, config: Config, report: TargetReport, file: Source | None = None
+) -> tuple[Source | None, Catalogue]:
+    """Return a report's catalogue, and its source. The scan outranks the content in the config."""
+    source = file or (report.scan and history.scans.packed_file(report.scan))
+    catalogue = read_catalogue(source) if source else Catalogue()
+    if not catalogue.title and (content := _content_of(config, report.target)):
+        return content, read_catalogue(content)
+    return source, catalogue
 
 
 def _require_one_target(targets: list[str]) -> None:
@@ -99,13 +122,11 @@ def _require_one_target(targets: list[str]) -> None:
         )
 
 
-def _target_of(history: History, results: Results, known: list[str]) -> str | None:
+def _target_of(history: History, results: Results, known: list[str]) -> str:
     """Return the target that has scans of this host, or else the only one, unless it has another host's."""
     target = target_in(history, results)
-    if target in known:
+    if target in known or not known:
         return target
-    if not known:
-        return None
     _require_one_target(known)
     if any(scan.run is None for scan in history.scans.summaries(known[0])):
         return target  # The only target's waivers must not enter another host's checklist.
@@ -139,7 +160,10 @@ def _assessment(
     history: History, provenance: _Provenance, rules: Sequence[RuleReport], catalogue: Catalogue
 ) -> Assessment:
     citing = []
+    by_name = {key_of(short_name(id_)): id_ for id_ in catalogue.rules}
     for rule in rules:
+        if rule.only_attested:  # It may be a rule of the content that was not scanned.
+            rule = replace(rule, rule=by_name.get(key_of(rule.rule), rule.rule))
         details = catalogue.rules.get(rule.rule) or _details_from_history(history, rule.rule)
         citing.append(CitingRule(rule, details))
 
@@ -149,7 +173,7 @@ def _assessment(
     left_out = []
     if provenance.tailoring:
         comment += f" {tailoring_sentence(provenance.tailoring)}"
-        for id_ in sorted(set(provenance.tailoring.deselected) - {rule.rule for rule in rules}):
+        for id_ in sorted(set(provenance.tailoring.deselected) - {rule.report.rule for rule in citing}):
             unscanned = RuleReport(rule=id_, title="", after=Result.NOT_SELECTED)
             left_out.append(CitingRule(unscanned, catalogue.rules.get(id_, RuleDetails())))
     benchmark = benchmark_name(provenance.benchmark or "unknown")
@@ -159,7 +183,9 @@ def _assessment(
         version=provenance.version or "",
         release=catalogue.release,
     )
-    return Assessment(provenance.host, comment, content, citing, left_out)
+    profile = (provenance.tailoring and provenance.tailoring.extends) or provenance.profile or ""
+    is_cis = "cis" in scans.profile_name(profile).casefold().split("_")
+    return Assessment(provenance.host, comment, content, citing, left_out, is_cis)
 
 
 def _details_from_history(history: History, rule: str) -> RuleDetails:
@@ -202,7 +228,7 @@ def _host_of(report: TargetReport) -> str:
     return str(latest.scan.host)
 
 
-def _from_history(history: History, report: TargetReport, catalogue: Catalogue) -> Assessment:
+def of_catalogue(history: History, report: TargetReport, catalogue: Catalogue) -> Assessment:
     provenance = _Provenance(
         host=_host_of(report),
         benchmark=report.benchmark,

@@ -11,29 +11,25 @@ from itertools import zip_longest
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.core.attempt import Attempt
-from harness.core.evidence import Notice, Result
-from harness.core.names import key_of, short_name
+from harness.core.evidence import Notice
+from harness.core.names import is_cis_number, key_of, short_name, suggestions
 from harness.core.text import join_items, pluralize
 from harness.errors import HarnessError
-from harness.reports import waivers
+from harness.export.answers import is_overruled, own_answer, with_answer
+from harness.export.entries import SEVERITIES, entry_of, is_manual, rank, status_of
 from harness.reports.rules import RuleReport
-from harness.reports.text import to_minute
 from harness.scap.checklist import (
     RULE_ID,
     STIG_ID,
     VULN_NUMBER,
+    Answer,
     Checklist,
-    ChecklistEntry,
-    ChecklistStatus,
     RuleDetails,
     Stig,
     StigRelease,
     StigRequirement,
+    is_disa_id,
 )
-
-# XCCDF's severities as CKL's, the worst first. CKL has three, and its readers refuse any other.
-_SEVERITIES = {"high": "high", "medium": "medium", "low": "low", "info": "low"}
 
 
 class CitingRule(Struct, frozen=True):
@@ -73,27 +69,85 @@ class Assessment(Struct, frozen=True):
     rules: Sequence[CitingRule]
     left_out: Sequence[CitingRule]
     """The rules of the profile that a tailoring kept from the scan."""
+    is_cis: bool = False
+    """Whether the profile is a CIS Benchmark."""
+
+
+class FilledChecklist(Struct, frozen=True):
+    checklist: Checklist
+    rules: Sequence[Sequence[RuleReport]]
+    """The rules behind each entry."""
+    warnings: list[Notice]
+    answer_warnings: list[Notice]
 
 
 def checklist_of(assessment: Assessment, stigs: Sequence[Stig]) -> tuple[Checklist, list[Notice]]:
-    """Return the checklist, and any warnings. Of `stigs`, the one that the scan cites most is used."""
-    if not assessment.rules:
+    filled = fill_in(assessment, stigs)
+    return filled.checklist, filled.warnings + filled.answer_warnings
+
+
+def fill_in(assessment: Assessment, stigs: Sequence[Stig]) -> FilledChecklist:
+    """Make the checklist. Of `stigs`, the one that the scan cites most is used, with its answers."""
+    scanned = [rule for rule in assessment.rules if not rule.report.only_attested]
+    if not scanned:
         raise HarnessError("results_empty", "no rule was scanned, and a checklist must have one")
     if stigs:
-        stig = _best_matching_stig(stigs, assessment.rules)
-        release = stig.release
+        stig = _best_matching_stig(stigs, scanned)
+        _require_attested_in(stigs, assessment.rules)
         rules = _rules_by_requirement(stig.requirements, assessment.rules)
         warnings = list(_mismatch_warnings(stig, rules, assessment.rules))
     else:
-        release = assessment.content
         rules = _requirements_of_content(assessment.rules)
-        warnings = list(_missing_text_warnings(list(rules), release.benchmark))
+        stig = Stig(assessment.content, list(rules))
+        warnings = list(_missing_text_warnings(stig.requirements, stig.release.benchmark))
 
     # A requirement of which a part was not checked is not known to be met.
     left_out = _rules_by_requirement(list(rules), assessment.left_out)
-    entries = [_entry(each, [*rules[each], *left_out[each]]) for each in rules]
-    checklist = Checklist(host=assessment.host, comment=assessment.comment, stig=release, entries=entries)
-    return checklist, warnings
+    entries, behind, overruled = [], [], []
+    is_answered = False
+    for requirement, citing in rules.items():
+        reports = [rule.report for rule in (*citing, *left_out[requirement])]
+        own = own_answer(stig.answers.get(requirement, Answer()))
+        is_answered |= not own.is_empty
+        shown = requirement if stigs else _with_cis_numbers(requirement, citing, is_cis=assessment.is_cis)
+        entry = entry_of(shown, reports)
+        yields = is_overruled(entry.answer.status, own, is_manual=is_manual(reports))
+        if yields:
+            overruled.append(f"{requirement.number} ({own.answer.status}, now {entry.answer.status})")
+        entries.append(with_answer(entry, own, overruled=yields))
+        behind.append(reports)
+
+    checklist = Checklist(
+        host=assessment.host, comment=assessment.comment, stig=stig.release, entries=entries
+    )
+    answered_for = stig.host if is_answered else ""
+    return FilledChecklist(
+        checklist, behind, warnings, list(_answer_warnings(overruled, answered_for, assessment.host))
+    )
+
+
+def _answer_warnings(overruled: Sequence[str], answered_for: str, host: str) -> Iterator[Notice]:
+    if overruled:
+        message = f"the scan or an attestation overrules {pluralize(len(overruled), 'status', 'statuses')}"
+        yield Notice("answers_overruled", f"{message} in --stig: {join_items(overruled)}")
+    if answered_for and answered_for.casefold() != host.casefold():
+        message = (
+            f"the answers in --stig were given for {answered_for}, and are now in the checklist of {host}"
+        )
+        yield Notice("answers_of_other_host", message)
+
+
+def _require_attested_in(stigs: Sequence[Stig], rules: Sequence[CitingRule]) -> None:
+    """Raise for an attested id that neither a scanned rule nor any of the STIGs has."""
+    ids = [id_ for stig in stigs for each in stig.requirements for id_ in (*each.ids, *each.legacy_ids)]
+    keys = _keys_of(ids)
+    for rule in rules:
+        if rule.report.only_attested and is_disa_id(rule.name) and key_of(rule.name) not in keys:
+            where = f"{rule.report.attestations[0].source}: [[attestation]]"
+            hint = suggestions(rule.name, dict.fromkeys(ids, ()))
+            raise HarnessError(
+                "requirement_not_found", f"{where}: no requirement {rule.name} in --stig{hint}"
+            )
 
 
 def _best_matching_stig(stigs: Sequence[Stig], rules: Sequence[CitingRule]) -> Stig:
@@ -122,6 +176,8 @@ def _rules_by_requirement(
         positions: set[int] = set()
         for key in _keys_of(requirement.ids):
             positions.update(by_key.get(key, ()))
+        for key in _keys_of(requirement.legacy_ids):  # A person may still go by an id that DISA has retired.
+            positions.update(each for each in by_key.get(key, ()) if rules[each].report.only_attested)
         found[requirement] = [rules[position] for position in sorted(positions)]
     return found
 
@@ -152,10 +208,6 @@ def _mismatch_warnings(
     if revised:
         message = f"the content was written for another revision of {pluralize(len(revised), 'requirement')}"
         yield Notice("stig_revised", f"{message} of {name}: {join_items(revised)}")
-    if stig.is_answered:
-        yield Notice(
-            "answers_ignored", "the checklist in --stig is not blank; its statuses and comments are ignored"
-        )
 
 
 def _cites_other_revision(rule: CitingRule, requirement: StigRequirement) -> bool:
@@ -249,7 +301,7 @@ def _with_content_texts(requirement: StigRequirement, rules: Sequence[CitingRule
     return replace(
         requirement,
         title=worst.report.title or worst.name,
-        severity=next((severity for severity in _SEVERITIES if severity in severities), ""),
+        severity=next((severity for severity in SEVERITIES if severity in severities), ""),
         weight=worst.details.weight,
         group_title=worst.details.group_title,
         discussion=worst.details.discussion,
@@ -259,21 +311,19 @@ def _with_content_texts(requirement: StigRequirement, rules: Sequence[CitingRule
 
 
 def _worst(rules: Sequence[CitingRule]) -> CitingRule:
-    statuses = list(ChecklistStatus)
-    return min(rules, key=lambda rule: statuses.index(_status(rule.report)))
+    return min(rules, key=lambda rule: rank(status_of(rule.report)))
 
 
-def _status(rule: RuleReport) -> ChecklistStatus:
-    """Return a rule's status. A waiver does not change it."""
-    if rule.after and rule.after.is_open:
-        return ChecklistStatus.OPEN
-    if rule.after is None or rule.doubts:
-        return ChecklistStatus.NOT_REVIEWED
-    if rule.after is Result.NOT_APPLICABLE:
-        return ChecklistStatus.NOT_APPLICABLE
-    if rule.after.passing:
-        return ChecklistStatus.NOT_A_FINDING
-    return ChecklistStatus.NOT_REVIEWED
+def _with_cis_numbers(
+    requirement: StigRequirement, rules: Sequence[CitingRule], *, is_cis: bool
+) -> StigRequirement:
+    """Put the CIS numbers where STIG Viewer shows a STIG id, if there is none or the profile is CIS's."""
+    numbers = dict.fromkeys(name for rule in rules for name in rule.report.references if is_cis_number(name))
+    has_stig_id = STIG_ID.fullmatch(requirement.stig_id) is not None
+    if not numbers or (has_stig_id and not is_cis):
+        return requirement
+    displaced = (requirement.stig_id,) if has_stig_id else ()
+    return replace(requirement, stig_id=", ".join(numbers), legacy_ids=(*displaced, *requirement.legacy_ids))
 
 
 def _missing_text_warnings(requirements: Sequence[StigRequirement], benchmark: str) -> Iterator[Notice]:
@@ -286,59 +336,3 @@ def _missing_text_warnings(requirements: Sequence[StigRequirement], benchmark: s
             f"a fix text in {without_fix}, and the stigid is the content's, {benchmark}; for DISA's, "
             "give --stig the STIG's XCCDF or a blank checklist",
         )
-
-
-def _entry(requirement: StigRequirement, rules: Sequence[CitingRule]) -> ChecklistEntry:
-    """Return a requirement's entry. If several rules each check a part, it is met only if all of them are."""
-    comments = []
-    for rule in rules:
-        if rule.report.waiver:
-            comments.append(_waiver_comment(rule, waivers.sentence(rule.report.waiver), among=rules))
-    if requirement.severity not in _SEVERITIES:
-        comments.append("No severity is known for this rule. A checklist must have one, so it says medium.")
-
-    status = ChecklistStatus.NOT_REVIEWED
-    details = "No rule of the scan checks this requirement. Check it by hand."
-    if rules:
-        status = _status(_worst(rules).report)
-        details = "\n\n".join("\n".join(_grounds(rule.report)) for rule in rules)
-    return ChecklistEntry(
-        requirement=replace(requirement, severity=_SEVERITIES.get(requirement.severity, "medium")),
-        status=status,
-        details=details,
-        comments="\n".join(comments),
-    )
-
-
-def _waiver_comment(rule: CitingRule, sentence: str, *, among: Sequence[CitingRule]) -> str:
-    """Name the rule if there are several, so that its waiver does not seem to cover them all."""
-    if len(among) == 1:
-        return sentence
-    return f"{rule.name}: {sentence}"
-
-
-def _grounds(rule: RuleReport) -> Iterator[str]:
-    result = f"Result of {short_name(rule.rule)}: {rule.after or 'not scanned as the host was left'}."
-    if rule.before and rule.before is not rule.after:
-        result += f" Before the run: {rule.before}."
-    yield result
-    for doubt in rule.doubts:
-        yield f"To review: {doubt}"
-    if rule.outcome and rule.reason:
-        yield f"Outcome: {rule.outcome}: {rule.reason}"
-    if rule.gap:
-        approaches = pluralize(rule.gap.distinct_approaches, "distinct approach", "distinct approaches")
-        yield f"Scanner gap: the scanner rejected {approaches} on a healthy host."
-    if rule.explanation:
-        yield rule.explanation
-    for attempt in rule.attempts:
-        yield _attempt(attempt)
-
-
-def _attempt(attempt: Attempt) -> str:
-    text = f"Attempt {attempt.number}, {to_minute(attempt.time)} UTC, {attempt.verdict}: {attempt.reason}"
-    if attempt.withdrawn:
-        text += f" Withdrawn: {attempt.withdrawn.reason}"
-    if attempt.approach:
-        text += f" Approach: {attempt.approach.summary}"
-    return text

@@ -54,7 +54,7 @@ class EvidencePack:
         yield CHECKSUMS, "".join(checksums).encode()
 
     def _documents(self, target: str | None, run: str | None) -> Iterator[NamedFile]:
-        found = build.require(self._history, self._now, target, run)
+        found = build.require(self._history, self._config, self._now, target, run)
         yield "report.html", html.as_html(masked(found), self._now).encode()
         given = masked(self._waivers(found))
         yield "waivers.csv", _encode(waivers.as_table(given).as_csv())
@@ -67,7 +67,7 @@ class EvidencePack:
             gc.collect()
 
     def _waivers(self, found: Sequence[TargetReport]) -> list[ListedWaiver]:
-        recorded = Waivers(self._history, self._now)
+        recorded = Waivers(self._history, self._config, self._now)
         if len(found) == 1:
             return recorded.current(found[0].target)
         return recorded.current()
@@ -94,7 +94,7 @@ class EvidencePack:
         if every_run:
             for run in self._history.runs.ids(report.target):
                 if run != report.run:
-                    found += build.find(self._history, self._now, report.target, run)
+                    found += build.find(self._history, self._config, self._now, report.target, run)
         of_each = [changes_in(each, reverted=False) for each in [*found, report]]
         return [each for each in of_each if each.fixes] or of_each[-1:]
 

@@ -47,7 +47,7 @@ def plan(
     name = accepts[0].target
 
     state_of = cache(partial(lookup.run_state, history))
-    waivers = Waivers(history, now)
+    waivers = Waivers(history, config, now)
     fixes = []
     warnings = []
     for accept in accepts:

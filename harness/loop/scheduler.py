@@ -63,7 +63,8 @@ def held_or_waived(run: Run, rule: str) -> RuleEnded | None:
         return RuleEnded(rule, Outcome.HELD, "it is on the hold-back list, run.hold")
     # Read for each rule, so that a waiver given during the run counts.
     waivers = run.log.read(lambda history: history.waivers.all())
-    if waiver := active_waiver(waivers, run.log.target, names.keys_of(rule, aliases), now()):
+    keys = names.keys_of(rule, (*aliases, *run.target.scanner.rule_ids.get(rule, ())))
+    if waiver := active_waiver([*waivers, *run.site_waivers], run.log.target, keys, now()):
         return RuleEnded(rule, Outcome.WAIVED, waiver.reason)
     return None
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from harness.clock import now
 from harness.config import Config
 from harness.core import names
 from harness.core.attempt import Attempt
@@ -19,6 +20,7 @@ from harness.loop.checkpoints import ResumeChoice
 from harness.loop.guard import Guard
 from harness.loop.log import EventLog
 from harness.loop.scans import Scans
+from harness.reports.site import SiteDecisions
 from harness.retry import Retry
 from harness.target.checkpoints import CheckpointBackend
 from harness.target.target import Target
@@ -63,6 +65,9 @@ class Run:
 
         self.allowed = allowed
         """The rules whose fixes the site allows to take things away."""
+        site = SiteDecisions(config, lambda: target.scanner.rule_ids)
+        self.site_waivers = site.waivers(log.target)
+        site.attestations(log.target, now())  # A mistyped one would otherwise show only in the reports.
         self.target = target
         self.host = target.host
         self.ladder = ladder

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harness.config import Config
 from harness.core import events
 from harness.core.attempt import Attempt
 from harness.core.effective import Effective, InForce
@@ -17,6 +18,7 @@ from harness.core.scans import ScannedRule, ScanRecord, ScanSummary
 from harness.core.text import join_items, pluralize
 from harness.core.verdict import Mode
 from harness.reports import drift, lookup, scans
+from harness.reports.attestations import with_attestations
 from harness.reports.drift import Drift
 from harness.reports.lookup import (
     AttemptsByRule,
@@ -49,14 +51,20 @@ class CurrentReport(Struct, frozen=True):
 
 
 def find(
-    history: History, now: str, target: str | None = None, run: str | None = None, *, runs_first: bool = False
+    history: History,
+    config: Config,
+    now: str,
+    target: str | None = None,
+    run: str | None = None,
+    *,
+    runs_first: bool = False,
 ) -> list[TargetReport]:
     """Return the report of one run as it ended, or else of each target as it stands now.
 
     With `runs_first`, a target that has had a run gets the report of its latest, as it ended.
     An empty history is no error, but a target that it lacks is: the name is probably mistyped.
     """
-    waivers = Waivers(history, now)
+    waivers = Waivers(history, config, now)
     if run:
         return [of_run(history, lookup.find_run(history, run, target), waivers)]
     known = lookup.known_targets(history)
@@ -73,9 +81,11 @@ def find(
     return reports
 
 
-def require(history: History, now: str, target: str | None, run: str | None) -> list[TargetReport]:
+def require(
+    history: History, config: Config, now: str, target: str | None, run: str | None
+) -> list[TargetReport]:
     """Return the reports that `find` does, and raise if there is none."""
-    if reports := find(history, now, target, run):
+    if reports := find(history, config, now, target, run):
         return reports
     raise lookup.target_not_found(target, lookup.known_targets(history))
 
@@ -86,7 +96,7 @@ def of_run(history: History, run: str, waivers: Waivers) -> TargetReport:
     target = log[0].target
     report = _report_of_run(history, log, attempts_by_rule(history, target), waivers)
     report, scanned = _with_drift(history, report, scans.summaries_of(history, target), waivers)
-    return _with_rule_details(report, scanned, waivers)
+    return with_attestations(history, _with_rule_details(report, scanned, waivers), scanned, waivers)
 
 
 def of_file(history: History, scan: ScanRecord, waivers: Waivers) -> CurrentReport:
@@ -97,7 +107,7 @@ def of_file(history: History, scan: ScanRecord, waivers: Waivers) -> CurrentRepo
     for rule_state in state.rules:
         attempts = attempts_of_rule(history, by_rule, rule_state.rule)
         rules.append(rule_in_scan(rule_state, attempts, attempts[-1].run if attempts else None))
-    return _with_state(_report_of_scan(history, scan.summary, rules), state, {}, waivers)
+    return _with_state(history, _report_of_scan(history, scan.summary, rules), state, {}, waivers)
 
 
 def current(history: History, target: str, waivers: Waivers) -> CurrentReport:
@@ -124,7 +134,7 @@ def current(history: History, target: str, waivers: Waivers) -> CurrentReport:
         else:
             report = _report_without_run(target, by_rule, rules)
     report, scanned = _with_drift(history, report, summaries, waivers)
-    return _with_state(report, state, scanned, waivers)
+    return _with_state(history, report, state, scanned, waivers)
 
 
 def with_later_failures(history: History, report: TargetReport) -> TargetReport:
@@ -325,12 +335,16 @@ def _with_scan_details(rule: RuleReport, scanned: ScannedRule) -> RuleReport:
 
 
 def _with_state(
-    report: TargetReport, state: TargetState, last_scanned: Mapping[str, ScannedRule], waivers: Waivers
+    history: History,
+    report: TargetReport,
+    state: TargetState,
+    last_scanned: Mapping[str, ScannedRule],
+    waivers: Waivers,
 ) -> CurrentReport:
     """Describe each rule by the latest scan that selected it, and count the results again."""
-    scanned = {each.rule: each.scanned for each in state.rules if each.scanned}
-    report = _with_rule_details(report, {**last_scanned, **scanned}, waivers)
+    scanned = {**last_scanned, **{each.rule: each.scanned for each in state.rules if each.scanned}}
     counts = count_results(rule.after for rule in report.rules)
+    report = with_attestations(history, _with_rule_details(report, scanned, waivers), scanned, waivers)
     if state.whole_scan:  # A later scan of a few rules has a profile of its own, and leaves out all the rest.
         report = replace(report, profile=state.whole_scan.profile, tailoring=state.whole_scan.tailoring)
     if report.drift and report.drift.latest:

@@ -6,6 +6,7 @@ from textwrap import indent
 
 from msgspec.structs import asdict, replace
 
+from harness.config import Config
 from harness.core.effective import InForce
 from harness.core.events import Outcome
 from harness.core.names import short_name
@@ -58,9 +59,11 @@ class ListedGap(Gap, frozen=True, kw_only=True):
         return self.explanation.text
 
 
-def find(history: History, now: str, target: str | None, *, resolved: bool) -> list[ListedGap]:
+def find(
+    history: History, config: Config, now: str, target: str | None, *, resolved: bool
+) -> list[ListedGap]:
     """Return the open gaps of one target or of all, and with `resolved` the others too."""
-    waivers = Waivers(history, now)
+    waivers = Waivers(history, config, now)
     gaps = []
     fixed_on: dict[str, set[str]] = {}
     # Even one target's gaps say how the others fare, so every target's are read.

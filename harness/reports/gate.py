@@ -48,6 +48,8 @@ class GateStatus(StrEnum):
     BELOW = "below_severity"
     """It would have failed the gate at a lower severity."""
     PASSED = "passed"
+    ATTESTED = "attested"
+    """A person has checked it, and found that it is met or does not apply."""
     NOT_CHECKED = "not_checked"
 
 
@@ -68,6 +70,8 @@ class GatedRule(Struct, frozen=True, kw_only=True):
     explanation: str | None
     doubts: tuple[str, ...]
     waiver: ListedWaiver | None
+    attestation: str | None = None
+    """What a person has attested, and whether that counts, in words."""
 
     @property
     def waits_for_boot(self) -> bool:
@@ -99,6 +103,7 @@ _STATUS_TEXT = {
     GateStatus.BELOW: "failed below the severity",
     GateStatus.DOUBTED: "doubted",
     GateStatus.PASSED: "passed",
+    GateStatus.ATTESTED: "attested",
     GateStatus.NOT_CHECKED: "not applicable or not checked",
 }
 
@@ -142,7 +147,7 @@ def judge_history(
     configured = [
         each.name or DEFAULT_TARGET for each in config.targets if each.name or each.host or each.root
     ]
-    waivers = Waivers(history, policy.now)
+    waivers = Waivers(history, config, policy.now)
     targets = []
     for name in named or sorted({*known, *configured}):
         if name in known:
@@ -228,12 +233,12 @@ def _oldest_scan_time(
     scans = [states[rule.rule].scan for rule in rules if rule.rule in states]
     if not named or None in scans or not own_names.issuperset(map(names.key_of, named)):
         return None
-    return min(scan.time for scan in scans if scan)
+    return min((scan.time for scan in scans if scan), default=None)
 
 
 def _judge_rule(rule: RuleReport, state: RuleState | None, scan_time: str, policy: GatePolicy) -> GatedRule:
     left_out_since = None
-    if state and _fails(rule) and state.time < scan_time:
+    if state and rule.fails_scan and state.time < scan_time:
         left_out_since = state.time
     return GatedRule(
         rule=rule.rule,
@@ -248,16 +253,13 @@ def _judge_rule(rule: RuleReport, state: RuleState | None, scan_time: str, polic
         explanation=rule.explanation,
         doubts=rule.doubts,
         waiver=rule.waiver,
+        attestation=rule.attestation_note,
     )
-
-
-def _fails(rule: RuleReport) -> bool:
-    return (rule.after is not None and rule.after.is_open) or rule.after_boot is AfterBoot.WRONG_ON_DISK
 
 
 def _status(rule: RuleReport, policy: GatePolicy) -> GateStatus:
     is_doubted = bool(rule.doubts) or rule.after is None
-    if _fails(rule) or (is_doubted and policy.strict):
+    if rule.is_finding or (is_doubted and policy.strict):
         if rule.is_waived:
             return GateStatus.WAIVED
         if severity_rank(rule.severity) < severity_rank(policy.severity):
@@ -267,6 +269,8 @@ def _status(rule: RuleReport, policy: GatePolicy) -> GateStatus:
         return GateStatus.DOUBTED
     if _passes(rule):
         return GateStatus.PASSED
+    if rule.attested:
+        return GateStatus.ATTESTED
     return GateStatus.NOT_CHECKED
 
 
@@ -275,7 +279,7 @@ def _passes(rule: RuleReport) -> bool:
 
 
 def _why_pass_means_nothing(rules: Sequence[RuleReport], policy: GatePolicy) -> str | None:
-    if not any(_fails(rule) or _passes(rule) for rule in rules):
+    if not any(rule.fails_scan or _passes(rule) or (policy.rules and rule.attested) for rule in rules):
         # oscap itself exits 0 for content of another system, with every rule notapplicable.
         return "no rule passes or fails; check that the content and the profile are for this system"
     if severity_rank(policy.severity) > severity_rank("unknown") and not any(
@@ -320,6 +324,8 @@ def _notes(rule: GatedRule) -> tuple[str, ...]:
     notes = []
     if rule.waiver:
         notes.append(waivers.sentence(rule.waiver))
+    if rule.attestation:
+        notes.append(rule.attestation)
     if rule.left_out_since:
         notes.append(
             f"It failed on {day(rule.left_out_since)}, and later scans have left it out. "

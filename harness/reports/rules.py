@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harness import explain
 from harness.core import outcomes, streak
+from harness.core.annotations import Attestation, AttestedStatus, deciding_attestation
 from harness.core.attempt import Attempt, Attempts
 from harness.core.effective import Effective, GapKind, gap_kind_of
 from harness.core.events import Decided, Declined, Outcome, RuleEnded
@@ -17,6 +18,7 @@ from harness.core.masking import masked
 from harness.core.names import short_name
 from harness.core.run import RunState
 from harness.core.streak import Gap, GapStatus, gaps_of
+from harness.reports.site import attestation_sentence
 from harness.reports.state import RuleState
 from harness.reports.waivers import ListedWaiver
 
@@ -69,6 +71,9 @@ class RuleReport(Struct, frozen=True, kw_only=True):
     """What a person might do about a rule whose fix harms the host."""
     gap: Gap | None = None
     waiver: ListedWaiver | None = None
+    attestations: tuple[Attestation, ...] = ()
+    only_attested: bool = False
+    """Whether it is no rule of the scan, but a requirement that an attestation names."""
     decisions: tuple[Decided, ...] = ()
     attempts: tuple[Attempt, ...] = ()
     """The run's attempts, after any earlier ones that belong to the rule's open gap."""
@@ -76,6 +81,39 @@ class RuleReport(Struct, frozen=True, kw_only=True):
     @property
     def is_waived(self) -> bool:
         return self.waiver is not None and self.waiver.in_force
+
+    @property
+    def is_manual(self) -> bool:
+        """Whether the scanner leaves it to a person, and has not been seen to fail it."""
+        failed_before = self.before is not None and self.before.is_open
+        is_unchecked = self.after in (Result.NOT_CHECKED, Result.NOT_SELECTED)
+        return is_unchecked and not (self.after_boot or self.doubts or failed_before)
+
+    @property
+    def attested(self) -> AttestedStatus | None:
+        """What a person found, if that counts. Only a finding counts against the scanner's result."""
+        attestation = deciding_attestation(self.attestations)
+        if attestation is None or attestation.expired:
+            return None
+        if self.is_manual or attestation.status is AttestedStatus.OPEN:
+            return attestation.status
+        return None
+
+    @property
+    def attestation_note(self) -> str | None:
+        attestation = deciding_attestation(self.attestations)
+        if attestation is None:
+            return None
+        return attestation_sentence(attestation, counts=self.attested is not None)
+
+    @property
+    def fails_scan(self) -> bool:
+        return (self.after is not None and self.after.is_open) or self.after_boot is AfterBoot.WRONG_ON_DISK
+
+    @property
+    def is_finding(self) -> bool:
+        """Whether a scan or a person has found it failing, waived or not."""
+        return self.fails_scan or self.attested is AttestedStatus.OPEN
 
     @property
     def unseen_by_scanner(self) -> Effective | None:
@@ -151,6 +189,8 @@ def standing_of(rule: RuleReport) -> Standing:
     # A waiver comes first, since a person has already decided about the rule.
     if rule.is_waived:
         return Standing.WAIVED
+    if rule.attested is AttestedStatus.OPEN and not _is_open(rule):
+        return Standing.OPEN
     if rule.doubts:
         return Standing.DOUBTED
     if rule.outcome in (Outcome.FIXED, Outcome.CURED) and not rule.not_in_force:

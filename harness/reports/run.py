@@ -97,8 +97,8 @@ def _time_by_mode(report: TargetReport) -> Table:
 def _section(section: RuleSection) -> str | None:
     rules = section.rules
     if section.standing is Standing.OTHER:
-        # Hundreds of rules need nothing. An expired waiver on one still wants lifting or renewing.
-        rules = [rule for rule in rules if rule.waiver]
+        # Hundreds of rules need nothing. A waiver or an attestation on one may want renewing.
+        rules = [rule for rule in rules if rule.waiver or rule.attestations]
     if not rules:
         return None
     if section.standing.urgent:

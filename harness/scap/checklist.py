@@ -7,6 +7,7 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harness.core.names import key_of
 from harness.readers.source import Source
 from harness.scap import xml
 from harness.scap.content import aliases_of, read_rule
@@ -55,13 +56,6 @@ class StigRelease(Struct, frozen=True, kw_only=True):
     release: str
 
 
-class Stig(Struct, frozen=True):
-    release: StigRelease
-    requirements: Sequence[StigRequirement]
-    is_answered: bool = False
-    """Whether it was read from a checklist that somebody has begun to fill in."""
-
-
 class ChecklistStatus(StrEnum):
     """The status of a requirement, ordered from worst to best."""
 
@@ -71,11 +65,28 @@ class ChecklistStatus(StrEnum):
     NOT_APPLICABLE = "Not_Applicable"
 
 
+class Answer(Struct, frozen=True, kw_only=True):
+    """The fields of an entry that are filled in."""
+
+    status: ChecklistStatus = ChecklistStatus.NOT_REVIEWED
+    details: str = ""
+    comments: str = ""
+    severity: str = ""
+    """A severity that overrides the requirement's."""
+    severity_reason: str = ""
+
+
+class Stig(Struct, frozen=True):
+    release: StigRelease
+    requirements: Sequence[StigRequirement]
+    answers: Mapping[StigRequirement, Answer] = {}
+    host: str = ""
+    """The answers and the host of the checklist that it was read from, if it was."""
+
+
 class ChecklistEntry(Struct, frozen=True, kw_only=True):
     requirement: StigRequirement
-    status: ChecklistStatus
-    details: str
-    comments: str = ""
+    answer: Answer
 
 
 class Checklist(Struct, frozen=True, kw_only=True):
@@ -105,6 +116,21 @@ class Catalogue(Struct, frozen=True):
     title: str = ""
     release: str = ""
     rules: Mapping[str, RuleDetails] = {}
+
+
+def status_named(text: str) -> ChecklistStatus:
+    """Return the status that CKL or CKLB spells so, or raise ValueError. An empty one is Not_Reviewed."""
+    for status in ChecklistStatus:
+        if status.replace("_", "").lower() == text.replace("_", "").lower():
+            return status
+    if text:
+        raise ValueError(f"the status {text!r} is not one of {', '.join(ChecklistStatus)}")
+    return ChecklistStatus.NOT_REVIEWED
+
+
+def is_disa_id(name: str) -> bool:
+    """Return whether a name has the form of one of a requirement's three ids, in upper or lower case."""
+    return any(form.fullmatch(key_of(name).upper()) for form in (RULE_ID, VULN_NUMBER, STIG_ID))
 
 
 def benchmark_name(benchmark_id: str) -> str:

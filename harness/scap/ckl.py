@@ -7,18 +7,21 @@ from lxml import etree
 from harness.core.masking import masked
 from harness.scap.checklist import (
     DEFAULT_WEIGHT,
+    Answer,
     Checklist,
     ChecklistEntry,
-    ChecklistStatus,
     Stig,
     StigRelease,
     StigRequirement,
+    status_named,
 )
 from harness.scap.xml import Element, block_text_of, text_of, xml_safe
 
 
 def read_ckl(root: Element) -> list[Stig]:
-    return [_read_stig(stig) for stig in root.iterfind("STIGS/iSTIG")]
+    """Return the STIGs in a checklist, or raise ValueError."""
+    host = text_of(root.find("ASSET/HOST_NAME"))
+    return [_read_stig(stig, host) for stig in root.iterfind("STIGS/iSTIG")]
 
 
 def as_ckl(checklist: Checklist) -> bytes:
@@ -37,18 +40,25 @@ def as_ckl(checklist: Checklist) -> bytes:
     return etree.tostring(root, encoding="UTF-8", xml_declaration=True) + b"\n"
 
 
-def _read_stig(stig: Element) -> Stig:
+def _read_stig(stig: Element, host: str) -> Stig:
     info: defaultdict[str, str] = defaultdict(str)
     for datum in stig.iterfind("STIG_INFO/SI_DATA"):
         info[text_of(datum.find("SID_NAME"))] = text_of(datum.find("SID_DATA"))
     release = StigRelease(
         benchmark=info["stigid"], title=info["title"], version=info["version"], release=info["releaseinfo"]
     )
-    requirements = [_read_vuln(vuln) for vuln in stig.iterfind("VULN")]
-    statuses = {text_of(status) for status in stig.iterfind("VULN/STATUS")}
-    has_notes = any(text_of(note) for note in stig.iter("FINDING_DETAILS", "COMMENTS"))
-    has_verdicts = bool(statuses - {"", ChecklistStatus.NOT_REVIEWED})
-    return Stig(release, requirements, is_answered=has_notes or has_verdicts)
+    answers = {_read_vuln(vuln): _read_answer(vuln) for vuln in stig.iterfind("VULN")}
+    return Stig(release, list(answers), answers, host)
+
+
+def _read_answer(vuln: Element) -> Answer:
+    return Answer(
+        status=status_named(text_of(vuln.find("STATUS"))),
+        details=block_text_of(vuln.find("FINDING_DETAILS")),
+        comments=block_text_of(vuln.find("COMMENTS")),
+        severity=text_of(vuln.find("SEVERITY_OVERRIDE")),
+        severity_reason=block_text_of(vuln.find("SEVERITY_JUSTIFICATION")),
+    )
 
 
 def _read_vuln(vuln: Element) -> StigRequirement:
@@ -113,11 +123,11 @@ def _add_vuln(stig: Element, entry: ChecklistEntry, stig_reference: str) -> None
         _add(vuln, "STIG_DATA", VULN_ATTRIBUTE="CCI_REF", ATTRIBUTE_DATA=cci)
     _add_children(
         vuln,
-        STATUS=entry.status,
-        FINDING_DETAILS=entry.details,
-        COMMENTS=entry.comments,
-        SEVERITY_OVERRIDE="",
-        SEVERITY_JUSTIFICATION="",
+        STATUS=entry.answer.status,
+        FINDING_DETAILS=entry.answer.details,
+        COMMENTS=entry.answer.comments,
+        SEVERITY_OVERRIDE=entry.answer.severity,
+        SEVERITY_JUSTIFICATION=entry.answer.severity_reason,
     )
 
 

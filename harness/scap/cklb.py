@@ -9,12 +9,15 @@ from harness.core.masking import masked
 from harness.core.text import escape_controls, to_json
 from harness.scap.checklist import (
     DEFAULT_WEIGHT,
+    RULE_ID,
+    Answer,
     Checklist,
     ChecklistEntry,
     ChecklistStatus,
     Stig,
     StigRelease,
     StigRequirement,
+    status_named,
 )
 
 _STATUSES = {
@@ -24,6 +27,15 @@ _STATUSES = {
     ChecklistStatus.NOT_APPLICABLE: "not_applicable",
 }
 _FILL_IN_MODE = 2  # STIG Viewer opens a checklist of mode 1 for picking its STIGs.
+
+
+class _CklbSeverity(Struct):
+    severity: str | None = None
+    reason: str | None = None
+
+
+class _CklbOverrides(Struct):
+    severity: _CklbSeverity | None = None
 
 
 class _CklbRule(Struct):
@@ -44,6 +56,7 @@ class _CklbRule(Struct):
     status: str | None = None
     finding_details: str | None = None
     comments: str | None = None
+    overrides: _CklbOverrides | None = None
 
 
 class _CklbStig(Struct):
@@ -54,13 +67,20 @@ class _CklbStig(Struct):
     release_info: str | None = None
 
 
+class _CklbTarget(Struct):
+    host_name: str | None = None
+
+
 class _Cklb(Struct):
     stigs: list[_CklbStig]
+    target_data: _CklbTarget | None = None
 
 
 def read_cklb(text: str) -> list[Stig]:
-    """Return the STIGs in a checklist, or raise msgspec's DecodeError."""
-    return [_read_stig(stig) for stig in msgspec.json.decode(text, type=_Cklb).stigs]
+    """Return the STIGs in a checklist, or raise msgspec's DecodeError or a ValueError."""
+    checklist = msgspec.json.decode(text, type=_Cklb)
+    host = checklist.target_data.host_name if checklist.target_data else None
+    return [_read_stig(stig, host or "") for stig in checklist.stigs]
 
 
 def as_cklb(checklist: Checklist) -> bytes:
@@ -93,21 +113,24 @@ def as_cklb(checklist: Checklist) -> bytes:
     return to_json(_escape_controls(document), indent=2).encode() + b"\n"
 
 
-def _read_stig(stig: _CklbStig) -> Stig:
+def _read_stig(stig: _CklbStig, host: str) -> Stig:
     release = StigRelease(
         benchmark=stig.stig_id,
         title=stig.stig_name or "",
         version=str(stig.version or ""),
         release=stig.release_info or "",
     )
-    requirements = [_read_rule(rule) for rule in stig.rules]
-    return Stig(release, requirements, is_answered=any(_is_answered(rule) for rule in stig.rules))
+    answers = {_read_rule(rule): _read_answer(rule) for rule in stig.rules}
+    return Stig(release, list(answers), answers, host)
 
 
 def _read_rule(rule: _CklbRule) -> StigRequirement:
+    rule_id = rule.rule_id
+    if RULE_ID.fullmatch(f"{rule_id}_rule"):  # STIG Viewer 3 drops the suffix.
+        rule_id += "_rule"
     return StigRequirement(
         number=rule.group_id,
-        rule_id=rule.rule_id.removesuffix("_rule") + "_rule",  # STIG Viewer 3 drops the suffix.
+        rule_id=rule_id,
         stig_id=rule.rule_version or "",
         legacy_ids=rule.legacy_ids or (),
         title=rule.rule_title or "",
@@ -121,10 +144,21 @@ def _read_rule(rule: _CklbRule) -> StigRequirement:
     )
 
 
-def _is_answered(rule: _CklbRule) -> bool:
-    if rule.finding_details or rule.comments:
-        return True
-    return rule.status not in (None, _STATUSES[ChecklistStatus.NOT_REVIEWED])
+def _read_answer(rule: _CklbRule) -> Answer:
+    override = (rule.overrides and rule.overrides.severity) or _CklbSeverity()
+    return Answer(
+        status=status_named(rule.status or ""),
+        details=(rule.finding_details or "").strip(),
+        comments=(rule.comments or "").strip(),
+        severity=override.severity or "",
+        severity_reason=override.reason or "",
+    )
+
+
+def _overrides(answer: Answer) -> dict[str, object]:
+    if not answer.severity:
+        return {}
+    return {"severity": {"severity": answer.severity, "reason": answer.severity_reason}}
 
 
 def _target_data(checklist: Checklist) -> dict[str, object]:
@@ -175,10 +209,10 @@ def _rule(entry: ChecklistEntry, stig_uuid: uuid.UUID) -> dict[str, object]:
         "responsibility": "",
         "security_override_guidance": "",
         "ia_controls": "",
-        "status": _STATUSES[entry.status],
-        "finding_details": entry.details,
-        "comments": entry.comments,
-        "overrides": {},
+        "status": _STATUSES[entry.answer.status],
+        "finding_details": entry.answer.details,
+        "comments": entry.answer.comments,
+        "overrides": _overrides(entry.answer),
     }
 
 

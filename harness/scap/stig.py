@@ -1,4 +1,4 @@
-"""Read a STIG as DISA publishes it, in XCCDF, or from a blank checklist."""
+"""Read a STIG as DISA publishes it, in XCCDF, or from a checklist with its answers."""
 
 import msgspec
 
@@ -28,14 +28,19 @@ def read_stigs(source: Source) -> list[Stig]:
     if text.lstrip().startswith("{"):
         try:
             stigs = read_cklb(text)
-        except (msgspec.DecodeError, RecursionError) as error:
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise read_error(source, f"it is not a CKLB checklist: {error}", code=_CODE) from None
     else:
-        stigs = _stigs_in_xml(xml.parse(readable, code=_CODE))
+        root = xml.parse(readable, code=_CODE)
+        try:
+            stigs = _stigs_in_xml(root)
+        except ValueError as error:
+            raise read_error(source, f"it is not a CKL checklist: {error}", code=_CODE) from None
 
-    stigs = [stig for stig in stigs if _has_disa_rules(stig)]
+    # A checklist may be one of ours, for content that cites no STIG.
+    stigs = [stig for stig in stigs if stig.answers or _has_disa_rules(stig)]
     if not stigs:
-        cause = "it has no rule with an SV- id; give DISA's XCCDF of the STIG, or a blank checklist of it"
+        cause = "it has no rule with an SV- id; give DISA's XCCDF of the STIG, or a checklist of it"
         raise read_error(source, cause, code=_CODE)
     return stigs
 
