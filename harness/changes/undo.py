@@ -225,9 +225,7 @@ def _create_commands(file: FileDelta, record: FileRecord, current: FileRecord | 
 
 
 def _write_command(file: FileDelta, data: bytes, current: FileRecord | None) -> str:
-    whole: bytes | None = data
-    if paths.is_shadow(file.path):
-        whole = paths.with_hashes_of((current and current.data) or b"", data)
+    whole = paths.with_hashes_of(file.path, (current and current.data) or b"", data)
     if whole is None:
         raise _Obstacle("it needs a password hash that is gone, and hashes are not recorded")
     # In place, which keeps its label and its other links.

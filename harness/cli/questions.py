@@ -31,9 +31,11 @@ def questions(target: str | None, config: str | None, db: str | None, as_json: b
     settings = configuration.load(config, db)
     asked = []
     with read_history(settings) as history:
-        reports = build.require(history, clock.now(), escape_name(target), run=None)
+        reports = build.require(history, settings, clock.now(), escape_name(target), run=None)
         for report in reports:
-            asked += of_target(history, report, settings.site_named(report.target).answers)
+            asked += of_target(
+                history, report, settings.site_of(settings.settings_for(report.target)).answers
+            )
     found = merge(asked)
     if as_json:
         output.show_document(questions=found)

@@ -19,10 +19,12 @@ from harness.core.evidence import Notice
 from harness.core.policy import Intervention
 from harness.core.scans import ScanSummary
 from harness.doctor.findings import Finding
+from harness.export.poam import PoamItem
 from harness.reports.changes import TargetChanges
 from harness.reports.drift import Drift
 from harness.reports.gaps import ListedGap
 from harness.reports.gate import GatedTarget
+from harness.reports.questions import OpenQuestion
 from harness.reports.target import TargetReport
 from harness.reports.waivers import ListedWaiver
 from harness.tuning.advice import DiagnosticReport
@@ -77,6 +79,7 @@ DOCUMENTS = {
     "export-evidence": _output(
         "`export evidence --json`", out=str, files=list[str], originals=dict[str, str], warnings=list[Notice]
     ),
+    "export-poam": _output("`export poam --json`", findings=list[PoamItem], warnings=list[Notice]),
     "export-script": _output(
         "`export script --json` and `export ansible --json`",
         target=str,
@@ -84,6 +87,7 @@ DOCUMENTS = {
         warnings=list[Notice],
         text=str,
     ),
+    "export-tailoring": _output("`export tailoring --json`", profile=str, text=str),
     "fix": _output("`fix --json`", fixes=list[DerivedFix]),
     "gate": _output("`gate --json`", passed=bool, targets=list[GatedTarget], warnings=list[Notice]),
     "history": _output("`history --json`", attempts=list[Attempt]),
@@ -100,6 +104,7 @@ DOCUMENTS = {
     "lab-down": _output("`lab down --json`", dir=str, removed=bool),
     "label": _output("`label --json`", label=Label),
     "mark": _output("`mark --json`", files=int, copies=int, rules=int),
+    "questions": _output("`questions --json`", questions=list[OpenQuestion]),
     "replay": _output(
         "`replay --json`",
         set=dict[str, Any],

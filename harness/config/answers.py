@@ -22,7 +22,7 @@ _SERVER = re.compile(
 )
 _PORT = re.compile(r"(?P<port>[0-9]{1,5})(?:/(?P<protocol>tcp|udp))?", re.IGNORECASE)
 
-RIVALS = {
+RIVALS: Mapping[str, Mapping[str, str | None]] = {
     "time_service": {"chrony": "chrony", "systemd-timesyncd": "systemd-timesyncd"},
     "firewall": {
         "ufw": "ufw",

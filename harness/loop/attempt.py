@@ -287,7 +287,8 @@ def _check_alone(
     run: Run, begun: AttemptBegun, changed: Callable[[], Delta | None], start: MarkedStart, *, rebooted: bool
 ) -> Evidence:
     def affected_rules(delta: Delta | None) -> dict[str, Result]:
-        return run.scans.passes_affected_by(begun.script, delta, rebooted=rebooted)
+        affected = run.scans.passes_affected_by(begun.script, delta, rebooted=rebooted)
+        return {rule: result for rule, result in affected.items() if not run.may_break(begun.rule, rule)}
 
     run.log.working(Phase.CHECK)
     evidence = check(run, [begun.rule], changed, affected_rules, start)

@@ -233,6 +233,8 @@ def _must_pass(run: Run, findings: _Findings, fixes: int) -> set[str]:
         rules |= {rule for rule, result in state.before.results.items() if result.passing}
         after_boot = state.before.after_boot or {}
         rules |= {rule for rule in after_boot if after_boot[rule] is AfterBoot.RIGHT_ON_DISK}
+    if allowed := next((fix.rule for fix in state.accepted if fix.rule in run.allowed), None):
+        rules = {rule for rule in rules if not run.may_break(allowed, rule)}
     return rules - findings.ignored_rules
 
 

@@ -241,6 +241,8 @@ def predicted_conflict(run: Run, rule: str) -> RuleEnded | None:
     if not ways:
         return None
     for other in run.scans.passes_that_read(conflicts.changed_by(ways[0])):
+        if run.may_break(rule, other):
+            continue
         theirs = run.scans.latest[other]
         if disputed := conflicts.find_conflict(ways, trees_of(theirs, theirs.rules[other])):
             return _ended_in_conflict(run, rule, other, conflict_in_words(rule, other, disputed))
@@ -268,7 +270,7 @@ def _conflict_over_blocked_package(run: Run, rule: str) -> RuleEnded | None:
     if not blocked:
         return None
     package = _needed_package(rule, run.scans.latest[rule])
-    if package is None or package not in blocked:
+    if package is None or package not in blocked or run.may_break(rule, blocked[package]):
         return None
     other = blocked[package]
     return _ended_in_conflict(run, rule, other, blocked_package_in_words(rule, other, package))

@@ -3,9 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from harness.clock import now
 from harness.core import events, names
-from harness.core.annotations import active_waiver
 from harness.core.events import Outcome, Phase, RuleBegun, RuleEnded, RunStage
 from harness.core.evidence import Result
 from harness.errors import HarnessError
@@ -61,9 +59,7 @@ def held_or_waived(run: Run, rule: str) -> RuleEnded | None:
     aliases = run.scans.aliases[rule]
     if any(names.matches(pattern, rule, aliases) for pattern in run.settings.hold):
         return RuleEnded(rule, Outcome.HELD, "it is on the hold-back list, run.hold")
-    # Read for each rule, so that a waiver given during the run counts.
-    waivers = run.log.read(lambda history: history.waivers.all())
-    if waiver := active_waiver(waivers, run.log.target, names.keys_of(rule, aliases), now()):
+    if waiver := run.waiver_of(rule):
         return RuleEnded(rule, Outcome.WAIVED, waiver.reason)
     return None
 

@@ -6,8 +6,10 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from harness.clock import now
 from harness.config import Config
 from harness.core import names
+from harness.core.annotations import Waiver, active_waiver
 from harness.core.attempt import Attempt
 from harness.core.evidence import Entry
 from harness.core.login import Login
@@ -19,6 +21,7 @@ from harness.loop.checkpoints import ResumeChoice
 from harness.loop.guard import Guard
 from harness.loop.log import EventLog
 from harness.loop.scans import Scans
+from harness.reports.site import SiteDecisions
 from harness.retry import Retry
 from harness.target.checkpoints import CheckpointBackend
 from harness.target.target import Target
@@ -63,6 +66,9 @@ class Run:
 
         self.allowed = allowed
         """The rules whose fixes the site allows to take things away."""
+        site = SiteDecisions(config, lambda: target.scanner.rule_ids)
+        self.site_waivers = site.waivers(log.target)
+        site.attestations(log.target, now())  # A mistyped one would otherwise show only in the reports.
         self.target = target
         self.host = target.host
         self.answers = target.host.answers
@@ -107,6 +113,18 @@ class Run:
         if self.options.deadline is not None and time.time() >= self.options.deadline:
             return "the run's time is up"
         return None
+
+    def waiver_of(self, rule: str) -> Waiver | None:
+        # Read for each rule, so that a waiver given during the run counts.
+        waivers = self.log.read(lambda history: history.waivers.all())
+        keys = names.keys_of(
+            rule, (*self.scans.aliases.get(rule, ()), *self.target.scanner.rule_ids.get(rule, ()))
+        )
+        return active_waiver([*waivers, *self.site_waivers], self.log.target, keys, now())
+
+    def may_break(self, rule: str, other: str) -> bool:
+        """Return whether the site has settled a conflict: it allows this rule's fix, and waives the other."""
+        return rule in self.allowed and self.waiver_of(other) is not None
 
     def is_wanted(self, rule: str) -> bool:
         """Return whether `--rule` and `--severity` select a rule of the profile."""

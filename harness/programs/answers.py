@@ -1,7 +1,7 @@
 """How a site's answer is put in force on a host, and which rules it is about.
 
-An answer belongs to a file and a line, and never to a rule: it is about every rule that reads that line. Such a
-rule counts as failing until the answer is in force, so the answer gets all the checks of any other fix.
+An answer belongs to a file and a line, and never to a rule: it is about every rule that reads that line.
+Such a rule counts as failing until the answer is in force, which so gets all the checks of any other fix.
 """
 
 import hashlib

@@ -23,7 +23,8 @@ _COMMENT = "site.toml"
 """Marks the rules that an answer made, which a later answer may take away."""
 # ufw keeps each rule in this form, with its comment in hex.
 _OPEN_TO_ALL = re.compile(
-    r"^### tuple ### (?:allow|limit) (tcp|udp) (\d+) 0\.0\.0\.0/0 any 0\.0\.0\.0/0 in(?: comment=(\w+))?$",
+    r"^### tuple ### (?:allow|limit) (tcp|udp) (\d+) 0\.0\.0\.0/0 any 0\.0\.0\.0/0 in"
+    r"(?: comment=(\w+))?$",
     re.MULTILINE,
 )
 _SET_PORTS = rf"""# ufw_ports PORT...: open these, and close the others that this has opened before.

@@ -114,8 +114,8 @@ def as_toml(questions: Sequence[OpenQuestion], *, name_targets: bool) -> str:
     if not questions:
         return "## Nothing is left to decide."
     start = (
-        f"{pluralize(len(questions), 'question')}. For each, choose one way, take the # off its lines and fill them "
-        "in. Then run again. site.toml may have [answers] and [values] only once each."
+        f"{pluralize(len(questions), 'question')}. For each, choose one way, take the # off its lines "
+        "and fill them in. Then run again. site.toml may have [answers] and [values] only once each."
     )
     blocks = ["\n".join(_prose(start))]
     for number, question in enumerate(questions, start=1):
@@ -206,12 +206,14 @@ def _merge_group(questions: Sequence[OpenQuestion], first: _Ask) -> OpenQuestion
 
 def _question_lines(number: int, question: OpenQuestion, *, name_targets: bool) -> Iterator[str]:
     yield from _prose(f"{number}. {question.question}")
-    facts = [
-        ("Rules", [", ".join(question.rules)]),
-        ("Targets", [", ".join(question.targets)] * name_targets),
-    ]
-    facts += [("Why", question.why), ("The host", question.host), ("The scanner", question.scanner_wanted)]
-    for label, texts in facts:
+    facts = {
+        "Rules": [", ".join(question.rules)],
+        "Targets": [", ".join(question.targets)] if name_targets else [],
+        "Why": question.why,
+        "The host": question.host,
+        "The scanner": question.scanner_wanted,
+    }
+    for label, texts in facts.items():
         for text in texts:
             yield from _prose(f"{label}: {text}", indent="   ")
     for index, way in enumerate(question.ways):

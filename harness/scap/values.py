@@ -107,7 +107,7 @@ def _new_tailoring(stream: Element, profile: str | None) -> Element:
         names = {"id": named[0], "extends": named[0]}
     benchmark = next(stream.iter(xccdf_tags("Benchmark")))
     ns = tag_prefix(benchmark)
-    tailoring = etree.Element(f"{ns}Tailoring", id=f"{_OWN}_tailoring_site", nsmap={None: ns.strip("{}")})  # type: ignore[dict-item]
+    tailoring = etree.Element(f"{ns}Tailoring", id=f"{_OWN}_tailoring_site", nsmap={None: ns.strip("{}")})
     etree.SubElement(tailoring, f"{ns}version", time=_TIME).text = "1"
     element = etree.SubElement(tailoring, f"{ns}Profile", names)
     etree.SubElement(element, f"{ns}title", override="true").text = "With the values of site.toml"
