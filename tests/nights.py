@@ -1,10 +1,13 @@
 """`harness run` on the lab or a root folder, with a content of a few rules that scans in a second."""
 
+import gzip
 import json
+import lzma
 import sqlite3
 import subprocess
 import time
-from contextlib import closing, contextmanager
+import zlib
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -227,3 +230,18 @@ def outcomes(events):
     ended = {event["rule"]: event["outcome"] for event in events if event.get("event") == "rule_ended"}
     ended = next((event["outcomes"] for event in events if event.get("event") == "finished"), ended)
     return {rule.removeprefix(full("")): outcome for rule, outcome in ended.items()}
+
+
+def stored_bytes():
+    """Every value in the history, unpacked."""
+    with closing(sqlite3.connect(".harness/history.db")) as history:
+        for (table,) in history.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            for value in (value for row in history.execute(f"SELECT * FROM {table}") for value in row):
+                yield _unpacked(value) if isinstance(value, bytes) else str(value).encode()
+
+
+def _unpacked(blob):
+    for unpack in (lzma.decompress, gzip.decompress, zlib.decompress):
+        with suppress(lzma.LZMAError, OSError, zlib.error):
+            return unpack(blob)
+    return blob

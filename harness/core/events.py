@@ -167,13 +167,6 @@ class RuleBegun(_Event, frozen=True):
     total: int
 
 
-class ValueInUse(Struct, frozen=True):
-    """One of the content's values that a rule uses."""
-
-    value: str
-    choices: tuple[str, ...]
-
-
 class Question(Struct, frozen=True):
     """What in site.toml could settle a rule that is left failing."""
 
@@ -182,7 +175,10 @@ class Question(Struct, frozen=True):
     text: str = ""
     host: str = ""
     """What the host has of that now."""
-    values: dict[str, ValueInUse] = {}
+    values: Mapping[str, str] = {}
+    """The content's values that the rule uses, by short id."""
+    choices: Mapping[str, tuple[str, ...]] = {}
+    """What the content offers for each of those."""
     losses: tuple[str, ...] = ()
     """What its fix would take away, and an `[[allow]]` could consent to."""
     obstacle: str | None = None

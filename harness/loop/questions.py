@@ -4,9 +4,10 @@ import logging
 
 from msgspec.structs import replace
 
+from harness.scap.results import Results
 from harness.core import streak
 from harness.core.attempt import consentable_losses
-from harness.core.events import Question, ValueInUse, Warned
+from harness.core.events import Question, Warned
 from harness.core.masking import masked
 from harness.core.names import short_value_id
 from harness.core.text import join_items
@@ -42,14 +43,9 @@ def question_on(run: Run, rule: str) -> Question:
 
 
 def _about_setting(run: Run, rule: str) -> Question:
-    results = run.scans.latest[rule]
-    values = {}
-    for id_, value in results.profile_values(results.rules[rule]).items():
-        choices = results.content.values[id_].choices if id_ in results.content.values else ()
-        values[short_value_id(id_)] = ValueInUse(value, tuple(dict.fromkeys(choices)))
     subject = subject_of(run, rule) or _subject_of_service(run, rule)
     if subject is None:
-        return Question(values=values)
+        return _about_values(run.scans.latest[rule], rule)
     if obstacle := _obstacle(run, subject):
         return Question(obstacle=obstacle)
     try:
@@ -73,6 +69,15 @@ def warn_of_unused_answers(run: Run) -> None:
             f"site.toml's {join_items(sorted(keys))} is not in force: no rule that applies reads its setting"
         )
         run.log.add(Warned("answer_unused", message))
+
+
+def _about_values(results: Results, rule: str) -> Question:
+    values, choices = {}, {}
+    for id_, text in results.profile_values(results.rules[rule]).items():
+        values[short_value_id(id_)] = text
+        if value := results.content.values.get(id_):
+            choices[short_value_id(id_)] = tuple(dict.fromkeys(value.choices))
+    return Question(values=values, choices=choices)
 
 
 def _subject_of_service(run: Run, rule: str) -> Subject | None:

@@ -31,7 +31,8 @@ _SET_PORTS = rf"""# ufw_ports PORT...: open these, and close the others that thi
 ufw_ports() {{
     local port
     for port; do
-        ufw show added | grep -qE "^ufw (allow|limit) $port( comment|$)" || ufw allow "$port" comment {_COMMENT}
+        ufw show added | grep -qE "^ufw (allow|limit) $port( comment|$)" ||
+            ufw allow "$port" comment {_COMMENT}
     done
     for port in $(ufw show added | sed -n "s/^ufw allow \(\S*\) comment '{_COMMENT}'$/\1/p"); do
         case " $* " in *" $port "*) ;; *) ufw delete allow "$port" ;; esac

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from harness.config.answers import KEYS, Answers
 from harness.core import events
-from harness.core.events import RuleEnded, ValueInUse
+from harness.core.events import RuleEnded
 from harness.core.names import short_name
 from harness.core.survey import summary
 from harness.core.text import clip, join_items, one_line, pluralize
@@ -145,7 +145,7 @@ def _ask(rule: RuleReport, ended: RuleEnded | None, answers: Answers) -> _Ask:
         return _about_conflict(name, short_name(ended.conflicts_with), why, found)
     if found.obstacle:
         return _Ask(frozenset([found.obstacle]), "No fix can pass this. Is it waived?", found.obstacle)
-    values = _value_way(found.values)
+    values = _value_way(found)
     if found.losses:
         allow = Way("To consent", (Option(f"allow.{name}"),))
         change = (_answer_way(found.keys, answers),) if found.keys else values
@@ -182,11 +182,12 @@ def _answer_way(keys: Sequence[str], answers: Answers) -> Way:
     return Way("To change the answer" if set(keys) & set(answers.given) else "To answer", tuple(options))
 
 
-def _value_way(values: dict[str, ValueInUse]) -> tuple[Way, ...]:
+def _value_way(found: events.Question) -> tuple[Way, ...]:
     options = []
-    for id_, value in values.items():
-        choices = join_items([clip(one_line(each), _LONGEST_VALUE) for each in value.choices], _MOST_CHOICES)
-        options.append(Option(f"values.{id_}", f"the content has {choices}", _as_toml(value.value)))
+    for id_, value in found.values.items():
+        choices = [clip(one_line(each), _LONGEST_VALUE) for each in found.choices.get(id_, ())]
+        valid = f"the content offers {join_items(choices, _MOST_CHOICES) or 'no other'}"
+        options.append(Option(f"values.{id_}", valid, _as_toml(value)))
     return (Way("To have the rule check for another value", tuple(options)),) if options else ()
 
 
