@@ -11,7 +11,7 @@ import pytest
 import harness
 from harness import config
 from harness.cli.main import cli
-from harness.config.site import load_site
+from harness.config.site import Site, load_site
 from harness.core.verdict import TABLE
 from tests.codes import codes_in_source
 from tests.command import configure
@@ -120,9 +120,9 @@ def test_the_python_example_runs(capsys):
 
 def test_the_config_examples_load():
     for example in examples("toml"):
-        if example.startswith("[[allow]]"):
+        if example.startswith(("[[allow]]", "[[waiver]]", "[[attestation]]")):
             Path("site.toml").write_text(example)
-            assert load_site(Path("site.toml"), None).allow
+            assert load_site(Path("site.toml"), None) != Site()
         else:
             configure(example)
             assert config.load()

@@ -75,6 +75,8 @@ def gate(
     is not marked as a container, has no rule that passes or fails, or has an unfinished run or undo. Scans
     made with `oscap --rule` are enough only for rules that --rule names in full.
 
+    What site.toml attests as open counts as failing.
+
     A rule with no severity counts as medium, and `--severity high` exits 2 if no rule has one. With
     --results, the target's history still adds its waivers, its undone fixes and the passes that are known not
     to be in force.

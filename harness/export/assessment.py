@@ -107,7 +107,9 @@ def find_catalogue(
     history: History, config: Config, report: TargetReport, file: Source | None = None
 ) -> tuple[Source | None, Catalogue]:
     """Return a report's catalogue, and its source. The scan outranks the content in the config."""
-    source = file or (report.scan and history.scans.packed_file(report.scan))
+    source = file
+    if source is None and report.scan:
+        source = history.scans.packed_file(report.scan)
     catalogue = read_catalogue(source) if source else Catalogue()
     if not catalogue.title and (content := _content_of(config, report.target)):
         return content, read_catalogue(content)

@@ -126,7 +126,7 @@ def fill_in(assessment: Assessment, stigs: Sequence[Stig]) -> FilledChecklist:
     )
 
 
-def _answer_warnings(overruled: Sequence[str], answered_for: str, host: str) -> Iterator[Notice]:
+def _answer_warnings(overruled: list[str], answered_for: str, host: str) -> Iterator[Notice]:
     if overruled:
         message = f"the scan or an attestation overrules {pluralize(len(overruled), 'status', 'statuses')}"
         yield Notice("answers_overruled", f"{message} in --stig: {join_items(overruled)}")
@@ -168,7 +168,7 @@ def _rules_by_requirement(
     """Return the rules that check each requirement. One shared id is enough, in any revision."""
     by_key: dict[str, list[int]] = {}
     for position, rule in enumerate(rules):
-        for key in _keys_of([rule.report.rule, *rule.disa_ids]):
+        for key in _keys_of([rule.report.rule, rule.name, *rule.disa_ids]):
             by_key.setdefault(key, []).append(position)
 
     found = {}

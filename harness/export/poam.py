@@ -101,6 +101,10 @@ class Poam:
             message = f"some controls of {report.target} are missing; import an ARF, or set scan.content"
             self.warnings.append(Notice("content_missing", message))
 
+        if file is None and not _has_whole_scan(self._history, report.target):
+            message = f"only some rules of {report.target} were scanned, so it may have other findings"
+            self.warnings.append(Notice("scan_partial", message))
+
         requirements, answered = self._from_stig(report.target, assessed)
         first_seen = _first_seen(self._history, report, [rule.report for rule in findings])
         items = []
@@ -116,7 +120,7 @@ class Poam:
         if known and rules <= known.citations.keys():
             return known
         source, catalogue = assessment.find_catalogue(self._history, self._config, report, file)
-        self._contents[key] = _Content(catalogue, read_citations(source) if source else {})
+        self._contents[key] = _Content(catalogue, read_citations(source, {}) if source else {})
         gc.collect()  # A cycle in lxml holds on to a scan that has served.
         return self._contents[key]
 
@@ -128,7 +132,7 @@ class Poam:
             return {}, []
         filled = fill_in(assessed, self._stigs)
         self.warnings += filled.answer_warnings
-        requirements = {}
+        requirements: dict[str, StigRequirement] = {}
         answered = []
         for entry, rules in zip(filled.checklist.entries, filled.rules, strict=True):
             requirements |= dict.fromkeys((rule.rule for rule in rules), entry.requirement)
@@ -178,7 +182,7 @@ def _item(
     if requirement:
         title, ccis = title or requirement.title, ccis or requirement.ccis
         severity = requirement.severity if report.only_attested else severity
-    nist = citations.get(report.rule, {}).get(Framework.NIST)
+    nist = citations[report.rule].controls[Framework.NIST] if report.rule in citations else ()
     cis = tuple(name for name in (*report.references, report.rule) if is_cis_number(name))
     item = PoamItem(
         target=target,
@@ -219,17 +223,24 @@ def _why_open(rule: RuleReport) -> Iterator[str]:
         yield "The setting is written, but is not in force."
     elif rule.after in (Result.ERROR, Result.UNKNOWN):
         yield "The scanner could not tell whether it is met."
-    elif rule.after is Result.FAIL or rule.after_boot is AfterBoot.WRONG_ON_DISK:
-        yield "The host does not meet it."
+    elif rule.fails_scan:
+        first_line, _, _ = (rule.explanation or "").partition("\n")
+        yield first_line or "The host does not meet it."
     else:
-        yield f"{rule.attestation_note}."
+        yield "A person has checked it, and found that it is not met."
 
     if rule.needs_person:
         yield f"It waits for a decision: {rule.needs_person}"
     elif rule.gap:
         yield "The scanner has rejected several different fixes."
-    elif rule.outcome and rule.outcome is not Outcome.WAIVED and rule.reason:
+    elif rule.fails_scan and rule.outcome not in (None, Outcome.WAIVED) and rule.reason:
         yield f"It is not fixed: {rule.reason.rstrip('.')}."
+
+
+def _has_whole_scan(history: History, target: str) -> bool:
+    return bool(history.runs.ids(target)) or not all(
+        scan.is_partial for scan in history.scans.summaries(target)
+    )
 
 
 def _first_seen(history: History, report: TargetReport, findings: Sequence[RuleReport]) -> dict[str, str]:

@@ -51,12 +51,14 @@ def _attested(rule: RuleReport, attestations: list[Attestation]) -> RuleReport:
     if not attestations:
         return rule
     rule = replace(rule, attestations=tuple(attestations))
-    return replace(rule, reason=rule.reason or rule.attestation_note or "", standing=standing_of(rule))
+    if not (rule.outcome or rule.reason):  # No run has worked on it, so this is why it stands as it does.
+        rule = replace(rule, reason=rule.attestation_note or "")
+    return replace(rule, standing=standing_of(rule))
 
 
 def _failing_rules(history: History, target: str) -> dict[str, str]:
     """Return the short name of each rule that fails on the target now, by each of its keys."""
-    found = {}
+    found: dict[str, str] = {}
     for state in state_of_target(history, target, lookup.attempts_by_rule(history, target)).rules:
         if state.is_open:
             found |= dict.fromkeys(_keys(history, state.rule, state.scanned), short_name(state.rule))

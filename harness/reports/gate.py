@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from harness.config import DEFAULT_TARGET, Config
 from harness.config.types import parse_age
 from harness.core import names
+from harness.core.annotations import Attestation, AttestedStatus, deciding_attestation
 from harness.core.evidence import AfterBoot, Notice, Result
 from harness.core.names import SEVERITIES, severity_rank, short_name
 from harness.core.scans import Tailoring, without_kernel_message
@@ -19,6 +20,7 @@ from harness.reports import build, lookup, waivers
 from harness.reports.build import CurrentReport
 from harness.reports.rules import RuleReport
 from harness.reports.scans import tailoring_sentence
+from harness.reports.site import attestation_sentence
 from harness.reports.state import RuleState
 from harness.reports.text import FleetRule, RuleDetail, day, group_by_rule, to_minute, worst_first
 from harness.reports.waivers import ListedWaiver, Waivers
@@ -70,8 +72,7 @@ class GatedRule(Struct, frozen=True, kw_only=True):
     explanation: str | None
     doubts: tuple[str, ...]
     waiver: ListedWaiver | None
-    attestation: str | None = None
-    """What a person has attested, and whether that counts, in words."""
+    attestation: Attestation | None = None
 
     @property
     def waits_for_boot(self) -> bool:
@@ -190,6 +191,9 @@ def as_text(targets: Sequence[GatedTarget]) -> str:
         blocks.append(
             one_line(f"Doubted, which counts only with --strict: {join_items(list(dict.fromkeys(doubted)))}")
         )
+    attestations = [rule.attestation for target in targets for rule in target.rules if rule.attestation]
+    if expired := list(dict.fromkeys(each.requirement for each in attestations if each.expired)):
+        blocks.append(one_line(f"Attestations that have expired, and no longer count: {join_items(expired)}"))
     return "\n\n".join([*blocks, _verdict(targets)])
 
 
@@ -253,7 +257,7 @@ def _judge_rule(rule: RuleReport, state: RuleState | None, scan_time: str, polic
         explanation=rule.explanation,
         doubts=rule.doubts,
         waiver=rule.waiver,
-        attestation=rule.attestation_note,
+        attestation=deciding_attestation(rule.attestations),
     )
 
 
@@ -325,7 +329,8 @@ def _notes(rule: GatedRule) -> tuple[str, ...]:
     if rule.waiver:
         notes.append(waivers.sentence(rule.waiver))
     if rule.attestation:
-        notes.append(rule.attestation)
+        counts = rule.status is GateStatus.ATTESTED or rule.attestation.status is AttestedStatus.OPEN
+        notes.append(attestation_sentence(rule.attestation, counts=counts))
     if rule.left_out_since:
         notes.append(
             f"It failed on {day(rule.left_out_since)}, and later scans have left it out. "

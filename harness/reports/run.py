@@ -178,7 +178,8 @@ def _open_rule_notes(rule: RuleReport) -> list[str]:
 
 
 def _outcome(rule: RuleReport) -> str:
-    return _join(": ", rule.outcome, rule.reason)
+    note = rule.attestation_note
+    return _join("; ", _join(": ", rule.outcome, rule.reason), None if note == rule.reason else note)
 
 
 def _attempt_line(attempt: Attempt) -> str:

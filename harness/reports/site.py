@@ -1,6 +1,7 @@
 """The waivers and attestations of `site.toml`: which hold for a target, and whether their rules exist."""
 
 from collections.abc import Callable, Iterable, Mapping
+from datetime import date
 from functools import cache, cached_property
 
 from msgspec import Struct
@@ -85,7 +86,7 @@ class SiteDecisions:
             # Content leaves out most manual requirements, so only a STIG could tell that one does not exist.
             if not (is_disa_id(requirement) or names.is_cis_number(requirement)):
                 self._require_known(requirement, f"{file.name}: [[attestation]]")
-            until = entry.until and clock.end_of_day(entry.until)
+            until = _last_moment(entry.until)
             found.append(
                 Attestation(
                     requirement=requirement,
@@ -109,7 +110,7 @@ class SiteDecisions:
             target=target,
             rule=rule,
             reason=one_line(entry.reason),
-            until=entry.until and clock.end_of_day(entry.until),
+            until=_last_moment(entry.until),
             approved_by=entry.approved_by and one_line(entry.approved_by),
             source=file.name,
         )
@@ -166,6 +167,10 @@ def attestation_sentence(attestation: Attestation, *, counts: bool) -> str:
     if attestation.until:
         return f"Attested as {status} until {day(attestation.until)}: {grounds}"
     return f"Attested as {status}: {grounds}"
+
+
+def _last_moment(until: date | None) -> str | None:
+    return clock.end_of_day(until) if until else None
 
 
 def _name(typed: str) -> str:

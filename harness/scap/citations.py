@@ -1,10 +1,14 @@
 """The controls that a benchmark's rules cite: those of NIST SP 800-53, and the numbers of a CIS Benchmark."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from enum import StrEnum
 
-from harness.readers.source import Source
+from msgspec import Struct
+
+from harness.errors import HarnessError
+from harness.readers.source import Source, name_of
 from harness.scap import xml
 from harness.scap.content import read_rule
 from harness.scap.xml import Element, text_of, xccdf_tags
@@ -25,19 +29,44 @@ class Framework(StrEnum):
         return "NIST SP 800-53" if self is Framework.NIST else "CIS Benchmark"
 
 
-Citations = dict[str, Mapping[Framework, tuple[str, ...]]]
-"""The controls of each rule, by its id."""
+class Cited(Struct, frozen=True):
+    """What one rule cites."""
+
+    controls: Mapping[Framework, tuple[str, ...]]
+    unknown_ccis: tuple[str, ...]
+    """The CCIs that no list has turned into controls."""
 
 
-def read_citations(source: Source) -> Citations:
+Citations = dict[str, Cited]
+"""What each rule cites, by its id."""
+CciList = Mapping[str, set[str]]
+"""The NIST controls of each CCI. DISA's content cites only CCIs."""
+
+
+def read_citations(source: Source, cci_list: CciList) -> Citations:
     """Read every rule of the content, selected or not. Results without their benchmark have none."""
     found: Citations = {}
 
     def collect(rule: Element) -> None:
-        found[rule.get("id", "")] = {Framework.NIST: _nist_controls(rule), Framework.CIS: _cis_numbers(rule)}
+        found[rule.get("id", "")] = _cited_by(rule, cci_list)
         rule.clear()
 
     xml.parse(source, code="content_unreadable", tags=xccdf_tags("Rule"), on_end=collect, repair=True)
+    return found
+
+
+def read_cci_list(file: str) -> CciList:
+    """Read DISA's list. Each CCI gets the controls of the newest revision of SP 800-53 that has it."""
+    found = {}
+    for item in xml.parse(file, code="content_unreadable").iter("{*}cci_item"):
+        by_revision = defaultdict(set)
+        for reference in item.iter("{*}reference"):
+            if _NIST_SOURCE.search(reference.get("title", "")):
+                by_revision[reference.get("version", "")].update(_nist_controls(reference.get("index", "")))
+        if by_revision:
+            found[item.get("id", "")] = by_revision[max(by_revision)]
+    if not found:
+        raise HarnessError("content_unreadable", f"{name_of(file)} lists no CCI; give DISA's U_CCI_List.xml")
     return found
 
 
@@ -46,15 +75,28 @@ def control_order(control: str) -> tuple[str, list[int]]:
     return control.rpartition("-")[0], [int(number) for number in re.findall(r"\d+", control)]
 
 
-def _nist_controls(rule: Element) -> tuple[str, ...]:
+def _cited_by(rule: Element, cci_list: CciList) -> Cited:
+    nist = set()
+    unknown_ccis = []
+    for citation in rule.iterchildren("{*}reference", "{*}ident"):
+        text = (citation.text or "").strip()
+        if _NIST_SOURCE.search(citation.get("href") or citation.get("system") or ""):
+            nist |= _nist_controls(text_of(citation))
+        elif text in cci_list:
+            nist |= cci_list[text]
+        elif text.startswith("CCI-"):
+            unknown_ccis.append(text)
+    controls = {Framework.NIST: tuple(sorted(nist, key=control_order)), Framework.CIS: _cis_numbers(rule)}
+    return Cited(controls, tuple(unknown_ccis))
+
+
+def _nist_controls(text: str) -> set[str]:
     """Return controls and enhancements, such as AC-17 and AC-17(2). A part, such as (a), is dropped."""
     controls = set()
-    for citation in rule.iterchildren("{*}reference", "{*}ident"):
-        if _NIST_SOURCE.search(citation.get("href") or citation.get("system") or ""):
-            for family, number, enhancement in _NIST_CONTROL.findall(text_of(citation).upper()):
-                suffix = f"({int(enhancement)})" if enhancement else ""
-                controls.add(f"{family}-{int(number)}{suffix}")
-    return tuple(sorted(controls, key=control_order))
+    for family, number, enhancement in _NIST_CONTROL.findall(text.upper()):
+        suffix = f"({int(enhancement)})" if enhancement else ""
+        controls.add(f"{family}-{int(number)}{suffix}")
+    return controls
 
 
 def _cis_numbers(rule: Element) -> tuple[str, ...]:

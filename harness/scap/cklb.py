@@ -179,12 +179,15 @@ def _target_data(checklist: Checklist) -> dict[str, object]:
 
 def _rule(entry: ChecklistEntry, stig_uuid: uuid.UUID) -> dict[str, object]:
     requirement = entry.requirement
+    short_id = requirement.rule_id
+    if RULE_ID.fullmatch(short_id):  # Other content has rules whose own names end so.
+        short_id = short_id.removesuffix("_rule")
     return {
         "uuid": uuid.uuid5(stig_uuid, to_json(requirement.ids)),
         "stig_uuid": stig_uuid,
         "group_id": requirement.number,
         "group_id_src": requirement.number,
-        "rule_id": requirement.rule_id.removesuffix("_rule"),
+        "rule_id": short_id,
         "rule_id_src": requirement.rule_id,
         "rule_version": requirement.stig_id,
         "legacy_ids": list(requirement.legacy_ids),

@@ -18,6 +18,7 @@ from harness.target.token import TOKEN_PATH
 from tests import nights
 from tests.command import configure
 from tests.installed import installed
+from tests.site_file import decide, waiver
 
 CONFIG = """
 [target]
@@ -198,12 +199,14 @@ def test_it_and_a_dry_run_name_the_rule_that_would_lock_us_out(cli, examine, loc
     assert ["strict_sudo" in line for line in warnings] == [True]
 
 
-@pytest.mark.parametrize("way", ["held", "waived", "deselected"])
+@pytest.mark.parametrize("way", ["held", "waived", "in site.toml", "deselected"])
 def test_but_not_one_that_a_run_would_leave_alone(cli, examine, locking_rules, way):
     if way == "held":
         configure(f"run.hold = ['strict_*']\n{CONFIG}")
     elif way == "waived":
         assert cli("waive", rule="strict_sudo", reason="we need it").code == 0
+    elif way == "in site.toml":
+        decide(waiver("strict_sudo"))
     else:
         select = f'<select idref="{nights.full("strict_sudo")}" selected="false"/>'
         edit("content.xml", "</Profile>", f"{select}</Profile>")

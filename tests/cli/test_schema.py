@@ -29,6 +29,7 @@ def test_every_schema_is_valid_and_in_the_help(cli):
         ("doctor", ["doctor"]),
         ("error", ["payload"]),
         ("explain", ["explain", "--results", results("before")]),
+        ("export-poam", ["export", "poam"]),
         ("export-script", ["export", "script", "--target", "fixed", "--include-doubted"]),
         ("fix", ["fix", "--results", results("before")]),
         ("gate", ["gate", "--results", results("before"), "--target", "default"]),

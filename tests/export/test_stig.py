@@ -128,11 +128,11 @@ def test_another_revision_is_answered_with_a_warning(cli):
 
 
 @pytest.mark.parametrize("form", ["ckl", "cklb"])
-def test_a_checklist_serves_as_the_stig_and_its_answers_do_not(cli, form):
+def test_a_checklist_serves_as_the_stig_and_our_old_results_do_not(cli, form):
     cli("export", "checklist", results=results("before"), stig=STIG, out=f"old.{form}")
     ran = cli("export", "checklist", results=results("plain"), stig=f"old.{form}")
     assert ran.out == cli("export", "checklist", results=results("plain"), stig=STIG).out
-    assert "answers_ignored" in ran.err
+    assert "answers_" not in ran.err
 
 
 def test_of_several_stigs_the_one_that_was_scanned_is_used(cli):
@@ -142,7 +142,7 @@ def test_of_several_stigs_the_one_that_was_scanned_is_used(cli):
     Path("blank.cklb").write_text(json.dumps({"stigs": stigs}), encoding="utf-16")
     ran = cli("export", "checklist", results=results("plain"), stig="blank.cklb")
     assert column(ran, "Rule_ID") == {"V-900001": "SV-900001r1_rule"}
-    assert "answers_ignored" not in ran.err
+    assert "answers_" not in ran.err
 
 
 def test_the_stig_may_come_through_a_pipe():

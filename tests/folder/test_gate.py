@@ -13,6 +13,7 @@ from tests import nights, roots
 from tests.command import spawn
 from tests.nights import enable, switch
 from tests.scans.scanning import dated
+from tests.site_file import attestation, decide, waiver
 
 trixie = pytest.mark.parametrize("root", ["trixie"], indirect=True)
 ROOT_LOGIN = {
@@ -21,6 +22,28 @@ ROOT_LOGIN = {
     "pattern": r"^PermitRootLogin (\w+)$",
     "value": "no",
 }
+
+
+def test_a_run_and_the_doctor_follow_site_toml(cli, root):
+    nights.content(switch("waived"), switch("expired"), switch("elsewhere"))
+    nights.configure(nights.folder_target(root))
+    decide(waiver("wiaved"))
+    for command, code in (("run", 2), ("doctor", 1)):
+        ran = cli(command)
+        assert (ran.code, "closest: waived" in ran.out + ran.err) == (code, True)
+
+    tables = [waiver("waived", targets=["im*"]), waiver("expired", until="2020-01-01")]
+    decide(*tables, waiver("elsewhere", targets=["web*"]))
+    assert "expired: expired" in cli("doctor").out
+    nights.run()
+    names = ("waived", "expired", "elsewhere")
+    assert [(root / f"etc/{name}.conf").exists() for name in names] == [False, True, True]
+    assert cli("gate").code == 0
+    (finding,) = cli("export", "poam", "--json").json["findings"]
+    assert (finding["rule"], finding["status"]) == (nights.full("waived"), "waived")
+
+    decide(*tables, attestation("expired", "open"))
+    assert cli("gate").code == 1 and "fixed; Attested as open" in cli("report", "run").out
 
 
 def test_the_gate_fails_until_drift_is_fixed_or_waived(cli, root):
