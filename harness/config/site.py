@@ -97,9 +97,9 @@ NO_DECISIONS = Site()
 
 
 def load_site(named: Path | None, config_file: Path | None) -> Site:
-    """Read the file that the config names, or else the one beside it, if there is one."""
-    file = named or (config_file and config_file.absolute().with_name(DEFAULT_FILE))
-    if file is None or not (named or os.path.lexists(file)):
+    """Read the file that the config names, or else any beside it. With no config, that is `./site.toml`."""
+    file = named or (config_file or Path(DEFAULT_FILE)).absolute().with_name(DEFAULT_FILE)
+    if not (named or os.path.lexists(file)):
         return NO_DECISIONS
     tables = toml.read(file)
     _require_answers_in_their_table(tables, file)

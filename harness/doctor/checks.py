@@ -21,6 +21,7 @@ from harness.reports.site import SiteDecisions
 from harness.scap.content import Rule
 from harness.scap.outline import Outline
 from harness.store.database import Database
+from harness.target.scanner import data_stream
 
 
 def check_all(config_file: str | None, db: str | None, target_names: Sequence[str]) -> Iterator[Finding]:
@@ -90,10 +91,15 @@ def _check_target(config: Config, target: TargetSettings, database: Database | N
 def _check_site(
     config: Config, target: str, outline: Outline | None
 ) -> Generator[Finding, None, list[Waiver]]:
-    """Check the target's waivers and attestations in `site.toml`, and return the waivers."""
+    """Check `site.toml` for a target, and return its waivers."""
     site = SiteDecisions(config, outline.content.names_by_rule if outline else dict)
     try:
         waivers, attestations = site.waivers(target), site.attestations(target, now())
+        settings = config.settings_for(target)
+        decided = config.site_of(settings)
+        decided.answers.require_secrets()
+        if outline and decided.values:
+            data_stream(settings.scan or config.scan, decided)
     except HarnessError as error:
         yield failed("site", error.message)
         return []

@@ -4,7 +4,6 @@ import logging
 
 from msgspec.structs import replace
 
-from harness.scap.results import Results
 from harness.core import streak
 from harness.core.attempt import consentable_losses
 from harness.core.events import Question, Warned
@@ -16,6 +15,7 @@ from harness.oval.footprint import footprint_of
 from harness.programs import TOPICS
 from harness.programs.answers import Place, Subject, subject_among
 from harness.programs.reader import NoAnswer
+from harness.scap.results import Results
 
 logger = logging.getLogger(__name__)
 

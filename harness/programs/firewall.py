@@ -28,8 +28,10 @@ _OPEN_TO_ALL = re.compile(
     re.MULTILINE,
 )
 _SET_PORTS = rf"""# ufw_ports PORT...: open these, and close the others that this has opened before.
+# While it is enabled, ufw loads each change into the kernel, which an image does not have.
 ufw_ports() {{
-    local port
+    local port enabled; enabled=$(grep ^ENABLED= {_UFW_CONF})
+    booted || replace_lines ^ENABLED= ENABLED=no {_UFW_CONF}
     for port; do
         ufw show added | grep -qE "^ufw (allow|limit) $port( comment|$)" ||
             ufw allow "$port" comment {_COMMENT}
@@ -37,6 +39,7 @@ ufw_ports() {{
     for port in $(ufw show added | sed -n "s/^ufw allow \(\S*\) comment '{_COMMENT}'$/\1/p"); do
         case " $* " in *" $port "*) ;; *) ufw delete allow "$port" ;; esac
     done
+    replace_lines ^ENABLED= "$enabled" {_UFW_CONF}
 }}"""
 
 

@@ -130,9 +130,7 @@ class SiteDecisions:
         return merged([rules_in_content(self._config), self._benchmarks()])
 
     def _file_of(self, name: str) -> _SiteFile:
-        # A target with no name answers to any. One that the config lacks has the shared settings.
-        configured = [target for target in self._config.targets if target.name in (None, name)]
-        return self._read(configured[0] if configured else TargetSettings())
+        return self._read(self._config.settings_for(name))
 
     def _read(self, target: TargetSettings) -> _SiteFile:
         path = (target.scan or self._config.scan).site

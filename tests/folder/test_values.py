@@ -25,17 +25,18 @@ def set_up(root, values, scan=""):
 
 
 def result():
-    return spawn("evaluate", "--scan", "--json", "--dry-run", rule="limit").json["scan"]["result"]
+    assert spawn("scan", out="scan.xml").code == 0
+    return read_results("scan.xml").find("limit").result
 
 
 @pytest.mark.parametrize("root", ["bookworm", "trixie"], indirect=True)
 def test_a_value_wins_over_the_profiles(root):
     set_up(root, "")
     assert result() == "fail"
-    set_up(root, "limit = 5")
+    set_up(root, "limit = 6")
     assert result() == "pass"
     (scan,) = spawn("scan", "--json").json["scans"]
-    assert (scan["profile"], list(scan["tailoring"]["values"].values())) == (f"{PROFILE}strict", ["5"])
+    assert (scan["profile"], list(scan["tailoring"]["values"].values())) == (f"{PROFILE}strict", ["6"])
     assert scan["tailoring"]["deselected"] == []
 
 
@@ -52,7 +53,7 @@ def test_a_value_or_its_selector_wins_over_a_tailoring_whose_other_choices_stay(
 def test_another_scanner_takes_the_exported_tailoring(root, scan):
     set_up(root, "limit = 6", scan)
     profile = spawn("export", "tailoring", "--json", out="out.xml").json["profile"]
-    Path("settings.conf").write_text("limit 6\n")
+    Path("settings.conf").write_text("limit 5\n")
     Path("here.xml").write_bytes(stream(Path.cwd()))
     options = ["--tailoring-file", "out.xml", "--profile", profile, "--results-arf", "arf.xml"]
     subprocess.run(["oscap", "xccdf", "eval", *options, "here.xml"], capture_output=True)
