@@ -52,6 +52,12 @@ class HistoryUnavailable(CodedError):
     CODE = "history_unavailable"
 
 
+class ScanPruned(CodedError):
+    """The history has a scan's results, but no longer its file."""
+
+    CODE = "scan_pruned"
+
+
 class TargetBusy(CodedError):
     """Another run is working on the target."""
 

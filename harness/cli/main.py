@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 COMMANDS = {
     "Check and harden": ("evaluate", "explain", "fix", "run", "report", "gate"),
     "Set up": ("init", "doctor", "lab", "mark"),
-    "After a run": ("scan", "import", "history", "waive", "withdraw", "undo", "export"),
+    "After a run": ("scan", "import", "history", "waive", "withdraw", "undo", "export", "prune"),
     "Write a worker or an architect": ("payload", "schema"),
     "Tune a model": ("advise", "label", "replay"),
 }

@@ -5,6 +5,7 @@ from harness.core.attempt import Attempt, Attempts
 from harness.core.events import Logged
 from harness.core.run import RunState, fold
 from harness.core.text import join_items
+from harness.core.verdict import Verdict
 from harness.errors import HarnessError
 from harness.reports import scans
 from harness.store import legacy
@@ -71,6 +72,12 @@ def find_run(history: History, name: str, target: str | None) -> str:
 
 def runs_latest_first(history: History, target: str | None) -> list[str]:
     return history.runs.ids(target)[::-1]
+
+
+def runs_with_fixes(history: History, target: str) -> list[str]:
+    """Return the runs that accepted a fix, even one that was later withdrawn, oldest first."""
+    fixed_in = {attempt.run for attempt in history.attempts(target) if attempt.verdict is Verdict.ACCEPT}
+    return [run for run in history.runs.ids(target) if run in fixed_in]
 
 
 def run_state(history: History, run: str) -> RunState:

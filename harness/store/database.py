@@ -52,6 +52,12 @@ class Backend(Protocol):
     def claim(self, name: str) -> AbstractContextManager[bool]:
         """Lock a name against other machines during a block. Yields False if one of them has it."""
 
+    def size(self) -> int:
+        """Return the bytes that the history takes on disk."""
+
+    def compact(self) -> None:
+        """Free the space of what was pruned, outside any transaction."""
+
 
 class Sqlite:
     """The backend for a history in one local file."""
@@ -92,6 +98,18 @@ class Sqlite:
     def claim(self, name: str) -> AbstractContextManager[bool]:
         """Succeed at once, since no other machine uses this file."""
         return nullcontext(True)
+
+    def size(self) -> int:
+        file = self._file.resolve()  # The log lies beside the file, and not beside a link to it.
+        return sum(each.stat().st_size for each in (file, Path(f"{file}-wal")) if each.exists())
+
+    def compact(self) -> None:
+        with self.engine.connect() as connection:
+            if connection.exec_driver_sql("PRAGMA freelist_count").scalar_one():
+                connection.exec_driver_sql("VACUUM")
+            # VACUUM writes to the log. The file shrinks only when that is copied back.
+            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+                raise TimeoutError(f"another command kept it in use for {self._timeout:g} s")
 
     def _switch_to_wal(self) -> None:
         """Turn on write-ahead logging. This pragma ignores the busy timeout, so it needs its own retries."""
@@ -155,6 +173,16 @@ class Database:
         """Return whether we may write to the history, or create it. Changes nothing."""
         with self._translate_errors():
             return self._backend.is_writable()
+
+    def size(self) -> int:
+        """Return the bytes that the history takes on disk."""
+        with self._translate_errors():
+            return self._backend.size()
+
+    def compact(self) -> None:
+        """Free the space of what was pruned. Call it outside any transaction."""
+        with self._translate_errors():
+            self._backend.compact()
 
     @contextmanager
     def claim(self, name: str) -> Iterator[bool]:

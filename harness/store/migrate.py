@@ -17,10 +17,14 @@ from sqlalchemy import (
 from harness.errors import HarnessError
 from harness.store import schema
 
-REVISIONS = ("0001", "0002", "0003", "0004", "0005")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006")
 """Every migration, oldest first. A test checks this against the files."""
 HEAD = REVISIONS[-1]
 _ONLY_GROWS = "the history only grows"
+_REFUSALS = {
+    "postgresql": "EXECUTE FUNCTION refuse_change()",
+    "sqlite": f"BEGIN SELECT RAISE(ABORT, '{_ONLY_GROWS}'); END",
+}
 # As Alembic makes it.
 _VERSION = Table(
     "alembic_version",
@@ -77,6 +81,7 @@ def create(connection: Connection) -> None:
     for table in schema.metadata.sorted_tables:
         if table is not schema.outbox:
             _make_append_only(connection, table.name)
+    allow_pruning(connection)
     _VERSION.create(connection, checkfirst=True)
     connection.execute(insert(_VERSION).values(version_num=HEAD))
 
@@ -98,16 +103,28 @@ def append_only(name: str) -> None:
     _make_append_only(op.get_bind(), name)
 
 
+def allow_pruning(connection: Connection) -> None:
+    """Let a scan's file be emptied, and an empty one be filled. Any other change is still refused."""
+    trigger = "scan_files_no_update"
+    is_refused = "new.digest <> old.digest OR (length(old.packed) > 0 AND length(new.packed) > 0)"
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"DROP TRIGGER {trigger} ON scan_files")
+    else:
+        connection.exec_driver_sql(f"DROP TRIGGER {trigger}")
+    connection.exec_driver_sql(
+        f"CREATE TRIGGER {trigger} BEFORE update ON scan_files FOR EACH ROW WHEN ({is_refused}) "
+        f"{_REFUSALS[connection.dialect.name]}"
+    )
+
+
 def _make_append_only(connection: Connection, name: str) -> None:
+    verbs = ["update", "delete"]
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(
             "CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql "
             f"AS $$BEGIN RAISE integrity_constraint_violation USING MESSAGE = '{_ONLY_GROWS}'; END$$"
         )
-        verbs = ["update", "delete", "truncate"]
-        refusal = "EXECUTE FUNCTION refuse_change()"
-    else:
-        verbs = ["update", "delete"]
-        refusal = f"BEGIN SELECT RAISE(ABORT, '{_ONLY_GROWS}'); END"
+        verbs.append("truncate")
+    refusal = _REFUSALS[connection.dialect.name]
     for verb in verbs:
         connection.exec_driver_sql(f"CREATE TRIGGER {name}_no_{verb} BEFORE {verb} ON {name} {refusal}")

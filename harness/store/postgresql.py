@@ -17,6 +17,7 @@ from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, 
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from harness.errors import HistoryUnavailable
+from harness.store.schema import metadata
 
 # Advisory locks are per database, and each of its schemas may hold a history of its own.
 _LOCK = "hashtextextended(concat('remediation-harness ', current_schema(), ' ', CAST(:name AS text)), 0)"
@@ -37,6 +38,7 @@ SELECT NOT current_setting('transaction_read_only')::boolean AND coalesce(
     has_table_privilege(to_regclass('attempts'), 'INSERT'), has_schema_privilege(current_schema(), 'CREATE')
 )
 """
+_SIZE = "SELECT sum(pg_total_relation_size(to_regclass(name))) FROM unnest(CAST(:tables AS text[])) AS name"
 
 
 T = TypeVar("T")
@@ -100,6 +102,15 @@ class Postgresql:
                 with suppress(SQLAlchemyError):
                     session.exec_driver_sql("SELECT pg_advisory_unlock_all()")
                 session.invalidate()
+
+    def size(self) -> int:
+        with self.engine.connect() as connection:
+            return int(connection.scalar(text(_SIZE), {"tables": list(metadata.tables)}))
+
+    def compact(self) -> None:
+        """Free the space for later scans. FULL would give it all back, but lock the team out meanwhile."""
+        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            connection.exec_driver_sql("VACUUM scan_files")
 
     def _set_read_timeout(self, engine: Engine) -> None:
         # A little longer than the wait for a lock, for which the server has a better message.

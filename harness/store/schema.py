@@ -1,4 +1,4 @@
-"""The tables as they stand after the last migration. Only `outbox` ever loses or changes a row."""
+"""The tables as they stand after the last migration. Only `outbox` ever loses a row."""
 
 from sqlalchemy import Boolean, Column, Float, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
@@ -74,6 +74,7 @@ events = Table(
 )
 
 # Results files, unmasked and packed with xz, by the SHA-256 of what they unpack to.
+# A pruned file keeps its row, with `packed` empty. Outside `outbox`, no other row ever changes.
 scan_files = Table(
     "scan_files",
     metadata,

@@ -28,12 +28,14 @@ from harness.core.events import Logged, Undone, Withdrawn
 from harness.core.names import key_of, keys_of, short_name
 from harness.core.scans import PackedFile, ScannedRule, ScanRecord, ScanSummary
 from harness.core.text import to_json
+from harness.errors import ScanPruned
 from harness.store.documents import decode_event, document_of_event
 from harness.store.schema import attempts, deliveries, events, outbox, rule_names, scan_files, scans
 
 # Every step of a run takes these two, and making a statement costs more than running it.
 _APPEND_EVENT = insert(events)
 _COUNT_EVENTS = select(func.count()).where(events.c.run == bindparam("run"))
+_FILE_SIZE = func.length(scan_files.c.packed)
 
 _decode_summary = msgspec.json.Decoder(ScanSummary).decode
 _decode_rules = msgspec.json.Decoder(list[ScannedRule]).decode
@@ -190,9 +192,11 @@ class Scans:
 
     def append(self, scan: ScanRecord, file: PackedFile) -> None:
         """Store a scan. A file that holds several hosts is stored once."""
-        stored = select(scan_files.c.digest).where(scan_files.c.digest == file.digest)
-        if self._connection.scalar(stored) is None:
+        size = self._file_size(file.digest)
+        if size is None:
             self._connection.execute(insert(scan_files).values(digest=file.digest, packed=file.packed))
+        elif size == 0:  # It was pruned, and has now come for another target.
+            self._set_file(file.digest, file.packed)
         statement = insert(scans).values(
             target=scan.summary.target,
             time=scan.summary.time,
@@ -234,7 +238,30 @@ class Scans:
     def packed_file(self, summary: ScanSummary) -> bytes:
         """Return the results file, unmasked and packed with xz. Every reader of results takes it as it is."""
         query = select(scan_files.c.packed).where(scan_files.c.digest == summary.digest)
-        return bytes(self._connection.execute(query).scalar_one())
+        if packed := self._connection.execute(query).scalar_one():
+            return bytes(packed)
+        of_run = f" in run {summary.run}" if summary.run else ""
+        raise ScanPruned(
+            f"`harness prune` has dropped the file of the scan of {summary.target} on {summary.time[:10]}"
+            f"{of_run}; `harness report` still has its results, and the latest scan still has its file"
+        )
+
+    def file_sizes(self) -> dict[str, int]:
+        """Return the packed size of each file that has not been pruned, by its digest."""
+        rows = self._connection.execute(select(scan_files.c.digest, _FILE_SIZE))
+        return {digest: size for digest, size in rows if size}
+
+    def prune_file(self, digest: str) -> None:
+        self._set_file(digest, b"")
+
+    def _file_size(self, digest: str) -> int | None:
+        size: int | None = self._connection.scalar(select(_FILE_SIZE).where(scan_files.c.digest == digest))
+        return size
+
+    def _set_file(self, digest: str, packed: bytes) -> None:
+        self._connection.execute(
+            update(scan_files).where(scan_files.c.digest == digest).values(packed=packed)
+        )
 
 
 class Outbox:
