@@ -17,8 +17,9 @@ from harness.cli.options import (
     warn_if_unknown_target,
 )
 from harness.core.masking import masked
-from harness.reports import build, changes, drift, gaps, run
+from harness.reports import build, changes, controls, drift, gaps, run
 from harness.reports.target import drifts_in
+from harness.scap.citations import Framework, read_cci_list
 from harness.tuning import scores, symptoms
 from harness.tuning.episodes import read_episodes, select
 from harness.tuning.measures import measure, read_slim_episodes
@@ -34,13 +35,19 @@ latest_run_option = click.option(
 _only_run_option = click.option(
     "--run", "run_id", metavar="ID", help="Only this run: `last`, an id, or the start of one."
 )
+_cci_list_option = click.option(
+    "--cci-list",
+    type=FILE,
+    metavar="FILE",
+    help="DISA's U_CCI_List.xml, for the NIST controls of its content.",
+)
 
 
 @click.group(
     cls=LazyGroup,
     package=__name__,
     sections={
-        "After a run": ("run", "html", "drift", "changes", "gaps"),
+        "After a run": ("run", "html", "controls", "drift", "changes", "gaps"),
         "Tune a model": ("loop", "workers"),
     },
 )
@@ -71,16 +78,71 @@ def report_run(
     "--out", required=True, type=FILE, metavar="FILE", help="Where to write the page; - for stdout."
 )
 @target_option
+@_cci_list_option
 @config_options
-def report_html(run_id: str | None, out: str, target: str | None, config: str | None, db: str | None) -> None:
+def report_html(
+    run_id: str | None, out: str, target: str | None, cci_list: str | None, config: str | None, db: str | None
+) -> None:
     """Write the report of a run as one page that needs no network."""
     from harness.reports.html import as_html  # No other report needs Jinja.
 
     settings = configuration.load(config, db)
+    ccis = read_cci_list(cci_list) if cci_list else None
     now = clock.now()
     with read_history(settings) as history:
         found = build.require(history, now, escape_name(target), run_id)
-    files.write(out, as_html(masked(found), now).encode(), inputs=files.input_files(settings, config))
+        by_control = controls.find(history, found, is_named_run=bool(run_id), cci_list=ccis)
+    page = as_html(masked(found), masked(by_control), now)
+    files.write(out, page.encode(), inputs=[*files.input_files(settings, config), cci_list])
+
+
+@report.command("controls")
+@click.option(
+    "--framework",
+    required=True,
+    type=click.Choice([framework.value for framework in Framework], case_sensitive=False),
+    help="NIST SP 800-53 controls, or the numbers of a CIS Benchmark.",
+)
+@latest_run_option
+@target_option
+@_cci_list_option
+@click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["text", "csv", "json"]),
+    default="text",
+    show_default=True,
+    help="The output format.",
+)
+@config_options
+@json_option
+def report_controls(
+    framework: str,
+    run_id: str | None,
+    target: str | None,
+    cci_list: str | None,
+    format_: str,
+    config: str | None,
+    db: str | None,
+    as_json: bool,
+) -> None:
+    """Show the status of each control that the profile's rules cite.
+
+    A control is met only if each of those rules passes or does not apply, and none is waived or doubted.
+    """
+    ccis = read_cci_list(cci_list) if cci_list else None
+    with read_history(configuration.load(config, db)) as history:
+        reports = build.require(history, clock.now(), escape_name(target), run_id)
+        found = controls.find(
+            history, reports, [Framework(framework)], is_named_run=bool(run_id), cci_list=ccis
+        )
+    output.warn(warning for each in found for warning in each.warnings)
+    if as_json or format_ == "json":
+        output.show_document(targets=found)
+    elif format_ == "csv":
+        output.show(controls.as_csv(masked(found)))
+    else:
+        output.show(controls.as_text(found))
 
 
 @report.command("drift")

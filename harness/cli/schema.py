@@ -20,6 +20,7 @@ from harness.core.policy import Intervention
 from harness.core.scans import ScanSummary
 from harness.doctor.findings import Finding
 from harness.reports.changes import TargetChanges
+from harness.reports.controls import TargetControls
 from harness.reports.drift import Drift
 from harness.reports.gaps import ListedGap
 from harness.reports.gate import GatedTarget
@@ -100,6 +101,16 @@ DOCUMENTS = {
     "lab-down": _output("`lab down --json`", dir=str, removed=bool),
     "label": _output("`label --json`", label=Label),
     "mark": _output("`mark --json`", files=int, copies=int, rules=int),
+    "prune": _output(
+        "`prune --json`",
+        dry_run=bool,
+        pruned=list[ScanSummary],
+        kept=list[ScanSummary],
+        bytes_pruned=int,
+        bytes_before=int,
+        bytes_after=int,
+        warnings=list[Notice],
+    ),
     "replay": _output(
         "`replay --json`",
         set=dict[str, Any],
@@ -111,6 +122,7 @@ DOCUMENTS = {
         optional=("intervention",),
     ),
     "report-changes": _output("`report changes --json`", targets=list[TargetChanges]),
+    "report-controls": _output("`report controls --json`", targets=list[TargetControls]),
     "report-drift": _output("`report drift --json`", targets=list[Drift]),
     "report-gaps": _output("`report gaps --json`", gaps=list[ListedGap]),
     "report-loop": _output("`report loop --json`", Measures, symptoms=list[Symptom]),

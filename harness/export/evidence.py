@@ -13,10 +13,12 @@ from harness.core.scans import ScanSummary
 from harness.core.text import escape_controls, join_items, to_json
 from harness.export import assessment, gap
 from harness.export.checklist import checklist_of
-from harness.reports import build, changes, html, scans, waivers
+from harness.reports import build, changes, controls, html, lookup, scans, waivers
 from harness.reports.changes import TargetChanges, changes_in
+from harness.reports.overall import since_first_scan
 from harness.reports.target import TargetReport
 from harness.reports.waivers import ListedWaiver, Waivers
+from harness.scans.retention import evidence_scans
 from harness.scap.checklist import Stig
 from harness.scap.ckl import as_ckl
 from harness.scap.cklb import as_cklb
@@ -55,7 +57,7 @@ class EvidencePack:
 
     def _documents(self, target: str | None, run: str | None) -> Iterator[NamedFile]:
         found = build.require(self._history, self._now, target, run)
-        yield "report.html", html.as_html(masked(found), self._now).encode()
+        yield "report.html", self._page(found, every_run=not run)
         given = masked(self._waivers(found))
         yield "waivers.csv", _encode(waivers.as_table(given).as_csv())
         yield "waivers.json", _encode(to_json(given, indent=2))
@@ -65,6 +67,12 @@ class EvidencePack:
             # lxml's pull parser and its tree refer to each other, so only the cycle collector frees them. It
             # runs by a count of Python's objects, to which a tree of 100 MB adds next to nothing.
             gc.collect()
+
+    def _page(self, found: Sequence[TargetReport], *, every_run: bool) -> bytes:
+        by_control = controls.find(self._history, found, is_named_run=not every_run)
+        if every_run:
+            found = [since_first_scan(self._history, report) for report in found]
+        return html.as_html(masked(found), masked(by_control), self._now).encode()
 
     def _waivers(self, found: Sequence[TargetReport]) -> list[ListedWaiver]:
         recorded = Waivers(self._history, self._now)
@@ -86,30 +94,34 @@ class EvidencePack:
                 attempts = self._history.attempts(report.target, self._history.rules.lookup(rule.rule))
                 note = gap.as_markdown(attempts, rule.waiver, self._host_names)
                 yield f"gaps/{_file_name(short_name(rule.rule))}.md", _encode(note)
-        yield from self._scans(report)
+        yield from self._scans(report, every_run=every_run)
 
     def _changes(self, report: TargetReport, *, every_run: bool) -> list[TargetChanges]:
         """Return the changes to list. `every_run` adds earlier runs, whose fixes are still on the host."""
         found = []
         if every_run:
-            for run in self._history.runs.ids(report.target):
+            for run in lookup.runs_with_fixes(self._history, report.target):
                 if run != report.run:
                     found += build.find(self._history, self._now, report.target, run)
         of_each = [changes_in(each, reverted=False) for each in [*found, report]]
         return [each for each in of_each if each.fixes] or of_each[-1:]
 
-    def _scans(self, report: TargetReport) -> Iterator[NamedFile]:
+    def _scans(self, report: TargetReport, *, every_run: bool) -> Iterator[NamedFile]:
         latest = report.scan
         if latest is None:
             self.warnings.append(Notice("scans_missing", f"the history has no scan file of {report.target}"))
             return
-        summaries = [latest]
-        if report.run:
+        if report.run and not every_run:
             summaries = scans.of_run(self._history, report.target, report.run)
+        else:
+            summaries = evidence_scans(self._history, report.target)
         digests = [_ORIGINALS]
-        for scan in summaries:
-            name = f"{_scan_name(scan)}.xml"
+        tailoring = None
+        for name, scan in _by_file_name(summaries).items():
             file = masked_scan_file(self._history, scan)
+            if latest.tailoring and scan.tailoring == latest.tailoring:
+                tailoring = tailoring_file(file) or tailoring
+            gc.collect()  # See `_documents`.
             yield f"scans/{name}", file
             self.originals[f"{_folder_of(report)}/scans/{name}"] = scan.digest
             digests.append(f"{name}: {scan.digest}")
@@ -122,11 +134,9 @@ class EvidencePack:
             self.warnings.append(Notice("scans_not_booted", message))
             yield "scans/README.txt", _encode(f"{message}.")
 
-        if latest.tailoring is None:
-            return
-        if tailoring := tailoring_file(file):  # The last file is that of the latest scan.
+        if tailoring:
             yield "tailoring.xml", tailoring
-        else:
+        elif latest.tailoring:
             message = f"the scan of {report.target} differs from its profile, but holds no tailoring file"
             self.warnings.append(Notice("tailoring_missing", f"{message}; report.html lists the differences"))
 
@@ -138,6 +148,16 @@ def masked_scan_file(history: History, scan: ScanSummary) -> bytes:
 
 def _folder_of(report: TargetReport) -> str:
     return f"targets/{_file_name(report.target)}"
+
+
+def _by_file_name(summaries: Sequence[ScanSummary]) -> dict[str, ScanSummary]:
+    named: dict[str, ScanSummary] = {}
+    for scan in summaries:
+        name = f"{_scan_name(scan)}.xml"
+        if name in named:  # Two scans in one second.
+            name = f"{_scan_name(scan)}-{scan.digest[:8]}.xml"
+        named[name] = scan
+    return named
 
 
 def _scan_name(scan: ScanSummary) -> str:

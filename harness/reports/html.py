@@ -22,6 +22,7 @@ from harness.core.secrets import mask
 from harness.core.text import clip_middle, escape_controls, join_items, pluralize
 from harness.core.verdict import Mode
 from harness.reports import fleet, phases, scans, waivers
+from harness.reports.controls import TargetControls
 from harness.reports.drift import Drift, TrendPoint, other_changes, regressions, scan_changes
 from harness.reports.target import HEADINGS, RuleSection, TargetReport, drifts_in, section_name
 from harness.reports.text import Compliance, FleetRule, cited, counts, day, duration, labels_of, to_minute
@@ -141,7 +142,7 @@ class Chart:
         return round(100 * (self._highest - share) / (self._highest - self._lowest), 2)
 
 
-def as_html(reports: Sequence[TargetReport], now: str) -> str:
+def as_html(reports: Sequence[TargetReport], controls: Sequence[TargetControls], now: str) -> str:
     style = _asset("page.css")
     script = _asset("page.js")
     template = _environment().get_template("page.html")
@@ -151,6 +152,7 @@ def as_html(reports: Sequence[TargetReport], now: str) -> str:
     return template.render(
         reports=reports,
         sections_by_target=sections_by_target,
+        controls=controls,
         drifts=drifts if any(found.previous for found in drifts) else [],
         open_rules=open_rules,
         linked={_anchor("open", rule.rule, rule.severity, *rule.references) for rule in open_rules},

@@ -42,9 +42,11 @@ def read_file(history: History, summary: ScanSummary) -> Results:
     return read_results(history.scans.packed_file(summary), summary.host or "")
 
 
-def from_events(history: History, target: str, run: str) -> ScanRecord:
-    """Rebuild a run's latest scan from its events, since not every scan of a run has a stored file."""
+def from_events(history: History, target: str, run: str, *, first: bool = False) -> ScanRecord:
+    """Rebuild a run's latest or first scan from its events, since not every one has a stored file."""
     log = history.runs.events(run, kinds=("started", "scanned"))
+    if first:
+        log = log[:2]
     started, scanned = log[0].event, log[-1].event
     assert isinstance(started, events.Started) and isinstance(scanned, events.Scanned)
     summary = ScanSummary(

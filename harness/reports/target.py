@@ -87,6 +87,11 @@ class TargetReport(Struct, frozen=True, kw_only=True):
         return self.drift.latest if self.drift else None
 
     @property
+    def left_out(self) -> tuple[str, ...]:
+        """The rules of the profile that a tailoring left out."""
+        return self.tailoring.deselected if self.tailoring else ()
+
+    @property
     def attempts(self) -> list[Attempt]:
         return attempts_in_run(self.rules, self.run)
 

@@ -1,5 +1,7 @@
 """`harness schema` describes what the commands really print."""
 
+from pathlib import Path
+
 import jsonschema
 import msgspec
 import pytest
@@ -8,6 +10,7 @@ from harness import evaluate
 from harness.cli.schema import DOCUMENTS
 from harness.core.events import Outcome, RuleEnded
 from tests.samples import NOISY, REJECTED, RULE, results, tried
+from tests.scans.scanning import CIS
 
 
 def validate(document, schema):
@@ -36,6 +39,7 @@ def test_every_schema_is_valid_and_in_the_help(cli):
         ("import", ["import", results("before"), "absent.xml"]),
         ("init", ["init"]),
         ("lab-down", ["lab", "down"]),
+        ("prune", ["prune", "--older-than", "1d"]),
         ("replay", ["replay", "--set", "gap.threshold=2"]),
         ("report-changes", ["report", "changes"]),
         ("report-gaps", ["report", "gaps"]),
@@ -57,6 +61,11 @@ def test_real_output_fits_its_schema(cli, name, arguments):
 def test_the_outputs_that_need_a_whole_scan_fit_their_schemas(cli):
     cli("import", results("before"), target="web")
     validate(cli("report", "drift", "--json").json, cli("schema", "report-drift").json)
+    Path("cis.xml").write_text(results("before").read_text().replace("<ident ", f"{CIS}<ident "))
+    cli("import", "cis.xml", target="cis")
+    by_control = cli("report", "controls", "--json", framework="cis").json
+    assert by_control["targets"][0]["controls"]
+    validate(by_control, cli("schema", "report-controls").json)
     validate(cli("export", "evidence", "--json", out="evidence").json, cli("schema", "export-evidence").json)
 
 

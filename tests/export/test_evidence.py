@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 import pytest
-from lxml import etree
+from lxml import etree, html
 
 from harness.scap.results import read_results
 from tests.export.checklists import STIG, column
@@ -16,6 +16,10 @@ from tests.scans.scanning import Site, deselect
 
 def files_in(folder="out"):
     return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file())
+
+
+def score_in(folder):
+    return html.parse(f"{folder}/report.html").getroot().find_class("score")[0].text_content().split()[:3]
 
 
 def checked(folder="out"):
@@ -74,6 +78,28 @@ def test_gaps_and_the_fixes_of_earlier_runs_are_in_it(cli):
     assert "scans_missing" in ran.err
     cli("export", "evidence", out="last", run=last.id)
     assert "ssh_password_tries" not in Path("last/targets/web/changes.md").read_text()
+
+
+def test_runs_that_have_no_scan_files_are_covered_from_the_first(cli):
+    usual_night()
+    Night(first="max-tries").finish("max-tries")
+    cli("export", "evidence", out="out")
+    assert score_in("out") == ["14%", "→", "28%"]
+
+
+def test_imported_scans_are_covered_from_the_first_and_another_tailoring_is_named(cli):
+    site = Site()
+    site.crontab.chmod(0o644)
+    cli("import", site.scan(1))
+    cli("import", site.scan(3, tailoring=deselect("shell_timeout")))
+    site.crontab.chmod(0o600)
+    cli("import", site.scan(3, "--rule", CRONTAB))
+    assert cli("export", "evidence", out="out").err.count("tailoring_missing") == 0
+    first, *of_one_second = sorted(Path("out/targets/web01/scans").glob("*.xml"))
+    assert (first.name, len(of_one_second)) == ("20200101T030000Z-imported.xml", 2)
+    assert "shell_timeout" in Path("out/targets/web01/tailoring.xml").read_text()
+    page = Path("out/report.html").read_text()
+    assert "first scan, of 2020-01-01 03:00 UTC, which had another tailoring." in page
 
 
 def test_another_targets_waivers_stay_out(cli):

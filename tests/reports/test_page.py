@@ -228,3 +228,20 @@ def test_hostile_text_in_scans_stays_text(cli, visit):
     assert "<img src=x onerror=alert(1)>" in page.locator("#drift").inner_text()
     assert set("\x9b\u202e").isdisjoint("".join(texts))
     assert "Leak" not in "".join(texts)
+
+
+def test_a_control_leads_to_the_rule_that_holds_it_up(visit, cli):
+    site = Site()
+    site.cite("ssh_no_root_login", "AC-6(2)", "CM-6")
+    site.cite("crontab_private", "CM-6(a)")
+    site.crontab.chmod(0o644)
+    cli("import", site.scan(1))
+    page = visit(viewport={"width": 380, "height": 800})
+    nist, cis = page.locator(".controls summary").all()
+    assert (nist.inner_text(), cis.inner_text()) == ("NIST SP 800-53 1 not met 1 met", "CIS Benchmark 1 met")
+    nist.click()
+    assert page.locator(".controls .status:visible").all_inner_texts() == ["Met", "Not met"]
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    page.locator(".controls a").click()
+    page.locator(".rule:target .wanted").wait_for(timeout=5000)
+    assert page.locator(".rule:target .name code").inner_text() == "crontab_private"

@@ -12,6 +12,7 @@ from tests.samples import OPENSCAP
 PREFIX = "xccdf_org.example"
 CIS = '<reference href="https://www.cisecurity.org/benchmark/debian_linux/">5.1.20</reference>'
 CIS_CONTROL = '<reference href="https://www.cisecurity.org/controls/">11</reference>'
+NIST = "http://nvlpubs.nist.gov/nistpubs/SpecialPublications/NIST.SP.800-53r4.pdf"
 ONE_TRY = f'<refine-value idref="{PREFIX}_value_max_auth_tries" selector="one"/>'
 ANY_AGE = "gate.max_age = '9999w'"
 """The fixtures grow older, and a site's scans are dated 2020."""
@@ -49,6 +50,13 @@ class Site:
         text = (self.folder / file).read_text()
         assert old in text
         (self.folder / file).write_text(text.replace(old, new))
+
+    def cite(self, rule, *references, href=NIST):
+        text = (self.folder / "benchmark.xml").read_text()
+        start = re.search(rf'(?s)_rule_{rule}".*?</title>(\s*<description>.*?</description>)?', text)[0]
+        self.edit_content(
+            start, start + "".join(f'<reference href="{href}">{each}</reference>' for each in references)
+        )
 
     def scan(self, day, *options, tailoring=None, profile="site"):
         """The ARF, dated that day of January 2020. The XCCDF results are beside it, as `.xccdf`."""
