@@ -21,6 +21,7 @@ from harness.core.scans import ScanSummary
 from harness.doctor.findings import Finding
 from harness.export.poam import PoamItem
 from harness.reports.changes import TargetChanges
+from harness.reports.controls import TargetControls
 from harness.reports.drift import Drift
 from harness.reports.gaps import ListedGap
 from harness.reports.gate import GatedTarget
@@ -104,6 +105,16 @@ DOCUMENTS = {
     "lab-down": _output("`lab down --json`", dir=str, removed=bool),
     "label": _output("`label --json`", label=Label),
     "mark": _output("`mark --json`", files=int, copies=int, rules=int),
+    "prune": _output(
+        "`prune --json`",
+        dry_run=bool,
+        pruned=list[ScanSummary],
+        kept=list[ScanSummary],
+        bytes_pruned=int,
+        bytes_before=int,
+        bytes_after=int,
+        warnings=list[Notice],
+    ),
     "questions": _output("`questions --json`", questions=list[OpenQuestion]),
     "replay": _output(
         "`replay --json`",
@@ -116,6 +127,7 @@ DOCUMENTS = {
         optional=("intervention",),
     ),
     "report-changes": _output("`report changes --json`", targets=list[TargetChanges]),
+    "report-controls": _output("`report controls --json`", targets=list[TargetControls]),
     "report-drift": _output("`report drift --json`", targets=list[Drift]),
     "report-gaps": _output("`report gaps --json`", gaps=list[ListedGap]),
     "report-loop": _output("`report loop --json`", Measures, symptoms=list[Symptom]),
