@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from harness.changes.merge import MergeConflict, reverse_edit
 from harness.core import paths
 from harness.core.delta import Delta, FileDelta, FileRecord, FileType
+from harness.core.preambles import with_package_lists
 from harness.programs.packages import PackageManager
 
 # Capabilities wait on an empty file. That takes only cp, which every host has, unlike setcap and setfattr.
@@ -62,7 +63,7 @@ class UndoPlan:
 
     @property
     def script(self) -> str:
-        return "\n".join([_PREAMBLE, *self.commands, ""])
+        return with_package_lists("\n".join([_PREAMBLE, *self.commands, ""]))
 
     def add(self, what: str, *commands: str) -> None:
         self.undone.append(what)

@@ -13,6 +13,7 @@ from msgspec import Struct
 from harness.core import streak
 from harness.core.attempt import Attempt, Attempts, Decision, Reply
 from harness.core.events import Decided
+from harness.core.preambles import without_preambles
 from harness.core.text import join_items, pluralize
 
 # `cat` does not mention `at`, nor /etc/ssh/sshd_config.d/x /etc/ssh/sshd_config. But a line may follow
@@ -23,7 +24,7 @@ _NAME_END = r"""(?![\w.-]|/(?![gI]*(?:['";\s]|$)))"""
 
 def mentions(attempt: Attempt, text: str) -> bool:
     """Return whether the attempt's script has `text` as a whole word or path."""
-    searched = f"{attempt.fix.script or ''}\n"
+    searched = without_preambles(attempt.fix.script or "") + "\n"
     if attempt.approach:
         # The summary has the script's variables filled in.
         searched += attempt.approach.summary

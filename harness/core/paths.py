@@ -3,10 +3,12 @@
 import hashlib
 import re
 
+_COPY_SUFFIX = r"[._-](?:bak|bkp?|back-?up|orig(?:inal)?|old|saved?)"
 _BACKUP_SUFFIX = (
     r"\.(?:swp|tmp|disabled|ucf-[a-z]+|rpm[a-z]+)|[._-]dpkg-[a-z]+"
-    r"|[._-](?:bak|bkp?|back-?up|orig(?:inal)?|old|saved?)(?:[._-]?\d)*|~|-"
+    rf"|{_COPY_SUFFIX}(?:[._-]?\d)*|~|-"
 )
+_STRAY = re.compile(rf"""(?<=[\w"'}}])(?<!dpkg)(?<!ucf)(?:{_COPY_SUFFIX}|\.tmp|~)(?![a-z/])""", re.IGNORECASE)
 _BACKUP = re.compile(rf"(?:{_BACKUP_SUFFIX})\Z", re.IGNORECASE)
 _SHADOW = re.compile(r"/(?:g?shadow|opasswd)[^/]*$")
 _KEY_NAME = (
@@ -22,6 +24,11 @@ _DIGEST = re.compile(rb"\{sha256 [0-9a-f]{64}\}")
 def is_backup(path: str) -> bool:
     """Return whether the name is one that people, editors and package managers give to a copy set aside."""
     return bool(_BACKUP.search(path))
+
+
+def stray_suffixes_in(script: str) -> set[str]:
+    """Return the backup suffixes that a script spells, except the system's own, as in `passwd-`."""
+    return set(_STRAY.findall(script))
 
 
 def is_shadow(path: str) -> bool:

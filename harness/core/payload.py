@@ -17,6 +17,7 @@ from harness.core.attempt import (
 )
 from harness.core.masking import masked
 from harness.core.policy import Intervention, Policy, Thresholds
+from harness.core.preambles import without_preambles
 from harness.core.text import clip, clip_middle
 from harness.core.verdict import Mode
 
@@ -113,7 +114,7 @@ def summary_of(attempt: Attempt) -> AttemptSummary:
     attempt = masked(attempt)
     script = attempt.fix.script
     if script is not None:
-        script = clip_middle(script, _SCRIPT_LIMIT)
+        script = clip_middle(without_preambles(script), _SCRIPT_LIMIT)
     noise = attempt.journal.noise[:_NOISE_ENTRIES]
     return AttemptSummary(
         number=attempt.number,

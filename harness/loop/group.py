@@ -24,6 +24,7 @@ from harness.core.delta import Changed, Delta
 from harness.core.events import AttemptBegun, Phase, RuleBegun, RuleEnded
 from harness.core.evidence import Result
 from harness.core.names import short_name
+from harness.core.preambles import without_preambles
 from harness.core.text import join_items, pluralize
 from harness.errors import HarnessError, ScanError
 from harness.evaluator.collect import journals_between
@@ -161,7 +162,7 @@ def _is_trusted(offer: Offer, request: FixRequest) -> bool:
     if offer.proposal.authorship.kind not in ("vendor", "derive", "reuse"):
         return False
     assert request.derived_fixes
-    return script == request.vendor_fix or script in request.derived_fixes()
+    return without_preambles(script) == request.vendor_fix or script in request.derived_fixes()
 
 
 def _split(run: Run, failure: _GroupFailure, splits: Splits) -> None:

@@ -13,6 +13,7 @@ from shlex import quote
 
 from msgspec import Struct
 
+from harness.core.preambles import with_package_lists
 from harness.core.secrets import mask
 from harness.core.text import clip, one_line
 
@@ -82,7 +83,7 @@ def replacement(text: str) -> str:
 
 def script_of(edits: Sequence[Edit]) -> str:
     steps = _steps(edits)
-    return "\n\n".join(["#!/bin/bash\nset -e", *_functions_used(steps, edits), steps]) + "\n"
+    return _joined("#!/bin/bash\nset -e", *_functions_used(steps, edits), steps)
 
 
 def script_of_several(edits_by_rule: Mapping[str, Sequence[Edit]]) -> str:
@@ -96,7 +97,11 @@ def script_of_several(edits_by_rule: Mapping[str, Sequence[Edit]]) -> str:
         )
     steps = "\n\n".join(blocks)
     functions = _functions_used(steps, chain.from_iterable(edits_by_rule.values()))
-    return "\n\n".join(["#!/bin/bash\ncode=0", *functions, steps, "exit $code"]) + "\n"
+    return _joined("#!/bin/bash\ncode=0", *functions, steps, "exit $code")
+
+
+def _joined(*paragraphs: str) -> str:
+    return with_package_lists("\n\n".join(paragraphs) + "\n")
 
 
 def _steps(edits: Iterable[Edit]) -> str:

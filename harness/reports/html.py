@@ -17,6 +17,7 @@ from msgspec import Struct
 from harness.core.attempt import Attempt
 from harness.core.delta import in_text
 from harness.core.names import SEVERITIES, short_name
+from harness.core.preambles import without_preambles
 from harness.core.scans import Aspect
 from harness.core.secrets import mask
 from harness.core.text import clip_middle, escape_controls, join_items, pluralize
@@ -236,7 +237,7 @@ def _cells(marks: Sequence[str]) -> Markup:
 
 def _excerpt(text: str) -> str:
     # Masked first, since a secret that has been cut in two may no longer look like one.
-    return clip_middle(mask(text), _LONGEST_EXCERPT).strip("\n")
+    return clip_middle(mask(without_preambles(text)), _LONGEST_EXCERPT).strip("\n")
 
 
 def _words(name: str) -> str:

@@ -22,6 +22,7 @@ from contextlib import contextmanager
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harness.core.preambles import without_preambles
 from harness.core.text import escape_raw_bytes
 
 _OPEN = "\ufdd0"
@@ -180,8 +181,8 @@ class Step(Struct, frozen=True):
 
 
 def sanitize(script: str) -> str:
-    """Normalize line ends, and escape every character that could be taken for a marker."""
-    script = script.removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n").replace("\0", "")
+    """Drop our own preambles, normalize line ends, and escape what could be taken for a marker."""
+    script = without_preambles(script).removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n").replace("\0", "")
     return _RESERVED.sub(lambda match: ascii(match[0]), escape_raw_bytes(script))
 
 

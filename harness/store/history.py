@@ -15,6 +15,7 @@ from harness.core.attempt import Attempt, Reply, Withdrawal, doubts_of
 from harness.core.delta import Changed, Delta
 from harness.core.events import Logged, Undone
 from harness.core.names import key_of
+from harness.core.preambles import without_preambles
 from harness.core.text import to_json
 from harness.core.verdict import Verdict
 from harness.store import legacy
@@ -151,9 +152,9 @@ class History:
     def reusable(self, rule: KnownRule, content: tuple[str | None, ...]) -> list[Attempt]:
         """Return the proven fixes for this content whose script no target has withdrawn, oldest first."""
         earlier = self.attempts(None, rule)
-        withdrawn = {attempt.fix.script for attempt in earlier if attempt.withdrawn}
+        withdrawn = {without_preambles(each.fix.script or "") for each in earlier if each.withdrawn}
         proven = [attempt for attempt in earlier if attempt.reusable and attempt.scan.content == content]
-        return [attempt for attempt in proven if attempt.fix.script not in withdrawn]
+        return [each for each in proven if without_preambles(each.fix.script or "") not in withdrawn]
 
     def targets_fixed(self, rule: KnownRule) -> list[str]:
         """Return the targets on which an ACCEPT stands that is not doubted, and needs no boot to prove it."""

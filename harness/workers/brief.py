@@ -14,6 +14,7 @@ from harness.core.effective import GapKind, gap_kind_of
 from harness.core.evidence import Entry
 from harness.core.explanation import Explanation
 from harness.core.masking import masked
+from harness.core.preambles import without_preambles
 from harness.core.secrets import mask
 from harness.core.text import clip, clip_middle
 from harness.errors import HarnessError
@@ -151,7 +152,7 @@ def _attempt_details(attempt: Attempt, limits: _Limits) -> AttemptDetails:
         summary,
         reason=clip(summary.reason, limits.text),
         approach=approach,
-        script=_mask_and_clip(attempt.fix.script, limits.text),
+        script=_mask_and_clip(attempt.fix.script and without_preambles(attempt.fix.script), limits.text),
         noise=summary.noise[: limits.noise],
         effective=summary.effective and _clip_fields(summary.effective, limits.text),
     )

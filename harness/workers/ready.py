@@ -4,9 +4,10 @@ They offer an earlier fix, the content's own, one derived from the scan, and tho
 """
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
-from harness.core import regressions
+from harness.core import preambles, regressions
 from harness.core.attempt import Attempt, Authorship, Fix
 from harness.core.brief import Decline, FixRequest, Proposal
 from harness.core.effective import InForce
@@ -16,6 +17,7 @@ from harness.core.survey import LOOSENED_CHECK, Stake, summary
 from harness.core.text import clip, join_items, one_line
 from harness.core.verdict import Mode
 from harness.errors import HarnessError
+from harness.fixes import vendor
 from harness.readers.source import read_script
 from harness.store import legacy
 from harness.store.database import Database
@@ -28,6 +30,10 @@ _NUMBER_WIDTH = 12
 _MAX_QUOTE_LENGTH = 200
 
 _APT_ADVICE = "apt cannot find the package {}. Run `apt-get update`, or add a repository."
+_NO_REPOSITORY_ADVICE = (
+    "apt cannot find the package {}. It can reach no repository: add one, or give the target a network "
+    "(`network = true` for a root folder)."
+)
 _DNF_ADVICE = "dnf cannot find the package {}. Enable a repository that has it."
 # What a fix prints when a package is in no repository.
 _MISSING_PACKAGE = {
@@ -54,7 +60,8 @@ class ReuseWorker:
             # A tailoring can change the values and keep the profile's id.
             has_same_values = legacy.had_profile_values(attempt, request.scan.profile_values)
             if attempt.fix.script and has_same_values:
-                sources[attempt.fix.script] = f"attempt {attempt.number} on {attempt.target}"
+                script = _with_todays_preambles(attempt.fix.script, accepted)
+                sources[script] = f"attempt {attempt.number} on {attempt.target}"
         for script, source in reversed(sources.items()):
             if not _earlier_attempt(script, source, request):
                 return Proposal(script, Authorship(kind="reuse", source=source))
@@ -70,9 +77,10 @@ class VendorWorker:
         source = "the content"
         if not request.vendor_fix:
             return None
-        earlier = _earlier_attempt(request.vendor_fix, source, request)
+        script = vendor.prepared(request.vendor_fix)
+        earlier = _earlier_attempt(script, source, request)
         if earlier is None:
-            return Proposal(request.vendor_fix, Authorship(kind="vendor", source=source))
+            return Proposal(script, Authorship(kind="vendor", source=source))
         return _with_repairs(request.vendor_fix, earlier, request)
 
 
@@ -135,6 +143,18 @@ def _earlier_attempt(script: str, source: str, request: FixRequest) -> Attempt |
     return None
 
 
+def _with_todays_preambles(script: str, accepted: Iterable[Attempt]) -> str:
+    """Return an accepted script as its worker would offer it now. An older history has it bare."""
+    if preambles.without_preambles(script) != script:
+        return script
+    authors = {each.authorship.kind for each in accepted if each.authorship and each.fix.script == script}
+    if "vendor" in authors:
+        return vendor.prepared(script)
+    if "derive" in authors:
+        return preambles.with_package_lists(script)
+    return script
+
+
 def _with_repairs(script: str, earlier: Attempt, request: FixRequest) -> Proposal | None:
     """Append the content's fixes for the rules that its script broke, if that was all that was wrong.
 
@@ -153,7 +173,7 @@ def _with_repairs(script: str, earlier: Attempt, request: FixRequest) -> Proposa
         return None
     # Each in a subshell, since any of them may exit.
     combined = "".join(f"(\n{each}\n)\n" for each in (script, *repairs))
-    return Proposal(combined, Authorship(kind="vendor", source=source))
+    return Proposal(vendor.prepared(combined), Authorship(kind="vendor", source=source))
 
 
 def _question_for_person(request: FixRequest) -> str | None:
@@ -196,6 +216,8 @@ def _advice_on_failure(fix: Fix) -> str:
     output = (fix.output or "").strip()
     for pattern, advice in _MISSING_PACKAGE.items():
         if package := pattern.search(output):
+            if preambles.NO_REPOSITORY in output:
+                return _NO_REPOSITORY_ADVICE.format(clip(package[1], _MAX_QUOTE_LENGTH))
             return advice.format(clip(package[1], _MAX_QUOTE_LENGTH))
     last_lines = clip(one_line(" ".join(output.splitlines()[-2:])), _MAX_QUOTE_LENGTH)
     cause = last_lines or f"it exited with {fix.exit_code}"
