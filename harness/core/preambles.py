@@ -11,7 +11,8 @@ NO_REPOSITORY = "apt can reach no repository."
 """What a fix prints when it got no package list at all."""
 
 # The host's own lists are tried first, and never changed. New ones live as long as one call.
-# The timeout is for silence, so a slow download goes on. The install itself has the host's own settings.
+# apt waits for each file in turn, so `fetch` ends it if nothing at all has come after 15 seconds. A slow
+# download goes on. The install itself has the host's own settings.
 # The hooks of `update` would build other caches from the lists, such as that of command-not-found. Those
 # of `install` do not get its options, and debconf's would write apt's cache.
 _APT_GET = f"""\
@@ -23,14 +24,18 @@ _APT_GET = f"""\
     chmod 755 "$scratch"; mkdir -m 755 "$scratch"/{{lists,archives}}{{,/partial}}
     {{ cat "${{APT_CONFIG:-/dev/null}}"; echo "Dir::Cache \\"$scratch\\";"; }} >"$scratch/for-hooks"
     export APT_CONFIG=$scratch/for-hooks
-    own=(-o "Dir::Cache=$scratch") quick=(-qq -o Acquire::Retries=0 -o Acquire::http::Timeout=10)
+    own=(-o "Dir::Cache=$scratch")
     ! compgen -G "$archives/*.deb" >/dev/null || own+=(-o "Dir::Cache::archives=$archives")
     compgen -G '/var/lib/apt/lists/*Packages*' >/dev/null || own+=(-o "Dir::State::lists=$scratch/lists")
-    if [[ " $* " == *' install '* ]] &&
-        ! command apt-get "${{own[@]}}" "${{quick[@]}}" --download-only "$@" </dev/null &>/dev/null; then
+    fetch() {{
+        set -- apt-get "${{own[@]}}" -qq -o Acquire::Retries=0 -o Acquire::http::Timeout=10 "$@"
+        timeout 15 "$@" && return
+        [[ $? == 124 && $(find "$scratch"/*/ ! -type d ! -name lock) ]] && command "$@"
+    }} </dev/null
+    if [[ " $* " == *' install '* ]] && ! fetch --download-only "$@" &>/dev/null; then
         own+=(-o "Dir::State::lists=$scratch/lists")
         printf '#clear APT::Update::%s;\\n' Post-Invoke Post-Invoke-Success >"$scratch/no-hooks"
-        command apt-get -c "$scratch/no-hooks" "${{own[@]}}" "${{quick[@]}}" update </dev/null || true
+        fetch -c "$scratch/no-hooks" update || true
         compgen -G "$scratch/lists/*Packages*" >/dev/null || echo '{NO_REPOSITORY}' >&2
     fi
     command apt-get "${{own[@]}}" "$@"

@@ -146,6 +146,15 @@ def test_one_repository_that_is_gone_does_not_hide_another(root):
     assert version_of(root, "gate") == "1" and NO_REPOSITORY not in installed.stderr
 
 
+def test_a_repository_that_never_answers_is_given_up(root):
+    sources = [f"deb http://127.0.0.1:8099/ {suite} main\n" for suite in range(30)]
+    (root / "etc/apt/sources.list").write_text("".join(sources))
+    (root / "etc/apt/apt.conf.d/99mmdebstrap").unlink()  # It may name a proxy.
+    listen = '$s = IO::Socket::INET->new(LocalAddr => "127.0.0.1:8099", Listen => 50) or die; fork or sleep'
+    failed = roots.run_isolated(root, f"perl -MIO::Socket::INET -e '{listen}' || exit\n{prepared(INSTALL)}")
+    assert failed.stderr.endswith(f"{NO_REPOSITORY}\nE: Unable to locate package gate\n")
+
+
 def test_with_no_repository_the_question_says_so(root):
     (root / "etc/apt/sources.list").write_text("deb [trusted=yes] file:/srv/gone ./\n")
     nights.content(GATE)
