@@ -182,7 +182,7 @@ class Question(Struct, frozen=True):
     losses: tuple[str, ...] = ()
     """What its fix would take away, and an `[[allow]]` could consent to."""
     obstacle: str | None = None
-    """Why no answer can help."""
+    """What the host lacks for any fix to work, in words that are the same for every rule."""
     needs_person: str | None = None
     """What a worker has asked of a person."""
 

@@ -9,6 +9,7 @@ from harness.core.attempt import consentable_losses
 from harness.core.events import Question, Warned
 from harness.core.masking import masked
 from harness.core.names import short_value_id
+from harness.core.preambles import NO_REPOSITORY
 from harness.core.text import join_items
 from harness.loop.state import Run
 from harness.oval.footprint import footprint_of
@@ -36,7 +37,10 @@ def answered_subject(run: Run, rule: str) -> Subject | None:
 
 def question_on(run: Run, rule: str) -> Question:
     asked = [each.reason for each in run.state.declines if each.rule == rule and each.needs_person]
-    losses = consentable_losses(streak.since_accept(run.log.recent_attempts(rule)))
+    attempts = streak.since_accept(run.log.recent_attempts(rule))
+    if attempts and NO_REPOSITORY in (attempts[-1].fix.output or ""):
+        return Question(obstacle=f"Its fix needs a package, and {NO_REPOSITORY}")
+    losses = consentable_losses(attempts)
     return masked(
         replace(_about_setting(run, rule), losses=losses, needs_person=asked[-1] if asked else None)
     )

@@ -21,6 +21,7 @@ from harness.reports.rules import RuleReport
 from harness.reports.target import TargetReport
 from harness.store.history import History
 
+_NO_FIX = "No fix was kept. Will you remove the cause, or waive this?"
 _WIDTH = 107
 _MOST_CHOICES = 8
 _LONGEST_VALUE = 60
@@ -144,7 +145,7 @@ def _ask(rule: RuleReport, ended: RuleEnded | None, answers: Answers) -> _Ask:
     if ended.conflicts_with:
         return _about_conflict(name, short_name(ended.conflicts_with), why, found)
     if found.obstacle:
-        return _Ask(frozenset([found.obstacle]), "No fix can pass this. Is it waived?", found.obstacle)
+        return _Ask(frozenset([found.obstacle]), _NO_FIX, found.obstacle)
     values = _value_way(found)
     if found.losses:
         allow = Way("To consent", (Option(f"allow.{name}"),))
@@ -157,7 +158,7 @@ def _ask(rule: RuleReport, ended: RuleEnded | None, answers: Answers) -> _Ask:
         return _Ask(
             frozenset(found.keys[:1]), found.text, why, (_answer_way(found.keys, answers),), found.host
         )
-    return _Ask(frozenset([why]), "No fix was kept. Will you remove the cause, or waive this?", why, values)
+    return _Ask(frozenset([why]), _NO_FIX, why, values)
 
 
 def _about_conflict(rule: str, other: str, why: str, found: events.Question) -> _Ask:
