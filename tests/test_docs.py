@@ -120,7 +120,7 @@ def test_the_python_example_runs(capsys):
 
 def test_the_config_examples_load():
     for example in examples("toml"):
-        if example.startswith(("[[allow]]", "[[waiver]]", "[[attestation]]")):
+        if example.startswith(("[values]", "[[allow]]", "[[waiver]]", "[[attestation]]")):
             Path("site.toml").write_text(example)
             assert load_site(Path("site.toml"), None) != Site()
         else:

@@ -232,3 +232,11 @@ def test_one_loss_is_one_question_and_it_outlasts_a_scan(root):
     (question,) = questions()
     assert [option["key"] for option in question["ways"][0]["options"]] == ["allow.a", "allow.b"]
     assert "expire the password of deploy" in question["question"]
+
+
+def test_rules_that_all_lack_a_repository_are_one_question(root):
+    nights.content(*({"name": name, "package": name} for name in ("aide", "nftables-extra")))
+    nights.configure(nights.folder_target(root), workers=("derive",))
+    run()
+    (question,) = questions()
+    assert (len(question["rules"]), "can reach no repository" in question["why"][0]) == (2, True)

@@ -17,6 +17,7 @@ from tests.corpus import CORPUS, needs_corpus
 from tests.reports.nights import CRONTAB, Night, waive_until_yesterday
 from tests.samples import FULL_RULE, RULE, results
 from tests.scans.scanning import Site, deselect
+from tests.site_file import attestation, decide
 
 CIS = "https://www.cisecurity.org/benchmark/debian_linux/"
 CCI_LIST = """<cci_list xmlns="http://iase.disa.mil/cci"><cci_items><cci_item id="CCI-900001"><references>
@@ -87,6 +88,16 @@ def test_a_waiver_never_meets_a_control(cli, site, mode, unwaived):
     assert statuses(cli) == {"AC-6": "waived"}
     waive_until_yesterday("crontab_private", "ours")
     assert statuses(cli) == {"AC-6": unwaived}
+
+
+@pytest.mark.parametrize(("attested", "status"), [("not_a_finding", "met"), ("open", "not_met")])
+def test_an_attestation_settles_only_a_manual_rule(cli, site, attested, status):
+    site.cite("door_locked", "PE-3")
+    site.cite("shell_timeout", "AC-12")
+    cli("import", site.scan(1))
+    decide(attestation("door_locked", attested, "Seen <b>locked"), attestation("shell_timeout"))
+    assert statuses(cli) == {"AC-6": "met", "AC-12": "not_met", "PE-3": status}
+    assert "Seen <b>locked" in html.fromstring(cli("report", "html", out="-").out).text_content()
 
 
 def test_a_rule_that_a_tailoring_leaves_out_is_not_checked(cli, site):
