@@ -47,6 +47,7 @@ class _Findings:
     # earlier fix may have broken those.
     ignored_rules: set[str] = field(default_factory=set)
     ignored_units: set[str] = field(default_factory=set)
+    ignored_abilities: set[str] = field(default_factory=set)
     ignores_all_units: bool = False
 
     full_scan: _FullScan | None = None
@@ -90,10 +91,11 @@ def _check_until_clean(run: Run, findings: _Findings) -> None:
             if preexisting.rules:
                 findings.ignored_rules |= preexisting.rules
                 continue
-            if not preexisting.units:
+            if not (preexisting.units or preexisting.abilities):
                 _finish_with_error(run, f"even without this run's fixes ({preexisting.detail})")
             findings.ignored_units |= preexisting.units
-            _warn_of_units(run, preexisting.units, "with no fix too")
+            findings.ignored_abilities |= preexisting.abilities
+            _warn_of(run, preexisting, "with no fix too")
         fruitless += 1
         if fruitless >= _MOST_FRUITLESS_BISECTIONS:
             _stop_bisecting(run, findings, preexisting or failure)
@@ -114,11 +116,16 @@ def _check_and_finish(run: Run, findings: _Findings) -> Failure | None:
 
 
 def _stop_bisecting(run: Run, findings: _Findings, failure: Failure) -> None:
+    if failure.abilities:
+        if failure.abilities - findings.ignored_abilities:
+            findings.ignored_abilities |= failure.abilities
+            _warn_of(run, failure, "and no bisection found a cause")
+        return
     if not failure.units:
         _finish_with_error(run, "now and then, with the same fixes")
     # Some units, such as those of core dumps, have another name each time.
     findings.ignores_all_units = True
-    _warn_of_units(run, failure.units, "and no bisection found a cause; failed units no longer count")
+    _warn_of(run, failure, "and no bisection found a cause; failed units no longer count")
 
 
 def _finish_with_error(run: Run, how: str) -> NoReturn:
@@ -133,8 +140,12 @@ def _finish_with_error(run: Run, how: str) -> NoReturn:
     raise HarnessError("boot_fails", message)
 
 
-def _warn_of_units(run: Run, units: frozenset[str], how: str) -> None:
-    run.log.add(events.Warned("unit_failed", f"{join_items(sorted(units))} failed after a reboot, {how}"))
+def _warn_of(run: Run, failure: Failure, how: str) -> None:
+    if failure.abilities:
+        run.log.add(events.Warned("ability_lost", f"after a reboot {failure.detail}, {how}"))
+    else:
+        units = join_items(sorted(failure.units))
+        run.log.add(events.Warned("unit_failed", f"{units} failed after a reboot, {how}"))
 
 
 def _when(run: Run) -> str:
@@ -196,11 +207,13 @@ def _probe(run: Run, findings: _Findings, watched: Collection[str], fixes: int) 
 
 def _check_health(run: Run, findings: _Findings, *, reboot: bool) -> Failure | None:
     if reboot:
-        failure = run.guard.health.reboot_and_check(findings.ignored_units) or _check_abilities(run, findings)
+        failure = run.guard.health.reboot_and_check(findings.ignored_units)
     else:
         failure = run.guard.health.check(findings.ignored_units)
     if failure and failure.units and findings.ignores_all_units:
-        return None
+        failure = None
+    if reboot and failure is None:
+        return _check_abilities(run, findings)
     return failure
 
 
@@ -213,11 +226,11 @@ def _check_abilities(run: Run, findings: _Findings) -> Failure | None:
         program: run.survey[program] for program in run.survey.keys() & now.keys() if not now[program].error
     }
     names = survey.lasting(run.first_survey, answered) - {each.name for each in survey.working(now)}
-    # Like a failed unit, one that is lost without any fix too is ignored from then on.
-    lost = frozenset(f"the check that {name}" for name in names) - findings.ignored_units
+    lost = frozenset(names - findings.ignored_abilities)
     if not lost:
         return None
-    return Failure(FailureKind.UNHEALTHY, f"{join_items(sorted(lost), most=3)} failed", units=lost)
+    detail = f"it no longer holds that {join_items(sorted(lost), most=3)}"
+    return Failure(FailureKind.UNHEALTHY, detail, abilities=lost)
 
 
 def _lost_rules(run: Run, findings: _Findings, scanned: events.Scanned) -> set[str]:

@@ -35,6 +35,8 @@ class Failure(Struct, frozen=True):
     detail: str = ""
     units: frozenset[str] = frozenset()
     """The newly failed units, if nothing else is wrong."""
+    abilities: frozenset[str] = frozenset()
+    """The names of the abilities that no longer work, if nothing else is wrong."""
     rules: frozenset[str] = frozenset()
     """The rules that should have passed."""
     was_predicted: bool = False

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.core.evidence import Check
+from harness.core.survey import Ability, Findings
 from harness.errors import CheckpointFailed, HarnessError, HistoryUnavailable, ScanDisconnected
 from harness.process import Completed
 from harness.store.database import Database
@@ -254,6 +255,40 @@ def test_a_unit_that_fails_under_a_new_name_at_each_boot_ends_no_run(cli):
 
     assert night(Dumping(a=["a"])).outcomes == {"a": "fixed"}
     assert "unit_failed" in warnings(cli)
+
+
+class Serving(Vm):
+    """Its service takes up a harmful fix only when it starts again."""
+
+    def listens(self):
+        return "no-port" not in self.disk.booted_with
+
+    def survey(self, changed):
+        return {"services": Findings((Ability("web listens", "stop web", self.listens()),))}
+
+
+def test_a_fix_that_costs_an_ability_only_after_a_reboot_is_withdrawn():
+    outcomes = night(Serving(a=["a"], b=["b no-port"], c=["c"])).outcomes
+    assert outcomes == {"a": "fixed", "b": "withdrawn", "c": "fixed"}
+
+
+def test_an_ability_that_any_reboot_costs_blames_no_fix(cli):
+    class StartedByHand(Serving):
+        def listens(self):
+            return not self.reboots
+
+    assert night(StartedByHand(a=["a"])).outcomes == {"a": "fixed"}
+    assert {"ability_lost", "unit_failed"}.intersection(warnings(cli)) == {"ability_lost"}
+
+
+def test_units_that_no_longer_count_do_not_hide_a_lost_ability():
+    class Dumping(Serving):
+        def reboot(self):
+            is_back = super().reboot()
+            self.disk.failed_units.add(f"coredump@{self.reboots}.service")
+            return is_back
+
+    assert night(Dumping(a=["a"], b=["b no-port"])).outcomes == {"a": "fixed", "b": "withdrawn"}
 
 
 def test_a_failure_that_no_revert_could_test_is_not_held_against_the_script(cli):
