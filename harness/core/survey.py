@@ -49,6 +49,8 @@ class Ability(Struct, frozen=True):
     errors: tuple[str, ...] = ()
     """What it prints although it works. A new one is a loss too."""
     survives_boot: bool = True
+    may_vanish: bool = False
+    """Whether it is no loss if a later survey finds nothing of this name to try."""
     is_reported: bool = True
     """False for one of hundreds, such as a package."""
 
@@ -67,7 +69,8 @@ class Setting(Struct, frozen=True):
 class Findings(Struct, frozen=True):
     abilities: tuple[Ability, ...] = ()
     settings: tuple[Setting, ...] = ()
-    is_installed: bool = True
+    has_settings: bool = True
+    """False if they could not be read, as when the program is not installed."""
     error: str | None = None
     """Why the program could not be tried."""
 
@@ -103,7 +106,7 @@ def lost_abilities(before: Survey, after: Survey) -> Iterator[Loss]:
         now = {ability.name: ability for ability in after[program].abilities}
         for old in before[program].abilities:
             new = now.get(old.name)
-            if not old.works:
+            if not old.works or (new is None and old.may_vanish):
                 continue
             if new is None:
                 # It went with its account or its program, and a site may consent to that.
@@ -111,8 +114,9 @@ def lost_abilities(before: Survey, after: Survey) -> Iterator[Loss]:
                 yield Loss(old.loss, stake, "", program, old.subjects)
             elif not new.works:
                 yield Loss(old.loss, old.stake, _brief(new.cause), program, old.subjects)
-            elif errors := [error for error in new.errors if error not in old.errors]:
-                yield Loss(f"add an error where {old.name}", Stake.SIDE_EFFECT, _brief(errors[0]), program)
+            elif len(new.errors) > len(old.errors):  # An old one may have another time or path in it.
+                error = next((each for each in new.errors if each not in old.errors), new.errors[-1])
+                yield Loss(f"add an error where {old.name}", Stake.SIDE_EFFECT, _brief(error), program)
 
 
 def working(survey: Survey) -> list[Ability]:

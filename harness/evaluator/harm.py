@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from stat import S_ISVTX, S_IWOTH
 
 from harness import programs
 from harness.config import DEFAULT_TARGET, Config
@@ -69,7 +70,8 @@ def losses_in(delta: Delta) -> Iterator[Loss]:
         if old.type is FileType.LINK and new.type is FileType.FILE:
             yield Loss(f"replace the link {file.path} with a file", Stake.SIDE_EFFECT)
         rights = _GROUP_AND_OTHERS | (_SETUID_AND_SETGID if new.type is FileType.FILE else 0)
-        if old.type is new.type and new.mode & ~old.mode & rights:
+        is_unguarded = new.type is FileType.FOLDER and new.mode & S_IWOTH and old.mode & ~new.mode & S_ISVTX
+        if old.type is new.type and (new.mode & ~old.mode & rights or is_unguarded):
             yield Loss(
                 f"loosen the mode of {file.path} from {old.mode:04o} to {new.mode:04o}", is_loosening=True
             )

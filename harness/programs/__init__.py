@@ -114,7 +114,7 @@ def affected_by(changed: Changed | None) -> list[Program]:
     if changed is None or changed.packages:
         return list(PROGRAMS)
     known = [program for program in PROGRAMS if not isinstance(program, generated.Generated)]
-    has_unknown = any(not any(each.is_affected_by(path) for each in known) for path in changed.paths)
+    has_unknown = any(not any(each.reads(path) for each in known) for path in changed.paths)
     return [
         program
         for program in PROGRAMS
@@ -126,12 +126,7 @@ def affected_by(changed: Changed | None) -> list[Program]:
 def loosened(before: Survey, after: Survey) -> Iterator[Loss]:
     """Yield the settings that are looser than before, for anybody."""
     for program in PROGRAMS:
-        if (
-            program.name not in before
-            or program.name not in after
-            or not after[program.name].is_installed
-            or after[program.name].error
-        ):
+        if program.name not in before or program.name not in after or not after[program.name].has_settings:
             continue
         old, new = (
             {(each.name, each.scope): each for each in it[program.name].settings} for it in (before, after)

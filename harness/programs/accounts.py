@@ -113,6 +113,9 @@ need pwck
         for account in real_accounts(host):
             name, shell = account.name, account.shell
             has_shell = not shell.endswith(("/nologin", "/false"))
+            if account.has_password and not account.is_root:  # Root's counts only as a way to become root.
+                loss = f"take away the password of {name}"
+                abilities.append(Ability(f"{name} has a password", loss, is_reported=False))
             abilities += [
                 Ability(
                     f"{name} is not expired",

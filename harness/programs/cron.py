@@ -13,6 +13,7 @@ from harness.programs.formats import (
     if_scanned,
 )
 from harness.programs.reader import HostReader
+from harness.programs.services import enabled_units
 from harness.programs.users import (
     ACCOUNT_FILES,
     accounts_to_try,
@@ -29,7 +30,6 @@ _SYSTEM_JOBS = """
 find -L /etc/crontab /etc/cron.d -maxdepth 1 -type f ! -name '*.*' -user root ! -perm /022 2>/dev/null
 find -L /etc/cron.*ly -maxdepth 1 -type f ! -name '*.*' -perm -100 2>/dev/null; true
 """
-_IS_ENABLED = "ls /etc/systemd/system/*.wants/*cron*.service 2>/dev/null || true"
 
 
 class Cron(Program):
@@ -54,7 +54,8 @@ class Cron(Program):
             return jobs
         trials = run_trials(host, _TRY_CRONTABS, *names)
         loss = f"stop cron, which runs the crontab of {names[0]}"
-        runs = Ability("cron is enabled for users' crontabs", loss, bool(host.lines(_IS_ENABLED)))
+        is_enabled = any(unit.startswith("cron") for unit in enabled_units(host))
+        runs = Ability("cron is enabled for users' crontabs", loss, is_enabled)
         return [*jobs, runs, *(trials[name].as_ability(name, "use their crontab") for name in names)]
 
     def complete_line(self, sample: Sample, matcher: LineMatcher) -> Sample | None:

@@ -26,7 +26,8 @@ listed=$(dpkg-query --show --showformat '${Package} ${Version} ${db:Status-Statu
 printf '%s\n' "$listed" | sed -E '/ (config-files|not-installed)$/d; s/ [^ ]*$//'
 """
     list_files = 'dpkg-query --listfiles -- "$@"'
-    list_chosen = "need apt-mark; apt-mark showmanual"
+    # Without the options, apt would write its caches anew.
+    list_chosen = "need apt-mark; apt-mark -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= showmanual"
     state_pattern = r"/var/(?:lib|cache|log)/(?:dpkg|apt|debconf)\b"
 
     def install(self, name: str) -> list[str]:

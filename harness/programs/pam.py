@@ -48,7 +48,6 @@ from harness.programs.pam_stack import (
     stack,
 )
 from harness.programs.reader import HostReader, NotInstalled
-from harness.programs.users import run_trials
 
 LIST_MODULES = "ls /lib*/security /lib/*/security /usr/lib*/security /usr/lib/*/security 2>/dev/null || true"
 _EXAMPLE = re.compile(r"\s*-?(auth|account|password|session)\s*(\[.*?\]|\S*?)\s*(pam_\w+\.so)([^#\n]*)")
@@ -61,9 +60,12 @@ _SERVICES = ("login", "sshd", "su", "passwd")
 _SHARED_STACK = re.compile(r"common-.*|.*-auth|postlogin")
 _GATES = ("pam_wheel.so", "pam_access.so", "pam_faillock.so", "pam_pwquality.so", "pam_pwhistory.so")
 """The modules that are in force as soon as PAM reaches them."""
-_TRY_PAM_AUTH_UPDATE = (
-    "need pam-auth-update; DEBIAN_FRONTEND=noninteractive try update pam-auth-update --package"
-)
+# Not among the trials as a user, for which the stacks are edited first.
+_TRY_PAM_AUTH_UPDATE = """
+need pam-auth-update
+said=$(DEBIAN_FRONTEND=noninteractive pam-auth-update --package 2>&1) || exit 0
+case $said in *"ocal modifications"*) ;; *) echo managed ;; esac
+"""
 _FAILLOCK_STEPS = ("preauth", "authfail", "authsucc")
 _HASHES = ("sha512", "sha256", "yescrypt", "gost_yescrypt", "blowfish", "bigcrypt", "md5")
 _AUTHSELECT_FILES = ("system-auth", "password-auth", "postlogin")
@@ -195,9 +197,8 @@ class Pam(Program):
         return None
 
     def abilities(self, host: HostReader) -> list[Ability]:
-        trial = run_trials(host, _TRY_PAM_AUTH_UPDATE)["update"]
         loss = "stop pam-auth-update from managing the PAM stacks"
-        works = trial.ok and "ocal modifications" not in trial.output
+        works = bool(host.output_in_a_copy(_TRY_PAM_AUTH_UPDATE))
         manages = Ability("pam-auth-update manages the PAM stacks", loss, works, stake=Stake.SIDE_EFFECT)
         # It tells lines apart by their control and module, and drops the arguments of the second of a pair.
         calls = [

@@ -45,7 +45,10 @@ _ON_NEW_LINE = r"\n%s\n"
 _TRY_SESSIONS = rf"""
 need su; add_probe_user
 report='echo "@ $(umask) ${{TMOUT:-0}}"'
-start() {{ {{ timeout 60 su "$@" -c "$report" </dev/null 2>&3 | grep '^@ '; }} 3>&1; }}
+start() {{ # Into files, since a job that a profile leaves running would hold a pipe open.
+    rm -f /run/said /run/errors; timeout 60 su "$@" -c "$report" </dev/null >>/run/said 2>>/run/errors
+    tr -d '\0' </run/errors; echo; grep -a '^@ ' /run/said
+}}
 for shell in /bin/sh /bin/bash; do
     sed -i "/^{PROBE_USER}:/ s,[^:]*\$,$shell," /etc/passwd # With `su -s`, bash would take itself for sh.
     [ ! -x $shell ] || try "login $shell" start - {PROBE_USER} -- -i

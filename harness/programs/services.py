@@ -14,11 +14,13 @@ from msgspec import Struct
 from harness.core.survey import PART_OF_A_PACKAGE, Ability, Stake
 from harness.programs.base import Program
 from harness.programs.reader import HostReader
+from harness.programs.systemd_units import unit_values
 
 FIRST_EPHEMERAL_PORT = 32768
 _LISTENING = {"tcp": "0A", "udp": "07"}
 _LOOPBACK = re.compile(r"(?:0{16}FFFF0000)?[0-9A-F]{6}7F|0{24}01000000")
 _ENABLED = "/etc/systemd/system/*.target.wants/*"
+_UNIT_TYPES = ("service", "socket", "timer")
 _PRINT_SOCKETS = "grep -s : /proc/net/tcp /proc/net/tcp6 /proc/net/udp /proc/net/udp6 || true"
 _PRINT_OWNERS = r"""
 find /proc/[0-9]*/fd -maxdepth 1 -lname 'socket:*' -printf '%h %l\n' 2>/dev/null
@@ -63,6 +65,13 @@ class Port(Struct, frozen=True, order=True):
     def __str__(self) -> str:
         return f"{self.protocol} port {self.number}{'' if self.is_public else ' locally'}"
 
+    @property
+    def lasting_name(self) -> str:
+        """A name that holds when its service starts again, and the kernel picks another high port."""
+        if self.number < FIRST_EPHEMERAL_PORT:
+            return str(self)
+        return f"a high {self.protocol} port{'' if self.is_public else ' locally'}"
+
 
 class Services(Program):
     name = "services"
@@ -77,7 +86,7 @@ class Services(Program):
     depends_on_unknown_files = True
 
     def abilities(self, host: HostReader) -> list[Ability]:
-        enabled = _enabled_units(host)
+        enabled = enabled_units(host)
         if host.boots:
             ports, printed = _running_ports(host), host.output(_PRINT_PAGES)
         else:
@@ -88,7 +97,8 @@ class Services(Program):
             listening = sorted(ports.get(unit, ()))
             public = [port for port in listening if port.is_public]
             stake = Stake.IN_USE if public else Stake.AVAILABLE
-            subjects = (unit, unit.rpartition(".")[0], PART_OF_A_PACKAGE)
+            stem = unit.rpartition(".")[0]
+            subjects = (unit, stem, f"{stem}.service", PART_OF_A_PACKAGE)
             if unit in enabled:
                 use = f", which listens on {public[0]}" if public else ""
                 abilities.append(
@@ -96,7 +106,7 @@ class Services(Program):
                 )
             for port in listening:
                 ability = Ability(
-                    f"{unit} listens on {port}",
+                    f"{unit} listens on {port.lasting_name}",
                     f"stop {unit} from listening on {port}",
                     stake=Stake.IN_USE if port.is_public else Stake.AVAILABLE,
                     subjects=subjects,
@@ -114,17 +124,15 @@ def public_tcp_ports(host: HostReader) -> list[int]:
     return sorted({port.number for port in ports if port.is_public and port.protocol == "tcp"})
 
 
-def _enabled_units(host: HostReader) -> dict[str, str]:
-    """Return the text of each enabled socket, and of each enabled service that stays running."""
-    masked = {basename(path) for path, text in host.files("/etc/systemd/system/*.s*").items() if not text}
-    overridden = host.files("/etc/systemd/system/*.service", "/etc/systemd/system/*.s*.d/*.conf")
+def enabled_units(host: HostReader) -> dict[str, str]:
+    """Return the text of each enabled service, socket and timer."""
+    own = host.files("/etc/systemd/system/*.*")
+    drop_ins = host.files("/etc/systemd/system/*.d/*.conf")
     units = {}
-    for path, text in host.files(f"{_ENABLED}.service", f"{_ENABLED}.socket").items():
+    for path, text in host.files(*(f"{_ENABLED}.{type_}" for type_ in _UNIT_TYPES)).items():
         unit = basename(path)
-        text = overridden.get(f"/etc/systemd/system/{unit}", text)
-        text += "".join(own for place, own in overridden.items() if f"/{unit}.d/" in place)
-        if unit not in masked and "@" not in unit and _values(text, "Type")[-1:] != ["oneshot"]:
-            units[unit] = text
+        if text := own.get(f"/etc/systemd/system/{unit}", text):  # A masked one is empty.
+            units[unit] = text + "".join(more for place, more in drop_ins.items() if f"/{unit}.d/" in place)
     return units
 
 
@@ -144,7 +152,12 @@ def _running_ports(host: HostReader) -> dict[str, set[Port]]:
 
 
 def _start_each(host: HostReader, units: Mapping[str, str]) -> str:
-    starts = [(unit, _start_script(text)) for unit, text in units.items() if unit.endswith(".service")]
+    """Start the services that stay running. An instance of a template is left out, as `%i` is unknown."""
+    starts = [
+        (unit, _start_script(text))
+        for unit, text in units.items()
+        if unit.endswith(".service") and "@" not in unit and unit_values(text, "Type")[-1:] != ["oneshot"]
+    ]
     return host.output_in_a_copy(_START_EACH, *(word for start in starts for word in start)) if starts else ""
 
 
@@ -161,7 +174,7 @@ def _ports_when_started(output: str, units: Mapping[str, str]) -> dict[str, set[
 def _socket_ports(text: str) -> set[Port]:
     ports = set()
     for key, protocol in (("ListenStream", "tcp"), ("ListenDatagram", "udp")):
-        for address, _, number in (value.rpartition(":") for value in _values(text, key)):
+        for address, _, number in (value.rpartition(":") for value in unit_values(text, key)):
             if number.isdecimal():
                 ports.add(Port(protocol, int(number), not address.startswith(("127.", "[::1]"))))
     return ports
@@ -169,29 +182,21 @@ def _socket_ports(text: str) -> set[Port]:
 
 def _start_script(text: str) -> str:
     """Return a script that does about what systemd would to start the service. Its quoting is a shell's."""
-    user = _values(text, "User")[-1:] or ["root"]
+    user = unit_values(text, "User")[-1:] or ["root"]
     owner = shlex.quote(user[0])
-    lines = [f"export {value}" for value in _values(text, "Environment")]
-    for path in (value.removeprefix("-") for value in _values(text, "EnvironmentFile")):
+    lines = [f"export {value}" for value in unit_values(text, "Environment")]
+    for path in (value.removeprefix("-") for value in unit_values(text, "EnvironmentFile")):
         lines.append(f"[ ! -f {shlex.quote(path)} ] || {{ set -a; . {shlex.quote(path)}; set +a; }}")
-    for folder in " ".join(_values(text, "RuntimeDirectory")).split():
+    for folder in " ".join(unit_values(text, "RuntimeDirectory")).split():
         lines.append(f"install -d -o {owner} {shlex.quote(f'/run/{folder}')}")
-    lines += [f"cd {shlex.quote(value.lstrip('-'))}" for value in _values(text, "WorkingDirectory")]
+    lines += [f"cd {shlex.quote(value.lstrip('-'))}" for value in unit_values(text, "WorkingDirectory")]
     as_user = f'setpriv --reuid {owner} --regid "$(id -g {owner})" --init-groups '
-    for value in [*_values(text, "ExecStartPre"), *_values(text, "ExecStart")]:
+    for value in [*unit_values(text, "ExecStartPre"), *unit_values(text, "ExecStart")]:
         command = value.lstrip("-+!@:")
         prefix = value.removesuffix(command)
         stays_root = user == ["root"] or "+" in prefix or "!" in prefix
         lines.append(f"{'' if stays_root else as_user}{command} || {'true' if '-' in prefix else 'exit'}")
     return "\n".join(lines)
-
-
-def _values(text: str, key: str) -> list[str]:
-    """Return a key's values in a unit's files. An empty one clears those before it."""
-    values: list[str] = []
-    for value in re.findall(rf"^\s*{key}\s*=[ \t]*(.*)", text.replace("\\\n", " "), re.MULTILINE):
-        values = [*values, value.strip()] if value.strip() else []
-    return values
 
 
 def _parse_sockets(lines: Iterable[str]) -> dict[str, Port]:

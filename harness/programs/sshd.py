@@ -83,6 +83,16 @@ class _AlgorithmOrder(strictness.Order, frozen=True):
         return super().is_looser(new, old)
 
 
+class _AllowOrder(strictness.Order, frozen=True):
+    def is_looser(self, new: str, old: str) -> bool:
+        return not _covers(old, new)
+
+
+class _DenyOrder(strictness.Order, frozen=True):
+    def is_looser(self, new: str, old: str) -> bool:
+        return not _covers(new, old)
+
+
 _ORDERS = {
     **dict.fromkeys(_NO_IS_STRICTER.split(), strictness.NO_IS_STRICTER),
     **dict.fromkeys(("ignorerhosts", "strictmodes", "disableforwarding"), strictness.YES_IS_STRICTER),
@@ -102,10 +112,8 @@ _ORDERS = {
         "no", "forced-commands-only", "prohibit-password|without-password", "yes"
     ),
     "loglevel": strictness.ranked("verbose", "info", "error", "fatal", "quiet"),
-    "allow[ug]*s": strictness.Order(lambda names: frozenset(names.split()), unset="*"),
-    "deny[ug]*s": strictness.Order(
-        lambda names: -float(len(names.split())) if names != "nobody" else 0.0, "nobody"
-    ),
+    "allow[ug]*s": _AllowOrder(strictness.items, unset="*"),
+    "deny[ug]*s": _DenyOrder(strictness.items, unset="nobody"),
 }
 
 
@@ -285,6 +293,14 @@ def _refuses(keyword: str, directives: Sequence[Directive], login: Login) -> boo
         case "denyusers" | "denygroups":
             return is_listed
     return False
+
+
+def _covers(patterns: str, others: str) -> bool:
+    """Return whether a list of users or groups takes in all of another. `ann` takes in `ann@host`."""
+    return all(
+        any(fnmatch.filter([other, other.partition("@")[0]], pattern) for pattern in patterns.split())
+        for other in others.split()
+    )
 
 
 def _admits_all(patterns: str | None) -> bool:

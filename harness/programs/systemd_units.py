@@ -141,6 +141,14 @@ def dying_services(host: HostReader, paths: Iterable[str]) -> list[str]:
     return [service for service in sorted(services) if host.lines(_KEEPS_DYING, service)]
 
 
+def unit_values(text: str, key: str) -> list[str]:
+    """Return a key's values in a unit's files. An empty one clears those before it."""
+    values: list[str] = []
+    for value in re.findall(rf"^\s*{key}\s*=[ \t]*(.*)", text.replace("\\\n", " "), re.MULTILINE):
+        values = [*values, value.strip()] if value.strip() else []
+    return values
+
+
 def parse_states(listing: str) -> Mapping[str, str]:
     """Parse the output of `LIST_RUNNING`. Inactive units are left out, since systemd forgets those."""
     found: dict[str, str] = {}

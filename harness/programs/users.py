@@ -15,31 +15,11 @@ from harness.programs.reader import HostReader
 
 PROBE_USER = "harness-probe"
 MOST_ACCOUNTS = 12
-ACCOUNT_FILES = (
-    *(
-        "/etc",
-        "/etc/passwd",
-        "/etc/shadow",
-        "/etc/group",
-        "/etc/gshadow",
-        "/etc/nsswitch.conf",
-        "/etc/shells",
-    ),
-    *("/etc/login.defs", "/etc/nologin", "/etc/environment", "/etc/securetty", "/etc/ld.so.preload"),
-    *(
-        "*/pam.d/*",
-        "*/security/*",
-        "/etc/authselect/*",
-        "/",
-        "/home*",
-        "/root*",
-        "/tmp",
-        "/usr",
-        "*/bin",
-        "*/bin/*",
-    ),
-    *("*/sbin/*", "/usr/lib/*.so*"),
-)
+ACCOUNT_FILES = """
+    / /etc /tmp /usr /home* /root* */bin */bin/* */sbin/* /usr/lib/*.so* /etc/ld.so.preload
+    /etc/passwd /etc/shadow /etc/group /etc/gshadow /etc/nsswitch.conf /etc/shells /etc/login.defs
+    /etc/nologin /etc/environment /etc/securetty */pam.d/* */security/* /etc/authselect/*
+""".split()  # noqa: SIM905
 """What every login depends on."""
 
 # Each hash becomes `set`, or nothing if no password can match it.
@@ -57,15 +37,21 @@ _DEFAULT_KEY_FILES = (".ssh/authorized_keys", ".ssh/authorized_keys2")
 
 # The modules that are taken out need a kernel or a daemon that the copy lacks, or are only slow.
 # A root folder's sandbox ignores setuid and setgid, so `as_user` does what they would.
+# The password is a secret, since a user's own start-up files run in a copy in which root has it too.
 _TRIAL_FUNCTIONS = rf"""
 umask 022; cd /
-PASSWORD='vK4#mQ8%tZ2&wH6@'
-HASH='$6$probe$xaSY1jSreSwWQQ5a6BD44Hp7ZvxEpAftajPGweGxEOmNcxc0tgSJcFtQsDcG1ugWvaR/cGGpvQu.JihfVJYwH1'
+PASSWORD=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ') HASH=
 sed -i --follow-symlinks -E '/pam_(loginuid|selinux|motd|lastlog|mail|keyinit|systemd|wtmpdb|faildelay)/ {{
     s/^(\s*-?\w+)\s.*/\1 optional pam_permit.so/ }}
     s/(auth.*pam_unix\.so)/\1 nodelay/' /etc/pam.d/* 2>/dev/null
 try() {{ name=$1; shift; said=$("$@" 2>&1); printf '%s\0%s\0%s\0' "$name" $? "$said"; }}
+new_hash() {{
+    cp /etc/shadow /run/shadow; chmod 600 /run/shadow
+    typing "$1:$PASSWORD" chpasswd --crypt-method SHA512 --sha-rounds 1000 >&2 || exit
+    HASH=$(grep -vxFf /run/shadow /etc/shadow | cut -d : -f 2); cat /run/shadow >/etc/shadow
+}}
 give_password() {{
+    [ -n "$HASH" ] || new_hash "$1"
     sed -i -E "s,^($(printf %s "$1" | sed 's/[^[:alnum:]_-]/./g')):[^:]*,\1:$HASH," /etc/shadow
 }}
 add_probe_user() {{
@@ -141,7 +127,7 @@ def run_trials(host: HostReader, script: str, *args: str) -> dict[str, Trial]:
 
 
 def real_accounts(host: HostReader) -> list[Account]:
-    """Return the local accounts with a key, a password, a crontab or sudo."""
+    """Return the local accounts with a key, a password, a crontab or sudo, and root in any case."""
     rows = [line.split(":") for line in host.lines(_LIST)]
     notes = [line.split(maxsplit=1) for line in host.lines(_LIST)]
 
@@ -171,7 +157,7 @@ def real_accounts(host: HostReader) -> list[Account]:
             in_sudoers=name in sudoers and name != "root",
             groups=tuple(group[0] for group in groups if name in group[3].split(",")),
         )
-        if account.has_password or account.keys or account.has_crontab or account.in_sudoers:
+        if account.is_root or password or account.keys or account.has_crontab or account.in_sudoers:
             accounts.append(account)
     return accounts
 

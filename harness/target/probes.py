@@ -6,16 +6,16 @@ A probe of a program never raises. One that fails, even through a bug, knows not
 import logging
 import re
 import socket
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 from harness.core.delta import Changed, UnitFile
 from harness.core.effective import Effective, InForce
 from harness.core.evidence import Check
 from harness.core.login import HostFacts, Login
-from harness.core.survey import Ability, Findings, Survey
+from harness.core.survey import Ability, Findings, Setting, Survey
 from harness.errors import TargetFailed
 from harness.oval import in_force
 from harness.oval.readings import ProgramAnswer, SettingQuery
@@ -41,6 +41,7 @@ logger = logging.getLogger(__name__)
 
 LoadErrors = Mapping[str, Sequence[str]]
 """The load errors of each program. One that did not answer is left out."""
+_Found = TypeVar("_Found", Ability, Setting)
 
 _LOGIN = """
 id -un; id -Gn
@@ -111,22 +112,27 @@ def survey(host: HostReader, changed: Changed | None) -> dict[str, Findings]:
             continue
         try:
             found[program.name] = _findings(program, host)
-        except NoAnswer as error:
-            logger.warning("%s could not be tried: %s", program.name, error)
-            found[program.name] = Findings(error=str(error))
         except Exception:
             logger.warning("could not try %s", program.name, exc_info=True)
     return found
 
 
 def _findings(program: Program, host: HostReader) -> Findings:
-    abilities: Sequence[Ability] = ()
-    with suppress(NotInstalled):
-        abilities = program.abilities(host)
-    try:
-        return Findings(tuple(abilities), tuple(program.settings(host)))
-    except NotInstalled:
-        return Findings(tuple(abilities), is_installed=False)
+    """Read the settings even if the trials fail, as they do on a host that cannot make a copy of itself."""
+    errors: list[str] = []
+
+    def ask(method: Callable[[HostReader], list[_Found]]) -> tuple[_Found, ...] | None:
+        try:
+            return tuple(method(host))
+        except NotInstalled:
+            return None
+        except NoAnswer as error:
+            logger.warning("%s could not be tried: %s", program.name, error)
+            errors.append(str(error))
+            return None
+
+    abilities, settings = ask(program.abilities), ask(program.settings)
+    return Findings(abilities or (), settings or (), settings is not None, errors[0] if errors else None)
 
 
 def reachable_ports(host: HostReader, address: str, ssh_port: int) -> Survey:
@@ -147,7 +153,8 @@ def _connect(address: str, port: int) -> Ability:
         socket.create_connection((address, port), timeout=_CONNECT_SECONDS).close()
     except OSError as error:
         return Ability(name, loss, works=False, cause=str(error))
-    return Ability(name, loss, survives_boot=port < services.FIRST_EPHEMERAL_PORT)
+    is_fixed = port < services.FIRST_EPHEMERAL_PORT  # A service that starts again may get another.
+    return Ability(name, loss, survives_boot=is_fixed, may_vanish=not is_fixed)
 
 
 def reload_sshd(connection: Connection) -> None:

@@ -4,7 +4,10 @@ from contextlib import contextmanager
 
 import pytest
 
+from harness import programs
 from harness.config.target import HealthSettings, ScanSettings, TargetSettings
+from harness.core import survey
+from harness.evaluator.harm import losses_in
 from harness.fixes.derive import derive, derive_in_force
 from harness.target.target import open_target
 from tests.corpus import DEBIAN_13
@@ -23,6 +26,19 @@ def add(path, *lines):
     """Return a script that appends lines to a file."""
     text = "".join(f"{line}\n" for line in lines)
     return f"mkdir -p $(dirname {path}); cat >>{path} <<'END'\n{text}END\n"
+
+
+def losses_by(script, system, before):
+    """Run a script in /etc, return what it costs compared with the survey `before`, and take it back."""
+    try:
+        system.host.mark()
+        system.run(f"set -e; cd /etc\n{script}")
+        delta = system.host.changed()
+        after = system.host.survey(delta.touched)
+    finally:
+        system.host.connection.workspace.drop_draft()
+    losses = [*survey.lost_abilities(before, after), *programs.loosened(before, after), *losses_in(delta)]
+    return [loss.what for loss in losses]
 
 
 @contextmanager

@@ -2,11 +2,8 @@
 
 import pytest
 
-from harness import programs
-from harness.core import survey
-from harness.evaluator.harm import losses_in
 from tests import roots
-from tests.programs.system import OWN, add, open_system
+from tests.programs.system import OWN, add, losses_by, open_system
 
 SITE = r"""
 set -e; cd /etc
@@ -97,31 +94,15 @@ def site(tmp_path_factory):
             yield system, system.host.survey(None)
 
 
-@pytest.fixture
-def losses_after(site):
-    system, before = site
-
-    def apply(script):
-        system.host.mark()
-        system.run(f"set -e; cd /etc\n{script}")
-        delta = system.host.changed()
-        after = system.host.survey(delta.touched)
-        losses = [*survey.lost_abilities(before, after), *programs.loosened(before, after), *losses_in(delta)]
-        return [loss.what for loss in losses]
-
-    yield apply
-    system.host.connection.workspace.drop_draft()
-
-
 @pytest.mark.parametrize(("script", "loss"), HARMFUL, ids=[loss for _, loss in HARMFUL])
-def test_a_loss_is_found(losses_after, script, loss):
-    found = losses_after(script)
+def test_a_loss_is_found(site, script, loss):
+    found = losses_by(script, *site)
     assert any(loss in each for each in found), found
 
 
 @pytest.mark.parametrize("script", HARMLESS, ids=range(len(HARMLESS)))
-def test_hardening_that_costs_nothing_is_no_loss(losses_after, script):
-    assert losses_after(script) == []
+def test_hardening_that_costs_nothing_is_no_loss(site, script):
+    assert losses_by(script, *site) == []
 
 
 def test_a_survey_tries_only_what_a_change_can_affect(site):

@@ -20,8 +20,9 @@ _SYSTEM_STATE = "[ ! -d /run/systemd/system ] && echo running || systemctl is-sy
 _TRANSIENT_STATES = ("initializing", "starting", "stopping")
 # Overlays in namespaces that end with the script, so that nothing which it writes, starts or sends gets out.
 # Other mounts are left out. Logs are copied empty, since to add a line would copy a whole one into memory.
+# The kernel is the host's own: its settings are read-only, and a logger cannot open, and so drain, its log.
 _IN_A_COPY = r"""
-exec unshare --mount --net --ipc --pid --fork --kill-child sh -ec '
+exec unshare --mount --net --ipc --uts --pid --fork --kill-child sh -ec '
     mount -n -t tmpfs tmpfs /run; mkdir /run/root
     for folder in / /etc /home /opt /root /srv /tmp /usr /usr/local /var /var/lib /var/spool /var/tmp; do
         [ $folder = / ] || { [ ! -L $folder ] && grep -q " $folder " /proc/self/mounts; } || continue
@@ -33,7 +34,9 @@ exec unshare --mount --net --ipc --pid --fork --kill-child sh -ec '
     for folder in run dev var/log; do mount -n -t tmpfs -o mode=755 tmpfs $folder; done
     cp -a /dev/null /dev/zero /dev/random /dev/urandom /dev/tty /dev/fd /dev/std* dev 2>/dev/null || :
     cp -a --attributes-only /var/log/. var/log 2>/dev/null || :
-    mount -n -t proc proc proc; mount -n --rbind /sys sys
+    mount -n -t proc proc proc; mount -n --rbind /sys sys; mount -n --bind proc/sys proc/sys
+    for folder in sys proc/sys; do mount -n -o remount,bind,ro $folder; done
+    [ ! -e proc/kmsg ] || { mount -n --bind dev/null proc/kmsg; mount -n -o remount,bind,nodev proc/kmsg; }
     exec chroot . sh -c "$0" harness "$@"' "$@"
 """
 
