@@ -11,6 +11,7 @@ from harness.core.masking import masked
 from harness.core.names import short_value_id
 from harness.core.preambles import NO_REPOSITORY
 from harness.core.text import join_items
+from harness.errors import HarnessError
 from harness.loop.state import Run
 from harness.oval.footprint import footprint_of
 from harness.programs import TOPICS
@@ -35,7 +36,17 @@ def answered_subject(run: Run, rule: str) -> Subject | None:
     return None
 
 
-def question_on(run: Run, rule: str) -> Question:
+def question_on(run: Run, rule: str) -> Question | None:
+    try:
+        return _question(run, rule)
+    except HarnessError:
+        raise
+    except Exception:  # One odd rule must not end a run.
+        logger.warning("could not tell what to ask about %s", rule, exc_info=True)
+        return None
+
+
+def _question(run: Run, rule: str) -> Question:
     asked = [each.reason for each in run.state.declines if each.rule == rule and each.needs_person]
     attempts = streak.since_accept(run.log.recent_attempts(rule))
     if attempts and NO_REPOSITORY in (attempts[-1].fix.output or ""):
