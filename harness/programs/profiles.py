@@ -42,9 +42,11 @@ _WORD = r"[^ \t;&|]*"
 _END = r"\s*;?(\s+#.*)?\s*$"
 _ON_NEW_LINE = r"\n%s\n"
 # `login` is how a person's session starts. `command` is not interactive, and `shell` is no login.
+# dash has no idle timeout, whatever TMOUT says.
 _TRY_SESSIONS = rf"""
 need su; add_probe_user
-report='echo "@ $(umask) ${{TMOUT:-0}}"'
+report='case ${{BASH_VERSION-}}${{KSH_VERSION-}}${{ZSH_VERSION-}} in
+    "") echo "@ $(umask) 0" ;; *) echo "@ $(umask) ${{TMOUT:-0}}" ;; esac'
 start() {{ # Into files, since a job that a profile leaves running would hold a pipe open.
     rm -f /run/said /run/errors; timeout 60 su "$@" -c "$report" </dev/null >>/run/said 2>>/run/errors
     tr -d '\0' </run/errors; echo; grep -a '^@ ' /run/said

@@ -76,6 +76,7 @@ HARMLESS = [
     add(SSHD, "PermitRootLogin no", "MaxAuthTries 1", "X11Forwarding no", "LoginGraceTime 1m"),
     "sed -i '/pam_rootok/a auth required pam_wheel.so use_uid' pam.d/su",
     add("profile.d/z.sh", "umask 027", "TMOUT=200"),
+    "echo 'typeset -xr TMOUT=300 2>/dev/null' >profile.d/idle.sh",
     add("security/pwquality.conf", "minlen = 24", "minclass = 4", "dcredit = -1"),
     add("cron.allow", "reports") + "chmod 700 cron.d cron.daily",
     add("sudoers.d/a", "Defaults use_pty, timestamp_timeout=0, logfile=/var/log/sudo.log"),
