@@ -37,6 +37,7 @@ def test_every_key_says_what_is_valid():
         ("[answers]\nlog_server = 'logs.test:0'", "`log_server` is not valid"),
         ("[answers]\ntime_service = 'chronyd'", "closest: chrony"),
         ("[answers]\nlog_client_key = '/a'\nlog_client_key_env = 'A'", "only one of"),
+        ("[answers]\nlog_client_key = '/a'", "and its key together"),
         ("[values]\nlimit = [1]", "values.limit must be text"),
         ('[values]\nlimit = "\\u0000"', "values.limit has a control character"),
     ],

@@ -13,6 +13,7 @@ from harness.cli.options import (
     read_history,
     target_option,
 )
+from harness.core.evidence import Notice
 from harness.errors import HarnessError
 
 
@@ -27,12 +28,17 @@ def questions(target: str | None, config: str | None, db: str | None, as_json: b
     """
     from harness.reports import build
     from harness.reports.questions import as_toml, merge, of_target
+    from harness.reports.site import predates_site
 
     settings = configuration.load(config, db)
     asked = []
     with read_history(settings) as history:
         reports = build.require(history, settings, clock.now(), escape_name(target), run=None)
         for report in reports:
+            scans = history.scans.summaries(report.target)
+            if scans and predates_site(scans[-1], settings):
+                message = f"site.toml has changed since {report.target} was scanned; run `harness run`"
+                output.warn([Notice("site_changed", message)])
             asked += of_target(
                 history, report, settings.site_of(settings.settings_for(report.target)).answers
             )

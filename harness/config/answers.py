@@ -46,18 +46,22 @@ _CERTIFICATE = Key("the path of a PEM file on the host, or the PEM text itself",
 KEYS = {
     "ssh_allowed_groups": Key('names of groups, such as ["admins"]', _ACCOUNT, is_list=True),
     "ssh_allowed_users": Key(
-        'names of users, such as ["ann"]. With groups too, a user must be in both', _ACCOUNT, is_list=True
+        'names of users, such as ["ann"]. Optional: with groups too, a user must be in both',
+        _ACCOUNT,
+        is_list=True,
     ),
     "banner": Key("text with no control characters", r"(?=\s*\S)[^\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]+"),
     "log_server": Key("a host name or address, with `:PORT` if that is not the usual one", _SERVER.pattern),
     "log_ca_certificate": _CERTIFICATE,
     "log_client_certificate": _CERTIFICATE,
-    "log_client_key": Key("the path of a key file on the host", _PATH),
+    "log_client_key": Key("the path of a key file on the host, unless a variable has it", _PATH),
     "log_client_key_env": Key("the name of a variable that holds the key as PEM text", _VARIABLE),
     "boot_password_hash_env": Key(
         "the name of a variable that holds a hash from grub-mkpasswd-pbkdf2", _VARIABLE
     ),
-    "boot_user": Key("a name of letters and underscores. The default is bootadmin", r"[A-Za-z_]{1,32}"),
+    "boot_user": Key(
+        "a name of letters and underscores. Optional: the default is bootadmin", r"[A-Za-z_]{1,32}"
+    ),
     "open_ports": Key('ports such as [22, "53/udp"]', f"(?i){_PORT.pattern}", is_list=True),
     **{key: Key(f"one of {', '.join(choices)}", "|".join(choices)) for key, choices in RIVALS.items()},
 }
@@ -101,6 +105,8 @@ class Answers(Section, frozen=True):
             _check(name, getattr(self, name))
         if self.log_client_key and self.log_client_key_env:
             raise ValueError("give only one of `log_client_key` and `log_client_key_env`")
+        if bool(self.log_client_certificate) != bool(self.log_client_key or self.log_client_key_env):
+            raise ValueError("give `log_client_certificate` and its key together")
 
     @property
     def given(self) -> list[str]:

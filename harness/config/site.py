@@ -1,5 +1,7 @@
 """`site.toml`: what people have decided. It is meant for version control, and holds no secret."""
 
+import hashlib
+import json
 import os
 import re
 from datetime import date
@@ -88,6 +90,14 @@ class Site(Section, frozen=True):
             name: str(each).lower() if isinstance(each, bool) else str(each)
             for name, each in self.values.items()
         }
+
+    @property
+    def digest(self) -> str:
+        """Stands for the values and answers, which decide what a scan looks for."""
+        answers = {key: getattr(self.answers, key) for key in self.answers.given}
+        return hashlib.sha256(
+            json.dumps([self.values_as_text, answers], sort_keys=True).encode()
+        ).hexdigest()[:16]
 
     def allowed_rules(self, target: str) -> list[str]:
         return [each.rule for each in self.allow if each.holds_for(target)]

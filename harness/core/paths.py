@@ -47,6 +47,10 @@ def fit_to_keep(path: str, data: bytes) -> bytes | None:
     return _hashes_in(path).sub(lambda found: _digest(found[0]), data)
 
 
+def without_grub_hashes(data: bytes) -> bytes:
+    return _GRUB_HASH.sub(b"[masked]", data)
+
+
 def with_hashes_of(path: str, current: bytes, kept: bytes) -> bytes | None:
     """A file as `fit_to_keep` left it, made whole again. None if `current` lacks one of its hashes."""
     hashes = {_digest(found): found for found in _hashes_in(path).findall(current)}

@@ -61,6 +61,8 @@ class ScanSummary(Struct, frozen=True, kw_only=True):
     container: bool = False
     """Whether the config said that the target is meant to have no kernel."""
     mac_addresses: tuple[str, ...] = ()
+    site: str | None = None
+    """A digest of the values and answers of site.toml that it was made with. None if that is unknown."""
     completed_from: str | None = None
     """The time of the earlier scan from which a report takes the rules that this one left out. Not stored."""
 

@@ -48,12 +48,16 @@ def plan(
 
     state_of = cache(partial(lookup.run_state, history))
     waivers = Waivers(history, config, now)
+    latest_answers = {accept.rule: accept for accept in accepts if _is_for_answer(accept)}
     fixes = []
     warnings = []
     for accept in accepts:
         in_force = state_of(accept.run).in_force(accept.rule) if accept.run else None
         waiver = waivers.of(name, accept.rule)
-        if objection := _why_left_out(accept, in_force, waiver, doubted=doubted):
+        objection = _why_left_out(accept, in_force, waiver, doubted=doubted)
+        if _is_for_answer(accept) and latest_answers[accept.rule] is not accept:
+            objection = "a later answer in site.toml has replaced it"
+        if objection:
             warnings.append(Notice("left_out", f"{label(accept)}: {objection}"))
         else:
             fixes.append(accept)
@@ -81,6 +85,10 @@ def label(fix: Attempt) -> str:
     """Return the rule and the attempt's id, which lead from an export or a host's log back to the history."""
     assert fix.attempt
     return _label(fix.rule, fix.attempt.id)
+
+
+def _is_for_answer(fix: Attempt) -> bool:
+    return fix.authorship is not None and fix.authorship.for_answer
 
 
 def _label(rule: str, attempt_id: str) -> str:

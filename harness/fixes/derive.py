@@ -263,6 +263,9 @@ def _test_edits(requirements: Sequence[Requirement], survey: Survey | None) -> l
     for resource in resources if survey is not None else ():
         own_values.require_no_looser(resource)
     if first.resource.subject is Subject.FILE:
+        for program in PROGRAMS if isinstance(first, Present) else ():
+            if edits := program.create_file(first.resource.path or ""):
+                return edits
         return file_edits(resources)
     return [edit for resource in resources for edit in _resource_edits(resource)]
 

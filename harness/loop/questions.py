@@ -70,13 +70,19 @@ def _about_setting(run: Run, rule: str) -> Question:
     return Question(subject.topic.keys, subject.topic.question, found)
 
 
-def warn_of_unused_answers(run: Run) -> None:
-    """Warn of an answer whose setting no rule reads, since only a rule's turn puts one in force."""
-    unused = [topic for topic in TOPICS if topic.wanted(run.answers)]
-    keys = {key for topic in unused for key in topic.keys if key in run.answers.given}
+def warn_of_answers(run: Run) -> None:
+    """Warn of an answer that looks wrong, or whose setting no rule reads, so that no turn puts it in force."""
+    answered = [topic for topic in TOPICS if topic.wanted(run.answers)]
+    for topic in answered:
+        try:
+            for doubt in topic.doubts(run.answers, run.host.reader()):
+                run.log.add(Warned("answer_doubtful", doubt))
+        except NoAnswer as error:
+            logger.warning("could not check an answer against the host: %s", error)
+    keys = {key for topic in answered for key in topic.keys if key in run.answers.given}
     for rule in run.scans.results if keys else ():
         results = run.scans.latest[rule]
-        subject = subject_among(unused, results, results.rules[rule])
+        subject = subject_among(answered, results, results.rules[rule])
         if subject and not _obstacle(run, subject):
             keys -= set(subject.topic.keys)
     if keys:

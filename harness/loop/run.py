@@ -24,7 +24,7 @@ from harness.loop.guard import CheckpointLost
 from harness.loop.health import failure_of
 from harness.loop.log import EventLog, Listener
 from harness.loop.proposals import DerivedFixes, fix_request, why_refused
-from harness.loop.questions import warn_of_unused_answers
+from harness.loop.questions import warn_of_answers
 from harness.loop.reapply import catch_up
 from harness.loop.recovery import close_undecided, recover, run_with_recovery
 from harness.loop.scheduler import fix_all_rules, held_or_waived, pending_rules
@@ -94,7 +94,7 @@ def harden(run: Run) -> None:
         _prepare_checkpoints(run)
         run.log.defer_timings(RunStage.START)
         fix_all_rules(run)
-        warn_of_unused_answers(run)
+        warn_of_answers(run)
         close_run(run)
     except BaseException as error:
         with run.guard.stopping():

@@ -161,6 +161,7 @@ class Scans:
             final=scanned.final,
             effective=scanned.effective,
             container=self._target.is_container,
+            site=self._target.scanner.site.digest,
         )
         self._log.add_scan(scan, file, *earlier, scanned)
         if scan.summary.tailoring and not scanned.final:
@@ -298,7 +299,13 @@ def scan_target(config: Config, settings: TargetSettings, listener: Listener) ->
 
         file = records.pack(results.source)
         scan = records.scan_record(
-            results, name, file.digest, time=now(), effective=scanned.effective, container=settings.container
+            results,
+            name,
+            file.digest,
+            time=now(),
+            effective=scanned.effective,
+            container=settings.container,
+            site=target.scanner.site.digest,
         )
         with database.write() as history:
             records.store_scan(history, scan, file)

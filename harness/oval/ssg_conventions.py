@@ -221,10 +221,11 @@ def values_for(answers: Answers, tls_paths: Sequence[str | None]) -> dict[str, s
         if choice := getattr(answers, key):
             values[id_] = spellings.get(choice, choice)
     if answers.banner:
-        # dconf spells a line break as a backslash and an n.
+        # dconf and the content's scripts spell a line break as a backslash and an n.
         pattern = r"(?:\s|\\n)+".join(map(re.escape, answers.banner.split()))
+        contents = answers.banner.strip().replace("\n", r"\n")
         for name in _BANNERS:
-            values |= {f"{name}_text": rf"^\s*{pattern}\s*$", f"{name}_contents": answers.banner.strip()}
+            values |= {f"{name}_text": rf"^\s*{pattern}\s*$", f"{name}_contents": contents}
         values["cis_banner_text"] = answers.banner.strip()
     if answers.log_server and answers.server:
         values["var_journal_upload_url"] = answers.log_server

@@ -10,6 +10,7 @@ from harness.core.delta import Changed
 from harness.core.survey import Loss, Survey
 from harness.programs import (
     accounts,
+    aide,
     audit,
     banners,
     chrony,
@@ -48,6 +49,7 @@ from harness.programs.packages import PackageManager
 
 PROGRAMS: tuple[Program, ...] = (
     accounts.Accounts(),
+    aide.Aide(),
     audit.Audit(),
     banners.Banners(),
     chrony.Chrony(),

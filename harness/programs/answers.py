@@ -68,7 +68,11 @@ class Topic(ABC):
         """Say what the host has now, for whoever is to answer."""
         current = self.current(place, Answers(), host)
         settings = [f"{name} = {_brief(value)}" for name, value in current.items() if value]
-        return "; ".join(settings) or f"nothing of it is set in {place.path}"
+        return "; ".join(settings) or f"{place.path} has no such setting"
+
+    def doubts(self, answers: Answers, host: HostReader) -> list[str]:
+        """Return what looks like a mistake in the answers, though it need not be one."""
+        return []
 
     def obstacle(self, place: Place, host: HostReader) -> str | None:
         """Return why no answer can satisfy a rule that reads this place, if that is so."""

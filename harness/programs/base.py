@@ -112,6 +112,10 @@ class Program(Format):
         """Return the fix for a package, unit, mount or the like, or None if that is another program's."""
         return None
 
+    def create_file(self, path: str) -> list[Edit] | None:
+        """Return the fix for a missing file that only this program can make, or None for any other."""
+        return None
+
     def locks_out(self, change: Change, script: str, login: Login) -> str | None:
         """Return how a predicted change would end the harness's login or sudo, in words that follow "it".
 

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from harness.config.answers import Answers
+from harness.config.answers import Answers, Server
 from harness.programs import rsyslog, systemd_config
 from harness.programs.answers import Place, Topic, digest, secret
+from harness.programs.dpkg import Dpkg
 from harness.programs.edits import Edit, Stage, command, if_booted, reload_edit, require_file, write_file
 from harness.programs.formats import DROP_IN_NAME
 from harness.programs.reader import HostReader
+from harness.programs.rpm import Rpm
 
 _FOLDER = "/etc/ssl/log-upload"
 _KEY_FILE = f"{_FOLDER}/client.key"
@@ -57,8 +59,7 @@ class JournalCertificates(_LogTopic):
     _SETTINGS = ("TrustedCertificateFile", "ServerCertificateFile", "ServerKeyFile")
 
     def wanted(self, answers: Answers) -> Mapping[str, str]:
-        paths = self._paths(answers)
-        return paths and paths | _wanted_contents(answers)
+        return self._paths(answers) | _wanted_contents(answers)
 
     def current(self, place: Place, answers: Answers, host: HostReader) -> Mapping[str, str]:
         paths = {
@@ -70,40 +71,59 @@ class JournalCertificates(_LogTopic):
         return [*_tls_edits(answers), *_upload_edits(self._paths(answers))]
 
     def _paths(self, answers: Answers) -> dict[str, str]:
-        paths = [path for path in tls_paths(answers) if path]
-        return dict(zip(self._SETTINGS, paths, strict=True)) if len(paths) == len(self._SETTINGS) else {}
+        return {name: path for name, path in zip(self._SETTINGS, tls_paths(answers), strict=True) if path}
 
 
 class RsyslogServer(_LogTopic):
     program = "rsyslog"
     globs = ("/etc/rsyslog*",)
     line_start = r"\*\.\*.*(?:@|omfwd|omrelp)"
-    _SETTINGS = ("CAFile", "CertFile", "KeyFile")
 
     def wanted(self, answers: Answers) -> Mapping[str, str]:
         if answers.server is None:
             return {}
-        return {"server": str(answers.server), **self._paths(answers), **_wanted_contents(answers)}
+        return {"server": str(answers.server), **self._tls(answers), **_wanted_contents(answers)}
 
     def current(self, place: Place, answers: Answers, host: HostReader) -> Mapping[str, str]:
         lines = "\n".join(rsyslog.config_lines(host))
-        servers = re.findall(r"^\*\.\*\s+@@?(?:\(.*?\))?([^\s;]+)", lines, re.MULTILINE)
+        servers = re.findall(r"^\*\.\*\s+(?:@@?(?:\(.*?\))?|:omrelp:)([^\s;]+)", lines, re.MULTILINE)
+        for action in re.findall(r"^\*\.\*\s+action\((.*?)\)", lines, re.MULTILINE | re.DOTALL):
+            given = {name.lower(): value for name, value in re.findall(r'(\w+)\s*=\s*"(.*?)"', action)}
+            port = given.get("port") if answers.server and answers.server.port else None
+            if "target" in given:
+                servers.append(str(Server(given["target"], port)))
         server = str(answers.server) if str(answers.server) in servers else " ".join(servers)
-        paths = dict(re.findall(r"^\$(DefaultNetstreamDriver\w+File)\s+(\S+)", lines, re.MULTILINE))
-        return {"server": server, **paths, **_contents(answers, host)}
+        tls = dict(re.findall(r"^\$(\w+[sS]treamDriver\w*)\s+(\S+)", lines, re.MULTILINE))
+        return {"server": server, **tls, **_contents(answers, host)}
 
     def edits(self, place: Place, answers: Answers) -> list[Edit]:
-        """Use the old syntax, since only that obeys the `$ActionSendStreamDriver` lines that turn TLS on."""
-        lines = [f"${name} {path}" for name, path in self._paths(answers).items()]
+        """Use the old syntax, since only that obeys the `$ActionSendStreamDriver` lines of other rules."""
+        tls = self._tls(answers)
+        lines = [f"${name} {value}" for name, value in tls.items()]
         # With a queue of its own, a server that is down does not hold up the local logs.
         lines += ["$ActionQueueType LinkedList", "$ActionResumeRetryCount -1", "$ActionQueueTimeoutEnqueue 0"]
         lines.append(f"*.* @@{answers.server}")
         forward = Edit(f"Send all logs to {answers.server}.", write_file(_RSYSLOG_DROP_IN, "\n".join(lines)))
-        return [*_tls_edits(answers), forward, reload_edit(rsyslog.Rsyslog.services)]
+        edits = [*_tls_edits(answers), forward, reload_edit(rsyslog.Rsyslog.services)]
+        if tls and not answers.log_ca_certificate:
+            edits.insert(
+                0, Edit("TLS needs an authority.", (command("stop", "Answer log_ca_certificate too."),))
+            )
+        if tls:
+            edits.append(Edit("Install rsyslog's TLS driver.", _install("rsyslog-gnutls"), Stage.INSTALL))
+        return edits
 
-    def _paths(self, answers: Answers) -> dict[str, str]:
-        named = zip(self._SETTINGS, tls_paths(answers), strict=True)
-        return {f"DefaultNetstreamDriver{name}": path for name, path in named if path}
+    def _tls(self, answers: Answers) -> dict[str, str]:
+        named = zip(("CAFile", "CertFile", "KeyFile"), tls_paths(answers), strict=True)
+        files = {f"DefaultNetstreamDriver{name}": path for name, path in named if path}
+        if answers.server is None or not (files or str(answers.log_server).startswith("https:")):
+            return {}
+        return files | {
+            "ActionSendStreamDriver": "gtls",
+            "ActionSendStreamDriverMode": "1",
+            "ActionSendStreamDriverAuthMode": "x509/name",
+            "ActionSendStreamDriverPermittedPeer": answers.server.host,
+        }
 
 
 class AuditServer(_LogTopic):
@@ -194,6 +214,13 @@ def _tls_edits(answers: Answers) -> list[Edit]:
         else:
             edits.append(Edit(f"{file.path} is the host's own.", (require_file(file.path),)))
     return edits
+
+
+def _install(package: str) -> tuple[str, ...]:
+    return tuple(
+        f"if {manager.is_in_use}; then {'; '.join(manager.install(package))}; fi"
+        for manager in (Dpkg(), Rpm())
+    )
 
 
 def _upload_edits(settings: Mapping[str, str]) -> list[Edit]:

@@ -59,10 +59,4 @@ class SiteSettings(Program):
             "when to change the crypto policy, which may shut clients out",
             is_site_value=False,
         ),
-        Decision(
-            "/etc/aide*",
-            r"@@|database",
-            "where AIDE keeps its database, and when to make that",
-            is_site_value=False,
-        ),
     )

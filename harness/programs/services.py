@@ -36,12 +36,16 @@ for port in {" ".join(map(str, _HTTP_PORTS))}; do
 done; true
 """
 # A service has started once no process has run for a moment. That holds however busy this machine is.
+# Processes come and go while they are read, so their list and their counters must also have stood still.
 _START_EACH = rf"""
 is_idle() {{
+    before=$all all=
     for stat in /proc/[0-9]*/stat; do
-        read -r pid rest <"$stat" || continue
-        case "$pid ${{rest##*) }}" in "$$ "*) ;; *" "[RD]" "*) return 1 ;; esac
+        read -r pid rest <"$stat" || return 1
+        case "$pid ${{rest##*) }}" in "$$ "*) continue ;; *" "[RD]" "*) return 1 ;; esac
+        all="$all $pid $rest"
     done 2>/dev/null
+    [ "$all" = "$before" ]
 }}
 umask 022
 while [ $# -gt 0 ]; do
@@ -166,9 +170,14 @@ def _start_each(host: HostReader, units: Mapping[str, str]) -> str:
     starts = [
         (unit, _start_script(text))
         for unit, text in units.items()
-        if unit.endswith(".service") and "@" not in unit and unit_values(text, "Type")[-1:] != ["oneshot"]
+        if unit.endswith(".service") and "@" not in unit and not _is_job(unit, units)
     ]
     return host.output_in_a_copy(_START_EACH, *(word for start in starts for word in start)) if starts else ""
+
+
+def _is_job(unit: str, units: Mapping[str, str]) -> bool:
+    has_timer = unit.replace(".service", ".timer") in units
+    return has_timer or unit_values(units[unit], "Type")[-1:] == ["oneshot"]
 
 
 def _ports_when_started(output: str, units: Mapping[str, str]) -> dict[str, set[Port]]:

@@ -12,7 +12,7 @@ from harness.config.answers import Answers
 from harness.core.fix import CONTENT_ACTIONS, Change
 from harness.core.login import Login
 from harness.core.survey import Ability, Setting
-from harness.core.text import join_items
+from harness.core.text import closest_hint, join_items
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.oval.samples import Sample
@@ -266,7 +266,8 @@ class AllowedLogins(Topic):
 
     def wanted(self, answers: Answers) -> Mapping[str, str]:
         lists = {"AllowGroups": answers.ssh_allowed_groups, "AllowUsers": answers.ssh_allowed_users}
-        return {name: _as_list(names) for name, names in lists.items() if names}
+        # A list that the answer lacks is to be empty, since a user has to be in both.
+        return {name: _as_list(names or ()) for name, names in lists.items()} if any(lists.values()) else {}
 
     def current(self, place: Place, answers: Answers, host: HostReader) -> Mapping[str, str]:
         return {name: _as_list(values_in_force(host, name)) for name in ("AllowGroups", "AllowUsers")}
@@ -280,18 +281,31 @@ class AllowedLogins(Topic):
         who = join_items(accounts, _MOST_ACCOUNTS_SHOWN) or "no local account"
         return f"{super().describe_host(place, host)}; a key or a password is set for {who}"
 
+    def doubts(self, answers: Answers, host: HostReader) -> list[str]:
+        """A name may belong to a directory or to the first boot, so an unknown one is no error."""
+        found = []
+        for database, names in (("group", answers.ssh_allowed_groups), ("passwd", answers.ssh_allowed_users)):
+            known = [line.partition(":")[0] for line in host.lines('getent "$1"', database)] if names else []
+            for name in names or ():
+                if not fnmatch.filter(known, name.partition("@")[0]):
+                    found.append(
+                        f"{name} may log in by SSH, but the host has no such name{closest_hint(name, known)}"
+                    )
+        return found
+
     def edits(self, place: Place, answers: Answers) -> list[Edit]:
         """Comment out the other lists, since they would add up. Those in `Match` blocks stay."""
         edits = []
         for name, names in self.wanted(answers).items():
             line = f"{name} {names}"
             comment_out = rf"/^\s*Match\s/I,$b; /^\s*{name}(\s|=)/I s/^/# /"
-            commands = (
+            commands = [
                 command("edit", comment_out, Glob(f"{_MAIN}.d/*.conf")),
                 command("edit", f"/^{literal(line)}$/b; {comment_out}", _MAIN),
-                command("add_above", r"^\s*Match\s", _MAIN, line),
-            )
-            edits.append(Edit(f"Set `{line}` in {_MAIN}.", commands))
+            ]
+            if names:
+                commands.append(command("add_above", r"^\s*Match\s", _MAIN, line))
+            edits.append(Edit(f"Set {name} to {names or 'nothing'}.", tuple(commands)))
         return [*edits, *Sshd().reload("")]
 
 

@@ -20,7 +20,7 @@ from harness.reports import build, lookup, waivers
 from harness.reports.build import CurrentReport
 from harness.reports.rules import RuleReport
 from harness.reports.scans import tailoring_sentence
-from harness.reports.site import attestation_sentence
+from harness.reports.site import attestation_sentence, predates_site
 from harness.reports.state import RuleState
 from harness.reports.text import FleetRule, RuleDetail, day, group_by_rule, to_minute, worst_first
 from harness.reports.waivers import ListedWaiver, Waivers
@@ -124,6 +124,9 @@ def judge(history: History, current: CurrentReport, config: Config, policy: Gate
         why = (
             f"its scan is from {day(time)}, and older than {policy.max_age}; scan it again, or give --max-age"
         )
+        return replace(target, cannot_judge=why)
+    if predates_site(whole_scan, config):
+        why = "the values or answers in site.toml have changed since its scan; run `harness run` or `harness scan`"
         return replace(target, cannot_judge=why)
     needs_kernel = not config.is_container(report.target)
     if needs_kernel and whole_scan and not whole_scan.container:

@@ -107,7 +107,9 @@ def merge(asked: Iterable[tuple[_Ask, OpenQuestion]]) -> list[OpenQuestion]:
         if group is None:
             groups.append(group := [])
         group.append((ask, question))
-    merged = [_merge_group([question for _, question in group], group[0][0]) for group in groups]
+    merged = [
+        _merge_group([question for _, question in group], [ask for ask, _ in group]) for group in groups
+    ]
     return sorted(merged, key=lambda question: not question.key.startswith("answers."))
 
 
@@ -115,8 +117,8 @@ def as_toml(questions: Sequence[OpenQuestion], *, name_targets: bool) -> str:
     if not questions:
         return "## Nothing is left to decide."
     start = (
-        f"{pluralize(len(questions), 'question')}. For each, choose one way, take the # off its lines "
-        "and fill them in. Then run again. site.toml may have [answers] and [values] only once each."
+        f"{pluralize(len(questions), 'question')}. For each, choose one way, take the # off the lines "
+        "that you need, and fill them in. Then run again. site.toml may have [answers] and [values] only once each."
     )
     blocks = ["\n".join(_prose(start))]
     for number, question in enumerate(questions, start=1):
@@ -147,12 +149,19 @@ def _ask(rule: RuleReport, ended: RuleEnded | None, answers: Answers) -> _Ask:
     if found.obstacle:
         return _Ask(frozenset([found.obstacle]), _NO_FIX, found.obstacle)
     values = _value_way(found)
+    if not found.losses and (choices := _choice_ways(found)):
+        causes = frozenset(found.values.keys() & CHOICE_VALUES.keys())
+        return _Ask(causes, "Which of the rival programs does the site use?", why, choices)
     if found.losses:
         allow = Way("To consent", (Option(f"allow.{name}"),))
         change = (_answer_way(found.keys, answers),) if found.keys else values
         question = f"May a fix {summary(found.losses)}?"
         return _Ask(
-            frozenset(found.losses), question, "It was reverted for that.", (allow, *change), found.host
+            frozenset(found.losses),
+            question,
+            "The host shows that it is in use or was set on purpose, so the fix was reverted.",
+            (allow, *change),
+            found.host,
         )
     if found.keys:
         return _Ask(
@@ -162,22 +171,28 @@ def _ask(rule: RuleReport, ended: RuleEnded | None, answers: Answers) -> _Ask:
 
 
 def _about_conflict(rule: str, other: str, why: str, found: events.Question) -> _Ask:
-    ways = []
-    for id_ in found.values.keys() & CHOICE_VALUES.keys():
-        key = CHOICE_VALUES[id_].key
-        ways.append(
-            Way("To tell the content which one you use", (Option(f"answers.{key}", KEYS[key].valid),))
-        )
+    ways = list(_choice_ways(found))
     ways.append(Way(f"To keep {other}", (Option(f"waiver.{rule}"),)))
     ways.append(Way(f"To give up {other}", (Option(f"waiver.{other}"), Option(f"allow.{rule}"))))
-    question = f"{rule} and {other} cannot both pass. Which gives way?"
-    return _Ask(frozenset([f"conflict with {other}"]), question, why, tuple(ways), is_waivable=False)
+    question = f"Which gives way, {rule} or {other}?"
+    causes = frozenset([f"conflict with {other}", *(found.values.keys() & CHOICE_VALUES.keys())])
+    return _Ask(causes, question, why, tuple(ways), is_waivable=False)
+
+
+def _choice_ways(found: events.Question) -> tuple[Way, ...]:
+    keys = [choice.key for id_, choice in CHOICE_VALUES.items() if id_ in found.values]
+    return tuple(
+        Way("To tell the content which one you use", (Option(f"answers.{key}", KEYS[key].valid),))
+        for key in keys
+    )
 
 
 def _answer_way(keys: Sequence[str], answers: Answers) -> Way:
     options = []
     for key in keys:
         given = getattr(answers, key)
+        if "-----BEGIN" in str(given):  # It would be masked, like all that looks like a key.
+            continue
         blank = "[]" if KEYS[key].is_list else '""'
         options.append(Option(f"answers.{key}", KEYS[key].valid, blank if given is None else _as_toml(given)))
     return Way("To change the answer" if set(keys) & set(answers.given) else "To answer", tuple(options))
@@ -192,7 +207,7 @@ def _value_way(found: events.Question) -> tuple[Way, ...]:
     return (Way("To have the rule check for another value", tuple(options)),) if options else ()
 
 
-def _merge_group(questions: Sequence[OpenQuestion], first: _Ask) -> OpenQuestion:
+def _merge_group(questions: Sequence[OpenQuestion], asks: Sequence[_Ask]) -> OpenQuestion:
     def joined(field: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(text for each in questions for text in getattr(each, field) if text))
 
@@ -200,8 +215,9 @@ def _merge_group(questions: Sequence[OpenQuestion], first: _Ask) -> OpenQuestion
     for way in (way for question in questions for way in question.ways):
         options.setdefault(way.purpose, {}).update(dict.fromkeys(way.options))
     ways = [Way(purpose, tuple(each)) for purpose, each in options.items()]
-    if first.is_waivable:
-        ways.append(Way("To waive", tuple(Option(f"waiver.{rule}") for rule in joined("rules"))))
+    waivable = [each.rules[0] for each, ask in zip(questions, asks, strict=True) if ask.is_waivable]
+    if waivable:
+        ways.append(Way("To waive", tuple(Option(f"waiver.{rule}") for rule in dict.fromkeys(waivable))))
     fields = {field: joined(field) for field in ("rules", "targets", "why", "host", "scanner_wanted")}
     return replace(questions[0], key=ways[0].options[0].key, ways=tuple(ways), **fields)
 

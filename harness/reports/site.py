@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from harness import clock
 from harness.config import DEFAULT_TARGET, Config
-from harness.config.site import DEFAULT_FILE, Site, SiteWaiver
+from harness.config.site import DEFAULT_FILE, NO_DECISIONS, Site, SiteWaiver
 from harness.config.target import TargetSettings
 from harness.core import names
 from harness.core.annotations import Attestation, AttestedStatus, Waiver, has_passed
+from harness.core.scans import ScanSummary
 from harness.core.text import escape_controls, one_line
 from harness.errors import RuleNotFound
 from harness.reports.text import day
@@ -137,6 +138,13 @@ class SiteDecisions:
         if path not in self._files:
             self._files[path] = _SiteFile(path.name if path else DEFAULT_FILE, self._config.site_of(target))
         return self._files[path]
+
+
+def predates_site(scan: ScanSummary | None, config: Config) -> bool:
+    """Return whether site.toml has values or answers, and the harness made the scan with others."""
+    if scan is None or scan.site is None:
+        return False
+    return config.site_of(config.settings_for(scan.target)).digest not in (scan.site, NO_DECISIONS.digest)
 
 
 def rules_in_content(config: Config) -> AliasesByRule:

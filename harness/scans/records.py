@@ -43,6 +43,7 @@ def scan_record(
     final: bool = False,
     effective: Mapping[str, Effective] | None = None,
     container: bool = False,
+    site: str | None = None,
 ) -> ScanRecord:
     """Summarise results for the history. `effective` is None if no program was asked for its values."""
     if findings := results.findings:
@@ -87,6 +88,7 @@ def scan_record(
         without_kernel=len(without_kernel),
         container=container,
         mac_addresses=results.mac_addresses,
+        site=site,
     )
     return ScanRecord(summary, rules)
 

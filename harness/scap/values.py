@@ -16,7 +16,7 @@ from harness.scap.xml import Element, tag_prefix, xccdf_tags
 _OWN = "xccdf_remediation-harness"
 _TIME = "1970-01-01T00:00:00"
 """The schema asks for one. It is fixed so that the same values always give the same file."""
-_TYPES = {"number": r"-?\d+(?:\.\d+)?", "boolean": "true|false|0|1"}
+_TYPES = {"number": r"[+-]?\d+(?:\.\d+)?", "boolean": "true|false|0|1"}
 _ACTIVE_IN_A_SHELL = re.compile(r"""['"`\n]|\$[({]|\\$""")
 
 
@@ -77,6 +77,11 @@ def _resolve(values: Values, stream: Element) -> dict[str, str]:
             )
         choices = _choices(element)
         text = given if given in choices.values() else choices.get(given, given)
+        if text != given and re.fullmatch(_TYPES["number"], given):
+            problem = (
+                f'is both a number and the selector for {text}; write {text}, or "+{given}" for the number'
+            )
+            raise _invalid(name, problem)
         kind = element.get("type", "string")
         if text not in choices.values() and not re.fullmatch(_TYPES.get(kind, "(?s).*"), text):
             raise _invalid(name, f"must be a {kind}{closest_hint(given, filter(None, choices))}")
@@ -84,7 +89,7 @@ def _resolve(values: Values, stream: Element) -> dict[str, str]:
             raise _invalid(
                 name, "has a quote, a line break or `$(`, which the content's scripts would run as code"
             )
-        found[element.get("id", "")] = text
+        found[element.get("id", "")] = text.removeprefix("+") if kind == "number" else text
     return found
 
 

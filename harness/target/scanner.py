@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from harness.config.site import Site
 from harness.config.target import ScanSettings
-from harness.core.secrets import mask
-from harness.core.text import as_bytes, pluralize
+from harness.core.paths import without_grub_hashes
+from harness.core.text import pluralize
 from harness.errors import (
     HarnessError,
     RuleNotFound,
@@ -86,7 +86,7 @@ class Scanner:
         self._oscap_argv = borrowed or [settings.oscap]
         self.is_borrowed = borrowed is not None
         self._settings = settings
-        self._site = site
+        self.site = site
         self.fallback: str | None = None
         """Why the last scan had to use the whole data stream after all, if it did."""
 
@@ -186,12 +186,8 @@ class Scanner:
             raise error(f"{where} {completed.error_summary}")
         if not completed.ok or not completed.stdout or completed.truncated:
             raise ScanFailed(f"{where} gave no results: oscap {_oscap_error(completed)}")
-        # A scan is stored, and quotes the lines that it has read.
-        for secret in self._site.answers.secrets().values():
-            completed = replace(
-                completed, stdout=completed.stdout.replace(as_bytes(secret), as_bytes(mask(secret)))
-            )
-        return completed
+        # A scan is stored, and quotes the lines that it has read. That hash may be a secret of site.toml.
+        return replace(completed, stdout=without_grub_hashes(completed.stdout))
 
     def _kill_scan(self, folder: str) -> None:
         killed = self._connection.shell(_KILL_SCAN, folder, timeout=10)
@@ -202,7 +198,7 @@ class Scanner:
 
     @cached_property
     def _stream(self) -> DataStream:
-        return data_stream(self._settings, self._site)
+        return data_stream(self._settings, self.site)
 
     @cached_property
     def _version(self) -> tuple[int, ...]:

@@ -57,6 +57,12 @@ def allowed_groups(root):
     return re.findall("allowgroups (.*)", printed_by(root, "mkdir -p /run/sshd; /usr/sbin/sshd -T"))
 
 
+def new_certificate():
+    """Its key goes to key.pem."""
+    new = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=a", "-keyout", "key.pem"]
+    return subprocess.run(new, capture_output=True, text=True, check=True).stdout
+
+
 def history_has(text):
     """Look through all that is stored, with its scans and copies of files unpacked."""
     return any(text.encode() in blob for blob in nights.stored_bytes())
@@ -143,8 +149,7 @@ def test_the_log_server_is_one_question_and_its_key_is_never_stored(root, monkey
     (question,) = questions()
     assert (question["key"], question["rules"]) == ("answers.log_server", ["url", "key", "forward"])
 
-    new = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=a", "-keyout", "key.pem"]
-    certificate = subprocess.run(new, capture_output=True, text=True, check=True).stdout
+    certificate = new_certificate()
     key = Path("key.pem").read_text()
     tls = {
         "log_ca_certificate": certificate,
@@ -177,6 +182,8 @@ def test_the_boot_password_leaves_the_entries_free_and_is_never_stored(root, mon
     assert run() == {"password": "fixed"}
     menu = printed_by(root, "grub-script-check /boot/grub/grub.cfg; cat /boot/grub/grub.cfg")
     assert (f"password_pbkdf2 bootadmin {HASH}\n" in menu, "--unrestricted" in menu) == (True, True)
+    monkeypatch.delenv("BOOT")
+    assert spawn("scan").code == 0
     assert (history_has("bootadmin"), history_has("0123ABCD")) == (True, False)
 
 
@@ -240,3 +247,28 @@ def test_rules_that_all_lack_a_repository_are_one_question(root):
     run()
     (question,) = questions()
     assert (len(question["rules"]), "can reach no repository" in question["why"][0]) == (2, True)
+
+
+def test_with_certificates_rsyslog_speaks_only_tls(root):
+    set_up(root, forward=line(("/etc/rsyslog.conf", "/etc/rsyslog.d/*.conf"), r"^\*\.\*\s+@"))
+    answer(log_server="127.0.0.1:6514", log_ca_certificate=new_certificate())
+    assert run() == {"forward": "fixed"}
+    listen = "use IO::Socket; IO::Socket::INET->new(LocalPort, 6514, Listen, 1)->accept->read($_, 2); print unpack q(H*)"
+    send = "sleep 1; timeout 20 /usr/sbin/rsyslogd -n -iNONE >/dev/null 2>&1"
+    assert printed_by(root, f"({send}) & timeout 60 perl -e '{listen}'") == "1603"  # A TLS handshake begins.
+
+
+def test_a_replaced_answer_is_gone_from_the_host_and_the_export_and_the_gate_waits_for_it(root):
+    set_up(root, logins=line(SSHD, r"^Allow(?:Users|Groups) +(\S.*)$"))
+    answer(ssh_allowed_users=["root"])
+    assert run() == {"logins": "fixed"}
+    answer(ssh_allowed_groups=["sduo"])
+    gate = spawn("gate")
+    assert (gate.code, "site.toml have changed" in " ".join((gate.out + gate.err).split())) == (2, True)
+    Path("site.toml").write_text(
+        Path("site.toml").read_text() + "[[allow]]\nrule = 'logins'\nreason = 'New.'"
+    )
+    warnings = [event["message"] for event in nights.run() if event.get("code") == "answer_doubtful"]
+    assert warnings == ["sduo may log in by SSH, but the host has no such name; closest: sudo"]
+    assert "allowusers" not in printed_by(root, "mkdir -p /run/sshd; /usr/sbin/sshd -T")
+    assert (spawn("gate").code, "AllowUsers root" in spawn("export", "script").out) == (0, False)

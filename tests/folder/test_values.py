@@ -82,3 +82,11 @@ def test_a_banner_never_becomes_part_of_the_contents_scripts(banner, is_set):
     settings = ScanSettings(content=Path("content.xml"), profile="strict")
     tailored = data_stream(settings, Site(answers=Answers(banner=banner))).whole.tailoring
     assert (banner.encode() in (tailored or b"")) == is_set
+
+
+def test_a_number_that_is_also_a_selector_is_refused(root):
+    set_up(root, "limit = 1")
+    Path("content.xml").write_bytes(stream("/etc").replace(b'selector="strict"', b'selector="1"'))
+    assert "both a number and the selector for 3" in spawn("export", "tailoring").err
+    Path("site.toml").write_text("values.limit = '+1'")
+    assert ">1</set-value>" in spawn("export", "tailoring").out
