@@ -71,7 +71,7 @@ def _about_setting(run: Run, rule: str) -> Question:
 
 
 def warn_of_answers(run: Run) -> None:
-    """Warn of an answer that looks wrong, or whose setting no rule reads, so that no turn puts it in force."""
+    """Warn of an answer that looks wrong, or that is unused since no rule reads its setting."""
     answered = [topic for topic in TOPICS if topic.wanted(run.answers)]
     for topic in answered:
         try:

@@ -126,7 +126,7 @@ def judge(history: History, current: CurrentReport, config: Config, policy: Gate
         )
         return replace(target, cannot_judge=why)
     if predates_site(whole_scan, config):
-        why = "the values or answers in site.toml have changed since its scan; run `harness run` or `harness scan`"
+        why = "values or answers in site.toml have changed since its scan; run or scan it again"
         return replace(target, cannot_judge=why)
     needs_kernel = not config.is_container(report.target)
     if needs_kernel and whole_scan and not whole_scan.container:

@@ -117,8 +117,8 @@ def as_toml(questions: Sequence[OpenQuestion], *, name_targets: bool) -> str:
     if not questions:
         return "## Nothing is left to decide."
     start = (
-        f"{pluralize(len(questions), 'question')}. For each, choose one way, take the # off the lines "
-        "that you need, and fill them in. Then run again. site.toml may have [answers] and [values] only once each."
+        f"{pluralize(len(questions), 'question')}. For each, choose one way, take the # off the lines that "
+        "you need, and fill them in. Then run again. site.toml may have [answers] and [values] only once."
     )
     blocks = ["\n".join(_prose(start))]
     for number, question in enumerate(questions, start=1):

@@ -253,7 +253,8 @@ def test_with_certificates_rsyslog_speaks_only_tls(root):
     set_up(root, forward=line(("/etc/rsyslog.conf", "/etc/rsyslog.d/*.conf"), r"^\*\.\*\s+@"))
     answer(log_server="127.0.0.1:6514", log_ca_certificate=new_certificate())
     assert run() == {"forward": "fixed"}
-    listen = "use IO::Socket; IO::Socket::INET->new(LocalPort, 6514, Listen, 1)->accept->read($_, 2); print unpack q(H*)"
+    accept = "use IO::Socket; IO::Socket::INET->new(LocalPort, 6514, Listen, 1)->accept"
+    listen = f"{accept}->read($_, 2); print unpack q(H*)"
     send = "sleep 1; timeout 20 /usr/sbin/rsyslogd -n -iNONE >/dev/null 2>&1"
     assert printed_by(root, f"({send}) & timeout 60 perl -e '{listen}'") == "1603"  # A TLS handshake begins.
 
