@@ -19,7 +19,7 @@ PACKAGES = {
     "bookworm": TOOLS,
     # With OpenSCAP 1.4, and what the content for Debian 13 hardens.
     "trixie": f"{TOOLS} openscap-scanner linux-base systemd systemd-sysv openssh-server sudo nginx-light "
-    "auditd rsyslog cron libpam-pwquality cracklib-runtime kmod grub-common chrony ufw rsyslog-gnutls",
+    "auditd rsyslog cron libpam-pwquality cracklib-runtime kmod grub-common chrony ufw rsyslog-gnutls aide",
 }
 
 

@@ -42,6 +42,11 @@ ufw_ports() {{
     replace_lines ^ENABLED= "$enabled" {_UFW_CONF}
 }}"""
 
+_KEEP_SYSCTLS = Edit(
+    "Once it is on, ufw would set sysctls of its own over the host's.",
+    (f"grep -q ^ENABLED=yes {_UFW_CONF} || edit 's/^IPT_SYSCTL=/# &/' /etc/default/ufw",),
+)
+
 
 class Firewall(Program):
     name = "firewall"
@@ -107,11 +112,12 @@ class OpenPorts(Topic):
             command("add_line", place.path, line),
         )
         load = ("--force", "enable") if place.path == _UFW_CONF else ("reload",)
-        return [
+        edits = [
             Edit(f"Keep {', '.join(ports)} open.", (command("ufw_ports", *ports),), functions=(_SET_PORTS,)),
             Edit(f"Set `{line}` in {place.path}.", setting),
             Edit("Have ufw load its rules.", (if_booted("ufw", *load),), Stage.LOAD),
         ]
+        return [_KEEP_SYSCTLS, *edits] if place.path == _UFW_CONF else edits
 
 
 def _ssh_ports(host: HostReader) -> set[str]:

@@ -188,6 +188,7 @@ def test_the_boot_password_leaves_the_entries_free_and_is_never_stored(root, mon
 
 
 def test_the_firewall_waits_for_its_ports_and_keeps_ssh_open(root):
+    (root / "etc/sysctl.d/ours.conf").write_text("net.ipv4.conf.all.log_martians = 1\n")  # ufw's own is 0.
     on = {"name": "on", "file": "/etc/ufw/ufw.conf", "pattern": "^ENABLED=yes$"}
     nights.content({**on, "fix": "echo ENABLED=yes >/etc/ufw/ufw.conf"})
     nights.configure(nights.folder_target(root), workers=("vendor", "derive"))
