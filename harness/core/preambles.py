@@ -41,6 +41,10 @@ _APT_GET = f"""\
     command apt-get "${{own[@]}}" "$@"
 )
 """
+_APT_CACHE = """\
+# A query would write apt's cache.
+! type -P apt-cache >/dev/null || apt-cache() { command apt-cache -oDir::Cache::{,src}pkgcache= "$@"; }
+"""
 _DNF = """\
 # dnf fetches its lists by itself. Keep them only on a host that has some.
 ! type -P dnf >/dev/null || dnf() (
@@ -50,7 +54,7 @@ _DNF = """\
     command dnf --setopt={,system_}cachedir="$scratch" "$@"
 )
 """
-_PACKAGE_MANAGERS = {"apt-get": _APT_GET, "dnf": _DNF}
+_PACKAGE_MANAGERS = {"apt-get": _APT_GET, "apt-cache": _APT_CACHE, "dnf": _DNF}
 
 # A file is new if neither its name nor its inode was there, so one that is overwritten or moved stays.
 # So does the only copy: its original is gone, or the fix failed and left that empty.

@@ -132,6 +132,14 @@ def test_a_host_keeps_its_own_lists_and_outdated_ones_do_not_stop_an_install(roo
     assert (version_of(root, "gate"), lists_and_caches(root)) == (str(published), before)
 
 
+def test_a_query_leaves_no_cache(root):
+    roots.run_isolated(root, "rm -f /var/cache/apt/*.bin", check=True)
+    before = lists_and_caches(root)
+    (root / "query").write_text(prepared("found=`apt-cache policy bash`; echo $found"))
+    assert "Installed" in roots.run_isolated(root, "bash /query", check=True).stdout
+    assert lists_and_caches(root) == before
+
+
 def test_packages_in_the_hosts_cache_are_installed_with_no_repository(root):
     publish(root)
     roots.run_isolated(root, "apt-get update; apt-get install -dy gate; rm -r /srv/packages", check=True)
