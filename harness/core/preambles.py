@@ -24,21 +24,21 @@ _APT_GET = f"""\
     chmod 755 "$scratch"; mkdir -m 755 "$scratch"/{{lists,archives}}{{,/partial}}
     {{ cat "${{APT_CONFIG:-/dev/null}}"; echo "Dir::Cache \\"$scratch\\";"; }} >"$scratch/for-hooks"
     export APT_CONFIG=$scratch/for-hooks
-    own=(-o "Dir::Cache=$scratch")
-    ! compgen -G "$archives/*.deb" >/dev/null || own+=(-o "Dir::Cache::archives=$archives")
-    compgen -G '/var/lib/apt/lists/*Packages*' >/dev/null || own+=(-o "Dir::State::lists=$scratch/lists")
+    opts=(-o "Dir::Cache=$scratch")
+    ! compgen -G "$archives/*.deb" >/dev/null || opts+=(-o "Dir::Cache::archives=$archives")
+    compgen -G '/var/lib/apt/lists/*Packages*' >/dev/null || opts+=(-o "Dir::State::lists=$scratch/lists")
     fetch() {{
-        set -- apt-get "${{own[@]}}" -qq -o Acquire::Retries=0 -o Acquire::http::Timeout=10 "$@"
+        set -- apt-get "${{opts[@]}}" -qq -o Acquire::Retries=0 -o Acquire::http::Timeout=10 "$@"
         timeout 15 "$@" && return
         [[ $? == 124 && $(find "$scratch"/*/ ! -type d ! -name lock) ]] && command "$@"
     }} </dev/null
     if [[ " $* " == *' install '* ]] && ! fetch --download-only "$@" &>/dev/null; then
-        own+=(-o "Dir::State::lists=$scratch/lists")
+        opts+=(-o "Dir::State::lists=$scratch/lists")
         printf '#clear APT::Update::%s;\\n' Post-Invoke Post-Invoke-Success >"$scratch/no-hooks"
         fetch -c "$scratch/no-hooks" update || true
         compgen -G "$scratch/lists/*Packages*" >/dev/null || echo '{NO_REPOSITORY}' >&2
     fi
-    command apt-get "${{own[@]}}" "$@"
+    command apt-get "${{opts[@]}}" "$@"
 )
 """
 _APT_CACHE = """\

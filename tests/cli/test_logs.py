@@ -114,6 +114,7 @@ def test_help_starts_with_what_a_compliance_engineer_needs(cli):
         "explain",
         "fix",
         "run",
+        "questions",
         "report",
         "gate",
     ]

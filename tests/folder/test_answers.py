@@ -243,7 +243,7 @@ def test_one_loss_is_one_question_and_it_outlasts_a_scan(root):
 
 
 def test_rules_that_all_lack_a_repository_are_one_question(root):
-    nights.content(*({"name": name, "package": name} for name in ("aide", "nftables-extra")))
+    nights.content(*({"name": name, "package": name} for name in ("gate", "latch")))
     nights.configure(nights.folder_target(root), workers=("derive",))
     run()
     (question,) = questions()

@@ -67,7 +67,8 @@ def test_the_gate_fails_until_drift_is_fixed_or_waived(cli, root):
     assert cli("export", "evidence", out="out").code == 0
     subprocess.run(["sha256sum", "--quiet", "-c", "SHA256SUMS"], cwd="out", check=True)
     scans = Path("out/targets/image/scans").glob("*.xml")
-    assert sorted(scan.name.partition("-")[2] for scan in scans) == ["closing.xml", "first.xml"]
+    # Those of the first run and of the last. The one between kept no fix.
+    assert sorted(scan.name.partition("-")[2] for scan in scans) == ["closing.xml"] * 2 + ["first.xml"] * 2
     assert "-enabled no\n+enabled yes" in Path("out/targets/image/changes.md").read_text()
 
 

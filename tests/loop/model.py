@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from harness import config
+from harness.config.site import NO_DECISIONS
 from harness.core.delta import Changed, Delta
 from harness.core.effective import Effective, InForce
 from harness.core.evidence import Check
@@ -66,6 +67,8 @@ class Vm:
     """
 
     fallback = None
+    site = NO_DECISIONS
+    answers = site.answers
     boots = True
     token_place = "its token"
 

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from harness.config.answers import Answers
 from harness.oval.before_boot import without_running_state
 from harness.programs.reader import HostReader
 from harness.target import probes
@@ -33,7 +34,7 @@ def judged(connection, check, files):
         results = without_running_state(results, probes.unit_files(connection))
     rule = results.find("subject")
     assert rule.result in ("pass", "notchecked")
-    return probes.effective(HostReader(connection), results, [rule])[rule.rule]
+    return probes.effective(HostReader(connection), results, [rule], Answers())[rule.rule]
 
 
 @pytest.fixture
@@ -378,7 +379,7 @@ def test_a_test_may_want_a_link(after):
     check = content.file_test("/etc/own", field("type", "symbolic link"))
     scan = content.scan(check, {"/etc/own": ""})
     host = after("ln -s passwd own").host
-    assert host.effective(scan.results, [scan.rule])[scan.rule.rule].status == "unknown"
+    assert host.effective(scan.results, [scan.rule], Answers())[scan.rule.rule].status == "unknown"
 
 
 @on_debian_13
