@@ -379,7 +379,7 @@ def test_a_test_may_want_a_link(after):
     check = content.file_test("/etc/own", field("type", "symbolic link"))
     scan = content.scan(check, {"/etc/own": ""})
     host = after("ln -s passwd own").host
-    assert host.effective(scan.results, [scan.rule], Answers())[scan.rule.rule].status == "unknown"
+    assert host.effective(scan.results, [scan.rule])[scan.rule.rule].status == "unknown"
 
 
 @on_debian_13
@@ -407,4 +407,7 @@ def test_not_every_lasting_mount_is_in_fstab(running, type_, generated, status):
     running.program("findmnt", f"echo 'pool {type_} rw'")
     if generated:
         assert running.shell(writing({"/run/systemd/generator.late/srv.mount": generated})).ok
-    assert probes.effective(HostReader(running), scan.results, [scan.rule])[scan.rule.rule].status == status
+    assert (
+        probes.effective(HostReader(running), scan.results, [scan.rule], Answers())[scan.rule.rule].status
+        == status
+    )
