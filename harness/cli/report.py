@@ -1,5 +1,7 @@
 """`harness report` and its subcommands. Each reads the history through one module of `harness.reports`."""
 
+from collections.abc import Callable
+
 import click
 from msgspec.structs import asdict
 
@@ -9,6 +11,7 @@ from harness.cli import files, output
 from harness.cli.lazy import LazyGroup
 from harness.cli.options import (
     FILE,
+    Command,
     config_options,
     escape_name,
     json_option,
@@ -41,6 +44,14 @@ _cci_list_option = click.option(
     metavar="FILE",
     help="DISA's U_CCI_List.xml, for the NIST controls of its content.",
 )
+
+
+def _format_option(other: str) -> Callable[[Command], Command]:
+    """Return `--format`, which takes text, JSON and one other."""
+    choices = click.Choice(["text", other, "json"])
+    return click.option(
+        "--format", "format_", type=choices, default="text", show_default=True, help="The output format."
+    )
 
 
 @click.group(
@@ -107,14 +118,7 @@ def report_html(
 @latest_run_option
 @target_option
 @_cci_list_option
-@click.option(
-    "--format",
-    "format_",
-    type=click.Choice(["text", "csv", "json"]),
-    default="text",
-    show_default=True,
-    help="The output format.",
-)
+@_format_option("csv")
 @config_options
 @json_option
 def report_controls(
@@ -173,14 +177,7 @@ def report_drift(
 @latest_run_option
 @target_option
 @click.option("--reverted", is_flag=True, help="Also list what the reverted fixes changed.")
-@click.option(
-    "--format",
-    "format_",
-    type=click.Choice(["text", "markdown", "json"]),
-    default="text",
-    show_default=True,
-    help="The output format.",
-)
+@_format_option("markdown")
 @config_options
 @json_option
 def report_changes(

@@ -15,7 +15,7 @@ from harness.evaluator.evaluate import scan_of
 from harness.explain.line_judge import judge_line
 from harness.fixes.derive import Derivation, derive, derive_in_force
 from harness.loop.log import EventLog
-from harness.loop.questions import answered_subject, subject_of
+from harness.loop.questions import is_answered, subject_of
 from harness.loop.state import Run
 from harness.programs.edits import Stage
 from harness.scap.results import Results
@@ -37,7 +37,9 @@ class DerivedFixes:
         self._survey = None if rule in run.allowed else run.survey
         self._later_rounds: list[Derivation] = []
         self._answers = run.answers
-        self.answered = answered_subject(run, rule)
+        subject = subject_of(run, rule)
+        self.answered = subject if subject and is_answered(run, subject) else None
+        self.rules_out_vendor = bool(self.answered or (subject and subject.topic.must_come_first))
 
     def scripts(self) -> list[str | Decline]:
         """Return the latest round first, and then the other ways."""
@@ -119,7 +121,7 @@ def fix_request(run: Run, rule: str, derived: DerivedFixes, kept_attempts: Attem
         scan=scan_of(results, rule_result),
         explanation=explain.not_in_force(false_pass) or explain.explain(results, rule_result),
         judge_line=partial(judge_line, results, rule_result),
-        vendor_fix=None if derived.answered or _must_ask_first(run, rule) else results.fix_script(rule),
+        vendor_fix=None if derived.rules_out_vendor else results.fix_script(rule),
         is_answered=derived.answered is not None,
         derived_fixes=derived.scripts,
         earlier=earlier,
@@ -129,11 +131,6 @@ def fix_request(run: Run, rule: str, derived: DerivedFixes, kept_attempts: Attem
         budget=run.settings.rule_attempts,
         seconds_left=run.settings.rule_seconds,
     )
-
-
-def _must_ask_first(run: Run, rule: str) -> bool:
-    subject = subject_of(run, rule)
-    return subject is not None and subject.topic.must_come_first
 
 
 def decisions_on(run: Run, rule: str) -> list[Decided]:

@@ -28,12 +28,9 @@ def subject_of(run: Run, rule: str) -> Subject | None:
     return subject_among(TOPICS, results, results.rules[rule])
 
 
-def answered_subject(run: Run, rule: str) -> Subject | None:
-    """Return the rule's subject if the site has answered it, and the answer can be used on this host."""
-    subject = subject_of(run, rule)
-    if subject and subject.topic.wanted(run.answers) and not _obstacle(run, subject):
-        return subject
-    return None
+def is_answered(run: Run, subject: Subject) -> bool:
+    """Return whether the site has answered it, and the answer can be used on this host."""
+    return bool(subject.topic.wanted(run.answers)) and not _obstacle(run, subject)
 
 
 def question_on(run: Run, rule: str) -> Question | None:
