@@ -89,6 +89,12 @@ class RunSettings(Section, frozen=True):
     last: tuple[str, ...] = ("audit_rules_immutable",)
 
 
+class ApplySettings(Section, frozen=True):
+    """`[apply]`"""
+
+    confirm_timeout: Annotated[int, Meta(ge=10, le=3600)] = 120
+
+
 class Settings(Section, frozen=True):
     """The tables of the file."""
 
@@ -103,6 +109,7 @@ class Settings(Section, frozen=True):
     architect: ArchitectSettings = field(default_factory=ArchitectSettings)
     advise: Thresholds = field(default_factory=Thresholds)
     run: RunSettings = field(default_factory=RunSettings)
+    apply: ApplySettings = field(default_factory=ApplySettings)
     worker: tuple[WorkerSettings, ...] = DEFAULT_LADDER
 
     def __post_init__(self) -> None:

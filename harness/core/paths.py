@@ -3,6 +3,9 @@
 import hashlib
 import re
 
+GUARD_HOME = "/.remediation-harness"
+"""Where the guard keeps its copies on a live host. /var may not be mounted when it needs them."""
+
 _COPY_SUFFIX = r"[._-](?:bak|bkp?|back-?up|orig(?:inal)?|old|saved?)"
 _BACKUP_SUFFIX = (
     r"\.(?:swp|tmp|disabled|ucf-[a-z]+|rpm[a-z]+)|[._-]dpkg-[a-z]+"

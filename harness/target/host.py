@@ -77,10 +77,14 @@ class Host:
 
     def apply(self, script: str, timeout: float) -> Completed:
         """Run a fix as root. One that fails, hangs or is cut off raises nothing."""
-        return self._apply(with_secrets(script, self.answers.secrets()), timeout)
+        return self._apply(self.prepare_for(script), timeout)
+
+    def prepare_for(self, script: str) -> str:
+        """Return a script as it is to be sent, and forget what is known of the host's files."""
+        self._inventories.invalidate()
+        return with_secrets(script, self.answers.secrets())
 
     def _apply(self, script: str, timeout: float) -> Completed:
-        self._inventories.invalidate()
         return scripts.apply(self.connection, script, timeout)
 
     def baseline(self) -> Baseline:

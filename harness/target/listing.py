@@ -16,6 +16,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from harness.core.delta import FileRecord, FileType
+from harness.core.paths import GUARD_HOME
 from harness.programs import PACKAGE_MANAGERS
 from harness.target.connections import Connection
 from harness.target.token import TOKEN_PATH
@@ -23,7 +24,8 @@ from harness.target.token import TOKEN_PATH
 # A folder's time changes with its entries, and a log grows by itself: for those, only mode and owner count.
 PRINT_STATE = r"""\( -type d -o -path '/var/log/*' \) -printf '%y %m %U %G\0%p\0' \
     -o -type l -printf 'l 777 %U %G %l\0%p\0' -o -printf '%y %m %U %G %s %T@ %C@ %i\0%p\0'"""
-_PRINT_ENTRY = rf"-path '/dev/*' -o -type d -printf '# %d %D %i\0%p\0' -false -o {PRINT_STATE}"
+_SKIP_GUARD = f"-path {GUARD_HOME} -prune -o"
+_PRINT_ENTRY = rf"{_SKIP_GUARD} -path '/dev/*' -o -type d -printf '# %d %D %i\0%p\0' -false -o {PRINT_STATE}"
 # find exits 1 when a file vanishes under it, which xargs makes 123.
 _FIND_DISKS = """
 set -f; IFS='
@@ -33,14 +35,14 @@ disks=$(df -l --output=target -x tmpfs -x devtmpfs -x squashfs -x overlay -x efi
 _LIST_ALL = f"""{_FIND_DISKS}
 date +%s; find / $disks -xdev {_PRINT_ENTRY} || [ $? = 1 ]
 """
-_LIST_NEWER = """
+_LIST_NEWER = f"""
 each=$1 since=$2; shift 2; date +%s
-{ find "$@" -xdev -newerct "@$since" -print0 || [ $? = 1 ] || kill $$; } |
+{{ find "$@" -xdev {_SKIP_GUARD} -newerct "@$since" -print0 || [ $? = 1 ] || kill $$; }} |
     xargs -0 -r sh -c "$each" sh || [ $? = 123 ]
 """
 _LIST_RECENT = rf"""{_FIND_DISKS}
 now=$(date +%s); echo $now
-find / $disks -xdev -regex '/\(dev\|proc\|sys\|run\)' -prune \
+find / $disks -xdev {_SKIP_GUARD} -regex '/\(dev\|proc\|sys\|run\)' -prune \
     -o -newerct "@$((now - $1))" -printf '%y %T@ %C@\0%p\0' || [ $? = 1 ]
 """
 _LIST_ALIASES = r"""

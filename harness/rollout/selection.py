@@ -8,7 +8,11 @@ from msgspec import Struct
 
 from harness import shell
 from harness.config import Config
-from harness.config.target import HealthSettings, TargetSettings
+from harness.core import names
+from harness.core.masking import masked
+from harness.rollout.plan import WORKER, Plan, ProvenWith
+from harness.rollout.rehearsal import step_of
+from msgspec.structs import replace
 from harness.core.attempt import Attempt
 from harness.core.effective import Effective
 from harness.core.events import Withdrawn
@@ -26,24 +30,33 @@ from harness.store.history import History
 _MOST_REASONS = 3
 
 
-class Rollout(Struct, frozen=True, kw_only=True):
-    """One target's accepted fixes, and the settings under which they proved themselves."""
+class Selection(Struct, frozen=True, kw_only=True):
+    """Which of a twin's fixes are asked for."""
 
-    target: str
+    target: str | None = None
+    run: str | None = None
+    doubted: bool = False
+    rules: Sequence[str] = ()
+    excepted: Sequence[str] = ()
+    with_secrets: bool = False
+
+
+class Rollout(Struct, frozen=True, kw_only=True):
+    """A plan, and what its file does not have."""
+
+    plan: Plan
     fixes: tuple[Attempt, ...]
-    """The accepted attempts, oldest first. Each has a script."""
-    health: HealthSettings
-    fix_timeout: float
-    boot_timeout: float
-    sudo: bool
+    """The accepted attempt behind each step."""
     warnings: tuple[Notice, ...]
 
+    @property
+    def left_out(self) -> list[str]:
+        return [warning.message for warning in masked(self.warnings) if warning.code == "left_out"]
 
-def plan(
-    history: History, config: Config, now: str, *, target: str | None, run: str | None, doubted: bool
-) -> Rollout:
-    """Choose the fixes to export, and raise if there is none. `doubted` adds the passes that are doubted."""
-    accepts = _accepts_of_one_target(history, _choose_target(config, target, run), run)
+
+def select(history: History, config: Config, now: str, wanted: Selection) -> Rollout:
+    """Make a plan of the fixes that may go to other hosts, and raise if there is none."""
+    accepts = _accepts_of_one_target(history, _choose_target(config, wanted.target, wanted.run), wanted.run)
     name = accepts[0].target
 
     state_of = cache(partial(lookup.run_state, history))
@@ -51,34 +64,55 @@ def plan(
     latest_answers = {accept.rule: accept for accept in accepts if _is_for_answer(accept)}
     fixes = []
     warnings = []
-    for accept in accepts:
+    for accept in _narrowed(history, accepts, wanted):
         in_force = state_of(accept.run).in_force(accept.rule) if accept.run else None
         waiver = waivers.of(name, accept.rule)
-        objection = _why_left_out(accept, in_force, waiver, doubted=doubted)
+        objection = _why_left_out(accept, in_force, waiver, doubted=wanted.doubted)
         if _is_for_answer(accept) and latest_answers[accept.rule] is not accept:
             objection = "a later answer in site.toml has replaced it"
+        if not wanted.with_secrets and secrets_in(accept.fix.script or ""):
+            objection = "its script seems to hold a secret"
         if objection:
             warnings.append(Notice("left_out", f"{label(accept)}: {objection}"))
         else:
             fixes.append(accept)
     if not fixes:
-        reasons = join_items([warning.message for warning in warnings], _MOST_REASONS)
+        reasons = join_items([warning.message for warning in warnings], _MOST_REASONS) or "--except names it"
         raise HarnessError("nothing_to_export", f"every accepted fix of {name} is left out: {reasons}")
 
     warnings += _non_persistent_warnings(history, {fix.run for fix in fixes})
     warnings += _secret_warnings(fixes)
     warnings += _duplicate_warnings(fixes)
     warnings += _unconfirmed_warnings(history, fixes)
-    settings = _settings_of(config, name)
-    return Rollout(
-        target=name,
-        fixes=tuple(fixes),
-        health=settings.health or config.health,
-        fix_timeout=config.run.fix_timeout,
-        boot_timeout=settings.boot_timeout,
-        sudo=settings.sudo,
-        warnings=tuple(warnings),
-    )
+    site = config.site_of(config.settings_for(name))
+    scan = fixes[-1].scan
+    proven = ProvenWith(name, scan.benchmark, scan.benchmark_version, scan.profile, site.values, site.answers)
+    steps = []
+    for fix in fixes:
+        closing = state_of(fix.run).after if fix.run else None
+        steps.append(step_of(fix, history.delta_of(fix), has_booted=bool(closing and closing.after_boot is None)))
+    plan = Plan(format=1, proven_with=proven, steps=())
+    plan = replace(plan, steps=tuple(replace(step, digest=plan.digest_of(step)) for step in steps))
+    return Rollout(plan=plan, fixes=tuple(fixes), warnings=tuple(warnings))
+
+
+def require_same_answers(history: History, config: Config, rollout: Rollout) -> None:
+    """Raise if site.toml has changed since the twin's last run, so that the plan would name other answers."""
+    twin = rollout.plan.proven_with.twin
+    of_runs = [scan.site for scan in history.scans.summaries(twin) if scan.run and scan.site]
+    if of_runs and of_runs[-1] != config.site_of(config.settings_for(twin)).digest:
+        message = f"the values or answers in site.toml are not those of the last run on {twin}; run again"
+        raise HarnessError("plan_mismatch", message)
+
+
+def _narrowed(history: History, accepts: Sequence[Attempt], wanted: Selection) -> list[Attempt]:
+    if not (wanted.rules or wanted.excepted):
+        return list(accepts)
+    known = lookup.known_rules(history)
+    fixed = {accept.rule: known.get(accept.rule, ()) for accept in accepts}
+    chosen = {rule for name in wanted.rules for rule in names.select(name, fixed, "the accepted fixes")}
+    excepted = {rule for name in wanted.excepted for rule in names.select(name, known | fixed, "the history")}
+    return [each for each in accepts if each.rule in (chosen or fixed) and each.rule not in excepted]
 
 
 def label(fix: Attempt) -> str:
@@ -108,6 +142,8 @@ def _choose_target(config: Config, target: str | None, run: str | None) -> str |
 def _accepts_of_one_target(history: History, target: str | None, run: str | None) -> list[Attempt]:
     """Return the ACCEPTs to export. Raises unless there are some, and all are of the same target."""
     accepts = history.accepts(target)
+    if target is None:  # A host that was given a plan is no twin.
+        accepts = [accept for accept in accepts if accept.worker != WORKER] or accepts
     if run is not None:
         is_whole_id = any(accept.run == run for accept in accepts)
         if not is_whole_id:
@@ -133,13 +169,6 @@ def _no_accepts(history: History, target: str | None, run: str | None) -> Harnes
     elif others := targets_of(history.accepts()):
         message += f"; --target can name {join_items(others)}"
     return HarnessError("nothing_to_export", message)
-
-
-def _settings_of(config: Config, name: str) -> TargetSettings:
-    try:
-        return config.target_named(name)
-    except HarnessError:  # A shared history knows targets that this config does not.
-        return TargetSettings()
 
 
 def _why_left_out(
