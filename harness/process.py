@@ -26,6 +26,7 @@ _POLL_SECONDS = 0.05
 _MAX_SUMMARY = 300
 _MAX_TERMINATOR = 1 << 12
 _WRITE_STATUS = 'status=$1; shift; (exec "$@"); echo $? >"$status"'
+_withheld: set[str] = set()
 
 OutputCallback = Callable[[bytes], None]
 """Called with each chunk of a stream as it arrives, and now and then with an empty one while it is silent."""
@@ -81,6 +82,11 @@ class Completed(Struct, frozen=True):
 
     def as_timed_out(self, timeout: float) -> Self:
         return replace(self, code=None, timed_out=True, fault=f"timed out after {timeout:g} s")
+
+
+def withhold(variable: str) -> None:
+    """Leave a variable of our environment out of that of every child from now on."""
+    _withheld.add(variable)
 
 
 def run(
@@ -231,13 +237,14 @@ def _spawn(
     cwd: Path | None = None,
     preexec: Callable[[], None] | None = None,
 ) -> subprocess.Popen[bytes]:
+    inherited = {name: value for name, value in os.environ.items() if name not in _withheld}
     # In a session of its own the child cannot prompt on our terminal, and a timeout reaches all of it.
     return subprocess.Popen(
         argv,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        env={**os.environ, **(env or {})},
+        env={**inherited, **(env or {})},
         cwd=cwd,
         start_new_session=True,
         bufsize=0,

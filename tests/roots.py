@@ -113,11 +113,16 @@ exec chroot "$1" env -i PATH=/usr/sbin:/usr/bin HOME=/root bash -c "$2"
 """
 
 
-def run_isolated(root, script, check=False):
-    """Run a script in a root folder, in namespaces of its own, by other means than the harness's sandbox."""
+def isolated(root, script):
+    """The command that `run_isolated` runs."""
     installed("ip", "install iproute2", folders=["/usr/sbin"])
     private = ["unshare", "--mount", "--net", "--pid", "--uts", "--ipc", "--fork", "--kill-child"]
-    command = [*private, "sh", "-ec", _ENTER, "-", root, script]
+    return [*private, "sh", "-ec", _ENTER, "-", root, script]
+
+
+def run_isolated(root, script, check=False):
+    """Run a script in a root folder, in namespaces of its own, by other means than the harness's sandbox."""
+    command = isolated(root, script)
     return subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=check, timeout=200
     )

@@ -101,4 +101,6 @@ def keys(kind):
 def test_the_shipped_config_shows_every_key():
     text = (ROOT / "harness.toml").read_text()
     shown = {*re.findall(r"^(?:# )?(\w+) = ", text, re.MULTILINE), *re.findall(r"[\[.](\w+)(?=[\].])", text)}
-    assert keys(msgspec.inspect.type_info(config.Settings)) - shown == set()
+    assert keys(msgspec.inspect.type_info(config.Settings)) - shown == {
+        "sudo_password"
+    }  # No file may set it.

@@ -11,13 +11,16 @@ from harness.cli import output
 from harness.cli.options import (
     config_options,
     escape_name,
+    inventory_option,
     json_option,
     read_history,
     require_attempts,
+    sudo_password_option,
     target_option,
 )
 from harness.cli.run import resume_choice
 from harness.clock import now
+from harness.config.inventory import with_inventory
 from harness.core.annotations import Label
 from harness.core.attempt import Attempt, AttemptId, Withdrawal
 from harness.core.names import short_name
@@ -228,6 +231,8 @@ def payload(rule: str, target: str | None, config: str | None, db: str | None, a
 )
 @click.option("--keep", is_flag=True, help="Keep the host as an interrupted undo left it, and go on.")
 @target_option
+@inventory_option
+@sudo_password_option
 @config_options
 @json_option
 def undo(
@@ -237,6 +242,8 @@ def undo(
     restore: bool,
     keep: bool,
     target: str | None,
+    inventories: tuple[str, ...],
+    sudo_password: str | None,
     config: str | None,
     db: str | None,
     as_json: bool,
@@ -256,10 +263,12 @@ def undo(
     resume = resume_choice(restore=restore, keep=keep)
     signals.install_stop_handlers()
     reason = mask(escape_controls((reason or "").strip()))
-    settings = configuration.load(config, db)
+    settings = configuration.load(config, db, sudo_password)
     with Database(settings.db, settings.history.timeout) as database:
         with database.read() as history:
             attempts = still_on_host(history, find_accepted(history, attempt_id, target, rule))
+        if inventories:
+            settings = with_inventory(settings, inventories, [attempts[0].target], sudo_password)
         plan = undo_fixes(settings, database, attempts, reason, resume)
     attempt = attempts[0]
     if as_json:

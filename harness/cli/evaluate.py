@@ -6,7 +6,7 @@ import click
 
 import harness
 from harness.cli import output
-from harness.cli.options import FILE, config_options, json_option
+from harness.cli.options import FILE, config_options, json_option, sudo_password_option
 from harness.reports import attempts
 
 
@@ -41,6 +41,7 @@ from harness.reports import attempts
 @click.option("--duration", metavar="SECONDS", help="How long the attempt took.")
 @click.option("--attempt-id", metavar="ID", help="Makes the call safe to repeat.")
 @click.option("--dry-run", is_flag=True, help="Record and send nothing.")
+@sudo_password_option
 @config_options
 @json_option
 def evaluate(as_json: bool, health: tuple[str, ...], health_file: tuple[str, ...], **arguments: Any) -> int:

@@ -1,5 +1,7 @@
 """The options that commands share, and the history look-ups behind `--target` and `--rule`."""
 
+import getpass
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
@@ -44,6 +46,39 @@ _db_option = click.option(
     help="The history: an SQLite file or a postgresql:// URL. "
     "[default: $HARNESS_DB, else history.db in the config, else .harness/history.db]",
 )
+
+
+def _ask_sudo_password(context: click.Context, _parameter: click.Parameter, is_given: bool) -> str | None:
+    if not is_given or context.resilient_parsing:
+        return None
+    try:
+        # With no terminal, getpass would read standard input, which may hold a scan or be echoed.
+        with warnings.catch_warnings(action="error", category=getpass.GetPassWarning):
+            return getpass.getpass("sudo password: ")
+    except (getpass.GetPassWarning, EOFError, UnicodeError):
+        raise click.UsageError(
+            "-K could not read a password from a terminal; set `sudo_password_env` in [target] instead"
+        ) from None
+
+
+sudo_password_option = click.option(
+    "-K",
+    "--ask-sudo-password",
+    "sudo_password",
+    is_flag=True,
+    callback=_ask_sudo_password,
+    help="Ask once for sudo's password, in place of sudo_password_env.",
+)
+"""Gives the command `sudo_password`, a text or None, for `config.load` and `config.choose_targets`."""
+inventory_option = click.option(
+    "-i",
+    "--inventory",
+    "inventories",
+    metavar="INVENTORY",
+    multiple=True,
+    help="Take the targets from this Ansible inventory. --target then names its hosts or groups. Repeatable.",
+)
+"""Gives the command `inventories`, for `config.choose_targets`."""
 
 
 def config_options(command: Command) -> Command:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from harness import config as configuration
-from harness.cli.options import config_options, json_option
+from harness.cli.options import config_options, json_option, sudo_password_option
 from harness.core.names import SEVERITIES
 from harness.core.text import join_items
 from harness.errors import HarnessError
@@ -49,6 +49,7 @@ _TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?")
 @click.option("--restore", is_flag=True, help="Let a resumed run restore its snapshots, however old.")
 @click.option("--keep", is_flag=True, help="Give up an unfinished run, and begin anew on the host as it is.")
 @click.option("--abandon", is_flag=True, help="Give up an unfinished run, keep the host as it is, and stop.")
+@sudo_password_option
 @config_options
 @json_option
 def run(
@@ -62,6 +63,7 @@ def run(
     restore: bool,
     keep: bool,
     abandon: bool,
+    sudo_password: str | None,
     config: str | None,
     db: str | None,
     as_json: bool,
@@ -81,9 +83,7 @@ def run(
     from harness.signals import install_stop_handlers
 
     resume = resume_choice(restore=restore, keep=keep, abandon=abandon, dry_run=dry_run)
-    settings = configuration.load(config, db)
-    named = [settings.configured_target(name) for name in dict.fromkeys(targets)]
-    chosen = named or settings.targets
+    settings, chosen = configuration.choose_targets(configuration.load(config, db, sudo_password), targets)
     deadline = _deadline(until, settings.run.seconds)
     options = RunOptions(rules, deadline, dry_run, retry_harmful, severity, resume)
     install_stop_handlers()

@@ -5,7 +5,14 @@ from msgspec.structs import replace
 
 from harness import config as configuration
 from harness.cli import files, output
-from harness.cli.options import FILE, config_options, json_option, read_history
+from harness.cli.options import (
+    FILE,
+    config_options,
+    inventory_option,
+    json_option,
+    read_history,
+    sudo_password_option,
+)
 from harness.config.target import TargetSettings
 from harness.core.evidence import Result
 from harness.core.run import count_results
@@ -21,10 +28,19 @@ _SOME_TARGET_FAILED = 2
 @click.option(
     "--out", type=FILE, metavar="FILE", help="Also write one target's ARF there, with secrets masked."
 )
+@inventory_option
+@sudo_password_option
 @config_options
 @json_option
 def scan(
-    targets: tuple[str, ...], jobs: int, out: str | None, config: str | None, db: str | None, as_json: bool
+    targets: tuple[str, ...],
+    jobs: int,
+    out: str | None,
+    inventories: tuple[str, ...],
+    sudo_password: str | None,
+    config: str | None,
+    db: str | None,
+    as_json: bool,
 ) -> int:
     """Scan the configured targets, ask their programs what is in force, and store that.
 
@@ -39,8 +55,8 @@ def scan(
     from harness.reports.scans import as_table
     from harness.signals import install_stop_handlers
 
-    settings = configuration.load(config, db)
-    chosen = [settings.configured_target(name) for name in dict.fromkeys(targets)] or settings.targets
+    settings = configuration.load(config, db, sudo_password)
+    settings, chosen = configuration.choose_targets(settings, targets, inventories, sudo_password)
     if out in ("", files.STDOUT):
         raise click.UsageError("--out takes a file, since the summary goes to standard output")
     if out and len(chosen) > 1:

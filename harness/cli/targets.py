@@ -9,10 +9,10 @@ import click
 from harness import config as configuration
 from harness.cli import output
 from harness.cli.logs import verbose_option
-from harness.cli.options import FILE, config_options, json_option
+from harness.cli.options import FILE, config_options, inventory_option, json_option, sudo_password_option
 from harness.config import starter
 from harness.core.text import one_line, pluralize
-from harness.doctor.findings import Finding, Status
+from harness.doctor.findings import LIVE_CHECK, Finding, Status
 from harness.readers.source import expand_user
 
 _NOT_READY = 1
@@ -86,22 +86,32 @@ def init(
 
 @click.command()
 @click.option("--target", "targets", metavar="NAME", multiple=True, help="Only this target. Repeatable.")
+@inventory_option
+@sudo_password_option
 @config_options
 @json_option
-def doctor(targets: tuple[str, ...], config: str | None, db: str | None, as_json: bool) -> int:
+def doctor(
+    targets: tuple[str, ...],
+    inventories: tuple[str, ...],
+    sudo_password: str | None,
+    config: str | None,
+    db: str | None,
+    as_json: bool,
+) -> int:
     """Check that a run could start, and say what to fix if not.
 
     On this machine it checks the config, tools, workers, history, content, profile and snapshots. On each
     target it checks login, sudo, health, the required programs, oscap and a short scan, and looks for an
     unfinished run, a missing kernel, check scripts that could not start and rules that would lock us out.
+    A host with no snapshots is live, and is checked for `scan`, `apply` and `undo`, which need systemd.
 
-    It changes nothing, calls no worker and takes no snapshot. It exits 0 if a run could start, and 1 if not.
+    It changes nothing, calls no worker and takes no snapshot. It exits 0 if all is ready, and 1 if not.
     """
     from harness.doctor.checks import check_all
 
     findings = []
     last_target = None
-    for finding in check_all(config, db, targets):
+    for finding in check_all(config, db, targets, inventories, sudo_password):
         if not as_json:
             _show_finding(finding, last_target)
         findings.append(finding)
@@ -110,7 +120,9 @@ def doctor(targets: tuple[str, ...], config: str | None, db: str | None, as_json
     if as_json:
         output.show_document(ready=not failures, findings=findings)
     elif failures:
-        output.show(f"\nA run could not start: {pluralize(failures, 'problem')} to fix.")
+        output.show(f"\nNot ready: {pluralize(failures, 'problem')} to fix.")
+    elif any(finding.check == LIVE_CHECK for finding in findings):
+        output.show("\nReady for `harness scan`, `apply` and `undo`. `run` works on no live host.")
     else:
         output.show("\nReady for `harness run`.")
     return _NOT_READY if failures else 0
@@ -207,9 +219,12 @@ def down(directory: Path, as_json: bool, **_unused: str | None) -> None:
 
 @click.command()
 @click.option("--target", metavar="NAME", help="Which target, if the config has several.")
+@sudo_password_option
 @config_options
 @json_option
-def mark(target: str | None, config: str | None, db: str | None, as_json: bool) -> None:
+def mark(
+    target: str | None, sudo_password: str | None, config: str | None, db: str | None, as_json: bool
+) -> None:
     """Record the target's state before you apply a fix by hand.
 
     It lists the target's files and scans the profile. `evaluate --scan` compares with a mark from the last
@@ -221,7 +236,7 @@ def mark(target: str | None, config: str | None, db: str | None, as_json: bool) 
     from harness.evaluator import watch
     from harness.target.target import open_target
 
-    settings = configuration.load(config, db)
+    settings = configuration.load(config, db, sudo_password)
     target_settings = settings.target_named(target)
     with open_target(
         target_settings, settings.health, settings.scan, settings.site_of(target_settings)

@@ -2,11 +2,14 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
+from harness import process
 from harness.config import toml
+from harness.config.inventory import with_inventory
 from harness.config.settings import Config, HistorySettings, Settings
 from harness.config.target import TargetSettings
 from harness.config.toml import Table
@@ -21,17 +24,41 @@ _DEFAULT_FILE = "harness.toml"
 _DEFAULT_HISTORY = ".harness/history.db"
 
 
-def load(path: Location | None = None, db: Location | None = None) -> Config:
-    """Read `path`, else `$HARNESS_CONFIG`, else `./harness.toml`, else take the defaults."""
+def load(
+    path: Location | None = None, db: Location | None = None, sudo_password: str | None = None
+) -> Config:
+    """Read `path`, else `$HARNESS_CONFIG`, else `./harness.toml`, else take the defaults.
+
+    `sudo_password` is for every target, in place of its `sudo_password_env`.
+    """
     file = find_file(path)
     logger.info("config: %s", file or "no file, so the defaults")
     settings = Settings()
     if file:
         tables = toml.read(file)
+        _withhold_passwords(tables)
         # Validate the shared tables first, so that an error in one is not reported as a target's.
         toml.convert({**tables, "target": {}}, Settings, file)
         settings = toml.convert(_merge_shared_tables(tables), Settings, file)
+    targets = tuple(target.with_sudo_password(sudo_password) for target in settings.targets)
+    settings = replace(settings, target=targets if isinstance(settings.target, tuple) else targets[0])
     return Config(**asdict(settings), db=_history_location(db, settings.history, file), file=file)
+
+
+def choose_targets(
+    config: Config,
+    names: Sequence[str],
+    inventories: Sequence[str] = (),
+    sudo_password: str | None = None,
+) -> tuple[Config, Sequence[TargetSettings]]:
+    """Return the config, and the targets that `--target` and `-i` choose: with no `names`, all of them.
+
+    An inventory's hosts take the place of the config's own targets.
+    """
+    if inventories:
+        config = with_inventory(config, inventories, names, sudo_password)
+        return config, config.targets
+    return config, [config.configured_target(name) for name in dict.fromkeys(names)] or config.targets
 
 
 def load_fallback(path: Location | None, db: Location | None) -> Config:
@@ -63,6 +90,15 @@ def find_file(path: Location | None) -> Path | None:
     if os.path.lexists(_DEFAULT_FILE):
         return Path(_DEFAULT_FILE)
     return None
+
+
+def _withhold_passwords(tables: Table) -> None:
+    """Keep the passwords from every child process. `evaluate` starts some even if the config is invalid."""
+    targets = tables.get("target")
+    for target in targets if isinstance(targets, list) else [targets]:
+        match target:
+            case {"sudo_password_env": str(variable)}:
+                process.withhold(variable)
 
 
 def _merge_shared_tables(tables: Table) -> Table:

@@ -48,7 +48,8 @@ hold = []
 """
 _VM = """\
 [target]
-# `ssh HOST sudo -n true` must work without a prompt. The name is what the history calls the host.
+# `ssh HOST true` must work without a prompt. If sudo wants a password, give -K to each command.
+# The name is what the history calls the host.
 {host}
 {name}
 {user}

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.inspect import CollectionType, StructType, Type, UnionType, type_info
 
+from harness.config.sudo_password import SudoPassword
 from harness.core.text import closest_hint
 from harness.errors import HarnessError
 from harness.readers.source import MIB, expand_user, read_text
@@ -31,6 +32,8 @@ def convert(tables: Table, struct: type[T], file: Path) -> T:
     """Validate the tables that were read from `file`. Fields of type Path are resolved against its folder."""
 
     def decode_path(kind: type, value: object) -> Path:
+        if kind is SudoPassword:
+            raise TypeError("A password does not belong in a file; name its variable in `sudo_password_env`")
         if kind is not Path or not isinstance(value, str):
             raise TypeError("Expected a path")
         return resolve(value, file)

@@ -11,6 +11,7 @@ class Login(Struct, frozen=True):
     """What `sudo -l` lists. Empty if that is not known."""
     pam_modules: frozenset[str] = frozenset()
     """Those that the host has. Empty if that is not known."""
+    has_sudo_password: bool = False
 
 
 class HostFacts(Struct, frozen=True):

@@ -24,17 +24,22 @@ from harness.store.database import Database
 from harness.target.scanner import data_stream
 
 
-def check_all(config_file: str | None, db: str | None, target_names: Sequence[str]) -> Iterator[Finding]:
+def check_all(
+    config_file: str | None,
+    db: str | None,
+    target_names: Sequence[str],
+    inventories: Sequence[str] = (),
+    sudo_password: str | None = None,
+) -> Iterator[Finding]:
     """Yield each finding as soon as it is known. With no `target_names`, every target is checked."""
-    targets: list[TargetSettings] = []
+    targets: Sequence[TargetSettings] = []
     try:
-        config = configuration.load(config_file, db)
+        config = configuration.load(config_file, db, sudo_password)
     except HarnessError as error:
         yield failed("config", error.message, "correct that, or write a new config with `harness init`")
         config = configuration.load_fallback(config_file, db)
     else:
-        named = [config.configured_target(name) for name in target_names]
-        targets = named or list(config.targets)
+        config, targets = configuration.choose_targets(config, target_names, inventories, sudo_password)
         yield local.check_hosts_set(targets)
     yield from local.check_tools(targets, config.health)
     yield from local.check_workers(config.worker, config.architect)
@@ -75,6 +80,11 @@ def _check_target(config: Config, target: TargetSettings, database: Database | N
         yield local.check_snapshots(target)
     if not (target.host or target.root):
         yield skipped("host", "no host is set")
+        return
+
+    if target.sudo_password and target.sudo_password.problem:
+        yield failed("sudo", target.sudo_password.problem, "correct that, or type it after giving -K")
+        yield skipped("host", "the checks on the host need sudo")
         return
 
     unfinished_id = unfinished.id if unfinished else None

@@ -4,6 +4,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+LIVE_CHECK = "live"
+"""The finding that a host with no snapshots gets in place of `snapshots`."""
+
 
 class Status(StrEnum):
     OK = "ok"

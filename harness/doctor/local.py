@@ -19,7 +19,7 @@ from harness.config.workers import ArchitectSettings, ScriptsSettings, WorkerSet
 from harness.core.attempt import Fix
 from harness.core.policy import Policy
 from harness.core.text import join_items, pluralize
-from harness.doctor.findings import Finding, failed, ok, warning
+from harness.doctor.findings import LIVE_CHECK, Finding, failed, ok, warning
 from harness.errors import CheckpointFailed, HarnessError
 from harness.evaluator.evaluate import judge_attempt
 from harness.evaluator.evidence import Evidence
@@ -142,6 +142,8 @@ def check_snapshots(target: TargetSettings) -> Finding:
     """Check that snapshots can be listed. A run tests restoring one, before its first fix."""
     settings = target.snapshots
     if settings is None:
+        if target.is_live:
+            return ok(LIVE_CHECK, "`scan`, `apply` and `undo` work here; `run` would need [target.snapshots]")
         detail = "no snapshots are configured, so a fix could not be reverted"
         return failed("snapshots", detail, "add [target.snapshots]")
     if isinstance(settings, CommandSnapshotSettings):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import replace
 
 from harness.config import Config
+from harness.config.sudo_password import SudoPassword
 from harness.config.target import TargetSettings
 from harness.core.evidence import Check, Result
 from harness.core.names import short_name
@@ -24,6 +25,7 @@ from harness.target.target import Target, open_target
 
 _REQUIRED_PROGRAMS = ("bash", "tar", "find", "sha256sum", "dd", "mktemp")
 _SCRIPT_HELPER = "oscap-run-sce-script"
+_HAS_SYSTEMD = "test -d /run/systemd/system && command -v systemctl"
 _SAMPLE_RULES = 3
 _SAMPLE_PLATFORMS = 5
 _SCAN_TIMEOUT = 120.0
@@ -49,6 +51,8 @@ def check_target(
             return
         yield from _health_findings(checks[len(access) :])
         yield _check_programs(target.host)
+        if settings.is_live:
+            yield _check_systemd(target.host.connection)
         yield from _check_other_runs(target.host, unfinished_run)
 
         oscap = _check_oscap(target.scanner, scan.oscap)
@@ -72,7 +76,7 @@ def _access_findings(checks: Sequence[Check], host: Host, *, uses_sudo: bool) ->
     login = _login_finding(checks[0], host.connection)
     if not checks[0].ok:
         return [login]
-    return [login, _sudo_finding(checks[1], uses_sudo=uses_sudo)]
+    return [login, _sudo_finding(checks[1], host.connection.sudo_password, uses_sudo=uses_sudo)]
 
 
 def _shell_finding(check: Check) -> Finding:
@@ -88,11 +92,17 @@ def _login_finding(check: Check, connection: Connection) -> Finding:
     return failed("login", check.detail, f"make `{connection.command_line(['true'])}` work without a prompt")
 
 
-def _sudo_finding(check: Check, *, uses_sudo: bool) -> Finding:
+def _sudo_finding(check: Check, password: SudoPassword | None, *, uses_sudo: bool) -> Finding:
+    if check.ok and password and not password.was_accepted:
+        return ok("sudo", "commands run as root; sudo asked for no password, so ours is untested")
     if check.ok:
         return ok("sudo", "commands run as root")
+    if password and password.is_refused:
+        return failed("sudo", check.detail, "check the password, the user's rights, and `faillock` there")
     if uses_sudo:
-        return failed("sudo", check.detail, "give the user sudo with NOPASSWD")
+        return failed(
+            "sudo", check.detail, "let the user run any command by sudo, with a password or NOPASSWD"
+        )
     return failed("sudo", check.detail, "log in as root, or remove `sudo = false`")
 
 
@@ -121,6 +131,13 @@ def _check_programs(host: Host) -> Finding:
     if missing and host.boots:
         return warning("programs", "the host has no journalctl", "expect no journal in any verdict")
     return ok("programs", "the host has every program that a run needs")
+
+
+def _check_systemd(connection: Connection) -> Finding:
+    if connection.shell(_HAS_SYSTEMD).ok:
+        return ok("systemd", "it is running, so the host can take a change back by itself")
+    detail = "the host does not run systemd, which `apply` and `undo` need to guard a change"
+    return failed("systemd", detail, "only scan this host, or add [target.snapshots] and use `harness run`")
 
 
 def _check_other_runs(host: Host, unfinished_run: str | None) -> Iterator[Finding]:

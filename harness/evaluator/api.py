@@ -51,15 +51,17 @@ def evaluate(
     dry_run: bool = False,
     config: Location | None = None,
     db: Location | None = None,
+    sudo_password: str | None = None,
 ) -> Attempt:
     """Decide whether to keep a fix, record the attempt, and tell the architect if the rule is stuck.
 
     The arguments are the flags of `harness evaluate`. A file is a path, `-`, or its content as bytes.
+    `sudo_password` is what `-K` asks for.
     A failed fix is a verdict; HarnessError is raised for bad input, and never once health has failed.
     """
     called_at = time.monotonic()
     errors = InputErrors()
-    settings = _load_config(config, db, errors)
+    settings = _load_config(config, db, sudo_password, errors)
     target_settings = TargetSettings(name=inputs.optional_text(target))
     with errors.held():
         target_settings = settings.target_named(inputs.optional_text(target))
@@ -119,9 +121,11 @@ def evaluate(
     )
 
 
-def _load_config(config: Location | None, db: Location | None, errors: InputErrors) -> Config:
+def _load_config(
+    config: Location | None, db: Location | None, sudo_password: str | None, errors: InputErrors
+) -> Config:
     with errors.held():
-        return configuration.load(config, db)
+        return configuration.load(config, db, sudo_password)
     return configuration.load_fallback(config, db)
 
 

@@ -36,8 +36,10 @@ def exclusive(name: str, target: TargetSettings, history: str) -> Iterator[None]
 def _machine_lock(name: str, target: TargetSettings) -> AbstractContextManager[None]:
     if target.root:
         return _folder_lock(name, target.root)
-    # Two labs have the same host name, and differ only in how their snapshots are taken.
-    return _local_lock(name, f"{target.host} {target.port} {target.snapshots!r}")
+    # Two labs have the same host name, and differ only in how their snapshots are taken. Live hosts may
+    # have the same address, each behind its own jump host.
+    difference = target.snapshots or (target.ssh_config, target.ssh_args)
+    return _local_lock(name, f"{target.host} {target.port} {difference!r}")
 
 
 @contextmanager

@@ -291,6 +291,7 @@ def scan_target(config: Config, settings: TargetSettings, listener: Listener) ->
         open_target(settings, config.health, config.scan, config.site_of(settings)) as target,
         Database(config.db, config.history.timeout) as database,
     ):
+        target.host.connection.require_password()
         log = EventLog(database, name, listener)
         scans = Scans(target, log, Retry(config.run.retry_timeout, log.show_retry), rescan_sweeps=False)
         results, scanned = scans.scan_profile()

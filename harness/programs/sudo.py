@@ -170,12 +170,12 @@ class Sudo(Program):
                 is_ours = scope is None or login.user in scope.removeprefix(":").split(",")
                 if is_ours and option[2] in ("requiretty", "noexec") and _value(option) == "on":
                     return f"sets `Defaults {option[2]}`, under which our commands cannot run"
-        if change.action is not Action.EDIT or change.lines:
+        if change.action is not Action.EDIT or change.lines or login.has_sudo_password:
             return None
         ours = [word for word in _PASSWORDLESS if word in login.sudo_rights] or ["NOPASSWD"]
         unescaped = script.replace("\\", "")  # The words may stand in a pattern.
         if all(word in unescaped for word in ours):
-            return f"takes {' and '.join(ours)} out of sudoers, and our sudo cannot give a password"
+            return f"takes {' and '.join(ours)} out of sudoers, and we have no password for sudo (see -K)"
         return None
 
     def setting_pattern(self, line: str) -> str | None:

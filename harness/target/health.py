@@ -128,7 +128,7 @@ def _run_check(check: CheckSettings, timeout: float, connection: Connection | No
         if connection is None:
             return process.run(argv, timeout=timeout)
         if check.on == "target":
-            return connection.run(argv, timeout=timeout)
+            return connection.run(argv, timeout=timeout, root=check.root)
         return connection.run_locally(argv, timeout=timeout)
 
     completed = retry.repeat(run, lambda result: result.ok, retries=check.retries, interval=check.retry_delay)

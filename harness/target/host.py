@@ -230,6 +230,7 @@ class Host:
     def reconnect(self) -> bool:
         """Connect again after a restore, and return whether the host answered within `boot_timeout`."""
         self._inventories.invalidate_listing()
+        self.connection.allow_password_again()
         return self.connection.reconnect()
 
     def note_save(self, checkpoint: str) -> None:

@@ -51,8 +51,8 @@ id -un; id -Gn
 for module in /usr/lib*/security/*.so /lib*/security/*.so /usr/lib/*/security/*.so /lib/*/security/*.so; do
     [ ! -e "$module" ] || printf '%s ' "${module##*/}"
 done; echo
-[ "$1" != sudo ] || LC_ALL=C sudo -n -l 2>/dev/null; true
 """
+_SUDO_RIGHTS = 'sudo -n -l -U "$1"'  # As root, who needs no password for it.
 _FACTS = "id -un; id -Gn; sed -n 's/^PRETTY_NAME=//p' /etc/os-release /usr/lib/os-release 2>/dev/null; true"
 _RELOAD = (
     'for unit; do ! systemctl is-active --quiet "$unit" || exec systemctl reload-or-restart "$unit"; done'
@@ -212,13 +212,11 @@ def package_files(connection: Connection, manager: PackageManager | None, names:
 
 
 def login(connection: Connection, *, uses_sudo: bool) -> Login:
-    completed = connection.run(["sh", "-c", _LOGIN, "harness", "sudo" if uses_sudo else ""], timeout=30)
-    user, groups, modules, *rights = (
-        connection.require(completed, "ask who we are").text.split("\n") + [""] * 2
-    )
-    return Login(
-        user, tuple(groups.split()), uses_sudo, "\n".join(rights).strip(), frozenset(modules.split())
-    )
+    completed = connection.run(["sh", "-c", _LOGIN], timeout=30)
+    user, groups, modules, *_ = connection.require(completed, "ask who we are").text.split("\n") + [""] * 2
+    rights = connection.shell(_SUDO_RIGHTS, user).text.strip() if uses_sudo else ""
+    has_password = connection.sudo_password is not None and not connection.password_refused
+    return Login(user, tuple(groups.split()), uses_sudo, rights, frozenset(modules.split()), has_password)
 
 
 def facts(connection: Connection) -> HostFacts:

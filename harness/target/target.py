@@ -35,6 +35,8 @@ def open_target(
     """
     health = settings.health or health
     scan = settings.scan or scan
+    if settings.sudo_password:
+        settings.sudo_password.require()
     with open_connection(settings, in_run=in_run) as connection:
         host: Host
         borrowed = None

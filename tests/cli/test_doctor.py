@@ -91,7 +91,6 @@ def test_a_sound_setup_is_ready_and_stays_as_it_was(cli):
         ('"content.xml"', '"gone.xml"', "content", "No such file"),
         ('"content.xml"', '"xccdf.xml"', "content", "not a source data stream"),
         ('"strict"', '"lax"', "profile", "one of: strict"),
-        ("snapshots =", "# ", "snapshots", "add [target.snapshots]"),
         ("snapshots =", "snapshots = {kind = 'qmp', socket = 'no.sock'} #", "snapshots", "-qmp unix:"),
         ('save = "touch a"', "save = ['./gone']", "snapshots", "no program ./gone"),
         ("[scan]", "[scan]\noscap = '/gone/oscap'", "oscap", "install openscap-scanner"),
@@ -116,6 +115,17 @@ def test_it_goes_on_after_a_failure(examine, program, check, said):
     code, found = examine()
     assert (code, list(found)) == (1, ["profile", check, "host"])
     assert "refused" in found[check] and said in found[check]
+
+
+def test_a_host_without_snapshots_is_live_and_needs_systemd(cli, examine, monkeypatch):
+    edit("harness.toml", "snapshots =", "# ")
+    monkeypatch.setattr(remote, "_HAS_SYSTEMD", "test -e systemd")  # Whatever this machine runs.
+    code, found = examine()
+    assert (code, list(found)) == (1, ["systemd"])
+    Path("systemd").touch()
+    ran = cli("doctor")
+    assert (ran.code, "Ready for `harness scan`, `apply` and `undo`" in ran.out) == (0, True)
+    assert "`harness plan` and `harness apply`" in cli("run").err
 
 
 def test_missing_tools_are_named(examine, monkeypatch):

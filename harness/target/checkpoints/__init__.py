@@ -38,5 +38,6 @@ def open_checkpoints(target: TargetSettings) -> CheckpointBackend:
             return CommandSnapshots(target.snapshots)
     raise HarnessError(
         "snapshots_missing",
-        "a fix could not be reverted without snapshots; add [target.snapshots] to the config",
+        "a host with no snapshots is live, and no fix is tried out on it. Run on a twin, then use "
+        "`harness plan` and `harness apply`; or add [target.snapshots] to the config",
     )

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Self
 
 from harness import process, retry
-from harness.errors import TargetFailed
+from harness.config.sudo_password import SudoPassword
+from harness.errors import HarnessError, TargetFailed
 from harness.process import OUTPUT_CAP, Completed, OutputCallback
 
 _EXIT_KILLED = 128 + signal.SIGKILL
@@ -50,6 +51,7 @@ class Connection(ABC):
     """False if the target is only files, so that any running state it shows is this machine's."""
     boot_timeout = 300.0
     """How many seconds `reconnect` and `reboot` wait for the target to start up."""
+    sudo_password: SudoPassword | None = None
 
     @abstractmethod
     def run(
@@ -87,6 +89,26 @@ class Connection(ABC):
     def shell_in_copy(self, script: str, *args: str, timeout: float, cap: int) -> Completed:
         """Like `shell`, but in a throwaway copy of the target that has no network."""
         return self.shell(_IN_A_COPY, script, *args, timeout=timeout, cap=cap)
+
+    @property
+    def password_refused(self) -> bool:
+        """Whether sudo has refused the password. It is then not sent again until `allow_password_again`.
+
+        Root commands still work in a shared shell that is open, and where sudo asks for no password.
+        """
+        return self.sudo_password is not None and self.sudo_password.is_refused
+
+    def allow_password_again(self) -> None:
+        """Say that the host has been put back, so that a password which it once took may be used again."""
+        if self.sudo_password:
+            self.sudo_password.allow_again()
+
+    def require_password(self) -> None:
+        """Raise if sudo refuses the password. Call it first, or each later step would wait for an outage."""
+        if self.sudo_password:
+            completed = self.run(["true"], timeout=30, root=True)
+            if self.password_refused and not completed.ok:
+                raise HarnessError("sudo_refused", f"on {self.name}, {completed.error_summary}")
 
     def direct_address(self) -> tuple[str, int] | None:
         """Return the address at which this machine reaches the target's own ports, and our own port."""

@@ -77,11 +77,12 @@ class RootShell:
     A session, a login shell and sudo cost more than most of our commands do. Here they are paid for once.
     """
 
-    def __init__(self, argv: Sequence[str], timeout: float) -> None:
+    def __init__(self, argv: Sequence[str], timeout: float, first_input: bytes = b"") -> None:
         """Start `argv`, a command that runs `COMMAND_LOOP` on the target, or raise OSError."""
         self._process = process.Coprocess(argv)
+        self._unsent = first_input
         # A shell that never answers is closed here, and does not use up the time of a long command.
-        self.run("open", [f"{timeout:.3f}", "true"], b"", timeout=timeout, cap=NOISE_ALLOWANCE)
+        self.opening = self.run("open", [f"{timeout:.3f}", "true"], b"", timeout=timeout, cap=NOISE_ALLOWANCE)
 
     @property
     def is_open(self) -> bool:
@@ -99,7 +100,7 @@ class RootShell:
     ) -> Completed:
         """Run `timeout` with these arguments. Return the command's exit code, and its output still framed."""
         line = shlex.join([marker, str(len(stdin)), *timeout_args]).replace("\n", "'\"$newline\"'")
-        request = os.fsencode(line) + b"\n" + stdin
+        request, self._unsent = self._unsent + os.fsencode(line) + b"\n" + stdin, b""
         terminator = marker.encode() + _CLOSING
         return self._process.request(request, terminator, timeout=timeout, cap=cap, on_stderr=on_stderr)
 
@@ -144,7 +145,7 @@ def _why_not_started(raw: Completed) -> tuple[str, Outcome]:
     if raw.code <= 0:
         return "lost the connection", Outcome.CONNECTION_LOST
     if raw.code != SSH_ERROR:  # sudo or the login shell refused.
-        return "could not start", Outcome.ANSWERED
+        return raw.fault or "could not start", Outcome.ANSWERED
     if any(denial in raw.stderr for denial in _DENIALS):
         return "could not log in", Outcome.ANSWERED
     return "could not log in", Outcome.NO_LOGIN

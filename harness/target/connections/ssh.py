@@ -25,6 +25,7 @@ from harness.retry import Retry
 from harness.target.connections import framing
 from harness.target.connections.base import Connection
 from harness.target.connections.framing import Outcome, Reply, RootShell
+from harness.target.connections.sudo import DENIED, Sudo
 
 logger = logging.getLogger(__name__)
 
@@ -84,7 +85,9 @@ class Ssh(Connection):
             raise HarnessError("target_missing", "no host is configured; set `host` or `root` in [target]")
         self.name = settings.host
         self.boot_timeout = settings.boot_timeout
+        self.sudo_password = settings.sudo_password
         self._settings = settings
+        self._sudo = Sudo(settings.sudo_password) if settings.sudo else None
         self._throttle = LoginThrottle(settings.login_interval)
         self._socket: Path | None = None
         self._root_shell: RootShell | None = None
@@ -105,10 +108,15 @@ class Ssh(Connection):
         on_stderr: OutputCallback | None = None,
     ) -> Completed:
         command = _Command(argv, timeout, stdin, root, fresh, once, cap, on_stderr)
-        if fresh and root and self._root_shell:
-            self._root_shell.close()  # Its environment is the one that sudo gave it before the latest fixes.
+        completed = self._send_with_retries(command)
+        # Its environment is the one that sudo gave it before the latest fixes. But it may be the last way in.
+        if fresh and root and self._root_shell and not self.password_refused:
+            self._root_shell.close()
+        return completed
+
+    def _send_with_retries(self, command: _Command) -> Completed:
         # Once the retries have run out, each command gets a single try until one gets through.
-        if once or self._is_unreachable:
+        if command.once or self._is_unreachable:
             return self._send(command).completed
 
         reply = _RETRY.until(Reply.is_answered, lambda: self._send(command))
@@ -176,13 +184,15 @@ class Ssh(Connection):
 
     def _run_in_own_session(self, command: _Command, marker: str) -> Completed:
         wrapped = ["sh", "-c", framing.ONE_COMMAND, "harness", marker, *command.timeout_args]
-        return process.run(
-            self._remote_argv(wrapped, root=command.root, fresh=command.fresh),
+        sudo = self._sudo if command.root else None
+        raw = process.run(
+            self._remote_argv(wrapped, sudo, fresh=command.fresh),
             timeout=command.timeout + self._settings.connect_timeout,
-            stdin=command.stdin,
+            stdin=sudo.first_input() + command.stdin if sudo else command.stdin,
             cap=command.cap + framing.NOISE_ALLOWANCE,
             on_stderr=command.on_stderr,
         )
+        return sudo.read(raw, has_run=framing.has_started(raw, marker)) if sudo else raw
 
     def _run_in_root_shell(self, command: _Command, marker: str) -> Completed | None:
         """Run a command in the shared shell, or return None if it did not start there.
@@ -213,9 +223,13 @@ class Ssh(Connection):
         if self._root_shell and self._root_shell.is_open:
             return
         if self._root_works and self._is_connected():
-            argv = self._remote_argv(["sh", "-c", framing.COMMAND_LOOP], root=True)
+            sudo = self._sudo
+            argv = self._remote_argv(["sh", "-c", framing.COMMAND_LOOP], sudo)
             with suppress(OSError):
-                self._root_shell = RootShell(argv, self._settings.connect_timeout)
+                shell = RootShell(argv, self._settings.connect_timeout, sudo.first_input() if sudo else b"")
+                self._root_shell = shell
+                if sudo:
+                    sudo.read(shell.opening, has_run=shell.is_open)
 
     def _disconnect_if_broken(self, *, failed: bool, timed_out: bool) -> None:
         """Drop a shared connection that would stall the next command too.
@@ -235,11 +249,13 @@ class Ssh(Connection):
         """Return whether our own logins may be why the port is shut."""
         if not self._throttle.has_logged_in:
             return False
-        if not (self._settings.sudo and self._is_connected()):
+        sudo = self._sudo
+        if not (sudo and self._is_connected()):
             return True
         # A broken PAM stack also makes sudo fail on the connection that is still open. No rate limit does.
-        sudo = process.run(self._remote_argv(["true"], root=True), timeout=self._settings.connect_timeout)
-        return sudo.code != 1
+        argv = self._remote_argv(["true"], sudo)
+        raw = process.run(argv, timeout=self._settings.connect_timeout, stdin=sudo.first_input())
+        return sudo.read(raw, has_run=raw.ok).code != DENIED
 
     def _send_after_rate_limit(self, command: _Command) -> Reply:
         """Try again after a silence. A rate limit looks like a lock-out, but it expires."""
@@ -256,10 +272,10 @@ class Ssh(Connection):
 
     # Command lines
 
-    def _remote_argv(self, argv: list[str], *, root: bool, fresh: bool = False) -> list[str]:
+    def _remote_argv(self, argv: list[str], sudo: Sudo | None, *, fresh: bool = False) -> list[str]:
         """Return the local command that runs `argv` on the target."""
-        if root and self._settings.sudo:
-            argv = ["sudo", "-n", "--", *argv]
+        if sudo:
+            argv = sudo.argv(argv)
         socket = None if fresh else self._control_socket()
         return [*self._ssh_argv(socket), "--", self.name, shlex.join(argv)]
 
@@ -270,18 +286,17 @@ class Ssh(Connection):
             options += [f"ControlPath={socket}", "ControlMaster=auto", "ControlPersist=300"]
         else:
             options += ["ControlPath=none"]
-        argv = self._login_argv()
-        for option in options:
-            argv += ["-o", option]
-        return argv
+        return self._login_argv(options)
 
-    def _login_argv(self) -> list[str]:
+    def _login_argv(self, options: Sequence[str] = ()) -> list[str]:
         settings = self._settings
         argv = ["ssh"]
         for flag, value in (("-F", settings.ssh_config), ("-l", settings.user), ("-p", settings.port)):
             if value:
                 argv += [flag, str(value)]
-        return argv
+        for option in options:
+            argv += ["-o", option]
+        return [*argv, *settings.ssh_args]  # Last, since the first value of an option holds.
 
     def _control_socket(self) -> Path:
         if self._socket is None:
