@@ -11,7 +11,7 @@ MODELS := .models
 # pytest exits 5 if it selects no test, and ARGS may well select none of one kind.
 MAY_BE_EMPTY = $(if $(ARGS),|| test $$? = 5)
 
-.PHONY: help install demo test test-quick test-vm test-old-sqlite lint check-install check-checklist check-model bench bench-evidence bench-history bench-import bench-night bench-scaling bench-scenarios bench-slicing lab lab-image fixtures
+.PHONY: help install demo test test-quick test-vm test-slow test-old-sqlite lint check-install check-checklist check-model bench bench-evidence bench-history bench-import bench-night bench-scaling bench-scenarios bench-slicing lab lab-image fixtures
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -29,7 +29,10 @@ test-quick: $(VENV)/.dev ## Run the tests that need no VM. Those that need a mis
 	$(BIN)/pytest -n auto --dist worksteal -m 'not vm' $(ARGS) $(MAY_BE_EMPTY)
 
 test-vm: $(VENV)/.dev ## Run the tests that need a VM, on two VMs.
-	$(BIN)/pytest -n 2 --dist loadgroup -m vm $(ARGS) $(MAY_BE_EMPTY)
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'vm and not slow' $(ARGS) $(MAY_BE_EMPTY)
+
+test-slow: $(VENV)/.dev $(OLD_ANSIBLE)/bin/ansible-playbook ## Run the VM tests that CI has no time for.
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow $(ARGS)
 
 test-old-sqlite: $(VENV)/.dev $(OLD_SQLITE)/lib/libsqlite3.so.0 ## Test the store on RHEL 9's SQLite. Needs micromamba.
 	export LD_PRELOAD="$(CURDIR)/$(OLD_SQLITE)/lib/libsqlite3.so.0 $(OWN_SQLITE)" && \

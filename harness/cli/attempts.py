@@ -18,7 +18,6 @@ from harness.cli.options import (
     sudo_password_option,
     target_option,
 )
-from harness.cli.run import resume_choice
 from harness.clock import now
 from harness.config.inventory import with_inventory
 from harness.core.annotations import Label
@@ -226,10 +225,6 @@ def payload(rule: str, target: str | None, config: str | None, db: str | None, a
 @click.argument("attempt_id", metavar="[ATTEMPT]", required=False)
 @click.option("--rule", metavar="RULE", help="All its accepted fixes, in place of ATTEMPT.")
 @click.option("--reason", metavar="TEXT", help="Why.")
-@click.option(
-    "--restore", is_flag=True, help="First restore the snapshot of an interrupted undo, however old."
-)
-@click.option("--keep", is_flag=True, help="Keep the host as an interrupted undo left it, and go on.")
 @target_option
 @inventory_option
 @sudo_password_option
@@ -239,8 +234,6 @@ def undo(
     attempt_id: str | None,
     rule: str | None,
     reason: str | None,
-    restore: bool,
-    keep: bool,
     target: str | None,
     inventories: tuple[str, ...],
     sudo_password: str | None,
@@ -248,7 +241,7 @@ def undo(
     db: str | None,
     as_json: bool,
 ) -> None:
-    """Take an accepted fix off its host, under a checkpoint and the health checks, and withdraw it.
+    """Take an accepted fix off its host, under the guard and the health checks, and withdraw it.
 
     ATTEMPT is an id from `harness history`. With --rule, the fixes come off latest first, and all or none.
     Other rules that fail without the fix are named, and then fail the gate.
@@ -260,7 +253,6 @@ def undo(
     """
     from harness.loop.undo import undo_fixes
 
-    resume = resume_choice(restore=restore, keep=keep)
     signals.install_stop_handlers()
     reason = mask(escape_controls((reason or "").strip()))
     settings = configuration.load(config, db, sudo_password)
@@ -269,7 +261,7 @@ def undo(
             attempts = still_on_host(history, find_accepted(history, attempt_id, target, rule))
         if inventories:
             settings = with_inventory(settings, inventories, [attempts[0].target], sudo_password)
-        plan = undo_fixes(settings, database, attempts, reason, resume)
+        plan = undo_fixes(settings, database, attempts, reason)
     attempt = attempts[0]
     if as_json:
         output.show_document(

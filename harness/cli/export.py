@@ -24,18 +24,19 @@ from harness.cli.options import (
     targets_that_tried,
 )
 from harness.cli.report import latest_run_option
+from harness.cli.rollout import batches_option, doubted_option, run_option, twin_option
 from harness.config.types import parse_age
 from harness.core import streak
-from harness.core.attempt import Attempt
 from harness.core.evidence import Notice
 from harness.core.masking import UnmaskedScript, masked
 from harness.core.names import SEVERITIES
 from harness.core.text import pluralize
+from harness.readers.source import expand_user
 from harness.reports import build
 from harness.reports.waivers import Waivers
 
 if TYPE_CHECKING:
-    from harness.export.rollout import Rollout
+    from harness.export.steps import Entry, Export
     from harness.scap.checklist import Stig
 
 _stig_option = click.option(
@@ -52,9 +53,10 @@ _host_option = click.option("--host", metavar="NAME", help="Which host, if the r
 
 def _rollout_options(command: Command) -> Command:
     options = (
-        click.option("--target", metavar="NAME", help="Whose fixes, if the history has several targets."),
-        click.option("--run", metavar="ID", help="Only this run's: `last`, an id, or the start of one."),
-        click.option("--include-doubted", is_flag=True, help="Add the passes that are doubted."),
+        click.option("--plan", type=FILE, metavar="FILE", help="This plan's steps. [default: the history's]"),
+        twin_option,
+        run_option,
+        doubted_option,
         out_option,
         config_options,
         json_option,
@@ -82,23 +84,17 @@ def export() -> None:
 @export.command("script")
 @_rollout_options
 def export_script(**options: Any) -> None:
-    """Write the accepted fixes as one bash script, which goes on after each reboot."""
+    """Write the plan and the guard as one bash script, which goes on after each reboot."""
     from harness.export.bash import render_script, warnings
 
     _write_rollout(render_script, warnings, **options)
 
 
 @export.command("ansible")
-@click.option(
-    "--batches",
-    default="1,25%",
-    show_default=True,
-    metavar="SIZES",
-    help="Hosts in each batch, as numbers or shares. The last size repeats.",
-)
+@batches_option
 @_rollout_options
 def export_ansible(batches: str, **options: Any) -> None:
-    """Write the accepted fixes as a playbook that rolls in batches and stops at an unhealthy host."""
+    """Write the plan and the guard as a playbook that rolls in batches and stops at the first failure."""
     from harness.export.ansible import render, warnings
 
     _write_rollout(partial(render, batches=batches), warnings, **options)
@@ -314,9 +310,10 @@ def _parse_terms(text: str) -> dict[str, timedelta]:
 
 
 def _write_rollout(
-    render: Callable[["Rollout"], str],
-    format_warnings: Callable[["Rollout"], list[Notice]],
+    render: Callable[["Export"], str],
+    format_warnings: Callable[["Export"], list[Notice]],
     *,
+    plan: str | None,
     target: str | None,
     run: str | None,
     include_doubted: bool,
@@ -326,33 +323,42 @@ def _write_rollout(
     as_json: bool,
 ) -> None:
     """Write the fixes in the format that the first two arguments make. The rest are `_rollout_options`."""
-    from harness.export.rollout import plan
+    from harness.export.steps import export_of
+    from harness.rollout.plan import read_plan
+    from harness.rollout.selection import Rollout, Selection, select
 
+    if plan and (target or run or include_doubted):
+        raise click.UsageError("--plan has chosen the fixes; leave out --target, --run and --include-doubted")
     settings = configuration.load(config, db)
-    with read_history(settings) as history:
-        rollout = plan(history, settings, clock.now(), target=target, run=run, doubted=include_doubted)
-    text = render(rollout)
-    warnings = [*rollout.warnings, *format_warnings(rollout)]
+    if plan:
+        rollout = Rollout(plan=read_plan(expand_user(plan)), fixes=(), warnings=())
+    else:
+        wanted = Selection(target=target, run=run, doubted=include_doubted, with_secrets=True)
+        with read_history(settings) as history:
+            rollout = select(history, settings, clock.now(), wanted)
+    exported = export_of(rollout, settings)
+    text = render(exported)
+    warnings = [*exported.warnings, *format_warnings(exported)]
 
     to_file = out != files.STDOUT
     # The JSON holds the text too, and must be alone on standard output.
     if to_file or not as_json:
-        files.write(out, text.encode(), inputs=files.input_files(settings, config))
+        files.write(out, text.encode(), inputs=[*files.input_files(settings, config), plan])
     if as_json:
-        fixes = [_as_json(attempt) for attempt in rollout.fixes]
-        output.show_document(target=rollout.target, fixes=fixes, warnings=warnings, text=UnmaskedScript(text))
+        fixes = [_as_json(entry) for entry in exported.entries]
+        output.show_document(target=exported.twin, fixes=fixes, warnings=warnings, text=UnmaskedScript(text))
         return
     output.warn(warnings)
     if to_file:
-        output.note(f"Wrote {pluralize(len(rollout.fixes), 'fix', 'fixes')} of {rollout.target} to {out}.")
+        output.note(f"Wrote {pluralize(len(exported.entries), 'fix', 'fixes')} of {exported.twin} to {out}.")
 
 
-def _as_json(attempt: Attempt) -> dict[str, object]:
+def _as_json(entry: "Entry") -> dict[str, object]:
     return {
-        "rule": attempt.rule,
-        "attempt": attempt.attempt,
-        "run": attempt.run,
-        "rebooted": attempt.fix.rebooted,
+        "rule": entry.step.rule,
+        "attempt": entry.fix and entry.fix.attempt,
+        "run": entry.fix and entry.fix.run,
+        "rebooted": entry.step.needs_reboot,
     }
 
 

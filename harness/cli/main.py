@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 COMMANDS = {
     "Check and harden": ("evaluate", "explain", "fix", "run", "questions", "report", "gate"),
+    "Roll out to live hosts": ("plan", "apply"),
     "Set up": ("init", "doctor", "lab", "mark"),
     "After a run": ("scan", "import", "history", "waive", "withdraw", "undo", "export", "prune"),
     "Write a worker or an architect": ("payload", "schema"),
@@ -29,6 +30,8 @@ COMMANDS = {
 MODULES = {
     "explain": "results",
     "fix": "results",
+    "plan": "rollout",
+    "apply": "rollout",
     "init": "targets",
     "doctor": "targets",
     "lab": "targets",

@@ -6,13 +6,23 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import click
+import msgspec
 from msgspec.structs import replace
 
 from harness import clock
 from harness import config as configuration
 from harness.cli import files, output
-from harness.cli.options import FILE, config_options, json_option, out_option, read_history
+from harness.cli.options import (
+    FILE,
+    config_options,
+    inventory_option,
+    json_option,
+    out_option,
+    read_history,
+    sudo_password_option,
+)
 from harness.core import names
+from harness.core.attempt import SCHEMA
 from harness.core.masking import UnmaskedScript
 from harness.core.text import join_items, one_line, pluralize
 from harness.readers.source import expand_user
@@ -23,7 +33,9 @@ if TYPE_CHECKING:
 
 _COLOURS = {0: "green", 1: "red", 2: "red"}
 
-twin_option = click.option("--target", metavar="TWIN", help="Whose fixes, if the history has several targets.")
+twin_option = click.option(
+    "--target", metavar="TWIN", help="Whose fixes, if the history has several targets."
+)
 run_option = click.option("--run", metavar="ID", help="Only this run's: `last`, an id, or the start of one.")
 doubted_option = click.option("--include-doubted", is_flag=True, help="Add the passes that are doubted.")
 batches_option = click.option(
@@ -41,7 +53,9 @@ _except_option = click.option(
 @click.command()
 @out_option
 @twin_option
-@click.option("--rule", "rules", metavar="RULE", multiple=True, help="Only these: a name or pattern. Repeatable.")
+@click.option(
+    "--rule", "rules", metavar="RULE", multiple=True, help="Only these: a name or pattern. Repeatable."
+)
 @_except_option
 @run_option
 @doubted_option
@@ -96,7 +110,11 @@ def plan(
 @batches_option
 @click.option("--jobs", type=click.IntRange(min=1), default=4, metavar="N", help="Hosts of a batch at once.")
 @_except_option
-@click.option("--keep-going", is_flag=True, help="After a clean rollback, go on with that host's other steps.")
+@click.option(
+    "--keep-going", is_flag=True, help="After a clean rollback, go on with that host's other steps."
+)
+@inventory_option
+@sudo_password_option
 @config_options
 @json_option
 def apply(
@@ -108,6 +126,8 @@ def apply(
     jobs: int,
     excepted: tuple[str, ...],
     keep_going: bool,
+    inventories: tuple[str, ...],
+    sudo_password: str | None,
     config: str | None,
     db: str | None,
     as_json: bool,
@@ -131,16 +151,18 @@ def apply(
 
     sizes = parse_batches(batches)
     reviewed = _without(read_plan(expand_user(file)), excepted)
-    settings = configuration.load(config, db)
-    chosen = [settings.configured_target(name) for name in dict.fromkeys(targets)]
-    others = [each for each in settings.targets if each.name != reviewed.proven_with.twin]
-    chosen = chosen or others or list(settings.targets)
+    settings = configuration.load(config, db, sudo_password)
+    settings, chosen = configuration.choose_targets(settings, targets, inventories, sudo_password)
+    if not targets:
+        chosen = [each for each in chosen if each.name != reviewed.proven_with.twin] or chosen
 
     printer = _StepPrinter(as_json=as_json)
     install_stop_handlers()
     with listening(as_json=False, several=len(chosen) > 1) as listener:
         options = Options(check, reboot, keep_going)
-        work = partial(apply_plan, settings, plan=reviewed, options=options, listener=listener, report=printer)
+        work = partial(
+            apply_plan, settings, plan=reviewed, options=options, listener=listener, report=printer
+        )
         result = roll_out(chosen, work, sizes, jobs, stop=not check)
     printer.summarise(len(reviewed.steps))
     if result.untouched:
@@ -168,7 +190,7 @@ class _StepPrinter:
         with self._lock, output.best_effort():
             self._counts.setdefault(ended.target, Counter())[ended.outcome.replace("_", " ")] += 1
             if self._as_json:
-                output.show_json(ended, indent=None)
+                output.show_json({"schema": SCHEMA, **msgspec.to_builtins(ended)}, indent=None)
                 return
             lines = [f" {ended.target} {names.short_name(ended.rule)}"]
             lines[0] += f": {ended.reason}" if ended.reason else ""

@@ -82,7 +82,7 @@ def run(
     from harness.loop.run import RunOptions, run_target
     from harness.signals import install_stop_handlers
 
-    resume = resume_choice(restore=restore, keep=keep, abandon=abandon, dry_run=dry_run)
+    resume = _resume_choice(restore=restore, keep=keep, abandon=abandon, dry_run=dry_run)
     settings, chosen = configuration.choose_targets(configuration.load(config, db, sudo_password), targets)
     deadline = _deadline(until, settings.run.seconds)
     options = RunOptions(rules, deadline, dry_run, retry_harmful, severity, resume)
@@ -95,7 +95,7 @@ def run(
         raise error
 
 
-def resume_choice(**flags: bool) -> "ResumeChoice | None":
+def _resume_choice(**flags: bool) -> "ResumeChoice | None":
     """Return the choice among --restore, --keep and --abandon. Only one of all the `flags` may be given."""
     from harness.loop.checkpoints import ResumeChoice
 

@@ -28,6 +28,8 @@ from harness.reports.gate import GatedTarget
 from harness.reports.questions import OpenQuestion
 from harness.reports.target import TargetReport
 from harness.reports.waivers import ListedWaiver
+from harness.rollout.classes import StepClass
+from harness.rollout.outcomes import StepEnded
 from harness.tuning.advice import DiagnosticReport
 from harness.tuning.measures import Measures
 from harness.tuning.replay import Caveat, ChangedAttempt, GapStop, ReplayTotals
@@ -56,9 +58,12 @@ class FailedFile(Error):
 
 class ExportedFix(TypedDict):
     rule: str
-    attempt: AttemptId
+    attempt: AttemptId | None
     run: str | None
     rebooted: bool
+
+
+PlannedStep = TypedDict("PlannedStep", {"rule": str, "class": StepClass, "held": bool})
 
 
 def _output(description: str, struct: Any = None, optional: tuple[str, ...] = (), **keys: Any) -> Document:
@@ -75,6 +80,7 @@ DOCUMENTS = {
     "error": Document("What any command prints with --json when it fails", keys={"error": Error}),
     "advise": _output("`advise --json`", Intervention, report=DiagnosticReport),
     "advise-input": Document("The file that `advise --report` reads", DiagnosticReport),
+    "apply": _output("Each line of `apply --json`", StepEnded),
     "doctor": _output("`doctor --json`", ready=bool, findings=list[Finding]),
     "explain": _output("`explain --json`", rules=list[ExplainedRule]),
     "export-evidence": _output(
@@ -105,6 +111,7 @@ DOCUMENTS = {
     "lab-down": _output("`lab down --json`", dir=str, removed=bool),
     "label": _output("`label --json`", label=Label),
     "mark": _output("`mark --json`", files=int, copies=int, rules=int),
+    "plan": _output("`plan --json`", target=str, steps=list[PlannedStep], warnings=list[Notice], text=str),
     "prune": _output(
         "`prune --json`",
         dry_run=bool,

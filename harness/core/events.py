@@ -256,8 +256,8 @@ class Withdrawn(_Event, frozen=True):
     """The fix stays on the host: it does no harm, and only fails to survive a reboot."""
 
 
-class UndoGivenUp(_Event, frozen=True):
-    """An undo has ended unfinished. The host is handed back as it is: reverted, or as the user kept it."""
+class Settled(_Event, frozen=True):
+    """The history knows how an undo, or a reboot under the guard, has ended."""
 
 
 class Undone(_Event, frozen=True):
@@ -337,7 +337,7 @@ Event = (
     | Decided
     | Declined
     | Withdrawn
-    | UndoGivenUp
+    | Settled
     | Undone
     | Diverging
     | Saving

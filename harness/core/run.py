@@ -150,7 +150,7 @@ def move_of(event: Event) -> Move | None:
             return Move.REVERT
         case events.Withdrawn(left_on_host=False):
             return Move.WITHDRAW
-        case events.Finished() | events.Undone() | events.UndoGivenUp():
+        case events.Finished():
             return Move.RELEASE
     return None
 
@@ -232,8 +232,6 @@ def _update_checkpoints(state: RunState, event: Event) -> RunState:
             return replace(state, stale=frozenset())
         case events.Resumed(late=True) | events.GivingUp():
             return replace(state, stale=state.checkpoints)
-        case events.Undone() | events.UndoGivenUp():
-            return replace(state, base=None, good=None)
     return state
 
 

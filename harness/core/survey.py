@@ -123,10 +123,12 @@ def working(survey: Survey) -> list[Ability]:
     return [each for findings in survey.values() for each in findings.abilities if each.works]
 
 
-def lasting(first: Survey, latest: Survey) -> set[str]:
-    """Return the names of the abilities that a host had at both times, and must have after a reboot."""
+def lost_in_reboot(first: Survey, latest: Survey, rebooted: Survey) -> set[str]:
+    """Return the names of the abilities that a host had at both times, and lacks after a reboot."""
+    answered = {name: latest[name] for name in latest.keys() & rebooted.keys() if not rebooted[name].error}
     had_at_first = {each.name for each in working(first) if each.survives_boot}
-    return {each.name for each in working(latest) if each.survives_boot} & had_at_first
+    lasting = {each.name for each in working(answered) if each.survives_boot} & had_at_first
+    return lasting - {each.name for each in working(rebooted)}
 
 
 def weigh(losses: Sequence[Loss], rule_subjects: Collection[str], *, consent: bool) -> list[Loss]:

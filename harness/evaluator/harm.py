@@ -9,7 +9,7 @@ from harness import programs
 from harness.config import DEFAULT_TARGET, Config
 from harness.config.target import TargetSettings
 from harness.core import survey
-from harness.core.delta import Changed, Delta, FileType
+from harness.core.delta import Changed, Delta, FileType, Transitions
 from harness.core.effective import InForce
 from harness.core.evidence import Notice
 from harness.core.names import select, short_name
@@ -20,6 +20,7 @@ from harness.evaluator.watch import Watch
 from harness.oval.footprint import footprint_of
 from harness.oval.loosening import loosened_lines
 from harness.programs.sysctl import Sysctl
+from harness.scap.results import Results
 from harness.target.host import Host
 
 logger = logging.getLogger(__name__)
@@ -124,13 +125,19 @@ def _subjects_of_rules(evidence: Evidence, watch: Watch) -> set[str]:
         subjects.add(evidence.effective.setting.lower())
     packages = evidence.delta.packages if evidence.delta else {}
     for rule in watch.rules or [evidence.rule_result.rule]:
-        footprint = footprint_of(results, results.rules[rule])
-        subjects.update(footprint.units)
-        if footprint.searches and footprint.paths == ("/etc/group",):
-            subjects.add(GROUP_MEMBERS)
-        # A check also reads a package only to see whether it applies.
-        for package in packages.keys() & footprint.packages if not footprint.searches else ():
-            is_installed = packages[package][1] is not None
-            # A package takes its services along, and one that comes may displace its rival.
-            subjects.update(["*"] if is_installed else [package, PART_OF_A_PACKAGE])
+        subjects |= subjects_of_rule(results, rule, packages)
+    return subjects
+
+
+def subjects_of_rule(results: Results, rule: str, packages: Transitions) -> set[str]:
+    """`packages` are those that its fix has changed."""
+    footprint = footprint_of(results, results.rules[rule])
+    subjects = set(footprint.units)
+    if footprint.searches and footprint.paths == ("/etc/group",):
+        subjects.add(GROUP_MEMBERS)
+    # A check also reads a package only to see whether it applies.
+    for package in packages.keys() & footprint.packages if not footprint.searches else ():
+        is_installed = packages[package][1] is not None
+        # A package takes its services along, and one that comes may displace its rival.
+        subjects.update(["*"] if is_installed else [package, PART_OF_A_PACKAGE])
     return subjects

@@ -1,33 +1,32 @@
-"""The accepted fixes as a playbook: rolling batches, health checks, and a stop at an unhealthy host."""
+"""A plan as a playbook: rolling batches, and each step under the guard until a new login confirms it."""
 
 import json
-import re
+import math
 
 from harness.core.evidence import Notice
-from harness.errors import HarnessError
 from harness.export import bash
-from harness.export.rollout import Rollout, label
-
-# Neither may be zero, which Ansible would take for all hosts at once.
-_HOST_COUNT = re.compile(r"[1-9][0-9]{0,5}")
-_SHARE = re.compile(r"([1-9][0-9]?|100)%")
+from harness.export.steps import Export
+from harness.rollout.fleet import parse_batches
 
 
-def render(rollout: Rollout, batches: str) -> str:
-    """Return the playbook. `batches` is a list of sizes such as `1,5,25%`, of which the last repeats."""
+def render(export: Export, batches: str) -> str:
+    checks = sum(
+        (1 + check.retries) * ((check.timeout or export.health.timeout) + check.retry_delay)
+        for check in export.health.check
+    )
     return bash.render(
         "playbook.yml.j2",
-        rollout,
-        batches=[_batch_size(size.strip()) for size in batches.split(",")],
+        export,
+        batches=parse_batches(batches),
+        seconds_to_confirm=export.confirm_timeout + math.ceil(checks),
         quoted=_quoted,
-        label=label,
         check_name=bash.check_name,
     )
 
 
-def warnings(rollout: Rollout) -> list[Notice]:
+def warnings(export: Export) -> list[Notice]:
     notices = []
-    for check in rollout.health.check:
+    for check in export.health.check:
         follows_host = "HARNESS_HOST" in "".join(check.command or ())
         if check.on == "local" and not follows_host:
             message = (
@@ -36,14 +35,6 @@ def warnings(rollout: Rollout) -> list[Notice]:
             )
             notices.append(Notice("local_check", message))
     return notices
-
-
-def _batch_size(size: str) -> int | str:
-    if _HOST_COUNT.fullmatch(size):
-        return int(size)
-    if _SHARE.fullmatch(size):
-        return size
-    raise HarnessError("usage", f"--batches has {size!r}; give numbers of hosts or shares, such as 1,5,25%")
 
 
 def _quoted(text: str) -> str:

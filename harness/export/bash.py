@@ -3,7 +3,6 @@
 All that is written here is printable, whatever went in. So it is safe in a terminal and in a YAML block.
 """
 
-import hashlib
 import math
 import shlex
 from collections.abc import Iterable
@@ -13,19 +12,19 @@ from pathlib import Path
 import jinja2
 
 from harness.config.target import CheckSettings
-from harness.core.attempt import KILLED, Attempt
 from harness.core.evidence import Notice
-from harness.core.masking import masked
-from harness.core.text import as_bytes, one_line, pluralize, to_json
-from harness.export.rollout import Rollout, label
+from harness.core.text import as_bytes, one_line, pluralize
+from harness.export.steps import Entry, Export
+from harness.programs import PROGRAMS
+from harness.programs.reader import PRELUDE
+from harness.target.guard import script as guard
 from harness.target.health import LIST_FAILED_UNITS, name_and_command
 from harness.target.scripts import interpreter_of
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_KEY_DIGITS = 12
 
 
-def render(template: str, rollout: Rollout, **values: object) -> str:
+def render(template: str, export: Export, **values: object) -> str:
     """Render a template. Nothing is escaped, so it must take outside text only through its functions."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
@@ -33,19 +32,20 @@ def render(template: str, rollout: Rollout, **values: object) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    fixes = pluralize(len(rollout.fixes), "fix", "fixes")
+    fixes = pluralize(len(export.entries), "fix", "fixes")
+    check_call = partial(_check_call, default_timeout=export.health.timeout)
+    check_function = _shell_file("check.sh")
     return environment.get_template(template).render(
-        rollout=rollout,
-        summary=printable_line(f"{fixes} that remediation-harness accepted on {rollout.target}."),
-        functions=_functions(rollout),
-        left_out=[
-            printable_line(warning.message)
-            for warning in masked(rollout.warnings)
-            if warning.code == "left_out"
-        ],
-        key=_key,
-        fix_call=_fix_call,
-        check_call=partial(_check_call, default_timeout=rollout.health.timeout),
+        export=export,
+        summary=printable_line(f"{fixes} that remediation-harness accepted on {export.twin}."),
+        functions=_functions(export),
+        check_function=check_function,
+        guard_path=guard.PATH,
+        guard_as_stdin=f"<<'END_OF_GUARD'\n{guard.text()}END_OF_GUARD",
+        printable_line=printable_line,
+        step_call=_step_call,
+        check_call=check_call,
+        check_command=lambda check: shlex.join(["bash", "-c", f"{check_function}\n{check_call(check)}"]),
         **values,
     )
 
@@ -66,41 +66,39 @@ def printable_line(text: str) -> str:
     return line
 
 
-def _functions(rollout: Rollout) -> str:
+def _functions(export: Export) -> str:
     """Return the variables and the shell functions that every call needs."""
-    # The file's first paragraph is for shellcheck and for whoever edits it.
-    _, _, functions = (_TEMPLATES / "functions.sh").read_text().partition("\n\n")
+    prelude = f"export LC_ALL=C{PRELUDE}booted() {{ [ -d /run/systemd/system ]; }}\n"
+    load_checks = "".join(
+        f'    sh -c "$prelude"{shlex.quote(script)} | sed {shlex.quote(f"s|^|{program.name}: |")}\n'
+        for program in PROGRAMS
+        if (script := program.plain_load_script or program.load_script)
+    )
     return (
-        f"fix_timeout={math.ceil(rollout.fix_timeout)}\n"
-        f"boot_timeout={math.ceil(rollout.boot_timeout)}\n"
-        f"list_failed_units() {{ {LIST_FAILED_UNITS}; }}\n\n"
-        f"{functions.rstrip()}"
+        f"fix_timeout={math.ceil(export.fix_timeout)}\n"
+        f"boot_timeout={math.ceil(export.boot_timeout)}\n"
+        f"confirm_timeout={export.confirm_timeout}\n"
+        f"guard_path={guard.PATH}\n"
+        f"reloads={shlex.quote(guard.reloads_of_programs())}\n"
+        f"list_failed_units() {{ {LIST_FAILED_UNITS}; }}\n"
+        f"list_load_errors() {{\n    local prelude={shlex.quote(prelude)}\n{load_checks}}}\n\n"
+        f"{_shell_file('functions.sh')}"
     )
 
 
-def _key(attempt: Attempt) -> str:
-    """Return the fix's file name on a host. An attempt id may be any text, and is unique only in its rule."""
-    # Hosts remember the keys of the fixes that they have had, so another formula would run each again.
-    identity = to_json([attempt.target, attempt.rule, attempt.attempt])
-    return hashlib.sha256(identity.encode()).hexdigest()[:_KEY_DIGITS]
+def _shell_file(name: str) -> str:
+    """Its first paragraph is for shellcheck and for whoever edits it."""
+    return (_TEMPLATES / name).read_text().partition("\n\n")[2].rstrip()
 
 
-def _fix_call(attempt: Attempt) -> str:
-    script = attempt.fix.script or ""
-    # A fix may have been accepted though it exited with an error. Other hosts may do the same.
-    accepted_code = attempt.fix.exit_code or 0
-    if accepted_code in KILLED:  # That is no ending of its own.
-        accepted_code = 0
-    words = ["fix", _key(attempt), printable_line(label(attempt)), str(accepted_code)]
-    words += interpreter_of(script)
-    return f"{_comments(attempt)}{_command(words)} {_as_stdin(script)}"
-
-
-def _comments(attempt: Attempt) -> str:
-    origin = f"Accepted on {attempt.target} at {attempt.time}"
-    if attempt.worker:
-        origin += f", from {attempt.worker}"
-    return "".join(f"# {printable_line(text)}\n" for text in (attempt.title, origin) if text)
+def _step_call(function: str, entry: Entry) -> str:
+    step = entry.step
+    words = [function, entry.key, printable_line(entry.label), str(step.exit_code)]
+    words += [" ".join(step.installs), " ".join(step.removes), guard.lines_for(step.needs)]
+    words += interpreter_of(step.code)
+    remarks = [step.title, f"Class: {step.kind}. {step.comes_back}"]
+    comments = "".join(f"# {printable_line(text)}\n" for text in remarks if text)
+    return f"{comments}{_command(words)} {_as_stdin(step.code)}"
 
 
 def _as_stdin(script: str) -> str:
@@ -142,13 +140,13 @@ def _escaped(text: str) -> str:
     return as_bytes(text).decode("latin-1").encode("unicode_escape").decode().replace("'", r"\x27")
 
 
-def render_script(rollout: Rollout) -> str:
-    return render("rollout.sh.j2", rollout)
+def render_script(export: Export) -> str:
+    return render("rollout.sh.j2", export)
 
 
-def warnings(rollout: Rollout) -> list[Notice]:
+def warnings(export: Export) -> list[Notice]:
     notices = []
-    for check in rollout.health.check:
+    for check in export.health.check:
         if check.on == "local":
             message = f"the script leaves out {check_name(check)}, which does not run on the host"
             notices.append(Notice("local_check", message))

@@ -29,7 +29,7 @@ KEYWORDS = re.compile(r"NOPASSWD|!authenticate|requiretty|NOEXEC|PermitRootLogin
 
 def by_script(script: str, login: Login) -> str | None:
     """Return how the script would lock us out, in words that follow "it"."""
-    return _by_changes(_join_appends(shell.changes_of(script)), script, login)
+    return by_changes(_join_appends(shell.changes_of(script)), script, login)
 
 
 def by_rule(results: Results, rule: RuleResult, script: str | None, login: Login) -> str | None:
@@ -41,10 +41,10 @@ def by_rule(results: Results, rule: RuleResult, script: str | None, login: Login
     except Exception:  # One odd rule must not stop the rest from being looked at.
         logger.warning("could not tell whether %s would lock us out", rule.rule, exc_info=True)
         return None
-    return _by_changes(changes, "\n".join(removed_lines), login)
+    return by_changes(changes, "\n".join(removed_lines), login)
 
 
-def _by_changes(changes: Sequence[Change], script: str, login: Login) -> str | None:
+def by_changes(changes: Sequence[Change], script: str, login: Login) -> str | None:
     for change in changes:
         for program in PROGRAMS:
             if how := program.locks_out(change, script, login):

@@ -27,19 +27,15 @@ from harness.core.text import pluralize
 from harness.errors import CheckpointFailed, RevertFailed, TargetBusy, TargetFailed
 from harness.loop.log import EventLog
 from harness.retry import RETRY_ONCE, Retry
-from harness.store.history import UNDO_LOG
 from harness.target.checkpoints import CheckpointBackend
 from harness.target.host import Host
 
 STALE_AFTER = timedelta(minutes=30)
 """How long after its last event a crashed run is taken to have the host to itself. A scan stores no event."""
 
-_STALE_RUN_ADVICE = (
+_STALE_ADVICE = (
     "Run again with --restore to allow that; with --keep to keep the host as it is and, once it is healthy, "
     "begin a new run; or with --abandon to keep it and only give this run up"
-)
-_STALE_UNDO_ADVICE = (
-    "Repeat the undo with --restore to allow that, or with --keep to go on from the host as it is"
 )
 
 
@@ -166,12 +162,9 @@ class Checkpoints:
         saves = self._log.read(lambda history: history.runs.events(self._log.id, kinds=["saved"]))
         times = {each.event.snapshot: each.time for each in saves if isinstance(each.event, events.Saved)}
         age = _describe_age(_time_since(times[checkpoint.name]))
-        advice = _STALE_RUN_ADVICE
-        if self._log.id.startswith(UNDO_LOG):
-            advice = _STALE_UNDO_ADVICE
         return CheckpointStale(
             f"{need}. The snapshot {checkpoint.name} is {age} old and {self._log.target} may have been in "
-            f"use since, so restoring it could lose data. {advice}"
+            f"use since, so restoring it could lose data. {_STALE_ADVICE}"
         )
 
     # The token.

@@ -19,7 +19,7 @@ from harness.core.run import Accepted, Checkpoint, tally
 from harness.core.text import join_items, one_line
 from harness.errors import HarnessError, TargetFailed
 from harness.loop.bisect import bisect, likeliest_suspect
-from harness.loop.health import Failure, FailureKind
+from harness.loop.health import Failure, FailureKind, failure_of_abilities
 from harness.loop.reapply import intent_to_reapply, reapply
 from harness.loop.recovery import run_with_recovery
 from harness.loop.state import Run
@@ -221,16 +221,8 @@ def _check_abilities(run: Run, findings: _Findings) -> Failure | None:
     """Try what worked all through the run. A service may take up a harmful fix only when it starts again."""
     if not run.host.boots:
         return None
-    now = run.host.survey(None)
-    answered = {
-        program: run.survey[program] for program in run.survey.keys() & now.keys() if not now[program].error
-    }
-    names = survey.lasting(run.first_survey, answered) - {each.name for each in survey.working(now)}
-    lost = frozenset(names - findings.ignored_abilities)
-    if not lost:
-        return None
-    detail = f"it no longer holds that {join_items(sorted(lost), most=3)}"
-    return Failure(FailureKind.UNHEALTHY, detail, abilities=lost)
+    lost = survey.lost_in_reboot(run.first_survey, run.survey, run.host.survey(None))
+    return failure_of_abilities(lost - findings.ignored_abilities)
 
 
 def _lost_rules(run: Run, findings: _Findings, scanned: events.Scanned) -> set[str]:

@@ -61,6 +61,13 @@ def failure_of(checks: Sequence[Check]) -> Failure | None:
     return Failure(FailureKind.UNHEALTHY, join_items(summaries, most=3))
 
 
+def failure_of_abilities(lost: Collection[str]) -> Failure | None:
+    if not lost:
+        return None
+    detail = f"it no longer holds that {join_items(sorted(lost), most=3)}"
+    return Failure(FailureKind.UNHEALTHY, detail, abilities=frozenset(lost))
+
+
 class HealthMonitor:
     """Runs the health checks. Each `check` method returns what is wrong, or None if the host is healthy."""
 

@@ -143,17 +143,6 @@ class EventLog:
 
         self._commit(store)
 
-    def add_undone(self, attempts: Sequence[Attempt], reason: str | None, broke: Sequence[str] = ()) -> None:
-        """Record that fixes are off the host, and withdraw them. `broke` are the rules that fail for it."""
-        undone = []
-        with self.database.write() as history:
-            for attempt in attempts:
-                assert attempt.attempt
-                why = reason or (attempt.withdrawn.reason if attempt.withdrawn else "It was undone.")
-                history.mark_undone(attempt, why, broke, now(), self.id)
-                undone.append(self._stamp(events.Undone(attempt.attempt.id, attempt.rule, why, tuple(broke))))
-        self._publish(undone)
-
     # Reading.
 
     def read(self, query: Callable[[History], T]) -> T:

@@ -52,7 +52,8 @@ class Note(Struct, frozen=True):
     def encode(self) -> bytes:
         """By the standard library, whose JSON can hold a script that is not UTF-8."""
         attempts = [
-            replace(each, delta=each.delta and replace(each.delta, touched=Changed())) for each in self.attempts
+            replace(each, delta=each.delta and replace(each.delta, touched=Changed()))
+            for each in self.attempts
         ]
         return json.dumps(msgspec.to_builtins(replace(self, attempts=tuple(attempts)))).encode()
 
@@ -60,7 +61,9 @@ class Note(Struct, frozen=True):
 def open_log(database: Database, target: str, listener: Listener = lambda _: None) -> EventLog:
     """Return the one log of all that is done to a target under the guard."""
     with database.read() as history:
-        return EventLog(database, target, listener, history.undo_log(target) or UNDO_LOG + secrets.token_hex(4))
+        return EventLog(
+            database, target, listener, history.undo_log(target) or UNDO_LOG + secrets.token_hex(4)
+        )
 
 
 def require_no_run(log: EventLog, host: Host) -> None:
@@ -127,7 +130,9 @@ def record_undos(history: History, log: EventLog, undos: Sequence[NotedUndo]) ->
             history.mark_undone(stored, undo.reason, undo.broke, now(), log.id)
 
 
-def _record_attempt(history: History, log: EventLog, noted: NotedAttempt, ending: Ending, reason: str) -> Attempt:
+def _record_attempt(
+    history: History, log: EventLog, noted: NotedAttempt, ending: Ending, reason: str
+) -> Attempt:
     attempt = replace(noted.attempt, target=log.target)
     if stored := history.find(log.target, history.rules.lookup(attempt.rule), noted.id):
         if stored.accepted and not ending.kept:

@@ -15,7 +15,7 @@ from harness.core.evidence import AfterBoot, Result
 from harness.core.fix import Action
 from harness.core.login import HostFacts
 from harness.core.masking import masked
-from harness.core.scans import ScanRecord, without_kernel_message
+from harness.core.scans import PackedFile, ScanRecord, without_kernel_message
 from harness.core.text import pluralize
 from harness.errors import HarnessError, ScanFailed, ScanIncomplete, TargetFailed
 from harness.loop import lock
@@ -151,21 +151,34 @@ class Scans:
 
     def store(self, results: Results, scanned: events.Scanned, *earlier: events.Event) -> None:
         """Store a scan of the whole profile in the history, with its event after the `earlier` ones."""
+        scan, file = self._record_of(results, scanned, self._log.id)
+        self._log.add_scan(scan, file, *earlier, scanned)
+        if scan.summary.tailoring and not scanned.final:
+            self._log.show(events.Warned("tailored", tailoring_sentence(scan.summary.tailoring)))
+
+    def store_alone(self, results: Results, scanned: events.Scanned) -> ScanRecord:
+        """Store a scan of the whole profile that is no run's."""
+        scan, file = self._record_of(results, scanned, None)
+        with self._log.database.write() as history:
+            records.store_scan(history, scan, file)
+        return scan
+
+    def _record_of(
+        self, results: Results, scanned: events.Scanned, run: str | None
+    ) -> tuple[ScanRecord, PackedFile]:
         file = records.pack(results.source)
         scan = records.scan_record(
             results,
             self._log.target,
             file.digest,
             time=now(),
-            run=self._log.id,
+            run=run,
             final=scanned.final,
             effective=scanned.effective,
             container=self._target.is_container,
             site=self._target.scanner.site.digest,
         )
-        self._log.add_scan(scan, file, *earlier, scanned)
-        if scan.summary.tailoring and not scanned.final:
-            self._log.show(events.Warned("tailored", tailoring_sentence(scan.summary.tailoring)))
+        return scan, file
 
     # What a fix affects.
 
@@ -297,20 +310,7 @@ def scan_target(config: Config, settings: TargetSettings, listener: Listener) ->
         results, scanned = scans.scan_profile()
         scans.require_kernel(results)
         log.show(scanned)
-
-        file = records.pack(results.source)
-        scan = records.scan_record(
-            results,
-            name,
-            file.digest,
-            time=now(),
-            effective=scanned.effective,
-            container=settings.container,
-            site=target.scanner.site.digest,
-        )
-        with database.write() as history:
-            records.store_scan(history, scan, file)
-        return scan
+        return scans.store_alone(results, scanned)
 
 
 @lru_cache(maxsize=32)

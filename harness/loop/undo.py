@@ -1,15 +1,12 @@
 """Take accepted fixes off their host, all or none, under the guard and the checks that a fix has.
 
-An undo logs its steps and keeps its checkpoint as a run does. So a restore is verified in the same way, and
-the checkpoint of an undo that was killed goes stale in the same way. Unlike a run, it neither waits out an
-outage nor reboots the host.
+The host may have been in service for weeks, so no snapshot is used even if it has them.
 """
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness import programs, shell, signals
+from harness import programs, shell
 from harness.changes import undo
 from harness.changes.undo import UndoPlan
 from harness.config import Config
@@ -18,26 +15,32 @@ from harness.core.attempt import Attempt
 from harness.core.delta import Delta
 from harness.core.evidence import Result
 from harness.core.fix import Action
-from harness.core.host_state import HostState
 from harness.core.names import short_name
 from harness.core.scans import passes
 from harness.core.secrets import mask
 from harness.core.text import join_items
-from harness.errors import HarnessError, RevertFailed, TargetBusy, TargetFailed
+from harness.errors import HarnessError
 from harness.evaluator.collect import collect
 from harness.evaluator.watch import Watch
 from harness.loop import lock
-from harness.loop.checkpoints import ResumeChoice
-from harness.loop.guard import Guard
 from harness.loop.health import failure_of
 from harness.loop.log import EventLog
+from harness.loop.notes import (
+    Note,
+    NotedUndo,
+    conclude,
+    open_log,
+    record_earlier,
+    record_undos,
+    require_no_run,
+    settle,
+)
 from harness.oval.footprint import footprint_of
 from harness.reports import scans
-from harness.retry import RETRY_ONCE, Retry
 from harness.store.database import Database
-from harness.store.history import UNDO_LOG, History
+from harness.store.history import History
 from harness.target import inventory
-from harness.target.checkpoints import open_checkpoints
+from harness.target.guard import Ending, Guard, Needs, open_guard
 from harness.target.host import Baseline
 from harness.target.target import Target, open_target
 
@@ -75,7 +78,6 @@ def undo_fixes(
     database: Database,
     attempts: Sequence[Attempt],
     reason: str | None,
-    resume: ResumeChoice | None = None,
 ) -> UndoPlan:
     """Take these fixes of one rule off their host in this order, and withdraw them as undone."""
     name = attempts[0].target
@@ -87,59 +89,78 @@ def undo_fixes(
     with (
         lock.exclusive(name, settings, config.db),
         open_target(settings, config.health, config.scan, config.site_of(settings), in_run=True) as target,
+        open_guard(target, settings, config.apply.confirm_timeout) as guard,
     ):
-        last_run = EventLog.latest(database, name, lambda _: None)
-        if last_run and not last_run.state.finished:
-            raise TargetBusy(
-                f"the last run on {name} has not finished; `harness run` resumes it, and with --abandon "
-                "gives it up"
-            )
+        log = open_log(database, name)
+        require_no_run(log, target.host)
         inventory.delete_mark(settings)
-        log = _open_log(database, name)
-        log.retry = Retry(config.run.retry_timeout)
-        guard = Guard(target.host, open_checkpoints(settings), log, log.retry, outage_wait=RETRY_ONCE)
+        record_earlier(guard, log)
         job = _Undo(config, target, log, guard, fixes, dependants, at_risk)
-        try:
-            _recover(job, resume)
-            return _undo(job, reason)
-        except RevertFailed:
-            # The snapshot stays until the next undo on a healthy host. A host that is back at it is free.
-            if not _is_half_done(job):
-                guard.checkpoints.release_host()
-            raise
+        if failure := failure_of(target.host.check_health(None)):
+            raise _refusal(attempts, f"the host is not healthy to begin with ({failure.detail})")
+        return _undo(job, reason)
 
 
 def _undo(job: _Undo, reason: str | None) -> UndoPlan:
     if plan := _plan_if_nothing_to_change(job):
-        job.log.add_undone(job.attempts, reason)
+        with job.log.database.write() as history:
+            record_undos(history, job.log, _noted(job, reason, ()).undos)
         return plan
 
     host, guard = job.target.host, job.guard
     paths = _paths_of(job.fixes)
     baseline = host.baseline()
-    watch = Watch(lambda: None, host.load_errors(paths), lambda: paths)
+    watch = Watch(lambda: None, host.load_errors(paths), lambda: paths, may_reload=True)
     passing = [rule for rule, result in _scan(job, job.dependants).items() if result.passing]
     done = UndoPlan()
+    guard.begin(_needs(job.fixes), Note().encode())
     try:
-        with guard.changing(events.Diverging(f"undoing {short_name(job.attempts[0].rule)}")):
-            for fix in job.fixes:
-                done.extend(_apply(job, fix))
-            _require_no_harm(job, baseline, watch, passing)
-            done.broke = [rule for rule, result in _scan(job, job.at_risk).items() if result.is_open]
-            if not host.boots:
-                guard.save()  # Only a checkpoint writes a root folder's draft into it.
-            job.log.add_undone(job.attempts, reason, done.broke)
-    except RevertFailed:
+        job.log.add(events.Diverging(f"undoing {short_name(job.attempts[0].rule)}"))
+        for fix in job.fixes:
+            done.extend(_apply(job, fix))
+        guard.seal()
+        _require_no_harm(job, baseline, watch, passing)
+        done.broke = [rule for rule, result in _scan(job, job.at_risk).items() if result.is_open]
+    except BaseException as error:
+        ending = _conclude(job, Note(), keep=False)
+        if isinstance(error, HarnessError):
+            raise HarnessError(error.code, f"{error.message}. {_put_back(ending)}") from None
         raise
-    except BaseException:
-        with guard.stopping():
-            if _is_half_done(job):  # A root folder may have been written, and the undo not recorded.
-                guard.revert(job.log.state.base)
-            _release(job)
-        raise
-    with signals.ignored():
-        _release(job)
+    ending = _conclude(job, _noted(job, reason, done.broke), keep=True)
+    if not ending.kept:
+        raise _refusal(job.attempts, f"no fresh login confirmed it in time. {_put_back(ending)}")
     return done
+
+
+def _conclude(job: _Undo, note: Note, *, keep: bool) -> Ending:
+    ending, _ = conclude(job.guard, job.log, note, keep=keep)
+    if ending.kept is None:
+        message = f"{job.log.target} has not said how the undo ended; repeat the command when it answers"
+        raise HarnessError("state_unknown", message)
+    settle(job.log)
+    return ending
+
+
+def _put_back(ending: Ending) -> str:
+    if ending.left:
+        return f"The host was put back, but {join_items(list(ending.left), _MOST_OBSTACLES)}"
+    return "The host was put back"
+
+
+def _noted(job: _Undo, reason: str | None, broke: Sequence[str]) -> Note:
+    undos = []
+    for attempt in job.attempts:
+        assert attempt.attempt
+        why = reason or (attempt.withdrawn.reason if attempt.withdrawn else "It was undone.")
+        undos.append(NotedUndo(attempt.rule, attempt.attempt.id, why, tuple(broke)))
+    return Note(undos=tuple(undos))
+
+
+def _needs(fixes: Sequence[_KeptFix]) -> Needs:
+    """A package that a fix brought may never have been in a repository, and is to go all the same."""
+    brought = [name for fix in fixes for name, (before, _) in fix.delta.packages.items() if before is None]
+    reloads = [unit for fix in fixes for unit in units_to_reload(fix.attempt, fix.delta)]
+    return Needs(_paths_of(fixes), brought, reloads, spare=True)
 
 
 def _plan_if_nothing_to_change(job: _Undo) -> UndoPlan | None:
@@ -154,7 +175,7 @@ def _plan_if_nothing_to_change(job: _Undo) -> UndoPlan | None:
 
 
 def _plan(job: _Undo, fix: _KeptFix) -> UndoPlan:
-    plan = undo.plan(fix.delta, job.target.host.state_of(fix.delta), _units_to_reload(fix))
+    plan = undo.plan(fix.delta, job.target.host.state_of(fix.delta), units_to_reload(fix.attempt, fix.delta))
     if plan.obstacles:
         raise _refusal(job.attempts, join_items(plan.obstacles, _MOST_OBSTACLES), fix.attempt)
     return plan
@@ -165,9 +186,9 @@ def _apply(job: _Undo, fix: _KeptFix) -> UndoPlan:
     plan = _plan(job, fix)
     if not plan.commands:
         return plan
-    completed = job.guard.apply(plan.script, job.config.run.fix_timeout)
+    completed = job.guard.run(plan.script, job.config.run.fix_timeout).completed
     if not completed.ok:
-        raise _refusal(job.attempts, f"a step {completed.error_summary}. The host was put back", fix.attempt)
+        raise _refusal(job.attempts, f"a step {completed.error_summary}", fix.attempt)
     plan.left += [line.removeprefix(_LEFT) for line in completed.text.splitlines() if line.startswith(_LEFT)]
     return plan
 
@@ -178,13 +199,13 @@ def _require_no_harm(job: _Undo, baseline: Baseline, watch: Watch, passing: Sequ
     evidence = collect(job.target, None, None, lambda _: before, job.config.decision_policy, watch, baseline)
     if failure := failure_of(evidence.checks):
         harm = f"without it the host is not healthy ({failure.detail})"
-        raise _refusal(job.attempts, f"{harm}. The host was put back")
+        raise _refusal(job.attempts, harm)
     if evidence.scan_error:
         raise evidence.scan_error
     after = evidence.results.by_rule if evidence.results else {}
     if lost := [short_name(rule) for rule in sorted(passing) if not after[rule].passing]:
         harm = f"without it {join_items(lost)} would fail; undo that first"
-        raise _refusal(job.attempts, f"{harm}. The host was put back")
+        raise _refusal(job.attempts, harm)
 
 
 def _scan(job: _Undo, rules: Sequence[str]) -> dict[str, Result]:
@@ -197,13 +218,13 @@ def _scan(job: _Undo, rules: Sequence[str]) -> dict[str, Result]:
     return {rule: results[rule] for rule in rules}
 
 
-def _units_to_reload(fix: _KeptFix) -> list[str]:
+def units_to_reload(attempt: Attempt, delta: Delta) -> list[str]:
     """Return the units that have to read their files again once the fix is off."""
-    units = programs.services_reading(_paths_of([fix]))
-    if fix.attempt.authorship and fix.attempt.authorship.kind == "derive":
+    units = programs.services_reading(file.path for file in delta.files)
+    if attempt.authorship and attempt.authorship.kind == "derive":
         return units
     # Somebody else's script may reload a program that we do not know.
-    for change in shell.changes_of(fix.attempt.fix.script or ""):
+    for change in shell.changes_of(attempt.fix.script or ""):
         is_reload = change.action is Action.UNIT and any(verb in (change.value or "") for verb in _RELOADS)
         if is_reload and change.subject:
             units.append(change.subject)
@@ -218,56 +239,6 @@ def _refusal(attempts: Sequence[Attempt], cause: str, culprit: Attempt | None = 
             cause = f"in attempt {culprit.number}, {cause}. Give an attempt's id to undo it alone"
     message = f"cannot undo {what} for {short_name(attempts[0].rule)}: {mask(cause)}"
     return HarnessError("undo_refused", message)
-
-
-# An earlier undo that was interrupted.
-
-
-def _open_log(database: Database, target: str) -> EventLog:
-    """Return the one log that all of a target's undos share, so that each finds what the last has left."""
-    with database.read() as history:
-        id_ = history.undo_log(target) or UNDO_LOG + secrets.token_hex(4)
-    log = EventLog(database, target, lambda _: None, id_)
-    log.reload()
-    return log
-
-
-def _recover(job: _Undo, resume: ResumeChoice | None) -> None:
-    """Clear up after an earlier undo. On an unhealthy host, keep its snapshot and refuse to go on."""
-    checkpoints, base = job.guard.checkpoints, job.log.state.base
-    if base and _is_half_done(job):
-        checkpoints.resume(may_restore=resume is ResumeChoice.RESTORE)
-        if not _is_still_claimed(job) or resume is ResumeChoice.KEEP:
-            checkpoints.discard_partial_write()
-        else:
-            checkpoints.require_restorable(base, "an earlier undo was interrupted half way")
-            job.guard.revert(base)
-    checkpoints.require_unclaimed(RETRY_ONCE)
-    if failure := job.guard.health.check():
-        raise _refusal(job.attempts, f"the host is not healthy to begin with ({failure.detail})")
-    _release(job)
-
-
-def _is_half_done(job: _Undo) -> bool:
-    state = job.log.state
-    return state.diverged or state.good != state.base
-
-
-def _is_still_claimed(job: _Undo) -> bool:
-    """Return whether the host still has our token. A person who has deleted it has taken the host back."""
-    try:
-        job.guard.checkpoints.require_unclaimed(RETRY_ONCE)
-        return job.target.host.read_token() is not None
-    except TargetFailed:
-        return True  # A host that does not answer may be one that the undo broke.
-
-
-def _release(job: _Undo) -> None:
-    """Hand the host back as it is, and delete the checkpoints."""
-    if job.guard.state is not HostState.UNGUARDED:
-        job.log.add(events.UndoGivenUp())
-    job.guard.checkpoints.release_host()
-    job.guard.checkpoints.delete_all()
 
 
 # What the history tells of the fixes.

@@ -57,6 +57,8 @@ class Program(Format):
     """The types of OVAL object, other than lines of its files, for which it has a value in force."""
     load_script: str | None = None
     """Prints what would keep the program from loading its files, and nothing if they are sound."""
+    plain_load_script: str | None = None
+    """The nearest to such a script, for an export, if the program's own check needs `load_errors`."""
     decisions: Sequence[Decision] = ()
     depends_on: Sequence[str] = ()
     """The files besides its own that its abilities and settings depend on."""

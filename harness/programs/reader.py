@@ -10,7 +10,7 @@ _NOT_FOUND = 127
 _TIMEOUT = 90
 _TIMEOUT_IN_A_COPY = 600
 """A trial may take seconds, and a script may have several for each account."""
-_PRELUDE = """
+PRELUDE = """
 export PATH="$PATH:/usr/sbin:/sbin:/usr/lib/systemd:/lib/systemd" SYSTEMD_COLORS=0 SYSTEMD_LOG_TARGET=console
 need() { command -v "$1" >/dev/null || exit 127; }
 """
@@ -61,7 +61,7 @@ class HostReader:
     def __init__(self, connection: Shell) -> None:
         self.boots = connection.boots
         self._connection = connection
-        self._prelude = f"{_PRELUDE}booted() {{ {'true' if self.boots else 'false'}; }}\n"
+        self._prelude = f"{PRELUDE}booted() {{ {'true' if self.boots else 'false'}; }}\n"
         self._run = cache(self._run_uncached)
 
     def output(self, script: str, *args: str) -> str:

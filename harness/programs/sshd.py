@@ -162,6 +162,7 @@ class Sshd(Program):
         "*/openssh/*",
         "/etc/hosts.*",
     )
+    plain_load_script = _PREPARE + on_failure('sshd -t "$@"')
     orders = _ORDERS
     decisions = (
         Decision(f"{_MAIN}*", r"(?:allow|deny)(?:users|groups)", "who may log in by SSH"),
@@ -169,9 +170,7 @@ class Sshd(Program):
     )
 
     def load_errors(self, host: HostReader) -> list[str]:
-        return host.lines(
-            _PREPARE + on_failure('sshd -t "$@"'), *(word for word, _ in _startup_options(host))
-        )
+        return host.lines(self.plain_load_script, *(word for word, _ in _startup_options(host)))
 
     def effective(self, query: SettingQuery, host: HostReader) -> ProgramAnswer | None:
         asked = _SETTING.match(query.last_line)

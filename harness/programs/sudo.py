@@ -80,6 +80,7 @@ class Sudo(Program):
         **dict.fromkeys(("noexec", "requiretty", "log_output", "log_input"), strictness.YES_IS_STRICTER),
         **dict.fromkeys(("use_pty", "env_reset"), strictness.ranked("on", "off")),
     }
+    plain_load_script = _VERIFY
     decisions = (Decision("/etc/sudoers*", r"(?!defaults)", "who may run what with sudo"),)
 
     def load_errors(self, host: HostReader) -> list[str]:

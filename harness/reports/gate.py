@@ -298,8 +298,8 @@ def _why_pass_means_nothing(rules: Sequence[RuleReport], policy: GatePolicy) -> 
 
 def _why_state_is_unknown(history: History, target: GatedTarget) -> str | None:
     """Return how the last run or undo may have left the target in a state that no scan has seen."""
-    if (undo := history.undo_log(target.target)) and lookup.run_state(history, undo).diverged:
-        return "an undo was interrupted; run `harness undo` again"
+    if (begun := history.unsettled(target.target)) and not (target.time and target.time > begun.time):
+        return "an undo or a reboot under the guard was interrupted; repeat that command, or scan again"
     log = lookup.latest_log(history, target.target)
     if not log:
         return None

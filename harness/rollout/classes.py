@@ -56,7 +56,7 @@ _WHY_HELD = {
     StepClass.SELINUX: "a denial may show only later, and labels outside the configuration are not put back",
     StepClass.CRYPTO_POLICY: "a crypto policy can shut out clients that no check here stands for",
     StepClass.ONE_WAY_SYSCTL: "the kernel keeps such a setting until the next boot",
-    StepClass.LOCKED_AUDIT: "locked audit rules stay until the next boot, and a full audit log can halt the host",
+    StepClass.LOCKED_AUDIT: "locked audit rules stay until the next boot, and a halt comes only later",
     StepClass.USERS_FILES: "a user may need a file that it deletes, and only some have a copy",
 }
 _COMES_BACK = {
@@ -75,7 +75,7 @@ _BY_PATH = {
     "/etc/sysconfig/nftables* /etc/iptables/* /etc/sysconfig/ip*tables /etc/hosts.deny",
     StepClass.NETWORK: "/etc/network/interfaces* /etc/netplan/* /etc/NetworkManager/* /etc/systemd/network/* "
     "/etc/sysconfig/network* /etc/resolv.conf",
-    StepClass.BOOT_LOADER: "/boot/* /etc/default/grub /etc/default/grub.d/* /etc/grub.d/* /etc/kernel/cmdline",
+    StepClass.BOOT_LOADER: "/boot/* /etc/default/grub* /etc/grub.d/* /etc/kernel/cmdline",
     StepClass.SELINUX: "/etc/selinux/config /etc/selinux/*/* /var/lib/selinux/* /.autorelabel",
     StepClass.CRYPTO_POLICY: "/etc/crypto-policies/*",
     StepClass.ACCOUNTS: "/etc/passwd /etc/shadow /etc/group /etc/gshadow",

@@ -20,10 +20,10 @@ Size = int | str
 
 
 class FleetResult(Struct):
-    codes: dict[str, int] = {}  # noqa: RUF012
+    codes: dict[str, int] = {}
     """The exit code of each host that came to an end."""
-    errors: dict[str, HarnessError] = {}  # noqa: RUF012
-    untouched: list[str] = []  # noqa: RUF012
+    errors: dict[str, HarnessError] = {}
+    untouched: list[str] = []
 
 
 def parse_batches(text: str) -> list[Size]:

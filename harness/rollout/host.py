@@ -1,9 +1,9 @@
 """Apply a plan to one host: look at it, take the steps in turn, reboot if asked, and scan."""
 
-import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from harness.config import DEFAULT_TARGET, Config
 from harness.config.target import TargetSettings
@@ -12,10 +12,10 @@ from harness.core.events import Phase
 from harness.core.evidence import noise_candidates
 from harness.core.names import short_name
 from harness.core.text import join_items
-from harness.errors import HarnessError, TargetBusy
+from harness.errors import HarnessError
 from harness.loop import lock
-from harness.loop.health import REBOOT_FAILED, failure_of
-from harness.loop.log import EventLog, Listener
+from harness.loop.health import REBOOT_FAILED, Failure, failure_of, failure_of_abilities
+from harness.loop.log import Listener
 from harness.loop.notes import open_log, record_earlier, require_no_run
 from harness.readers.journal import read_entries
 from harness.retry import RETRY_ONCE
@@ -30,8 +30,6 @@ from harness.target.guard import Guard, MachineGuard, open_guard
 from harness.target.guard.machine import busy_error, status_of
 from harness.target.guard.script import require_room
 from harness.target.target import open_target
-
-logger = logging.getLogger(__name__)
 
 _MANAGERS = """
 systemctl list-units --state=active --plain --no-legend 'puppet*' 'chef-client*' 'cinc-client*' \
@@ -76,6 +74,7 @@ def apply_plan(
 
 def _check_only(visit: Visit, report: Report) -> None:
     connection = visit.host.connection
+    connection.require_password()
     if visit.host.boots and status_of(connection).keys() & {"lease", "undecided"}:
         raise busy_error(connection)
     require_no_run(visit.log, visit.host)
@@ -102,11 +101,18 @@ def _in_order(visit: Visit) -> list[Step]:
 # Before any change.
 
 
+def _check_health(visit: Visit) -> Failure | None:
+    """Check twice if need be, since no step is on trial that a second look could excuse."""
+    visit.log.working(Phase.CHECK)
+    return RETRY_ONCE.until(
+        lambda found: not found, lambda: failure_of(visit.host.check_health(visit.baseline))
+    )
+
+
 def _look(visit: Visit, *, store: bool) -> None:
     """Raise unless the host is fit for the plan, and note how it stands."""
     host, log = visit.host, visit.log
-    log.working(Phase.CHECK)
-    if failure := RETRY_ONCE.until(lambda found: not found, lambda: failure_of(host.check_health(None))):
+    if failure := _check_health(visit):
         message = f"{visit.name} is not healthy before any step ({failure.detail}); repair that first"
         raise HarnessError("target_unhealthy", message)
     if host.boots:
@@ -124,7 +130,9 @@ def _look(visit: Visit, *, store: bool) -> None:
         ("profile", proven.profile, results.profile),
     ):
         if wanted != found:
-            message = f"the plan was proven with the {what} {wanted}, and {visit.name} is scanned with {found}"
+            message = (
+                f"the plan was proven with the {what} {wanted}, and {visit.name} is scanned with {found}"
+            )
             raise HarnessError("plan_mismatch", f"{message}; check [scan]")
     log.show(visit.first_scan)
     if store:
@@ -203,11 +211,10 @@ def _fill_group(visit: Visit, waiting: deque[Step], group: list[Step]) -> Iterat
     """Move the next steps that can share a change into `group`, and yield those that are not to run."""
     # The draft of a root folder could not tell one step's changes from another's.
     most = visit.config.run.group if visit.host.boots else 1
+    coming = list(islice(waiting, most))
     # An earlier step may have brought a package whose rules now apply, or have done another's work.
-    coming = [step.rule for step in list(waiting)[: 2 * most] if step.rule in visit.scans.results]
-    visit.scans.rescan_outdated(coming if most > 1 else coming[:1])
-    while waiting and len(group) < most and (not group or waiting[0].rule in coming):
-        step = waiting[0]
+    visit.scans.rescan_outdated([step.rule for step in coming])
+    for step in coming:
         if group and not _may_join(visit, step, group):
             return
         waiting.popleft()
@@ -215,8 +222,6 @@ def _fill_group(visit: Visit, waiting: deque[Step], group: list[Step]) -> Iterat
             yield StepEnded(visit.name, step.rule, *decision)
         else:
             group.append(step)
-        if not group and waiting and waiting[0].rule not in coming[: 2 * most if most > 1 else 1]:
-            return
 
 
 def _may_join(visit: Visit, step: Step, group: Sequence[Step]) -> bool:
@@ -236,20 +241,17 @@ def _reboot(visit: Visit, guard: MachineGuard) -> list[StepEnded]:
     log = visit.log
     log.working(Phase.REBOOT)
     log.add(events.Diverging("a reboot under the guard"))
-    failure = failure_of([REBOOT_FAILED])
-    if guard.reboot():
-        log.working(Phase.CHECK)
-        failure = RETRY_ONCE.until(lambda found: not found, lambda: failure_of(visit.host.check_health(visit.baseline)))
-    detail = failure and failure.detail
+    failure = _check_health(visit) if guard.reboot() else failure_of([REBOOT_FAILED])
     if failure is None:
         guard.hold_again()
-        detail = survey.lost_in_reboot(visit.first_survey, visit.survey, visit.host.survey(None))
-        detail = detail and f"it no longer holds that {join_items(sorted(detail), most=3)}"
-    ending = guard.roll_back() if detail else guard.keep(b"")
+        lost = survey.lost_in_reboot(visit.first_survey, visit.survey, visit.host.survey(None))
+        failure = failure_of_abilities(lost)
+    detail = failure and failure.detail
+    ending = guard.roll_back() if detail else guard.keep()
     if ending.kept is None:
         raise HarnessError(
             "state_unknown",
-            f"{visit.name} has not come back from its reboot ({detail}); look at its console, and apply again",
+            f"{visit.name} is not back from its reboot ({detail}); look at its console, and apply again",
         )
     guard.mark_recorded(ending)
     reason = f"After a reboot {detail or 'nobody could log in in time'}, so the host took it back."

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 
 from harness import shell
-from harness.changes.undo import units_to_reload
 from harness.core.attempt import KILLED, Attempt
-from harness.core.delta import Delta, in_text
+from harness.core.delta import Delta
 from harness.core.effective import InForce
 from harness.core.fix import Action
 from harness.core.masking import masked
-from harness.core.text import escape_raw_bytes, pluralize
+from harness.core.text import escape_raw_bytes, one_line, pluralize
+from harness.loop.undo import units_to_reload
 from harness.rollout.classes import class_of
 from harness.rollout.plan import NAME, Step, with_script
 
@@ -60,7 +60,11 @@ def _diff(fix: Attempt) -> str:
     """Without spaces at the ends of lines, which editors and hooks strip."""
     if fix.changes is None:
         return "What it changed was not recorded.\n"
-    text = in_text(fix.changes)
+    text = ""
+    for change in fix.changes:
+        text += f"{one_line(change.in_words)}\n"
+        if change.diff and change.path and change.path.isprintable():
+            text += f"--- {change.path}\n+++ {change.path}\n{change.diff}"
     if fix.changes_omitted:
         text += f"and {pluralize(fix.changes_omitted, 'more change')}\n"
     return "\n".join(line.rstrip() for line in escape_raw_bytes(text).split("\n"))

@@ -5,18 +5,16 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness import shell
 from harness.config import Config
 from harness.core import names
-from harness.core.masking import masked
-from harness.rollout.plan import WORKER, Plan, ProvenWith
-from harness.rollout.rehearsal import step_of
-from msgspec.structs import replace
 from harness.core.attempt import Attempt
 from harness.core.effective import Effective
 from harness.core.events import Withdrawn
 from harness.core.evidence import HealthStatus, Notice
+from harness.core.masking import masked
 from harness.core.names import short_name
 from harness.core.secrets import secrets_in
 from harness.core.text import escape_controls, join_items
@@ -25,6 +23,8 @@ from harness.reports import lookup
 from harness.reports.lookup import targets_of
 from harness.reports.waivers import ListedWaiver, Waivers
 from harness.reports.waivers import sentence as waiver_sentence
+from harness.rollout.plan import WORKER, Plan, ProvenWith
+from harness.rollout.rehearsal import step_of
 from harness.store.history import History
 
 _MOST_REASONS = 3
@@ -90,7 +90,9 @@ def select(history: History, config: Config, now: str, wanted: Selection) -> Rol
     steps = []
     for fix in fixes:
         closing = state_of(fix.run).after if fix.run else None
-        steps.append(step_of(fix, history.delta_of(fix), has_booted=bool(closing and closing.after_boot is None)))
+        steps.append(
+            step_of(fix, history.delta_of(fix), has_booted=bool(closing and closing.after_boot is None))
+        )
     plan = Plan(format=1, proven_with=proven, steps=())
     plan = replace(plan, steps=tuple(replace(step, digest=plan.digest_of(step)) for step in steps))
     return Rollout(plan=plan, fixes=tuple(fixes), warnings=tuple(warnings))

@@ -158,7 +158,14 @@ def _check(visit: Visit, tried: Sequence[_Tried], journal_mark: str) -> list[_Tr
     )
     visit.log.working(Phase.CHECK, f"after {pluralize(len(tried), 'step')}")
     shared = collect(
-        visit.target, rules[0], None, lambda _: to_scan, visit.policy, watch, visit.baseline, visit.log.working
+        visit.target,
+        rules[0],
+        None,
+        lambda _: to_scan,
+        visit.policy,
+        watch,
+        visit.baseline,
+        visit.log.working,
     )
     results = shared.results
     if results is None:

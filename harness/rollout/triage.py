@@ -91,12 +91,12 @@ def _other_values(visit: Visit, step: Step) -> Iterator[str]:
     results = visit.scans.latest[step.rule]
     for name, value in masked(dict(results.profile_values(results.rules[step.rule]))).items():
         if step.values.get(name, value) != value:
-            yield f"it was proven with {short_name(name)} = {step.values[name]}, and the profile here has {value}"
+            yield f"it was proven with {short_name(name)} = {step.values[name]}, and not with {value}"
 
 
 def _lockouts(visit: Visit, step: Step) -> Iterator[str]:
     """The twin may have had another login than this host."""
-    removed = "\n".join(line[1:] for line in step.diff.splitlines() if line.startswith("-"))
+    removed = "\n".join(line[1:] for line in step.diff.splitlines() if re.match("-(?!-- /)", line))
     if visit.host.boots and (how := lockouts.by_changes(_written(step), removed, visit.login)):
         yield f"it would lock us out: it {how}"
 
@@ -106,7 +106,7 @@ def _written(step: Step) -> list[Change]:
     lines: dict[str, list[str]] = {}
     path = None
     for line in step.diff.splitlines():
-        if header := re.match(r"\+\+\+ b?(/.*)", line):
+        if header := re.match(r"\+\+\+ (/.*)", line):
             path = header[1]
         elif path and line.startswith("+"):
             lines.setdefault(path, []).append(line[1:])

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, func, insert, select, true
 from harness.core.annotations import Call, Label, Waiver
 from harness.core.attempt import Attempt, Reply, Withdrawal, doubts_of
 from harness.core.delta import Changed, Delta
-from harness.core.events import Logged, Undone
+from harness.core.events import Diverging, Logged, Undone
 from harness.core.names import key_of
 from harness.core.preambles import without_preambles
 from harness.core.text import to_json
@@ -100,10 +100,16 @@ class History:
         )
 
     def undo_log(self, target: str) -> str | None:
-        """Return the id of the log in which the target's undos keep their events."""
-        saves = select(events.c.run).where(events.c.kind == "saving", events.c.target == target)
-        log: str | None = self._connection.scalar(saves.where(events.c.run.startswith(UNDO_LOG)).limit(1))
+        """Return the id of the log in which the target's undos and guarded reboots keep their events."""
+        own = select(events.c.run).where(events.c.target == target, events.c.run.startswith(UNDO_LOG))
+        log: str | None = self._connection.scalar(own.order_by(events.c.seq.desc()).limit(1))
         return log
+
+    def unsettled(self, target: str) -> Logged | None:
+        """Return the start of an undo or a guarded reboot whose end the history does not know."""
+        log = self.undo_log(target)
+        last = self.runs.events(log, kinds=["diverging", "settled", "undone"])[-1:] if log else []
+        return last[0] if last and isinstance(last[0].event, Diverging) else None
 
     def delta_of(self, attempt: Attempt) -> Delta | None:
         """Return what a fix changed, unmasked. Only an ACCEPT has that stored."""

@@ -196,6 +196,10 @@ class Host:
         """Return a way to ask the host's programs, which holds until the next change."""
         return self._shared_reader or HostReader(self.connection)
 
+    def reader_after(self, script: str) -> HostReader:
+        """Return a way to ask what a script would do. Each question runs it in a throwaway copy."""
+        return HostReader(scripts.InCopyAfter(self.connection, script))
+
     @cached_property
     def _direct_address(self) -> tuple[str, int] | None:
         return self.connection.direct_address()

@@ -1,6 +1,7 @@
 """Run a fix script on the target exactly once, however often the connection drops."""
 
 import secrets
+import shlex
 import time
 from functools import partial
 
@@ -42,6 +43,31 @@ if [ "$code" ]; then printf %s {_HAS_EXIT_CODE.decode()}; else printf %s {_NO_EX
 tail -c {_MAX_OUTPUT} <&6; tail -c {_MAX_OUTPUT} <&8 >&2; exit ${{code:-0}}
 """
 _WAIT_FOR_ORPHAN = "while grep -qsxz '/dev/fd/[9]' /proc/[0-9]*/cmdline; do sleep 1; done"
+
+
+# The copy shares the host's kernel, so the script loses the rights that reach it.
+_KERNEL_RIGHTS = (
+    "sys_admin sys_module sys_time sys_boot sys_rawio audit_control mknod syslog mac_admin net_admin"
+)
+_LIMITED = f"setpriv --bounding-set={','.join(f'-{right}' for right in _KERNEL_RIGHTS.split())} --"
+
+
+class InCopyAfter:
+    """Stands in for a connection: it runs a script and then the command, in a throwaway copy of the host."""
+
+    def __init__(self, connection: Connection, script: str) -> None:
+        self.boots = connection.boots
+        self._connection = connection
+        limited = _LIMITED if connection.boots else ""
+        self._first = (
+            f"printf %s {shlex.quote(script)} >/run/fix; (umask 022; unset LC_ALL; exec timeout -s KILL 60 "
+            f"{limited} {shlex.join(interpreter_of(script))} /run/fix) </dev/null >/dev/null 2>&1\n"
+        )
+
+    def shell_in_copy(self, script: str, *args: str, timeout: float, cap: int) -> Completed:
+        return self._connection.shell_in_copy(self._first + script, *args, timeout=timeout, cap=cap)
+
+    shell = shell_in_copy
 
 
 def apply(connection: Connection, script: str, timeout: float) -> Completed:

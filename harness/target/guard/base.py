@@ -22,6 +22,8 @@ class Needs(Struct, frozen=True):
     reloads: Sequence[str] = ()
     """The units that have to read their files again, besides those of the programs that we know."""
     firewall: bool = False
+    spare: bool = False
+    """Whether to go on if one of the archives cannot be had."""
 
 
 class Ran(Struct, frozen=True):
@@ -52,7 +54,7 @@ class Guard(Protocol):
     def seal(self) -> None:
         """Settle what the change consists of. What anybody writes after this is not taken back."""
 
-    def keep(self, note: bytes) -> Ending:
+    def keep(self, note: bytes | None = None) -> Ending:
         """Confirm the change on a fresh login. The host may have taken it back already."""
 
     def roll_back(self, note: bytes | None = None) -> Ending: ...

@@ -32,6 +32,7 @@ new_change() {
 #     paths PATH           also save this file
 #     removals PACKAGE     save this package's archive
 #     reloads UNIT GLOB    reload the unit if such a file goes back
+#     spare                go on even if an archive cannot be had
 #     firewall             also save the firewall's rules
 begin() {
     new_change "$1"
@@ -47,7 +48,9 @@ begin() {
 save() {
     mkdir "$change/fixes" && touch "$change/paths" "$change/removals" "$change/reloads" || return
     while read -r kind rest; do
-        case $kind in paths | removals | reloads | firewall) printf '%s\n' "$rest" >>"$change/$kind" || return ;; esac
+        case $kind in
+            paths | removals | reloads | spare | firewall) printf '%s\n' "$rest" >>"$change/$kind" || return ;;
+        esac
     done
     cut -d : -f 1 /etc/passwd >"$change/users" && save_packages && list_running before && save_files || return
     # Sealing lists the disks again, and must find room for that.
@@ -145,8 +148,8 @@ seal_all() {
 }
 
 roll_back() {
-    [ -e "$change/saved" ] || return 0
     marked HARNESS_RUNNER | xargs -r kill -s KILL
+    [ -e "$change/saved" ] && [ -L "$change/fixes/1.runner" ] || return 0
     end_fix
     is_running=
     if booted && is_of_this_boot; then is_running=1; fi

@@ -33,7 +33,7 @@ class DraftGuard:
     def seal(self) -> None:
         pass
 
-    def keep(self, note: bytes) -> Ending:
+    def keep(self, note: bytes | None = None) -> Ending:
         """Saving a checkpoint writes the draft into the folder, all or none."""
         self._checkpoints.save(_CHECKPOINT)
         self._checkpoints.delete(_CHECKPOINT)

@@ -51,6 +51,7 @@ class MachineGuard:
         self._heartbeat = threading.Thread(target=self._beat, daemon=True)
 
     def __enter__(self) -> Self:
+        self._host.connection.require_password()
         self._take_lease()
         self._heartbeat.start()
         return self
@@ -93,11 +94,13 @@ class MachineGuard:
 
     def seal(self) -> None:
         assert self._change
-        self._call(self._host.connection, "seal", self._change)  # The guard keeps no change that is not sealed.
+        self._call(
+            self._host.connection, "seal", self._change
+        )  # The guard keeps no change that is not sealed.
 
-    def keep(self, note: bytes) -> Ending:
+    def keep(self, note: bytes | None = None) -> Ending:
         assert self._change
-        if self._write_note(note):
+        if note is None or self._write_note(note):
             answer = self._call(self._host.connection, "keep", self._change, fresh=True)
             if answer.ok and (ending := self._ending(self._change, answer)).kept is not None:
                 self._change = None
@@ -114,7 +117,9 @@ class MachineGuard:
             ending = self._ending(change, self._call(self._line, "roll-back", change))
             if ending.kept is None:
                 ending = self._await_ending(change)
-        self._may_renew = ending.kept is not None
+        if ending.kept is not None:
+            self._may_renew = True
+            self._line.allow_password_again()
         return ending
 
     def unrecorded(self) -> list[tuple[Ending, bytes]]:
@@ -217,14 +222,15 @@ class MachineGuard:
         connection = self._host.connection
 
         def has_decided() -> bool:
-            signals.pause(_POLL_SECONDS)
             return connection.run(["test", "!", "-e", _UNDECIDED], timeout=20, fresh=True, once=True).ok
 
         # After a reboot it waits for a login, and then reboots again.
-        if not retry.wait_until(has_decided, timeout=self._seconds + 3 * connection.boot_timeout, interval=0):
+        longest = self._seconds + 3 * connection.boot_timeout
+        if not retry.wait_until(has_decided, timeout=longest, interval=_POLL_SECONDS):
             return Ending(change, kept=None)
         for each in (connection, self._line):
             each.disconnect()
+            each.allow_password_again()
         return self._ending(change, script.ask(self._line, "report", change))
 
     def _ending(self, change: str, report: Completed) -> Ending:

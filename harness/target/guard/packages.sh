@@ -67,7 +67,7 @@ save_packages() {
     list_packages "$change/packages.before" && mkdir "$change/archives" || return
     while read -r name; do
         version=$(installed_version "$name")
-        [ -z "$version" ] || (cd "$change/archives" && fetch_archive) >&2 </dev/null ||
+        [ -z "$version" ] || (cd "$change/archives" && fetch_archive) >&2 </dev/null || [ -e "$change/spare" ] ||
             { echo "no archive of $name $version could be saved" >&2; return 1; }
     done <"$change/removals"
 }

@@ -175,6 +175,7 @@ restore_audit() {
 
 # A boot has begun with the fix's files, so its mounts and its list of units to start are still the fix's.
 correct_boot() {
+    [ -e "$change/to-restore" ] || return 0
     reload_systemd
     list_mounts | sort >"$change/mounts.now"
     if restored_matching /etc/fstab; then

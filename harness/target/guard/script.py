@@ -46,8 +46,7 @@ def lines_for(needs: Needs) -> str:
     lines = [f"paths {path}" for path in needs.paths]
     lines += [f"removals {name}" for name in needs.removals]
     lines += [f"reloads {unit} *" for unit in needs.reloads]
-    if needs.firewall:
-        lines.append("firewall")
+    lines += [flag for flag in ("firewall", "spare") if getattr(needs, flag)]
     return "".join(line.replace("\n", _NEWLINE_IN_A_PATH) + "\n" for line in lines)
 
 

@@ -90,7 +90,7 @@ prove() {
     proof=/etc/remediation-harness.proof
     id=$(begin "$1" </dev/null) || exit
     use_change "$id"
-    : >"$proof"
+    ln -sT $$ "$change/fixes/1.runner" && : >"$proof"
     write_lease "$1" 0
     await 300
     hold "$1" "$2"
@@ -140,6 +140,10 @@ uninstall() {
 watch() {
     [ -d "$run" ] || mkdir -m 755 "$run"
     echo $$ >"$run/watcher"
+    # An exported script confirms its own reboot.
+    if [ -e "$home/current/self-check" ] && [ -L "$home/current/has-booted" ]; then
+        bash "$home/current/self-check" >>"$home/current/log" 2>&1 &
+    fi
     while :; do
         read_lease
         if cd -P "$home/current" 2>/dev/null; then

@@ -87,6 +87,18 @@ conclude() {
     report
 }
 
+# keep-boot ID: confirm a reboot that has happened. Any other change was cut off, and goes back.
+keep_boot() {
+    use_change "$1"
+    if [ -L "$change/has-booted" ]; then
+        conclude kept "$1"
+    elif [ -e "$change/reboot" ]; then
+        conclude cancelled "$1"
+    else
+        conclude rolled_back "$1"
+    fi
+}
+
 # Prints `lease HOLDER DEADLINE` and `undecided ID` if there is one, `unrecorded ID` for each change whose
 # caller has not learnt its outcome, and `unbooted ID` for each that awaits a boot. It only reads.
 status() {
@@ -119,6 +131,8 @@ case $verb in
     run) run_fix "$@" ;;
     seal) use_change "$1" && seal ;;
     keep) conclude kept "$1" ;;
+    keep-boot) keep_boot "$1" ;;
+    self-check) use_change "$1" && publish "$change/self-check" cat ;;
     roll-back) conclude rolled_back "$1" ;;
     reboot) arm_reboot "$@" ;;
     report) use_change "$1" && report ;;
