@@ -198,7 +198,7 @@ def test_an_undo_that_is_killed_is_taken_up_by_the_next(root):
     assert (
         subprocess.run([sys.executable, "-c", dies, "undo", "--rule", "first"]).returncode == -signal.SIGKILL
     )
-    assert "harness undo" in spawn("run").err
+    assert "an undo or a reboot under the guard was interrupted" in spawn("gate").err
     assert spawn("undo", rule="first").code == 0
     assert (bool(nights.attempts("first")[0]["withdrawn"]), (root / "etc/first.conf").exists()) == (
         True,

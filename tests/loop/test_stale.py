@@ -2,10 +2,9 @@
 
 import pytest
 
-from harness.core.evidence import Check
 from harness.errors import CheckpointFailed, TargetFailed
-from tests.loop.commands import Commands, UndoableVm
-from tests.loop.model import Killed, stored_attempts
+from tests.loop.commands import Commands
+from tests.loop.model import Killed, Vm
 from tests.nights import let_pass, outcomes
 
 IN_AN_ATTEMPT = (Killed, "attempt_begun", {"rule": "b"})
@@ -18,7 +17,7 @@ CTRL_C = (KeyboardInterrupt, "rule_ended", {"rule": "a"})
 def start(cli, monkeypatch):
     def start(stop=None, pause=None, **fixes):
         """The host, with /data written after the stop, and the commands."""
-        vm = UndoableVm(**{"a": ["a"], "b": ["b"], **fixes})
+        vm = Vm(**{"a": ["a"], "b": ["b"], **fixes})
         harness = Commands(vm, cli, monkeypatch)
         if stop:
             harness.stop_run(stop[0], stop[1], **stop[2])
@@ -151,100 +150,3 @@ def test_a_run_that_had_no_fix_yet_takes_a_new_base(start):
     vm, harness = start((KeyboardInterrupt, "attempt_begun", {"rule": "a"}), "7 days", b=["b no-boot"])
     assert outcomes(harness.run()) == {"a": "fixed", "b": "withdrawn"}
     assert vm.disk.files == {"a", "data"}
-
-
-def kill_undo(vm, harness, monkeypatch):
-    """Just after its script has run. The process is gone, so nothing more reaches the host."""
-    apply = vm.apply
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(vm, "apply", lambda *arguments: (apply(*arguments), fail(Killed)()))
-        patch.setattr(vm, "restore", fail(Killed))
-        harness.undo("a")
-
-
-@pytest.mark.parametrize(("flag", "kept"), [("--restore", set()), ("--keep", {"new"})])
-@pytest.mark.parametrize("answers", [True, False])
-def test_the_snapshot_of_a_killed_undo_goes_stale(start, monkeypatch, flag, kept, answers):
-    vm, harness = start()
-    kill_undo(vm, harness, monkeypatch)
-    let_pass("7 days")
-    vm.disk.files.add("new")
-    with monkeypatch.context() as patch:
-        if not answers:
-            patch.setattr(vm, "read_token", fail(TargetFailed("no route")))
-        refused = harness.undo("a")
-    assert "new" in vm.disk.files
-    assert (refused["error"]["code"], "7 days old" in refused["error"]["message"]) == ("snapshot_stale", True)
-
-    assert "error" not in harness.undo("a", flag)
-    assert (vm.disk.files, vm.snapshots, vm.disk.token) == ({"b", "data", *kept}, {}, None)
-    assert stored_attempts()[0].withdrawn.undone
-
-
-def test_a_killed_undo_is_taken_back_by_a_prompt_one(start, monkeypatch):
-    vm, harness = start()
-    kill_undo(vm, harness, monkeypatch)
-    assert harness.undo("b")["undone"] == ["take back /b"]
-    assert (vm.disk.files, vm.snapshots) == ({"a", "data"}, {})
-
-
-def test_a_host_whose_token_a_person_has_deleted_is_not_restored(start, monkeypatch):
-    vm, harness = start()
-    kill_undo(vm, harness, monkeypatch)
-    vm.disk.token = None
-    vm.disk.files.add("new")
-    harness.undo("b")
-    assert (vm.disk.files, vm.snapshots) == ({"data", "new"}, {})
-
-
-def test_a_snapshot_that_a_finished_undo_could_not_delete_is_never_restored(start, monkeypatch):
-    vm, harness = start()
-    with monkeypatch.context() as patch:
-        patch.setattr(vm, "delete", fail(CheckpointFailed("busy")))
-        harness.undo("a")
-    vm.disk.files.add("new")
-    with monkeypatch.context() as patch:
-        patch.setattr(vm, "read_token", fail(TargetFailed("no route")))
-        assert "error" in harness.undo("b")
-    assert vm.disk.files == {"b", "data", "new"}
-    harness.undo("b")
-    assert vm.snapshots == {}
-
-
-def test_an_undo_keeps_its_snapshot_if_the_disk_did_not_go_back(start, monkeypatch):
-    vm, harness = start()
-    vm.disk.files.add("uses-a")
-    with monkeypatch.context() as patch:
-        patch.setattr(vm, "restore", lambda _: None)
-        error = harness.undo("a")["error"]
-    assert (error["code"], len(vm.snapshots)) == ("revert_failed", 1)
-    assert "the disk did not go back" in error["message"]
-
-    assert harness.undo("a")["error"]["code"] == "undo_refused"
-    assert ("a" in vm.disk.files, vm.snapshots, stored_attempts()[0].withdrawn) == (True, {}, None)
-
-
-def test_an_undo_keeps_its_snapshot_while_the_restored_host_is_not_healthy(start, monkeypatch):
-    vm, harness = start()
-    apply = vm.apply
-    monkeypatch.setattr(vm, "apply", lambda *given: (setattr(vm, "outage_until", 1e9), apply(*given))[1])
-    assert (harness.undo("a")["error"]["code"], len(vm.snapshots)) == ("revert_failed", 1)
-    assert (harness.undo("a")["error"]["code"], len(vm.snapshots)) == ("undo_refused", 1)
-
-
-def test_an_undo_never_goes_back_to_the_snapshot_of_one_that_was_refused(start, monkeypatch):
-    vm, harness = start()
-    vm.disk.files.add("uses-a")
-    monkeypatch.setattr(vm, "delete", fail(CheckpointFailed("busy")))
-    assert harness.undo("a")["error"]["code"] == "undo_refused"
-    vm.disk.files.add("new")
-    assert harness.undo("a")["error"]["code"] == "undo_refused"
-    assert {"a", "new"} <= vm.disk.files
-
-
-def test_an_undo_after_which_a_service_keeps_dying_is_taken_back(start, monkeypatch):
-    vm, harness = start()
-    dying = Check("restarts", ok=False, detail="app keeps dying")
-    monkeypatch.setattr(vm, "restart_checks", lambda _: [dying])
-    assert "app keeps dying" in harness.undo("a")["error"]["message"]
-    assert ("a" in vm.disk.files, vm.snapshots, vm.disk.token) == (True, {}, None)

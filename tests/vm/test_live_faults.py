@@ -191,7 +191,7 @@ def test_8_the_guard_fires_on_time_whatever_the_fix_does_to_systemd_and_the_cloc
         process.kill()
     late = host.sh(f"""
         sleep 5; read _ deadline <{LEASE}
-        until [ -L /.remediation-harness/current/verdict ] || [ ! -L /.remediation-harness/current ]; do sleep .5; done
+        cd /.remediation-harness; until [ -L current/verdict ] || [ ! -L current ]; do sleep .5; done
         read now _ </proc/uptime; echo $((${{now%.*}} - deadline))
     """)
     assert 0 <= int(late) < 30  # By the guest's own clock.

@@ -11,10 +11,8 @@ room() {
 new_change() {
     read_lease
     [ "$holder" = "$1" ] || fail "the guard is held by another rollout"
-    for _ in 1 2 3 4 5 6 7 8 9 10; do
-        [ ! -s "$run/watcher" ] || break
-        sleep 1
-    done
+    waited=0
+    while [ ! -s "$run/watcher" ] && [ $((waited += 1)) -lt 200 ]; do sleep 0.1; done
     kill -0 "$(cat "$run/watcher")" 2>/dev/null || fail "the guard is not running"
     set -- "$home"/changes/*
     shift $(($# - 1))
@@ -98,7 +96,7 @@ runner() {
             harness "$@" /dev/fd/9 9<"$fix.sh" >"$fix.out" 2>&1
     )
     code=$?
-    case $code in 137) code=timeout ;; *) await_strays || ln -sT - "$fix.strays" ;; esac
+    case $code in 137) code=timeout ;; *) await_strays || ln -sT yes "$fix.strays" ;; esac
     end_fix
     seal_near || { make_room && seal_near; }
     ln -sT "$code" "$fix.code"

@@ -209,7 +209,7 @@ restore_one() {
     elif [ "$1" = l ]; then
         chown -h "$3:$4" "$copy" && replace_with "$copy"
     elif [ "$8" -gt 1 ] && [ "$(stat -c %u:%i . "$base" | tr '\n' ' ')" = "0:$(stat -c %i .) $3:$7 " ]; then
-        displace cp && cp -aT "$copy" "$base" # In place, for the sake of its other names.
+        displace cp && cp -aT --no-preserve=links "$copy" "$base" # In place, for the sake of its other names.
     else
         replace_with "$copy"
     fi
@@ -268,6 +268,7 @@ restore_far() {
         # What an application writes as its own user is its data.
         [ "$after" != - ] || { owner=${old_rights#* }; owner=${owner% *}; }
         [ "$owner" = 0 ] || fix_names "$path" || continue
+        ! grep -qFe "$sep$name$sep" "$change/to-restore" || continue
         case $before:$after in
             -:*) left "$name was created during the step, and stays" ;;
             *:-) left "$name was deleted during the step, and had no copy" ;;

@@ -140,6 +140,7 @@ uninstall() {
 watch() {
     [ -d "$run" ] || mkdir -m 755 "$run"
     echo $$ >"$run/watcher"
+    trap : URG # Which wakes it, and harms no other process that has its id.
     # An exported script confirms its own reboot.
     if [ -e "$home/current/self-check" ] && [ -L "$home/current/has-booted" ]; then
         bash "$home/current/self-check" >>"$home/current/log" 2>&1 &
@@ -156,7 +157,8 @@ watch() {
         elif ! booted && [ "$(cat "$run/watcher")" != $$ ]; then
             exit 0
         fi
-        sleep 1
+        sleep 1 &
+        wait $!
     done
 }
 

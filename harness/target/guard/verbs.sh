@@ -46,7 +46,7 @@ boot() {
     mkdir -p -m 755 "$run" && : >"$run/undecided"
     if [ -e "$change/reboot" ] && [ ! -L "$change/verdict" ]; then
         # A boot that follows one which nobody confirmed gets no time.
-        ln -sT - "$change/has-booted" && sync "$change" || return 0
+        ln -sT yes "$change/has-booted" && sync "$change" || return 0
         read -r holder seconds <"$change/reboot"
         write_lease "$holder" "$seconds"
         return
@@ -65,6 +65,7 @@ boot() {
 }
 
 await() {
+    kill -s URG "$(cat "$run/watcher")" 2>/dev/null
     waited=0
     while [ "$(readlink "$home/current")" = "changes/${change##*/}" ] && [ $((waited += 1)) -le $(($1 * 4)) ]; do
         sleep 0.25
