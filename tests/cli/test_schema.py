@@ -40,6 +40,7 @@ def test_every_schema_is_valid_and_in_the_help(cli):
         ("import", ["import", results("before"), "absent.xml"]),
         ("init", ["init"]),
         ("lab-down", ["lab", "down"]),
+        ("plan", ["plan", "--target", "fixed", "--include-doubted"]),
         ("prune", ["prune", "--older-than", "1d"]),
         ("replay", ["replay", "--set", "gap.threshold=2"]),
         ("report-changes", ["report", "changes"]),

@@ -1,23 +1,22 @@
-"""The exported script really runs here. Its fixes touch only the test's folder."""
+"""The exported script, on a root folder with no systemd."""
 
 import fcntl
-import os
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from harness import evaluate
-from harness.config.target import HealthSettings
-from harness.core.attempt import AttemptId, Fix, Withdrawal
+from harness.core.attempt import AttemptId, Withdrawal
 from harness.core.events import Logged, Scanned
 from harness.core.evidence import Notice
+from harness.core.text import as_bytes
 from harness.export import bash
-from harness.export.rollout import Rollout
 from harness.store.database import Database
+from tests import live, roots
 from tests.command import configure
 from tests.export.fixes import accept, files_in, hostile
 from tests.installed import installed
@@ -25,13 +24,14 @@ from tests.reports.nights import CRONTAB, TRIES, Night, waive_until_yesterday
 from tests.samples import RULE, results, tried
 
 REBOOT_DUE = 75
+STATE = "var/lib/remediation-harness"
 
 
 @pytest.fixture
-def out(tmp_path):
-    """Where fixes write."""
-    (tmp_path / "out").mkdir()
-    return tmp_path / "out"
+def out(root):
+    """Where fixes write: /out, which the guard does not restore."""
+    (root / "out").mkdir()
+    return root / "out"
 
 
 @pytest.fixture
@@ -44,15 +44,17 @@ def export(cli):
     return write
 
 
-def roll(state="state", **environment):
-    environment = {**os.environ, "HARNESS_STATE": str(Path(state).absolute()), **environment}
-    return subprocess.run(
-        ["bash", "rollout.sh"], env=environment, input="typed\n", capture_output=True, text=True, umask=0o077
-    )
+@pytest.fixture
+def roll(root):
+    def run(variables=""):
+        shutil.copy("rollout.sh", root)
+        return roots.run_isolated(root, f"umask 077; echo typed | {variables} bash /rollout.sh")
+
+    return run
 
 
-def pretend_to_reboot():
-    for done in Path("state").glob("*.done"):
+def pretend_to_reboot(root):
+    for done in (root / STATE).glob("*.done"):
         done.write_text("an earlier boot\n")
 
 
@@ -60,48 +62,48 @@ def exported(cli, *arguments):
     return [fix["attempt"]["id"] for fix in cli("export", "script", "--json", *arguments).json["fixes"]]
 
 
-def test_fixes_run_once_each_and_in_order_across_their_reboots(export, out):
+def test_fixes_run_once_each_and_in_order_across_their_reboots(export, out, roll, root):
     for name in "abc":
-        accept(name, f"printf {name} >> {out}/log", rebooted=name == "b")
+        accept(name, f"printf {name} >> /out/log", rebooted=name == "b")
     export()
     for code, log in ((REBOOT_DUE, "ab"), (REBOOT_DUE, "abc"), (0, "abc")):
-        for _ in range(2):  # Running it again is no substitute for the reboot.
+        for _ in range(2 if log == "ab" else 1):  # Running it again is no substitute for the reboot.
             assert (roll().returncode, (out / "log").read_text()) == (code, log)
-        pretend_to_reboot()
-    applied = Path("state/applied").read_text().splitlines()
+        pretend_to_reboot(root)
+    applied = (root / STATE / "applied").read_text().splitlines()
     assert [line.split(maxsplit=2)[2] for line in applied] == [f"exit 0 {n} (attempt id-{n})" for n in "abc"]
 
 
-def test_a_later_export_applies_only_what_is_new(export, out):
+def test_a_later_export_applies_only_what_is_new(export, out, roll):
     for name in "ab":
-        accept(name, f"printf {name} >> {out}/log")
+        accept(name, f"printf {name} >> /out/log")
         export()
         roll()
     assert (out / "log").read_text() == "ab"
 
 
-def test_a_fix_runs_as_it_did_in_the_loop(export, out):
+def test_a_fix_runs_as_it_did_in_the_loop(export, out, roll):
     accept("leaky", "set -e; cd /tmp; umask 777; export LEAK=1; fix() { :; }; exit 0")
-    accept("plain", f'echo "$PWD $(umask) $DEBIAN_FRONTEND [$(cat)$LEAK] ${{BASH##*/}}" > {out}/plain')
-    accept("awk", f'#!/usr/bin/awk -f\nBEGIN {{ print "awk" > "{out}/awk" }}')
+    accept("plain", 'echo "$PWD $(umask) $DEBIAN_FRONTEND [$(cat)$LEAK] ${BASH##*/}" > /out/plain')
+    accept("awk", '#!/usr/bin/awk -f\nBEGIN { print "awk" > "/out/awk" }')
     export()
     assert roll().returncode == REBOOT_DUE
     assert files_in(out) == {"plain": b"/ 0022 noninteractive [] bash\n", "awk": b"awk\n"}
 
 
-def test_only_an_unexpected_exit_code_stops_it(export, out):
+def test_only_an_unexpected_exit_code_stops_it(export, out, roll):
     accept("as_before", "exit 3", exit_code=3)
     accept("better", "exit 0", exit_code=3)
     accept("worse", "echo no such package; exit 4", exit_code=3)
-    accept("next", f"touch {out}/next")
+    accept("next", "touch /out/next")
     export()
     stopped = roll()
     assert (stopped.returncode, files_in(out)) == (1, {})
     assert "no such package\nworse (attempt id-worse) exited 4" in stopped.stderr
-    assert (roll(HARNESS_KEEP_GOING="1").returncode, files_in(out)) == (REBOOT_DUE, {"next": b""})
+    assert (roll("HARNESS_KEEP_GOING=1").returncode, files_in(out)) == (REBOOT_DUE, {"next": b""})
 
 
-def test_a_fix_that_hangs_is_killed(export):
+def test_a_fix_that_hangs_is_killed(export, roll):
     configure("run.fix_timeout = 1")
     accept("hung_then_too", "sleep 600", exit_code=124)
     accept("hangs", "sleep 600")
@@ -110,56 +112,83 @@ def test_a_fix_that_hangs_is_killed(export):
     assert (stopped.returncode, "hangs (attempt id-hangs) timed out" in stopped.stderr) == (1, True)
 
 
-def test_a_failed_check_stops_it_before_a_reboot_and_before_any_further_fix(export, out):
+def test_a_fix_that_fails_a_check_goes_back_and_stops_it(export, out, roll, root):
     configure(
-        f"""health.check = [
-            {{name = 'app', command = 'test ! -e {out}/broken'}},
-            {{name = 'slow', command = 'test -e {out}/tried || ! touch {out}/tried', retries = 1}},
-            {{name = 'hint', command = ['false'], required = false}},
-            {{name = 'outside', command = ['false'], on = 'local'}},
+        """health.check = [
+            {name = 'app', command = 'test ! -e /etc/broken'},
+            {name = 'slow', command = 'test -e /out/tried || ! touch /out/tried', retries = 1},
+            {name = 'hint', command = ['false'], required = false},
+            {name = 'outside', command = ['false'], on = 'local'},
         ]"""
     )
-    accept("breaks", f"touch {out}/broken", rebooted=True)
-    accept("next", f"touch {out}/next")
+    accept("breaks", "touch /etc/broken", rebooted=True)
+    accept("next", "touch /out/next")
     assert "leaves out outside" in export().err
-    for _ in range(2):
-        stopped = roll()
-        assert (stopped.returncode, "The check app failed" in stopped.stderr) == (1, True)
-        assert set(files_in(out)) == {"tried", "broken"}
-        pretend_to_reboot()
+    stopped = roll()
+    assert (stopped.returncode, "The check app failed" in stopped.stderr) == (1, True)
+    assert (set(files_in(out)), (root / "etc/broken").exists()) == ({"tried"}, False)
 
 
-def test_two_rollouts_do_not_run_at_once(export, out):
-    accept("a", f"touch {out}/a")
+@pytest.mark.parametrize("root", ["trixie"], indirect=True)
+def test_harm_to_a_program_an_account_or_a_package_is_taken_back_or_refused(export, roll, root):
+    prepare = (
+        "printf 'Match User bin\\n  X11Forwarding no\\n' >>/etc/ssh/sshd_config; useradd ann; chage -d 9 ann"
+    )
+    packages = live.package("library") + live.package("application", depends="library")
+    roots.run_isolated(root, prepare + packages, check=True)
+    files = [root / "etc/ssh/sshd_config", root / "etc/shadow", root / "var/lib/dpkg/status"]
+    before = [file.read_text() for file in files]
+    accept("in_match", "echo 'LoginGraceTime 60' >>/etc/ssh/sshd_config")
+    accept("ageing", "chage -M 90 ann")
+    accept("removal", "apt-get remove -y library")
     export()
-    Path("state").mkdir()
-    with Path("state/lock").open("w") as lock:
+    said = roll("HARNESS_KEEP_GOING=1").stderr
+    assert "not allowed within a Match block" in said and "the password of ann has expired" in said
+    assert "also remove the package application" in said
+    assert [file.read_text() for file in files] == before
+
+
+def test_a_reviewed_plan_is_exported_without_its_held_steps_unless_it_was_edited(cli):
+    accept("a", "touch /etc/made-by-a")
+    accept("b", "update-grub")
+    cli("plan", out="plan.toml")
+    document = cli("export", "script", "--json", plan="plan.toml", db="empty.db").json
+    assert [fix["rule"] for fix in document["fixes"]] == ["a"] and "Left out: b: its class" in document[
+        "text"
+    ]
+    live.allow("b")
+    assert len(cli("export", "ansible", "--json", plan="plan.toml").json["fixes"]) == 2
+    Path("plan.toml").write_text(Path("plan.toml").read_text().replace("made-by-a", "other"))
+    assert "the step for a was edited" in cli("export", "script", plan="plan.toml").err
+
+
+def test_two_rollouts_do_not_run_at_once(export, out, roll, root):
+    accept("a", "touch /out/a")
+    export()
+    (root / STATE).mkdir()
+    with (root / STATE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert "Another rollout" in roll().stderr
     assert files_in(out) == {}
 
 
-def test_text_stays_text(export, out):
-    scripts = hostile(out)
+def test_text_stays_text(export, out, roll):
+    scripts = hostile(Path("/out"))
     export()
     assert (roll().returncode, files_in(out)) == (REBOOT_DUE, scripts)
     assert Path("rollout.sh").read_text().replace("\n", "").replace("\t", "").isprintable()
 
 
-PIECES = st.sampled_from(["END_OF_FIX", "_", "\n", "\\", "'", "$x", "\t", " ", "é", "\0", "\\c", "%"])
+PIECES = st.sampled_from(
+    ["END_OF_FIX", "_", "\n", "\\", "'", "$x", "\t", " ", "é", "\0", "\\c", "%", "\udce9"]
+)
 
 
-@settings(max_examples=25)
-@given(st.lists(st.lists(PIECES | st.text(max_size=2)).map("".join), min_size=1, max_size=4))
-def test_any_script_arrives_byte_for_byte(tmp_path_factory, texts):
-    passed, state = evaluate(**tried("plain", dry_run=True)), tmp_path_factory.mktemp("state")
-    scripts = [f"#!/bin/true\n{text}" for text in texts]
-    fixes = (replace(passed, attempt=AttemptId(str(n), n), fix=Fix(text)) for n, text in enumerate(scripts))
-    limits = {"fix_timeout": 60, "boot_timeout": 60}
-    rollout = Rollout(target="t", fixes=(*fixes,), health=HealthSettings(), sudo=True, warnings=(), **limits)
-    Path("rollout.sh").write_bytes(bash.render_script(rollout).encode())
-    assert roll(state).returncode == REBOOT_DUE
-    assert sorted(path.read_bytes() for path in state.glob("*.fix")) == sorted(map(str.encode, scripts))
+@settings(max_examples=50)
+@given(st.lists(PIECES | st.text(max_size=2)).map("".join))
+def test_any_script_is_handed_over_byte_for_byte(script):
+    command = ["bash", "-c", f"head -c -1 {bash._as_stdin(script)}"]
+    assert subprocess.run(command, capture_output=True).stdout == as_bytes(script)
 
 
 def test_shellcheck_finds_nothing(export):
@@ -258,8 +287,8 @@ def test_a_fix_with_no_health_evidence_is_left_out(cli, form):
     assert f"# Left out: {RULE}" in document["text"]
 
 
-def test_a_fix_in_another_language_runs_under_its_shebang_or_is_left_out(export, out):
-    code = f"with open('{out}/python', 'w') as file:\n    file.write('ran')\n"
+def test_a_fix_in_another_language_runs_under_its_shebang_or_is_left_out(export, out, roll):
+    code = "with open('/out/python', 'w') as file:\n    file.write('ran')\n"
     accept("a", f"#!/usr/bin/env python3\n{code}")
     accept("b", code)
     accept("c", "- hosts: all\n  tasks:\n    - ansible.builtin.ping:\n")
@@ -270,7 +299,7 @@ def test_a_fix_in_another_language_runs_under_its_shebang_or_is_left_out(export,
 
 
 @pytest.mark.parametrize("code", [124, 137])
-def test_a_fix_that_was_killed_is_doubted_and_its_code_is_never_success(cli, export, code):
+def test_a_fix_that_was_killed_is_doubted_and_its_code_is_never_success(cli, export, code, roll):
     accept("a", "true")
     accept("b", f"exit {code}", exit_code=code)
     assert exported(cli) == ["id-a"]

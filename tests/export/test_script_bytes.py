@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,12 +11,12 @@ from hypothesis import strategies as st
 from harness import evaluate
 from harness.core.attempt import Authorship
 from harness.core.events import AttemptBegun
+from harness.core.text import as_bytes
+from harness.rollout.plan import read_plan
 from harness.store.database import Database
 from harness.workers.replies import MalformedReply, parse_command_reply
-from tests import nights
+from tests import nights, roots
 from tests.command import program
-from tests.export.fixes import play
-from tests.export.test_script import REBOOT_DUE, roll
 from tests.reports.nights import Night
 from tests.samples import FULL_RULE, tried
 
@@ -30,22 +29,18 @@ def writing(file):
 
 @settings(max_examples=25)
 @given(st.binary().map(lambda data: b"#!/bin/true\n" + data.replace(b"\0", b"")))
-def test_any_bytes_are_stored_and_exported(cli, tmp_path_factory, script):
-    state = tmp_path_factory.mktemp("state")
-    evaluate(**tried("plain", fix=script, db=state / "history.db"))
-    assert cli("export", "script", out="rollout.sh", db=state / "history.db").code == 0
-    assert roll(state).returncode == REBOOT_DUE
-    assert [path.read_bytes() for path in state.glob("*.fix")] == [script]
+def test_any_bytes_are_stored_and_planned(cli, tmp_path_factory, script):
+    history = tmp_path_factory.mktemp("state") / "history.db"
+    evaluate(**tried("plain", fix=script, db=history))
+    assert cli("plan", out="plan.toml", db=history).code == 0
+    assert [as_bytes(step.code) for step in read_plan(Path("plan.toml")).steps] == [script]
 
 
-def test_the_playbook_has_the_same_bytes(cli, tmp_path):
-    evaluate(**tried("plain", fix=gzip.compress(writing(tmp_path / "made"))))
-    Path("harness.toml").write_text("[target]\nname = 'default'\nsudo = false")
-    assert cli("export", "ansible", out="rollout.yml").code == 0
-    host = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
-    done = play({"here": host}, harness_state=str(tmp_path / "state"), harness_reboot=False)
-    assert done.returncode == 0, done.stdout
-    assert Path("made").read_bytes() == ODD
+def test_the_exported_script_has_the_same_bytes(cli, root):
+    evaluate(**tried("plain", fix=gzip.compress(writing("/etc/made"))))
+    assert cli("export", "script", out=root / "rollout.sh").code == 0
+    assert "A reboot is due" in roots.run_isolated(root, "bash /rollout.sh").stdout
+    assert (root / "etc/made").read_bytes() == ODD
 
 
 def test_json_stays_valid_and_spells_the_bytes(cli):

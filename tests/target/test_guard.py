@@ -48,9 +48,11 @@ def host(root):
 
 def test_every_kind_of_damage_to_files_comes_back_exactly(host):
     host.sh(r"""
-        cd /etc; mkdir -p tree/{a,.b} shared; echo 1 | tee tree/a/x tree/.b/y $'new\nline' '*' caps acl /opt/{app,far}
+        cd /etc; mkdir -p tree/{a,.b} shared
+        echo 1 | tee tree/a/x tree/.b/y $'new\nline' '*' caps acl /opt/{app,far}
         printf 'caf\351' >$'caf\351'; ln issue hard; setcap cap_net_raw=ep caps; setfacl -m u:bin:r acl
-        setfattr -n user.x -v 1 acl; setfacl -m u:bin:rx shared; echo open >open; chmod 4777 open; chown 4242 tree/a/x
+        setfattr -n user.x -v 1 acl; setfacl -m u:bin:rx shared
+        echo open >open; chmod 4777 open; chown 4242 tree/a/x
     """)
     before = host.describe()
     fix = r"""

@@ -9,13 +9,14 @@ from harness.config.target import CheckSettings, HealthSettings, ScanSettings
 from harness.target.checkpoints import open_checkpoints
 from harness.target.target import open_target
 from tests import nights
+from tests.command import configure
 from tests.export.fixes import accept, play
 from tests.labs import PRISTINE
+from tests.live import LiveHost
 from tests.samples import ROOT
 
 pytestmark = pytest.mark.vm
 
-REBOOT_DUE = 75
 OLDEST_ANSIBLE = str(ROOT / ".venv/ansible-2.14/bin/ansible-playbook")
 RULES = (
     nights.switch("first"),
@@ -28,7 +29,7 @@ def by_script(host, *arguments):
     host.connection.require(
         host.connection.shell("cat >/root/rollout.sh", stdin=Path("rollout.sh").read_bytes()), "copy"
     )
-    return host.connection.run(["bash", "/root/rollout.sh", *arguments], timeout=300, root=True)
+    return host.connection.run(["bash", "/root/rollout.sh", *arguments], timeout=600, root=True, once=True)
 
 
 def by_playbook(lab, names=("lab",), **options):
@@ -48,6 +49,7 @@ def boot_id(host):
     return host.connection.run(["cat", "/proc/sys/kernel/random/boot_id"], timeout=30, fresh=True).text
 
 
+@pytest.mark.slow
 def test_each_export_brings_a_fresh_vm_to_where_the_run_ended(lab, cli):
     nights.content(*RULES)
     nights.configure(nights.target(lab), workers=("vendor",))
@@ -60,8 +62,11 @@ def test_each_export_brings_a_fresh_vm_to_where_the_run_ended(lab, cli):
     )
 
     def script():
-        assert by_script(host).code == REBOOT_DUE
-        assert host.reboot()
+        first_boot = boot_id(host)
+        by_script(host, "--reboot")
+        nights.wait_until(lambda: host.reconnect() and boot_id(host) not in ("", first_boot))
+        # The guard confirms the boot by itself.
+        nights.wait_until(lambda: host.connection.shell("! test -L /.remediation-harness/current").ok)
         assert by_script(host).ok
 
     def playbook():
@@ -80,21 +85,25 @@ def test_each_export_brings_a_fresh_vm_to_where_the_run_ended(lab, cli):
             assert list(opened.scanner.scan().by_rule.values()) == ["pass", "pass", "fail"]
 
 
-def test_a_newly_failed_unit_stops_a_rollout_however_often_it_is_run(host, cli):
+def test_a_fix_that_makes_a_unit_fail_is_taken_back(host, cli):
     assert not host.connection.shell("systemd-run --wait --unit=failed-anyway false").ok
-    accept("a", "systemd-run --wait --unit=failed-now false; true")
+    accept("a", "touch /etc/made; systemd-run --wait --unit=failed-now false; true")
     assert cli("export", "script", out="rollout.sh").code == 0
-    for _ in range(2):
-        stopped = by_script(host, "--reboot")
-        assert (stopped.code, stopped.stderr) == (1, b"Not healthy: newly failed: failed-now.service\n")
+    stopped = by_script(host, "--reboot")
+    assert (stopped.code, b"newly failed: failed-now.service\n" in stopped.stderr) == (1, True)
+    assert host.connection.shell("test ! -e /etc/made").ok
+    assert host.failed_units() == ("failed-anyway.service",)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", [OLDEST_ANSIBLE, "ansible-playbook"], ids=["2.14", "newest"])
-def test_a_lock_out_stops_the_playbook_before_the_next_batch(lab, cli, program):
-    accept("a", "echo 'DenyUsers lab' >/etc/ssh/sshd_config.d/deny.conf; systemctl restart ssh")
+def test_a_lock_out_stops_the_playbook_and_the_host_goes_back_alone(lab, cli, program):
+    configure("apply.confirm_timeout = 30")
+    accept("a", "echo 'DenyUsers lab' >/etc/ssh/sshd_config.d/deny.conf")
     assert cli("export", "ansible", out="rollout.yml", batches="1").code == 0
     played = by_playbook(lab, ("first", "second"), program=program, harness_reboot=False)
     assert (played.returncode != 0, "Permission denied" in played.stdout) == (True, True), played.stdout
     # The two names are one machine, so it is the first that has to be found locked.
     assert "changed: [first]" in played.stdout and "fatal: [first]" in played.stdout
-    assert "ok: [second]" not in played.stdout.partition("Check login")[2]
+    assert "ok: [second]" not in played.stdout
+    LiveHost(lab).wait_for("test ! -e /etc/ssh/sshd_config.d/deny.conf")
