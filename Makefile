@@ -11,7 +11,7 @@ MODELS := .models
 # pytest exits 5 if it selects no test, and ARGS may well select none of one kind.
 MAY_BE_EMPTY = $(if $(ARGS),|| test $$? = 5)
 
-.PHONY: help install demo test test-quick test-vm test-slow test-old-sqlite lint check-install check-checklist check-model bench bench-evidence bench-history bench-import bench-night bench-scaling bench-scenarios bench-slicing lab lab-image fixtures
+.PHONY: help install demo test test-quick test-vm test-slow test-old-sqlite lint check-install check-checklist check-model bench bench-evidence bench-fleet bench-history bench-import bench-night bench-rollback bench-scaling bench-scenarios bench-slicing lab lab-image fixtures
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -61,6 +61,9 @@ bench: $(VENV)/.dev $(PEER)/bin/oscap-report ## Measure evaluate against oscap-r
 bench-evidence: $(VENV)/.dev ## Measure the memory of export evidence for 3 and 31 hosts. ARGS names an ARF.
 	$(BIN)/python -m tests.benchmarks.evidence $(ARGS)
 
+bench-fleet: $(VENV)/.dev ## Measure the memory of apply for 10 and 50 root folders, of which one fails.
+	$(BIN)/python -m tests.benchmarks.fleet
+
 bench-history: $(VENV)/.dev ## Measure the commands on a history of 100,000 attempts.
 	$(BIN)/python -m tests.benchmarks.history $(ARGS)
 
@@ -71,6 +74,9 @@ bench-import: $(VENV)/.dev ## Measure the import of 200 scans, and their page in
 bench-night: $(VENV)/.dev ## Compare a run with oscap --remediate. ARGS are the flags of `lab up`, or --root DIR.
 	$(BIN)/python -m compileall -q harness
 	$(BIN)/python -m tests.benchmarks.night $(ARGS)
+
+bench-rollback: $(VENV)/.dev ## Roll back each step of a plan, and compare the host. ARGS=--help says how.
+	$(BIN)/python -m tests.benchmarks.rollback $(ARGS)
 
 bench-scaling: $(VENV)/.dev ## Measure a run with ten times the rules, and with ten times the files.
 	$(BIN)/python -m tests.benchmarks.scaling $(ARGS)

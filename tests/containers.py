@@ -11,12 +11,12 @@ from tests import roots
 class Container:
     def __init__(self, root, pid):
         self.root = root
-        self._enter = ["nsenter", f"--target={pid}", "--mount", "--net", "--pid", "--uts", "--ipc", "--root"]
-        self._enter += ["--wd", "env", "-i", "PATH=/usr/sbin:/usr/bin", "HOME=/root", "bash", "-c"]
+        self.enter = ["nsenter", f"--target={pid}", "--mount", "--net", "--pid", "--uts", "--ipc", "--root"]
+        self.enter += ["--wd", "env", "-i", "PATH=/usr/sbin:/usr/bin", "HOME=/root", "bash", "-c"]
 
     def run(self, script, stdin=""):
         return subprocess.run(
-            [*self._enter, script], input=stdin, capture_output=True, text=True, errors="replace", timeout=200
+            [*self.enter, script], input=stdin, capture_output=True, text=True, errors="replace", timeout=200
         )
 
     def sh(self, script, stdin=""):
@@ -33,7 +33,7 @@ case " $* " in
     *" -S none "*) [ ! -e {self.root}/etc/locked ] || {{ echo Permission denied >&2; exit 255; }} ;;
 esac
 for command; do :; done
-exec {shlex.join(self._enter)} "$command"
+exec {shlex.join(self.enter)} "$command"
 """
         )
         Path(file).chmod(0o755)
