@@ -62,7 +62,8 @@ def run_target(config: Config, settings: TargetSettings, options: RunOptions, li
         run = run_with(EventLog(database, name, listener))
         last_log = EventLog.latest(database, name, listener)
         is_unfinished = last_log is not None and last_log.state.finished is None
-        if not is_unfinished:  # Else it may be a fix that makes sudo refuse, and recovery reverts that.
+        # After an unfinished run it may be a fix that makes sudo refuse, and recovery reverts that.
+        if settings.sudo_password and not is_unfinished:
             target.host.connection.require_password()
         if options.dry_run:
             if is_unfinished:
