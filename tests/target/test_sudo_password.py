@@ -77,14 +77,17 @@ def test_a_command_gets_its_own_input_and_never_the_password(server, sudoers, sh
 
 @pytest.mark.parametrize(("shell", "tries"), [("dash", 3), ("bash", 3), ("dash", 1)])
 def test_a_wrong_password_uses_up_one_try_whatever_follows(server, shell, tries):
-    server.sudoers(RIGHT, f"Defaults passwd_tries={tries}")
+    server.sudoers(RIGHT, f"Defaults passwd_tries={tries}, lecture=always")
     server.sh(f"ln -sf {shell} /usr/bin/sh")
     settings = server.settings("wrong")
     with open_connection(settings) as connection:
         host = host_on(connection)
         assert not connection.shell("cat", stdin=b"one\ntwo\nthree\n").ok
         login, sudo = host.check_health(None)
-        assert (login.ok, sudo.ok, "sudo refused the password from -K" in sudo.detail) == (True, False, True)
+        assert (login.ok, sudo.detail) == (
+            True,
+            "sudo refused the password from -K, which is not tried again",
+        )
         assert "df -hl" in host.diagnostics()
         assert host.reconnect()
     with open_connection(settings) as another:

@@ -54,6 +54,7 @@ exec 3<&0 4>&1
     exec 5>&- 2>/dev/null; wait $!; code=$?; wait; exit $code
 }
 """
+_TRY_AGAIN = b"Sorry, try again."
 _NEEDS_TERMINAL = b"must have a tty"
 _NEEDS_PASSWORD = b"a password is required"
 
@@ -80,7 +81,9 @@ class Sudo:
         """
         marks = re.compile(self._mark.encode() + rb"([?!-])\n")
         seen = marks.findall(raw.stderr)
-        raw = replace(raw, stderr=marks.sub(b"", raw.stderr))
+        # What comes before the first mark is a banner or sudo's lecture.
+        since_first_mark = marks.split(raw.stderr, maxsplit=1)[-1]
+        raw = replace(raw, stderr=marks.sub(b"", since_first_mark))
         was_given, has_started, was_withheld = b"?" in seen, has_run or b"!" in seen, b"-" in seen
         is_cut_off = not was_withheld and (raw.code is None or raw.code < 0 or raw.code == SSH_ERROR)
         password = self._password
@@ -93,7 +96,8 @@ class Sudo:
             return raw
         if password and (was_given or was_withheld):
             refusal = f"sudo refused the password from {password.source}, which is not tried again"
-            return replace(raw, code=DENIED, fault=password.problem or refusal)
+            cause = raw.stderr.replace(_TRY_AGAIN, b"")
+            return replace(raw, code=DENIED, stderr=cause, fault=password.problem or refusal)
         if raw.code == DENIED and _NEEDS_TERMINAL in raw.stderr:
             return replace(
                 raw, fault="sudoers has `requiretty`; add `Defaults:USER !requiretty` for our user"
