@@ -63,7 +63,7 @@ def rehearse(*rules, prepare=None, release="bookworm"):
 
 def apply(*arguments, timeout=1500):
     """Return the exit code, and the line of each step by its rule's short name."""
-    ran = spawn("apply", "plan.toml", "--json", *arguments, timeout=timeout)
+    ran = spawn("apply", "plan.toml", "--json", "-v", *arguments, timeout=timeout)
     print(ran.err, ran.out, file=sys.stderr)
     return ran.code, steps_in(ran.out)
 

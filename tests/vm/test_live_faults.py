@@ -25,7 +25,9 @@ GATE = "{name = 'gate', timeout = 300, command = 'while [ -e /etc/a.conf -a ! -e
 
 @pytest.fixture
 def host(lab):
-    return live.LiveHost(lab)
+    host = live.LiveHost(lab)
+    yield host
+    print(host.run("cd /.remediation-harness; ls -l . changes/*; tail changes/*/{log,left}").stdout)
 
 
 def with_gate(host):

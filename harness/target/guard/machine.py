@@ -236,6 +236,7 @@ class MachineGuard:
     def _ending(self, change: str, report: Completed) -> Ending:
         outcome, _, left = report.text.partition("\n")
         if not report.ok or outcome == "undecided":
+            logger.warning("the guard on %s gave no verdict: it %s", self._line.name, report.error_summary)
             return Ending(change, kept=None)
         return Ending(change, outcome == "kept", script.names_in(left))
 
