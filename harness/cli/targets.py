@@ -145,6 +145,7 @@ def lab() -> None:
     help="A data stream written for the guest. [default: Ubuntu 22.04's, without its platform test]",
 )
 @click.option("--profile", metavar="PROFILE", help="The profile to harden to. [default: cis_level1_server]")
+@click.option("--selinux", is_flag=True, help="Boot with Debian's SELinux policy, enforcing.")
 @config_options
 @json_option
 def up(
@@ -152,6 +153,7 @@ def up(
     release: str | None,
     content: str | None,
     profile: str | None,
+    selinux: bool,
     as_json: bool,
     **_unused: str | None,
 ) -> None:
@@ -168,7 +170,12 @@ def up(
 
     if content:
         content = str(expand_user(content).resolve())
-    flags = {"release": release, "content": content, "profile": profile}
+    flags: dict[str, str | bool | None] = {
+        "release": release,
+        "content": content,
+        "profile": profile,
+        "selinux": selinux,
+    }
     given = {name: value for name, value in flags.items() if value}
     booted = folder.up(expand_user(directory), output.note, **given)
     config = str(booted.config)

@@ -57,6 +57,7 @@ class Guest(Struct, frozen=True):
     release: str = DEFAULT_RELEASE
     content: str | None = None
     profile: str = DEFAULT_PROFILE
+    selinux: bool = False
 
     def config_text(self) -> str:
         """Return the `harness.toml` that a new lab gets."""
@@ -121,7 +122,7 @@ class Lab(Struct, frozen=True):
         return ScanSettings(content=self.content, profile=self.guest.profile)
 
 
-def up(folder: Path, announce: Callable[[str], None] = lambda _: None, **choices: str) -> Lab:
+def up(folder: Path, announce: Callable[[str], None] = lambda _: None, **choices: str | bool) -> Lab:
     """Boot the folder's lab, building whatever is missing, and return once it has started up.
 
     `choices` are fields of `Guest`. An existing lab must have been made with the same ones.
@@ -135,7 +136,7 @@ def up(folder: Path, announce: Callable[[str], None] = lambda _: None, **choices
             if (lab.vm / qemu.DISK).exists():
                 _check_same_guest(lab, choices)
             else:
-                _create_vm(lab, Guest(**choices), announce)
+                _create_vm(lab, msgspec.convert(choices, Guest), announce)
             if not qemu.running_pid(lab.vm):
                 _start(lab, announce)
             if not lab.config.exists():  # One that is there may have been edited.
@@ -185,20 +186,21 @@ def _start(lab: Lab, announce: Callable[[str], None]) -> None:
     qemu.start(lab.vm, port)
 
 
-def _check_same_guest(lab: Lab, choices: dict[str, str]) -> None:
+def _check_same_guest(lab: Lab, choices: dict[str, str | bool]) -> None:
     guest = lab.guest
     for name, wanted in choices.items():
         if getattr(guest, name) != wanted:
+            flag = f"--{name}" if wanted is True else f"--{name} {wanted}"
             raise HarnessError(
                 "lab_folder",
-                f"the lab in {lab.folder} was not made with --{name} {wanted}; remove it with "
+                f"the lab in {lab.folder} was not made with {flag}; remove it with "
                 "`harness lab down`, or choose another folder with --dir",
             )
 
 
 def _create_vm(lab: Lab, guest: Guest, announce: Callable[[str], None]) -> None:
     scap = content.read(Path(guest.content) if guest.content else None, guest.profile)
-    image_folder = image.ensure_image(guest.release, scap.packages, announce)
+    image_folder = image.ensure_image(guest.release, scap.packages, announce, selinux=guest.selinux)
     lab.vm.mkdir(mode=0o700, exist_ok=True)  # It will hold a private key.
     lab.marker.write_bytes(_SIGNATURE + b" `harness lab down` deletes this folder.\n")
     (lab.vm / ".gitignore").write_text("*\n")

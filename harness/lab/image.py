@@ -16,6 +16,7 @@ from harness.errors import HarnessError
 logger = logging.getLogger(__name__)
 
 _BUILD_SCRIPT = Path(__file__).with_name("build.sh")
+_SELINUX_SCRIPT = Path(__file__).with_name("selinux.sh")
 _BUILD_TIMEOUT = 3600
 _QUERY_TIMEOUT = 30
 
@@ -39,11 +40,15 @@ def check_prerequisites() -> None:
         raise HarnessError("lab_unavailable", f"the lab needs packages: apt-get install {' '.join(missing)}")
 
 
-def ensure_image(release: str, packages: Sequence[str], announce: Callable[[str], None]) -> Path:
+def ensure_image(
+    release: str, packages: Sequence[str], announce: Callable[[str], None], *, selinux: bool = False
+) -> Path:
     """Return the image's folder, building it if needed. The guest's own apt repository offers `packages`."""
     cache = cache_folder()
     # Labs' disks rest on the image, so it must never change. Another script gets another folder.
-    digest = hashlib.sha256(_BUILD_SCRIPT.read_bytes() + " ".join(packages).encode()).hexdigest()
+    scripts = [_SELINUX_SCRIPT, _BUILD_SCRIPT] if selinux else [_BUILD_SCRIPT]  # The first runs the rest.
+    source = b"".join(script.read_bytes() for script in scripts)
+    digest = hashlib.sha256(source + " ".join(packages).encode()).hexdigest()
     image = cache / f"lab-{release}-{digest[:12]}"
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lab.lock").open("w") as lock:
@@ -52,7 +57,7 @@ def ensure_image(release: str, packages: Sequence[str], announce: Callable[[str]
             announce("Building the image, which takes a few minutes, once")
             # Under another name, so that an interrupted build is never taken for an image.
             temporary = cache / "lab-unfinished"
-            _build(temporary, release, packages)
+            _build(temporary, scripts[0], release, packages)
             temporary.rename(image)
     return image
 
@@ -83,14 +88,14 @@ def _missing_packages() -> list[str]:
     return [package for program, package in _PACKAGE_OF.items() if not shutil.which(program, path=path)]
 
 
-def _build(folder: Path, release: str, packages: Sequence[str]) -> None:
+def _build(folder: Path, script: Path, release: str, packages: Sequence[str]) -> None:
     as_root = _root_prefix()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(mode=0o700)  # It will hold a private key.
     apt_config = folder / "apt.conf"
     apt_config.write_text(apt_access())
 
-    argv = [*as_root, "sh", str(_BUILD_SCRIPT), release, str(apt_config), " ".join(packages)]
+    argv = [*as_root, "sh", str(script), release, str(apt_config), " ".join(packages)]
     if mirror := debian_mirror():  # Without one, mmdebstrap takes its default.
         argv.append(mirror)
     build = process.run(argv, timeout=_BUILD_TIMEOUT, cwd=folder)
