@@ -48,6 +48,8 @@ class Ability(Struct, frozen=True):
     """The units, packages or settings that a rule is about if it is meant to take this away."""
     errors: tuple[str, ...] = ()
     """What it prints although it works. A new one is a loss too."""
+    denials: tuple[str, ...] = ()
+    """What the host's security policy has refused it. A new one counts as its loss."""
     survives_boot: bool = True
     may_vanish: bool = False
     """Whether it is no loss if a later survey finds nothing of this name to try."""
@@ -114,6 +116,8 @@ def lost_abilities(before: Survey, after: Survey) -> Iterator[Loss]:
                 yield Loss(old.loss, stake, "", program, old.subjects)
             elif not new.works:
                 yield Loss(old.loss, old.stake, _brief(new.cause), program, old.subjects)
+            elif denied := [each for each in new.denials if each not in old.denials]:
+                yield Loss(old.loss, old.stake, _brief(denied[0]), program, old.subjects)
             elif len(new.errors) > len(old.errors):  # An old one may have another time or path in it.
                 error = next((each for each in new.errors if each not in old.errors), new.errors[-1])
                 yield Loss(f"add an error where {old.name}", Stake.SIDE_EFFECT, _brief(error), program)

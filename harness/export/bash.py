@@ -19,7 +19,7 @@ from harness.core.masking import masked
 from harness.core.text import as_bytes, one_line, pluralize, to_json
 from harness.export.rollout import Rollout, label
 from harness.target.health import LIST_FAILED_UNITS, name_and_command
-from harness.target.scripts import interpreter_of
+from harness.target.scripts import KEEP_LABELS, interpreter_of
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _KEY_DIGITS = 12
@@ -74,6 +74,7 @@ def _functions(rollout: Rollout) -> str:
         f"fix_timeout={math.ceil(rollout.fix_timeout)}\n"
         f"boot_timeout={math.ceil(rollout.boot_timeout)}\n"
         f"list_failed_units() {{ {LIST_FAILED_UNITS}; }}\n\n"
+        f"keep_labels() {{\n{KEEP_LABELS}}}\n\n"
         f"{functions.rstrip()}"
     )
 

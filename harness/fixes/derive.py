@@ -50,6 +50,7 @@ from harness.programs.edits import Edit, NeedsPerson, Stage, script_of
 from harness.programs.file_modes import file_edits
 from harness.programs.formats import UnknownFormat, WantedLine
 from harness.programs.pam import Pam
+from harness.programs.selinux import label_edits
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 
@@ -266,7 +267,7 @@ def _test_edits(requirements: Sequence[Requirement], survey: Survey | None) -> l
         for program in PROGRAMS if isinstance(first, Present) else ():
             if edits := program.create_file(first.resource.path or ""):
                 return edits
-        return file_edits(resources)
+        return label_edits(resources) or file_edits(resources)
     return [edit for resource in resources for edit in _resource_edits(resource)]
 
 

@@ -62,6 +62,8 @@ class Program(Format):
     """The files besides its own that its abilities and settings depend on."""
     depends_on_unknown_files = False
     """Whether they may also depend on any file that no known program reads."""
+    has_running_state = False
+    """Whether a script can change them on a running host without touching a file."""
     orders: Mapping[str, Order] = {}
     """Which way each of its settings is stricter, by a glob for the name."""
 

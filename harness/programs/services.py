@@ -88,6 +88,7 @@ class Services(Program):
         "/etc/chrony*",
     )
     depends_on_unknown_files = True
+    has_running_state = True
 
     def abilities(self, host: HostReader) -> list[Ability]:
         enabled = enabled_units(host)

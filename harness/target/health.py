@@ -34,6 +34,7 @@ show() { echo "\\$ $*"; timeout 5 "$@" 2>&1 | tail -n 40 | cut -c -300; echo; }
 show systemctl status --failed --no-pager --lines=5
 show journalctl --boot --no-pager --quiet --priority=warning --lines=25
 show journalctl --boot --no-pager --quiet --identifier=sshd --identifier=sshd-session --lines=15
+[ ! -e /sys/fs/selinux/enforce ] || show sh -c "grep -a 'avc: *denied' /var/log/audit/audit.log | tail -n 10"
 show sshd -t
 show ss -ltn
 show df -hl

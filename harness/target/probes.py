@@ -116,8 +116,7 @@ def survey(host: HostReader, changed: Changed | None) -> dict[str, Findings]:
     affected = affected_by(changed)
     found = {}
     for program in PROGRAMS:
-        # A script can stop a service without touching a file.
-        if program not in affected and not (host.boots and isinstance(program, services.Services)):
+        if program not in affected and not (host.boots and program.has_running_state):
             continue
         try:
             found[program.name] = _findings(program, host)

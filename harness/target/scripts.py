@@ -3,6 +3,7 @@
 import secrets
 import time
 from functools import partial
+from importlib.resources import files
 
 from msgspec.structs import replace
 
@@ -12,6 +13,8 @@ from harness.target.connections.base import Connection, detect_timeout
 
 FOLDER = "/var/lib/remediation-harness.fix"
 """Holds a running fix's files. A fix may clean /tmp or /run, mount over them, or empty them by a reboot."""
+KEEP_LABELS = (files("harness.target") / "labels.sh").read_text(encoding="utf-8")
+"""A bash script that runs its arguments, and on an SELinux host then labels the files that they wrote."""
 
 _MAX_OUTPUT = 1 << 18
 _GRACE_SECONDS = 15
@@ -51,7 +54,10 @@ def apply(connection: Connection, script: str, timeout: float) -> Completed:
     """
     text = as_bytes(script)
     folder = f"{FOLDER}/{secrets.token_hex(8)}"
-    argv = ["sh", "-c", _RUNNER, "harness", folder, str(len(text)), f"{timeout:.3f}", *interpreter_of(script)]
+    program = interpreter_of(script)
+    if connection.boots:
+        program = ["bash", "--norc", "-c", KEEP_LABELS, "harness", *program]
+    argv = ["sh", "-c", _RUNNER, "harness", folder, str(len(text)), f"{timeout:.3f}", *program]
     started = time.monotonic()
     run = partial(connection.run, argv, timeout=timeout + _GRACE_SECONDS, stdin=text, root=True)
     runner = run()

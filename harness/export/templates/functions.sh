@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# An export starts with fix_timeout, boot_timeout and list_failed_units, and goes on with the rest of this file.
+# An export starts with fix_timeout, boot_timeout, list_failed_units and keep_labels. This file follows.
 
 state=${HARNESS_STATE:-/var/lib/remediation-harness}
 boot_id=$(cat /proc/sys/kernel/random/boot_id 2>/dev/null)
@@ -27,7 +27,7 @@ fix() {
         (
             exec 9<"$state/$key.fix" </dev/null >"$state/$key.log" 2>&1 8>&- || exit
             cd / && umask 022 && export DEBIAN_FRONTEND=noninteractive &&
-                exec timeout -s KILL "$fix_timeout" "$@" /dev/fd/9
+                keep_labels timeout -s KILL "$fix_timeout" "$@" /dev/fd/9
         )
         code=$?
     } 2>/dev/null

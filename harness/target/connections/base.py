@@ -21,6 +21,7 @@ _TRANSIENT_STATES = ("initializing", "starting", "stopping")
 # Overlays in namespaces that end with the script, so that nothing which it writes, starts or sends gets out.
 # Other mounts are left out. Logs are copied empty, since to add a line would copy a whole one into memory.
 # The kernel is the host's own: its settings are read-only, and a logger cannot open, and so drain, its log.
+# Programs take a read-only selinuxfs to mean that SELinux is off, and so try no change of domain.
 _IN_A_COPY = r"""
 exec unshare --mount --net --ipc --uts --pid --fork --kill-child sh -ec '
     mount -n -t tmpfs tmpfs /run; mkdir /run/root
@@ -36,6 +37,7 @@ exec unshare --mount --net --ipc --uts --pid --fork --kill-child sh -ec '
     cp -a --attributes-only /var/log/. var/log 2>/dev/null || :
     mount -n -t proc proc proc; mount -n --rbind /sys sys; mount -n --bind proc/sys proc/sys
     for folder in sys proc/sys; do mount -n -o remount,bind,ro $folder; done
+    [ ! -e sys/fs/selinux/enforce ] || mount -n -o remount,bind,ro sys/fs/selinux
     [ ! -e proc/kmsg ] || { mount -n --bind dev/null proc/kmsg; mount -n -o remount,bind,nodev proc/kmsg; }
     exec chroot . sh -c "$0" harness "$@"' "$@"
 """
