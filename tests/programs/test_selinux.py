@@ -82,7 +82,9 @@ def test_a_change_that_needs_a_relabel_is_a_question(after, rule):
 )
 def test_a_loosening(after, script, loss):
     def surveyed(system):
-        return {"SELinux": Findings(settings=tuple(programs.selinux.Selinux().settings(system.host.reader())))}
+        return {
+            "SELinux": Findings(settings=tuple(programs.selinux.Selinux().settings(system.host.reader())))
+        }
 
     strict = surveyed(after(config("SELINUX=enforcing")))
     loose = surveyed(after(script))
@@ -109,7 +111,7 @@ def test_only_what_the_system_was_really_denied_counts():
     lines = [
         f"{{ read open }} {nginx} {target} tclass=file permissive=0",
         f"{{ write }} {nginx} {target} tclass=file permissive=1",
-        f"{{ status }} {nginx} {target} tclass=service permissive=0 exe=\"/usr/lib/systemd/systemd\"'",
+        f'{{ status }} {nginx} {target} tclass=service permissive=0 exe="/usr/lib/systemd/systemd"\'',
         f"{{ read }} scontext=unconfined_u:unconfined_r:passwd_t:s0-s0:c0.c1023 {target} tclass=file",
         "{ cut off",
     ]

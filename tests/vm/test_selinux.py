@@ -5,6 +5,7 @@ import pytest
 from harness import programs
 from harness.config.target import HealthSettings, ScanSettings
 from harness.core import survey
+from harness.core.delta import Changed
 from harness.programs.selinux import CONFIG, Selinux
 from harness.target.target import open_target
 from tests import nights
@@ -16,11 +17,12 @@ from tests.programs.system import OWN, System
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
 
+NOTHING = Changed([], frozenset(), frozenset())
 BOOLEAN = "httpd_can_network_connect"
 MISLABELLED = "restorecon -nvR /etc /var/www /root /home | cat"
 SET_UP = """
 echo old >/etc/chosen.conf; chcon -t net_conf_t /etc/chosen.conf
-mkdir /etc/site; chcon -t httpd_config_t /etc/site
+mkdir -p /etc/site; chcon -t httpd_config_t /etc/site
 """
 
 
@@ -30,6 +32,7 @@ def moved(name, path):
 
 
 RULES = (
+    switch("denial"),
     moved("moved", "/etc/moved.conf"),
     moved("chosen", "/etc/chosen.conf"),
     moved("in_chosen_folder", "/etc/site/new.conf"),
@@ -45,13 +48,8 @@ RULES = (
         pattern="^127.0.0.9 nine$",
         fix="{ cat /etc/hosts; echo 127.0.0.9 nine; } >/tmp/hosts; cp -a /tmp/hosts /etc/hosts",
     ),
-    switch(
-        "sed",
-        file="/etc/login.defs",
-        pattern=r"^LOGIN_RETRIES 3$",
-        fix="sed -i 's/^LOGIN_RETRIES.*/LOGIN_RETRIES 3/' /etc/login.defs",
-    ),
-    {"name": "sshd", "file": "/etc/ssh/sshd_config", "pattern": r"^MaxAuthTries (\d+)$", "value": "4"},
+    switch("sed", file="/etc/nginx/nginx.conf", fix="sed -i '1i # hardened' /etc/nginx/nginx.conf")
+    | {"pattern": "^# hardened$"},
     {
         "name": "sysctl",
         "file": "/etc/sysctl.d/90-a.conf",
@@ -59,8 +57,6 @@ RULES = (
         "value": "7",
     },
     switch("worker", fix=None),
-    switch("denial"),
-    switch("permissive"),
 )
 PYTHON_FIX = """#!/usr/bin/python3
 import os
@@ -71,7 +67,7 @@ os.rename("/root/new", "/etc/worker.conf")
 # nginx goes on serving its page, so only the denial shows that it cannot reach the folder.
 DENIED_FIX = """
 sed -i '0,/try_files $uri/ s,try_files $uri,try_files /private/x $uri,' /etc/nginx/sites-available/default
-ln -s /var/log/audit /var/www/html/private
+mkdir /srv/private; echo secret >/srv/private/x; ln -s /srv/private /var/www/html/private
 systemctl reload nginx
 """
 
@@ -111,7 +107,6 @@ def test_a_run_and_its_export_leave_the_right_labels_and_a_denial_is_reverted(se
     nights.configure(nights.target(selinux_lab), workers=("scripts", "vendor", "derive"))
     nights.scripts("worker", PYTHON_FIX)
     nights.scripts("denial", enable("denial") + DENIED_FIX)
-    nights.scripts("permissive", enable("permissive") + "setenforce 0")
     with open_target(selinux_lab.target, HealthSettings(), selinux_lab.scan) as target:
         output(target.host, SET_UP)
         events = nights.run()
@@ -119,7 +114,6 @@ def test_a_run_and_its_export_leave_the_right_labels_and_a_denial_is_reverted(se
     assert nights.outcomes(events) == {rule["name"]: "fixed" for rule in RULES}
     reverted = {each["rule"]: each["reason"] for each in nights.attempts() if each["verdict"] != "ACCEPT"}
     assert "new SELinux denial for nginx.service (httpd_t is denied" in reverted.pop(nights.full("denial"))
-    assert "from enforcing to permissive" in reverted.pop(nights.full("permissive"))
     assert not reverted
 
     with open_target(made_pristine(selinux_lab).target, HealthSettings(), selinux_lab.scan) as target:
@@ -162,7 +156,10 @@ def test_odd_names_and_labels_that_a_fix_sets_itself(system):
 
 
 def test_the_mode_is_in_force_only_if_the_kernel_has_it(system):
+    before = system.host.survey(NOTHING)
     output(system.host, "setenforce 0")
+    (loss,) = programs.loosened(before, system.host.survey(NOTHING))
+    assert loss.what == "loosen the running mode in SELinux from enforcing to permissive"
     result, effective = system.judge("mode")
     assert (result, effective.status, effective.value, effective.when) == (
         "pass",
