@@ -279,6 +279,30 @@ def test_12_and_13_a_removal_or_ageing_that_takes_more_than_on_the_twin_is_refus
 
 
 @slow
+def test_14_labels_acls_and_capabilities_come_back_under_selinux(selinux_lab):
+    host = live.LiveHost(selinux_lab)
+    moved = "new=$(mktemp); echo x >$new; chmod 644 $new; mv $new /etc/moved.conf"
+    harm = f"""
+        cd /etc; for file in odd*; do cp "$file" /tmp/copy; mv /tmp/copy "$file"; done
+        rm -r site; ln -sf /etc/shadow link; sed -i '$a # x' ssh/sshd_config; {BREAK}
+    """
+    rehearse(step("z", moved), step("a", harm))
+    host.sh(r"""
+        cd /etc; mkdir site; echo 1 | tee odd-acl odd-caps $'odd\nname' site/conf link; chmod 640 odd*
+        setfacl -m u:bin:r odd-acl; setcap cap_net_raw=ep odd-caps; chcon -R -t httpd_config_t site odd?name
+    """)
+    host.configure(confirm_timeout=90)
+    mislabelled = "restorecon -nvR /etc | cat"
+    before = host.describe(), host.sh(mislabelled)
+    assert "security.selinux" in before[0]["/etc/odd\nname"][4] and host.sh("getenforce") == "Enforcing\n"
+    assert outcomes(apply()) == (1, {"z": "kept", "a": "rolled_back"})
+    assert host.sh(f"test -e /etc/moved.conf; {mislabelled}") == before[1]
+    undone = spawn("undo", rule="z", timeout=900)
+    assert undone.code == 0, undone.err
+    assert (host.describe(), host.sh(mislabelled)) == before
+
+
+@slow
 def test_15_an_allowed_one_way_fix_that_fails_names_its_leftover(host, root):
     rehearse(step("a", f"sysctl -w kernel.kexec_load_disabled=1; {BREAK}"))
     host.configure(nights.folder_target(root, "next", "[[target]]"))

@@ -85,6 +85,7 @@ runner() {
     shift 4
     [ -e "$change/saved" ] && [ ! -L "$change/verdict" ] && rm -f "$change/near.after" || exit
     sync "$fix.sh" "$change/fixes" "$change"
+    [ ! -e /sys/fs/selinux/enforce ] || set -- bash --norc -c "$keep_labels" harness "$@"
     ! booted || set -- systemd-run --quiet --scope --collect --unit="$scope" -- "$@"
     (
         umask 022

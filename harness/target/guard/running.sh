@@ -24,11 +24,12 @@ list_modules() { [ ! -e /proc/modules ] || cut -d ' ' -f 1 /proc/modules | xargs
 
 list_audit() { ! has auditctl || { auditctl -l | grep '^-'; auditctl -s | grep -E '^(enabled|failure) '; }; }
 
+# Through pipes, since SELinux keeps these programs from our files.
 list_firewall() {
     for tool in iptables ip6tables; do
         ! has $tool-save || $tool-save | grep -v '^#' | cut -d '[' -f 1 >"$1.$tool"
     done
-    ! has nft || nft --stateless list ruleset >"$1.nft"
+    ! has nft || nft --stateless list ruleset | cat >"$1.nft"
 }
 
 list_running() {
@@ -155,11 +156,12 @@ restore_firewall() {
     list_firewall "$change/firewall.now" 2>/dev/null
     [ "$(cat "$before".*)" != "$(cat "$change"/firewall.now.*)" ] || return 0
     # nft cannot load all that iptables has put into its tables, so iptables comes last.
-    if [ -e "$before.nft" ]; then nft flush ruleset; nft --file "$before.nft"; fi
+    if [ -e "$before.nft" ]; then nft flush ruleset; grep '' "$before.nft" | nft --file -; fi
     for tool in iptables ip6tables; do
         [ -s "$change/firewall.now.$tool" ] || [ -s "$before.$tool" ] || continue
         { printf '*filter\n'; printf ':%s ACCEPT\n' INPUT FORWARD OUTPUT; echo COMMIT; } | $tool-restore
-        [ ! -s "$before.$tool" ] || $tool-restore <"$before.$tool" || left "the rules of $tool are not as they were"
+        [ ! -s "$before.$tool" ] || grep '' "$before.$tool" | $tool-restore ||
+            left "the rules of $tool are not as they were"
     done
     [ ! -s "$before.nft" ] || [ -n "$(nft list tables)" ] || left "the rules of nftables are not as they were"
 }
@@ -167,9 +169,8 @@ restore_firewall() {
 restore_audit() {
     before=$(cat "$change/audit.before")
     if [ -z "$before" ] || [ "$before" = "$(cat "$change/audit.after")" ]; then return; fi
-    { echo -D; echo -c; grep '^-' "$change/audit.before"; } >"$change/audit.rules"
     grep '^failure' "$change/audit.before" | cut -d ' ' -f 2 | xargs -r auditctl -f
-    auditctl -R "$change/audit.rules"
+    { echo -D; grep '^-' "$change/audit.before"; } | xargs -L 1 auditctl
     [ "$(list_audit)" = "$before" ] || left "the kernel's audit rules stay as they are until the next boot"
 }
 

@@ -13,6 +13,7 @@ from harness.process import Completed
 from harness.programs import PROGRAMS
 from harness.target.connections import Connection
 from harness.target.guard.base import Needs
+from harness.target.scripts import KEEP_LABELS
 
 PATH = f"{GUARD_HOME}/guard.sh"
 INSTALL = f"""
@@ -28,7 +29,8 @@ _NEWLINE_IN_A_PATH = "\x03"
 @cache
 def text() -> str:
     common, *parts = (Path(__file__).with_name(f"{name}.sh").read_text() for name in ("common", *_PARTS))
-    return "\n".join([common, f"unlisted_sysctls={shlex.quote(UNLISTED_SYSCTLS)}\n", *parts])
+    constants = f"unlisted_sysctls={shlex.quote(UNLISTED_SYSCTLS)}\nkeep_labels={shlex.quote(KEEP_LABELS)}\n"
+    return "\n".join([common, constants, *parts])
 
 
 def reloads_of_programs() -> str:
