@@ -26,7 +26,7 @@ for top in sys.argv[1:]:
             attributes = {name: os.getxattr(path, name, follow_symlinks=False).hex() for name in names}
             state[path] = [oct(found.st_mode), found.st_uid, found.st_gid, data, attributes]
 state["sysctls"] = lines("sysctl -a -r '^(fs.suid|fs.protected|kernel.k|kernel.mod|net.ipv4.conf.all)'")
-state["mounts"] = lines("findmnt -rno TARGET,OPTIONS | grep -v '^/run/'")
+state["mounts"] = lines("findmnt -rno TARGET,OPTIONS | grep -vE '^/(run|proc)/'")
 state["packages"] = lines("dpkg-query -W -f '${Package} ${Version} ${Status}\n'")
 state["units"] = lines("systemctl list-units -t service --state=running,failed --plain --no-legend | "
                        "cut -d ' ' -f 1 | grep -vE '@|^(dbus|systemd-)'")

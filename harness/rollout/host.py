@@ -202,7 +202,7 @@ def _take_steps(visit: Visit, guard: Guard, options: Options) -> Iterator[StepEn
             return
         # Nothing can be saved on a host whose disk has filled up.
         if ended[-1].outcome is Outcome.REFUSED:
-            raise HarnessError("not_saved", f"{visit.name} could not be saved: {ended[-1].reason}")
+            raise HarnessError("not_saved", f"on {visit.name}, {ended[-1].reason}")
         done = {each.rule for each in ended}
         waiting.extendleft(step for step in reversed(group) if step.rule not in done)
 

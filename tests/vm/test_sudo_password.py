@@ -6,7 +6,7 @@ from tests import nights
 from tests.command import spawn
 from tests.nights import enable, switch
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.slow]
 
 PASSWORD = "tr0ub4dor & 3 horses"
 BREAK_PAM = "sed -i '1i auth required pam_deny.so' /etc/pam.d/sudo\n"

@@ -38,7 +38,7 @@ begin() {
         decide rolled_back
         await 60
         [ -L "$home/current" ] || rm -rf "$change"
-        fail "nothing was changed, since the host could not be saved"
+        fail "the host could not be saved"
     fi
     echo "$id"
 }

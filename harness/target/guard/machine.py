@@ -72,11 +72,11 @@ class MachineGuard:
         begun = self._call(self._host.connection, "begin", self._holder, stdin=as_bytes(lines))
         if not begun.ok:
             cause = "; ".join(dict.fromkeys(begun.error_text.splitlines()[-3:])) or begun.status_text
-            raise NotSaved(cause)
+            raise NotSaved(f"nothing was changed: {cause}")
         self._change, self._fixes = begun.text.strip(), 0
         if not self._write_note(note):
             self.mark_recorded(self.roll_back())
-            raise NotSaved("nothing was changed, since the guard could not write to the disk")
+            raise NotSaved("nothing was changed: the guard could not write to the disk")
 
     def run(self, script: str, timeout: float) -> Ran:
         assert self._change
@@ -204,7 +204,7 @@ class MachineGuard:
             if opened.code == _BUSY:
                 raise busy_error(self._line)
             if not opened.ok:
-                raise NotSaved(f"nothing was changed, since the guard {opened.error_summary}")
+                raise NotSaved(f"nothing was changed: the guard {opened.error_summary}")
             self._is_installed = True
 
     # Asking.

@@ -70,6 +70,7 @@ expiry=/usr/local/lib/tmpfiles.d/remediation-harness.conf
 open() {
     hold "$1" "$2"
     [ ! -L "$home/current" ] || fail "an earlier change is still being decided"
+    write_lease "$1" $(($2 + 300)) # Nobody renews it meanwhile.
     mkdir -p "$home/changes" || exit
     forget_old_changes
     rm -f "$run/watcher"
