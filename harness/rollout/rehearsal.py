@@ -9,6 +9,7 @@ from harness.core.delta import Delta
 from harness.core.effective import InForce
 from harness.core.fix import Action
 from harness.core.masking import masked
+from harness.core.names import short_value_id
 from harness.core.text import escape_raw_bytes, one_line, pluralize
 from harness.loop.undo import units_to_reload
 from harness.rollout.classes import class_of
@@ -16,6 +17,7 @@ from harness.rollout.plan import NAME, Step, with_script
 
 _REMOVALS = ("remove", "purge", "erase")
 _MOST_PATHS = 500
+_OF_A_UNIT = re.compile(r"\S+\.(?:service|socket|timer) ")
 
 
 def step_of(fix: Attempt, delta: Delta | None, *, has_booted: bool) -> Step:
@@ -41,7 +43,7 @@ def step_of(fix: Attempt, delta: Delta | None, *, has_booted: bool) -> Step:
         written_by=fix.authorship.kind if fix.authorship else "",
         for_answer=bool(fix.authorship and fix.authorship.for_answer),
         exit_code=0 if exit_code in KILLED else exit_code,  # That is no ending of its own.
-        values=dict(sorted((fix.scan.profile_values or {}).items())),
+        values={short_value_id(id_): value for id_, value in sorted((fix.scan.profile_values or {}).items())},
         installs=_names(installs),
         removes=_names(removes),
         reloads=_names(set(units_to_reload(fix, delta))),
@@ -75,7 +77,11 @@ def _checked(fix: Attempt, *, has_booted: bool) -> Iterator[str]:
     if fix.effective and fix.effective.status is InForce.MET:
         yield f"{fix.effective.program} has it in force"
     yield "health: " + ", ".join(check.name for check in fix.health.checks if check.ok)
-    yield from fix.still_works
+    # These are the same for every step of a machine, and would bury the rest.
+    of_units = [each for each in fix.still_works if _OF_A_UNIT.match(each)]
+    if of_units:
+        yield "services are still enabled, and still listen"
+    yield from (each for each in fix.still_works if each not in of_units)
     yield from (f"site.toml allowed it to {loss.what}" for loss in fix.losses)
     if has_booted:
         yield "the twin was healthy after a reboot"

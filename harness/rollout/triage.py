@@ -12,8 +12,8 @@ from harness import programs
 from harness.core import survey
 from harness.core.evidence import AfterBoot, Result
 from harness.core.fix import Action, Change
-from harness.core.masking import masked
-from harness.core.names import short_name
+from harness.core.names import short_value_id
+from harness.core.secrets import mask
 from harness.core.survey import Findings, Loss
 from harness.core.text import join_items
 from harness.evaluator.harm import subjects_of_rule
@@ -89,9 +89,10 @@ def _why_held(visit: Visit, step: Step) -> str | None:
 
 def _other_values(visit: Visit, step: Step) -> Iterator[str]:
     results = visit.scans.latest[step.rule]
-    for name, value in masked(dict(results.profile_values(results.rules[step.rule]))).items():
+    for id_, raw in results.profile_values(results.rules[step.rule]).items():
+        name, value = short_value_id(id_), mask(raw)
         if step.values.get(name, value) != value:
-            yield f"it was proven with {short_name(name)} = {step.values[name]}, and not with {value}"
+            yield f"it was proven with {name} = {step.values[name]}, and not with {value}"
 
 
 def _lockouts(visit: Visit, step: Step) -> Iterator[str]:
