@@ -48,13 +48,13 @@ grep -saHo '^[^:]*:system_r:[^:]*_t' /proc/[0-9]*/attr/current; true
 """
 # Without auditd, denials go to the journal. A program that a fix starts inherits the fix's own files, and
 # is denied those. The name of one that is deleted is logged in hexadecimal.
-_OWN_FILES = "/var/lib/remediation-harness"
+_IN_OWN_PATHS = "remediation-harness"
 _LIST_DENIALS = rf"""
 log=$(sed -n 's/^log_file *= *//p' /etc/audit/auditd.conf 2>/dev/null); log=${{log:-/var/log/audit/audit.log}}
 {{
     grep -ahs 'avc: *denied' "$log.1" "$log"
     journalctl --boot --quiet --output=cat _AUDIT_TYPE=1400 + _AUDIT_TYPE=1107 + _TRANSPORT=kernel
-}} 2>/dev/null | grep -av -e 'path="{_OWN_FILES}' -e path={_OWN_FILES.encode().hex().upper()} |
+}} 2>/dev/null | grep -avE 'path=[^ ]*({_IN_OWN_PATHS}|{_IN_OWN_PATHS.encode().hex().upper()})' |
     sed -n 's/.*avc: *denied *\({{[^}}]*}}\).* \(scontext=\)/\1 \2/p' | sort -u
 """
 _DENIAL = re.compile(
@@ -112,7 +112,7 @@ class Selinux(Program):
             return []
         Services().abilities(host)  # A service is denied nothing until it is used.
         boot, _, processes = host.output(_LIST_DOMAINS).partition("\n")
-        denials = parse_denials(host.lines(_LIST_DENIALS))
+        denials = denials_on(host)
         return [
             Ability(
                 # Two boots are not compared, since a shutdown and a start have denials of their own.
@@ -235,6 +235,10 @@ def label_edits(requirements: Iterable[ResourceRequirement]) -> list[Edit]:
         if isinstance(each, AttributeValue) and each.failing.object.kind == _CONTEXT
         if each.attribute == "type" and each.value and _is_on_disk(path := each.resource.path or "")
     ]
+
+
+def denials_on(host: HostReader) -> dict[str, list[str]]:
+    return parse_denials(host.lines(_LIST_DENIALS))
 
 
 def parse_denials(lines: Iterable[str]) -> dict[str, list[str]]:

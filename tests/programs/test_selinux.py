@@ -8,11 +8,11 @@ from harness.core import survey
 from harness.core.login import Login
 from harness.core.survey import Ability, Findings
 from harness.fixes import lockouts
-from harness.programs.selinux import CONFIG, parse_denials, units_by_domain
+from harness.programs.selinux import CONFIG, denials_on, parse_denials, units_by_domain
 from harness.target.target import open_target
 from tests import roots
 from tests.explain.content import Content, field
-from tests.programs.system import OWN, System
+from tests.programs.system import OWN, System, add
 
 
 @pytest.fixture(scope="module")
@@ -141,3 +141,22 @@ def test_a_new_denial_is_a_loss_even_if_old_ones_have_left_the_log():
     assert not list(survey.lost_abilities(surveyed("a", "b"), surveyed("b")))
     (loss,) = survey.lost_abilities(surveyed("a", "b"), surveyed("c"))
     assert loss.in_words == "cause a denial (c)"
+
+
+def test_the_audit_log_is_read_without_the_denials_of_our_own_files(after):
+    def logged(action, path):
+        return (
+            f'type=AVC msg=audit(1.0:9): avc:  denied  {{ {action} }} for  pid=2 path={path} dev="vda1" '
+            "scontext=system_u:system_r:sshd_t:s0 tcontext=system_u:object_r:var_t:s0 tclass=file permissive=0"
+        )
+
+    system = after(
+        "echo 'log_file = /var/log/own.log' >audit/auditd.conf\n"
+        + add("/var/log/own.log.1", logged("open", '"/srv/a"'))
+        + add(
+            "/var/log/own.log",
+            logged("write", '"/var/lib/remediation-harness.fix/1/out"'),
+            logged("read", b"/.remediation-harness/1.sh (deleted)".hex().upper()),
+        )
+    )
+    assert denials_on(system.host.reader()) == {"sshd_t": ["sshd_t is denied `open` on a file of type var_t"]}
