@@ -147,7 +147,7 @@ def test_the_audit_log_is_read_without_the_denials_of_our_own_files(after):
     def logged(action, path):
         return (
             f'type=AVC msg=audit(1.0:9): avc:  denied  {{ {action} }} for  pid=2 path={path} dev="vda1" '
-            "scontext=system_u:system_r:sshd_t:s0 tcontext=system_u:object_r:var_t:s0 tclass=file permissive=0"
+            "scontext=system_u:system_r:sshd_t:s0 tcontext=system_u:object_r:var_t:s0 tclass=file"
         )
 
     system = after(
