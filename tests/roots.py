@@ -20,6 +20,9 @@ PACKAGES = {
     # With OpenSCAP 1.4, and what the content for Debian 13 hardens.
     "trixie": f"{TOOLS} openscap-scanner linux-base systemd systemd-sysv openssh-server sudo nginx-light "
     "auditd rsyslog cron libpam-pwquality cracklib-runtime kmod grub-common chrony ufw rsyslog-gnutls aide",
+    # With what tests/el9 needs to lay it out like RHEL 9.
+    "trixie+el9": "procps openscap-scanner openssh-server auditd audispd-plugins rpm authselect libpam-sss "
+    "libpam-pwquality cracklib-runtime",
 }
 
 
@@ -39,7 +42,8 @@ def built(release):
             shutil.rmtree(unfinished, ignore_errors=True)
             print(image.apt_access(), file=apt_config, flush=True)
             options = ["--variant=minbase", f"--aptopt={apt_config.name}", f"--include={PACKAGES[release]}"]
-            command = ["unshare", "--mount", "mmdebstrap", "--quiet", *options, release, unfinished]
+            suite = release.partition("+")[0]
+            command = ["unshare", "--mount", "mmdebstrap", "--quiet", *options, suite, unfinished]
             subprocess.run([*command, *filter(None, [image.debian_mirror()])], check=True)
             unfinished.rename(folder)
     return folder

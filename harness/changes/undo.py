@@ -11,10 +11,12 @@ from shlex import quote
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harness.changes.generated import GENERATORS, Generator
 from harness.changes.merge import MergeConflict, reverse_edit
 from harness.core import paths
 from harness.core.delta import Delta, FileDelta, FileRecord, FileType
 from harness.core.preambles import with_package_lists
+from harness.programs import auditd
 from harness.programs.packages import PackageManager
 
 # Capabilities wait on an empty file. That takes only cp, which every host has, unlike setcap and setfattr.
@@ -27,6 +29,10 @@ hold_capabilities() {
 }
 put_capabilities() {
   if [ -n "$held" ]; then cp --attributes-only --preserve=xattr "$held" "$1"; rm "$held"; fi
+}
+relabel() {
+  local PATH=$PATH:/usr/sbin:/sbin
+  ! command -v restorecon >/dev/null || restorecon -i "$@" || echo "left: some SELinux labels may be wrong"
 }"""
 # Programs keep these for themselves and write them anew, so that one which has moved on is best left.
 _BOOKKEEPING = (
@@ -88,9 +94,11 @@ def plan(delta: Delta, now: HostNow, restarted: Sequence[str]) -> UndoPlan:
                 f"stop {unit}", f"! systemctl is-active --quiet {quote(unit)} || systemctl stop {quote(unit)}"
             )
     _add_packages(undo, delta, now)
+    generators = [each for each in GENERATORS if _must_generate(each, delta, now)]
+    files = [file for file in delta.files if not any(each.writes(file) for each in generators)]
     # What is to go, from the bottom up, and then what is to be there, from the top down.
-    going = sorted((file for file in delta.files if file.before is None), key=lambda file: file.path)
-    staying = sorted((file for file in delta.files if file.before), key=lambda file: file.path)
+    going = sorted((file for file in files if file.before is None), key=lambda file: file.path)
+    staying = sorted((file for file in files if file.before), key=lambda file: file.path)
     for file in [*reversed(going), *staying]:
         if file.before is None and file.path in now.packaged:
             # Were we to delete it, dpkg would not bring it back with the package.
@@ -102,18 +110,40 @@ def plan(delta: Delta, now: HostNow, restarted: Sequence[str]) -> UndoPlan:
         except (_Obstacle, MergeConflict) as obstacle:
             may_stay = file.path.startswith(_BOOKKEEPING) or paths.is_backup(file.path)
             (undo.left if may_stay else undo.obstacles).append(f"{file.path}: {obstacle}")
+    for generator in generators:
+        undo.add(f"have {generator.name} write its files again", *generator.commands(delta))
     if undo.commands and any("/systemd/" in file.path or file.path == "/etc/fstab" for file in delta.files):
         undo.commands.append("! booted || systemctl daemon-reload")
     _add_running_state(undo, delta, now)
     if undo.commands:
         for unit in restarted:
-            undo.commands.append(f"! booted || systemctl try-reload-or-restart -- {quote(unit)} || true")
+            reload = f"! booted || systemctl try-reload-or-restart -- {quote(unit)}"
+            undo.commands.append(f"{auditd.RELOAD if unit == auditd.UNIT else reload} || true")
     return undo
 
 
+def _must_generate(generator: Generator, delta: Delta, now: HostNow) -> bool:
+    """Return whether the fix changed files of this program's that cannot simply be put back."""
+    outputs = [file for file in delta.files if generator.writes(file)]
+    if not any(file.before for file in outputs):  # The fix has brought it into use.
+        return False
+    return not all(
+        _same_contents(_as_recorded(file.path, now.files.get(file.path)), file.after)
+        and (file.before is None or file.before.type is not FileType.FILE or file.before.data is not None)
+        for file in outputs
+    )
+
+
 def _add_packages(undo: UndoPlan, delta: Delta, now: HostNow) -> None:
-    added = delta.still_installed(now.packages)
-    wanted = {name: old for name, (old, _) in delta.packages.items() if old and now.packages.get(name) != old}
+    added, wanted = delta.still_installed(now.packages), []
+    for name, (old, new) in delta.packages.items():
+        if now.package_manager and now.package_manager.keeps_several(name, old, new):
+            was, became, has = (set((each or "").split()) for each in (old, new, now.packages.get(name)))
+            added = [each for each in added if each != name]
+            added += [f"{name}-{version}" for version in sorted(became & has - was)]
+            wanted += [(name, version) for version in sorted(was - became - has)]
+        elif old and now.packages.get(name) != old:
+            wanted.append((name, old))
     if not (added or wanted):
         return
     if now.package_manager is None:
@@ -121,8 +151,12 @@ def _add_packages(undo: UndoPlan, delta: Delta, now: HostNow) -> None:
         return
     if added:
         undo.add(f"remove {', '.join(added)}", *now.package_manager.remove(*added))
+    for name, version in wanted:
+        if obstacle := now.package_manager.why_not_installable(name, version):
+            undo.obstacles.append(obstacle)
     if wanted:
-        undo.add(f"install {', '.join(wanted)}", *now.package_manager.install_versions(wanted))
+        names = dict.fromkeys(name for name, _ in wanted)
+        undo.add(f"install {', '.join(names)}", *now.package_manager.install_versions(wanted))
     undo.left.append("the package manager's own records and logs, and what packages made outside /etc")
 
 
@@ -144,6 +178,8 @@ def _add_file(undo: UndoPlan, file: FileDelta, current: FileRecord | None) -> No
     if current and (after is None or after.type is not current.type):
         _leave_recreated(undo, file, current)
     elif commands := _file_commands(file, current):
+        if before and file.changes_contents:  # A new file has its folder's label, as may the fix's own copy.
+            commands.append(f"relabel -- {path}")
         undo.add(f"{'restore' if before else 'take back'} {file.path}", *commands)
 
 

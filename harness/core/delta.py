@@ -89,13 +89,16 @@ class Delta(Struct, frozen=True):
     users: Mapping[int, str] = {}
     groups: Mapping[int, str] = {}
     """The names of the files' owners."""
+    links: Mapping[str, str] = {}
+    """The other names that touched files have through links in /etc, each with the file's own."""
 
     def file_at(self, path: str) -> FileDelta | None:
+        path = self.links.get(path, path)
         return next((file for file in self.files if file.path == path), None)
 
     def with_touched(self) -> "Delta":
         """Return a stored delta with `touched` filled in. The history keeps only what the fix changed."""
-        paths = [file.path for file in self.files]
+        paths = [*(file.path for file in self.files), *self.links]
         return replace(self, touched=Changed(paths, frozenset(self.packages), frozenset(self.units)))
 
     def still_installed(self, packages: Collection[str]) -> list[str]:

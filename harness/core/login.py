@@ -11,6 +11,8 @@ class Login(Struct, frozen=True):
     """What `sudo -l` lists. Empty if that is not known."""
     pam_modules: frozenset[str] = frozenset()
     """Those that the host has. Empty if that is not known."""
+    key_types: frozenset[str] = frozenset()
+    """Those of the account's authorized keys, such as `ssh-ed25519`. Empty if that is not known."""
 
 
 class HostFacts(Struct, frozen=True):

@@ -12,6 +12,7 @@ from harness.core.names import short_value_id
 from harness.core.preambles import NO_REPOSITORY
 from harness.core.text import join_items
 from harness.errors import HarnessError
+from harness.fixes import lockouts
 from harness.loop.state import Run
 from harness.oval.footprint import footprint_of
 from harness.programs import TOPICS
@@ -49,6 +50,9 @@ def _question(run: Run, rule: str) -> Question:
     if attempts and NO_REPOSITORY in (attempts[-1].fix.output or ""):
         return Question(obstacle=f"Its fix needs a package, and {NO_REPOSITORY}")
     losses = consentable_losses(attempts)
+    for attempt in attempts if run.host.boots else ():
+        if attempt.harmed_host and (how := lockouts.by_script(attempt.fix.script or "", run.login)):
+            asked.append(f"Give the harness another way in, or fix this after the run: the fix {how}.")
     return masked(
         replace(_about_setting(run, rule), losses=losses, needs_person=asked[-1] if asked else None)
     )

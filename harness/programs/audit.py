@@ -10,12 +10,13 @@ from posixpath import basename, dirname
 
 from msgspec import Struct
 
+from harness.core.effective import Effective
 from harness.core.survey import Ability
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.oval.samples import PLACEHOLDER, Sample
 from harness.programs.audit_rule import AuditRule, BadAuditRule, parse
-from harness.programs.base import AFTER_BOOT, NOW, Decision, Program
+from harness.programs.base import AFTER_BOOT, NOW, Program
 from harness.programs.edits import (
     Edit,
     Stage,
@@ -47,6 +48,8 @@ _CONTINUE_FLAGS = ("-c", "-i")
 """Without one of these, auditctl stops at the first rule that it cannot load."""
 _KEY = re.compile(rf"(-k |key=)(?:{PLACEHOLDER})?$", re.IGNORECASE)
 _WATCHED = re.compile(r"(?:-w |path=|dir=)(/\S*)")
+_COMMENT = re.compile(r"\s+#.*")
+_AT_A_COMMENT = "after boot, since a comment after a rule ends the load"
 _CALL = re.compile(r"-S (\w+)")
 _SETTINGS = ("-b", "-e", "-f", "-r", "--backlog_wait_time")
 
@@ -63,26 +66,19 @@ class Audit(Program):
     files = (_GENERATED, _SOURCES)
     editable_files = ("/etc/audit/*.rules",)
     override_globs = (_SOURCES,)
-    decisions = (
-        Decision(
-            "*/audisp-remote.conf",
-            "remote_server",
-            "which log server gets the audit records",
-            names_server=True,
-        ),
-    )
 
     def load_errors(self, host: HostReader) -> list[str]:
         return [f"{line.path}: {line.error}" for line in _simulate_loading(host) if line.is_fatal]
 
     def effective(self, query: SettingQuery, host: HostReader) -> ProgramAnswer | None:
-        line = query.last_line
+        line = _COMMENT.sub("", query.last_line)
         if flag := re.fullmatch(r"(-[bef])\s+(\d+)", line):
             return self._flag_in_force(query, flag[1], flag[2], host)
         # A pattern may match only the start of a rule, and leave out the filters that follow.
         begins = f"{' '.join(line.split())} "
         whole = [text for _, text in _rules_on_disk(host) if f"{text} ".startswith(begins)]
         line = min(filter(query.accepts, whole), key=len, default=line)
+        line = _COMMENT.sub("", line)
         wanted = _parse_if_valid(line)
         if wanted is None:
             return None
@@ -97,6 +93,8 @@ class Audit(Program):
             return Reading(None, when=when)
 
         readings = [reading(_loaded_at_boot(host), AFTER_BOOT)]
+        if readings[0].value is None and (stopped := self._stopped(f"rule {line}", "it loaded", host)):
+            return stopped
         # Only once a boot has read the files as they are, since a fix may not be able to load them.
         source = dirname(_SOURCES) if host.lines(_USES_AUGENRULES) else _GENERATED
         if not (wanted.is_listed_alike and host.has_booted_with(source)):
@@ -118,11 +116,30 @@ class Audit(Program):
 
     def _flag_in_force(self, query: SettingQuery, flag: str, wanted: str, host: HostReader) -> ProgramAnswer:
         reading = Reading(None, when=AFTER_BOOT)
-        for path, line in _loaded_at_boot(host):
-            if line.startswith(flag):
-                value = line.removeprefix(flag).strip().partition(" ")[0]
-                reading = Reading(value, path, AFTER_BOOT, query.with_value(wanted, value))
-        return ProgramAnswer(self.name, flag, wanted, [reading])
+        for line in _simulate_loading(host):
+            if line.text.startswith(flag):  # It takes effect before auditctl sees what follows it.
+                value = line.text.removeprefix(flag).strip().partition(" ")[0]
+                reading = Reading(value, line.path, AFTER_BOOT, query.with_value(wanted, value))
+            if line.is_fatal:
+                break
+        stopped = self._stopped(flag, wanted, host) if reading.value is None else None
+        return stopped or ProgramAnswer(self.name, flag, wanted, [reading])
+
+    def _stopped(self, setting: str, wanted: str, host: HostReader) -> ProgramAnswer | None:
+        """Return the answer for what is not loaded, if a line with a comment ends the load."""
+        fatal = next((line for line in _simulate_loading(host) if line.is_fatal), None)
+        if fatal is None or not _COMMENT.search(fatal.text):
+            return None
+        return ProgramAnswer(self.name, setting, wanted, [Reading(None, fatal.path, _AT_A_COMMENT)])
+
+    def enforce(self, effective: Effective) -> list[Edit] | None:
+        if effective.when != _AT_A_COMMENT or not effective.source:
+            return None
+        move = command("edit", r"s/^(\s*-[^#]*\S)\s+(#.*)/\2\n\1/", effective.source)
+        return [
+            Edit(f"Give each comment in {effective.source} a line of its own.", (move,)),
+            *self.reload(""),
+        ]
 
     def complete_line(self, sample: Sample, matcher: LineMatcher) -> Sample | None:
         """Fill in the rule's key. It only names the records, so any will do."""

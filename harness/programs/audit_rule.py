@@ -15,6 +15,8 @@ _FIELD = re.compile(
     r"(a[0-3]|arch|auid|loginuid|dev(?:major|minor)|dir|(?:e|s|fs|obj_)?[gu]id|exe|exit|fstype|filetype|inode"
     r"|key|msgtype|(?:obj|subj)_\w+|path|perm|pers|p?pid|saddr_fam|sessionid|success)(!=|<=|>=|&=|[=<>&])(.+)"
 )
+_STRAY_WORD = "parameter passed without an option given"
+"""Also said of a comment, unless it is the whole line."""
 _NO_USER = ("unset", "-1", "4294967295")
 _ALL_PERMISSIONS = "rwxa"
 # From version 3.1.3, libaudit gives a rule with `arch` and `perm` every system call that could use the
@@ -83,6 +85,8 @@ class AuditRule(Struct, frozen=True):
 def parse(line: str) -> AuditRule | None:
     """Parse a line of a rules file, or return None for one that sets an option. Raises BadAuditRule."""
     words = re.findall(r"(?:\\ |\S)+", line)
+    if any(word.startswith("#") for word in words[1:]) and words[0].startswith(_CONTROLS):
+        raise BadAuditRule(_STRAY_WORD)
     if not words or words[0].startswith(_CONTROLS):
         return None
     try:
@@ -90,7 +94,7 @@ def parse(line: str) -> AuditRule | None:
     except getopt.GetoptError as error:
         raise BadAuditRule(error.msg) from None
     if stray:
-        raise BadAuditRule("parameter passed without an option given")
+        raise BadAuditRule(_STRAY_WORD)
     last = dict(options)
     parts = set((last.get("-a") or last.get("-A") or "").split(","))
     calls = {call for option, value in options if option == "-S" for call in value.split(",")}

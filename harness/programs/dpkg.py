@@ -1,6 +1,6 @@
 """dpkg and apt. apt.conf has lines of `Name::Part "value";`, of which the last wins."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
@@ -33,9 +33,9 @@ printf '%s\n' "$listed" | sed -E '/ (config-files|not-installed)$/d; s/ [^ ]*$//
     def install(self, name: str) -> list[str]:
         return [f"DEBIAN_FRONTEND=noninteractive {command('apt-get', 'install', '--yes', name)}"]
 
-    def install_versions(self, versions: Mapping[str, str]) -> list[str]:
+    def install_versions(self, versions: Sequence[tuple[str, str]]) -> list[str]:
         flags = ("--yes", "--no-remove", "--no-install-recommends", "--allow-downgrades")
-        packages = [f"{name}={version}" for name, version in versions.items()]
+        packages = [f"{name}={version}" for name, version in versions]
         return [command("apt-get", "install", *flags, *packages)]
 
     def remove(self, *names: str) -> list[str]:

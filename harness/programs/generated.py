@@ -19,14 +19,10 @@ class Generated(Program):
         raise NeedsPerson(f"The rule reads {path}, which no fix may write. {self.remedy}")
 
 
-_CHOOSE_POLICY = "Choose a policy that all clients can use, with update-crypto-policies."
 GENERATED = (
     Generated("/proc/*", "The kernel makes it, so it takes another kernel or other arguments."),
     Generated("/sys/*", "The kernel makes it, so it takes another kernel or other arguments."),
     Generated("/boot/config-*", "It tells how the kernel was built, so it takes another kernel."),
-    Generated("/etc/crypto-policies/config", _CHOOSE_POLICY),
-    Generated("/etc/crypto-policies/back-ends/*", _CHOOSE_POLICY),
-    Generated("/etc/crypto-policies/state/*", _CHOOSE_POLICY),
     Generated("/etc/authselect/*", "Choose a profile and its features with authselect."),
     Generated("/usr/*", "It belongs to a package, so install or update that."),
     Generated("/lib/*", "It belongs to a package, so install or update that."),

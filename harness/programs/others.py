@@ -53,10 +53,4 @@ class SiteSettings(Program):
         Decision("/etc/aliases", r"root", "who gets root's mail"),
         Decision("/etc/postfix/*", "relayhost", "which server relays mail", names_server=True),
         Decision("/etc/crypttab", "", "which partitions to encrypt"),
-        Decision(
-            "/etc/crypto-policies/policies/*",
-            "",
-            "when to change the crypto policy, which may shut clients out",
-            is_site_value=False,
-        ),
     )

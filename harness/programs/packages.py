@@ -1,7 +1,7 @@
 """What the harness needs from a package manager. A host has one, which `detect` picks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from harness.core.survey import Ability, Stake
 from harness.oval import ssg_conventions
@@ -30,8 +30,15 @@ class PackageManager(Program, ABC):
         """Return the commands that install a package."""
 
     @abstractmethod
-    def install_versions(self, versions: Mapping[str, str]) -> list[str]:
-        """Return the commands that install exactly these versions, and remove nothing."""
+    def install_versions(self, versions: Sequence[tuple[str, str]]) -> list[str]:
+        """Return the commands that install exactly these names and versions, and remove nothing."""
+
+    def keeps_several(self, name: str, *versions: str | None) -> bool:
+        """Return whether a package's versions are there side by side, each removable as `NAME-VERSION`."""
+        return False
+
+    def why_not_installable(self, name: str, version: str) -> str | None:
+        return None
 
     @abstractmethod
     def remove(self, *names: str) -> list[str]:

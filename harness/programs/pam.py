@@ -7,7 +7,6 @@ the wrong place locks everybody out, or lets anybody in.
 import re
 from collections.abc import Sequence
 from posixpath import basename
-from textwrap import indent
 
 from msgspec.structs import replace
 
@@ -19,6 +18,7 @@ from harness.oval.line_matcher import LineMatcher, unmet_on_same_file
 from harness.oval.paths import FoundLine
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.oval.samples import PLACEHOLDER, Sample
+from harness.programs import authselect
 from harness.programs.base import Program
 from harness.programs.edits import (
     Edit,
@@ -68,12 +68,6 @@ case $said in *"ocal modifications"*) ;; *) echo managed ;; esac
 """
 _FAILLOCK_STEPS = ("preauth", "authfail", "authsucc")
 _HASHES = ("sha512", "sha256", "yescrypt", "gost_yescrypt", "blowfish", "bigcrypt", "md5")
-_AUTHSELECT_FILES = ("system-auth", "password-auth", "postlogin")
-_AUTHSELECT_FEATURES = {
-    "pam_faillock.so": "with-faillock",
-    "pam_pwhistory.so": "with-pwhistory",
-    "nullok": "without-nullok",
-}
 # pam-auth-update keeps the lines above this comment, and stops managing a file with others below it.
 _MANAGED = "# here are the per-package"
 _CHECKS_PASSWORD = r"(\[|include|substack|\S+\s+pam_unix)"
@@ -395,17 +389,9 @@ def _drop_arguments(line: PamLine, arguments: Sequence[str], path: str) -> str:
 def _stack_edit(purpose: str, commands: Sequence[str], path: str, subject: str) -> Edit:
     """Wrap commands so that they never create a stack, nor edit one that authselect generates."""
     exists = require_file(path)
-    if not path.endswith(_AUTHSELECT_FILES):
-        return Edit(purpose, (exists, *commands), functions=SHELL_FUNCTIONS)
-    refusal = command("stop", f"authselect generates {path}; change its profile")
-    generate = (
-        command("authselect", "enable-feature", _AUTHSELECT_FEATURES[subject])
-        if subject in _AUTHSELECT_FEATURES
-        else refusal
-    )
-    by_hand = indent("\n".join(commands), "    ")
-    steps = (exists, f"if {command('test', '-L', path)}; then", f"    {generate}", "else", by_hand, "fi")
-    return Edit(purpose, steps, functions=SHELL_FUNCTIONS)
+    if path.endswith(authselect.STACKS):
+        commands = authselect.through_profile(commands, path, subject)
+    return Edit(purpose, (exists, *commands), functions=(*SHELL_FUNCTIONS, *authselect.SHELL_FUNCTIONS))
 
 
 def _usual_control(line: PamLine) -> str | None:

@@ -11,10 +11,11 @@ from harness.core.survey import Setting
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.oval.samples import Sample
-from harness.programs import pam_stack, strictness
+from harness.programs import authselect, pam_stack, strictness
 from harness.programs.base import Program, without_comments
 from harness.programs.edits import (
     WITH_NEXT_LINES,
+    Edit,
     Glob,
     command,
     literal,
@@ -106,6 +107,9 @@ class PamModule(Program):
         name, _ = _parse(line)
         return first_word_pattern(name) if name and "=" in line else None
 
+    def set_line(self, wanted: WantedLine) -> list[Edit]:
+        return [replace(edit, functions=authselect.SHELL_FUNCTIONS) for edit in super().set_line(wanted)]
+
     def replace_existing(self, wanted: WantedLine) -> list[str]:
         """Also change the argument on the module's lines, which would win."""
         commands = super().replace_existing(wanted)
@@ -113,7 +117,8 @@ class PamModule(Program):
         if value:
             on_argument = rf"s/(\s{literal(name)}=)\S*/\1{replacement(value)}/"
             script = rf"/^[^#]*{self.name}\.so/ {{ {WITH_NEXT_LINES}; {on_argument} }}"
-            commands.append(command("edit", script, Glob("/etc/pam.d/*")))
+            stacks = Glob("/etc/pam.d/*")
+            commands += authselect.through_profile([command("edit", script, stacks)], stacks)
         return commands
 
     def _line_out_of_reach(self, host: HostReader) -> pam_stack.PamLine | None:

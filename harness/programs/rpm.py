@@ -1,12 +1,15 @@
 """rpm and dnf. dnf's settings are INI files."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from harness.programs.edits import (
     command,
 )
 from harness.programs.formats import IniFormat
 from harness.programs.packages import PackageManager
+
+_KEYS = "gpg-pubkey"
+"""The name of every key that rpm trusts."""
 
 
 class Rpm(IniFormat, PackageManager):
@@ -23,9 +26,17 @@ class Rpm(IniFormat, PackageManager):
     def install(self, name: str) -> list[str]:
         return [command("dnf", "install", "--assumeyes", name)]
 
-    def install_versions(self, versions: Mapping[str, str]) -> list[str]:
-        packages = [f"{name}-{version}" for name, version in versions.items()]
+    def install_versions(self, versions: Sequence[tuple[str, str]]) -> list[str]:
+        packages = [f"{name}-{version}" for name, version in versions]
         return [command("dnf", "install", "--assumeyes", *packages)]
+
+    def keeps_several(self, name: str, *versions: str | None) -> bool:
+        return name == _KEYS or any(" " in (each or "") for each in versions)
+
+    def why_not_installable(self, name: str, version: str) -> str | None:
+        if name != _KEYS:
+            return None
+        return f"the fix removed the key {version}, of which no copy was kept; `rpm --import` it first"
 
     def remove(self, *names: str) -> list[str]:
         erase = command("rpm", "--erase", *names)

@@ -36,6 +36,8 @@ from harness.programs.reader import HostReader, on_failure
 from harness.programs.ssh_login import login_abilities
 from harness.programs.users import ACCOUNT_FILES, real_accounts
 
+POLICY = "/etc/crypto-policies/back-ends/opensshserver.config"
+"""RHEL 9 includes it. RHEL 8 has options in it, for the command line."""
 _MAIN = "/etc/ssh/sshd_config"
 _UNITS = [
     f"{folder}/systemd/system/{unit}.service{drop_ins}"
@@ -43,7 +45,7 @@ _UNITS = [
     for folder in ("/usr/lib", "/etc")
     for unit in ("sshd", "ssh")
 ]
-_VARIABLES = ("/etc/default/ssh", "/etc/sysconfig/sshd")
+_VARIABLES = (POLICY, "/etc/default/ssh", "/etc/sysconfig/sshd")
 # An image may get its host keys at its first boot, and then needs one on loan. /run/sshd may exist only while
 # the service runs, and is then made where nobody else sees it.
 _PREPARE = r"""
@@ -74,6 +76,11 @@ _PACKAGES_AND_UNITS = (
     "sshd.socket",
 )
 _LISTS = ("allowusers", "allowgroups", "denyusers", "denygroups")
+_LISTS_BY_SWITCH = {
+    "gssapikeyexchange": "gssapikexalgorithms",
+    "hostbasedauthentication": "hostbasedacceptedalgorithms",
+}
+"""With the switch off, the list permits nothing."""
 _NO_IS_STRICTER = """
     passwordauthentication kbdinteractiveauthentication permitemptypasswords hostbasedauthentication
     gssapiauthentication kerberosauthentication x11forwarding allowagentforwarding permituserenvironment
@@ -150,7 +157,7 @@ class Directive(Struct, frozen=True):
 
 class Sshd(Program):
     name = "sshd"
-    files = ("/etc/ssh/*", "/etc/default/ssh", "/etc/sysconfig/sshd")
+    files = ("/etc/ssh/*", *_VARIABLES)
     editable_files = (f"{_MAIN}*",)
     override_globs = (_MAIN, f"{_MAIN}.d/*.conf")
     services = ("sshd.service", "ssh.service")
@@ -179,7 +186,6 @@ class Sshd(Program):
             return None
         name, wanted = asked.groups()  # With its quotes, since other values are to take its place.
         keyword = name.lower()
-        options = _startup_options(host)
         printed = _printed_settings(host)
         said = [line for line in printed if line.split()[0].lower() == keyword]
         directives = [each for each in _read_config(host, _MAIN, None, 0) if each.keyword == keyword]
@@ -194,9 +200,7 @@ class Sshd(Program):
         if keyword.startswith("allow") and keyword in _LISTS and _admits_all(in_force):
             unlimited = Reading(None, directives[0].path if directives else None, "that keeps anybody out")
             return ProgramAnswer(self.name, name, "a limit", [unlimited], "sshd -T", "\n".join(said))
-        sources = [path for word, path in options if re.match(rf"(-o)?{keyword}\b", word, re.IGNORECASE)]
-        sources += [each.path for each in directives if (each.match or "all").lower() == "all"]
-        readings = [reading(in_force, sources[0] if sources else None)]
+        readings = [reading(in_force, value_and_source(host, keyword)[1])]
         for each in {each.match: each for each in reversed(directives) if each.match}.values():
             readings.append(reading(each.value, each.path, f"for Match {each.match}"))
         return ProgramAnswer(self.name, name, wanted, readings, "sshd -T", "\n".join(said))
@@ -213,6 +217,9 @@ class Sshd(Program):
                 values.setdefault((each.keyword, scope), []).append(_normalized(each.keyword, each.value))
         if values.get(("clientaliveinterval", "")) == ["0"]:  # The count then limits nothing.
             values.pop(("clientalivecountmax", ""), None)
+        for switch, name in _LISTS_BY_SWITCH.items():
+            if f"{switch} no" in printed:
+                values.pop((name, ""), None)
         return [
             Setting(name, " ".join(found) if name in _LISTS else found[0], scope)
             for (name, scope), found in values.items()
@@ -311,6 +318,17 @@ class AllowedLogins(Topic):
 
 def values_in_force(host: HostReader, keyword: str) -> list[str]:
     return [each.value for each in parse(_printed_settings(host)) if each.keyword == keyword.lower()]
+
+
+def value_and_source(host: HostReader, keyword: str) -> tuple[str | None, str | None]:
+    """Return what holds outside `Match` blocks, and the file that sets it, if any does."""
+    keyword = keyword.lower()
+    options, directives = _startup_options(host), _read_config(host, _MAIN, None, 0)
+    sources = [path for word, path in options if re.match(rf"(-o)?{keyword}\b", word, re.IGNORECASE)]
+    sources += [
+        each.path for each in directives if each.keyword == keyword and (each.match or "all").lower() == "all"
+    ]
+    return " ".join(values_in_force(host, keyword)) or None, sources[0] if sources else None
 
 
 def _printed_settings(host: HostReader) -> list[str]:

@@ -48,7 +48,8 @@ def between(
     """Return the delta. `read` gives the old and new record of some of the paths. Raises TargetFailed."""
     changed_packages = _transitions(before.packages, after.packages)
     touched_units = _differing(before.units, after.units) | systemd_units.named_by(paths)
-    touched = Changed(paths, frozenset(changed_packages), touched_units)
+    links = listing.names_through_links(connection, after.listing, paths)
+    touched = Changed([*paths, *links], frozenset(changed_packages), touched_units)
 
     files = []
     for file in read(_without_packages(connection, manager, paths, changed_packages)):
@@ -73,6 +74,7 @@ def between(
         _transitions(before.mounts, after.mounts),
         users,
         groups,
+        links,
     )
 
 

@@ -47,6 +47,7 @@ _CONFIGURATION = re.compile(
     rb"|/boot/(?:grub2?/[^/]+$|loader/)"
     rb"|/(?:root|home/[^/]+)/\.(?:[^/]+|ssh/[^/]+)$"
     rb"|/usr/share/pam-configs/|/var/lib/pam/|/var/spool/cron/"
+    rb"|/var/lib/authselect/[^/]+$|/(?:var/lib|etc)/selinux/[^/]+/active/[^/]+\.local$"
     rb"|/usr/(?:local/)?lib/(?:(?:sysctl|modprobe|tmpfiles|pam)\.d/|systemd/(?:system/|[^/]+\.conf))"
 )
 # tar exits 1 if a file changes as it is read.

@@ -9,8 +9,8 @@ A function that takes a connection raises TargetFailed if the host cannot be ask
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
-from posixpath import dirname
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from posixpath import dirname, join, normpath
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -50,6 +50,8 @@ for path; do
     printf '//\0'
 done
 """
+_LIST_LINKS = rf"find /etc -type l \( {PRINT_STATE} \) || [ $? = 1 ]"
+_MOST_HOPS = 8
 _LIST_WITH_ENTRIES = f'exec find "$@" -maxdepth 1 {_PRINT_ENTRY}'
 _CAP = 256 << 20
 _CLOCK_SLACK = 1
@@ -164,6 +166,39 @@ def aliases(connection: Connection, paths: Sequence[str]) -> dict[str, set[str]]
     listed = connection.require(connection.shell(_LIST_ALIASES, *paths, timeout=120), "follow links").text
     groups = [group.split("\0") for group in listed.split("\0//\0") if group]
     return {path: set(names) - {path, ""} for path, *names in groups}
+
+
+def names_through_links(connection: Connection, listed: Listing, paths: Sequence[str]) -> dict[str, str]:
+    """Return the other names that links in /etc give these files, each with the file's own.
+
+    The host is asked only if the listing is empty.
+    """
+    states = listed.files
+    if paths and not states:
+        completed = connection.require(connection.shell(_LIST_LINKS, cap=_CAP), "list the links")
+        states = split_states(completed.stdout.split(b"\0"))
+    links_to: dict[str, list[str]] = {}
+    for raw, state in states.items():
+        if state.startswith(b"l") and raw.startswith(b"/etc/"):
+            link = raw.decode(errors="replace")
+            links_to.setdefault(normpath(join(dirname(link), parse_state(state).link or "")), []).append(link)
+    names = reached = {path: path for path in paths}
+    for _ in range(_MOST_HOPS):
+        reached = {
+            link + name.removeprefix(target): own
+            for name, own in reached.items()
+            for target in _with_parents(name)
+            for link in links_to.get(target, ())
+            if not link.startswith(f"{target}/")  # One that leads upwards gives names without end.
+        }
+        names = reached | names
+    return {name: own for name, own in names.items() if name != own}
+
+
+def _with_parents(path: str) -> Iterator[str]:
+    while path.strip("/"):
+        yield path
+        path = dirname(path)
 
 
 def split_states(fields: list[bytes]) -> dict[bytes, bytes]:

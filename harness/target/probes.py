@@ -51,6 +51,7 @@ id -un; id -Gn
 for module in /usr/lib*/security/*.so /lib*/security/*.so /usr/lib/*/security/*.so /lib/*/security/*.so; do
     [ ! -e "$module" ] || printf '%s ' "${module##*/}"
 done; echo
+echo $(grep -hs '^[^#]' ~/.ssh/authorized_keys | grep -oE '(sk-)?(ssh|ecdsa)-[^ ]+ AAAA' | cut -d ' ' -f 1)
 [ "$1" != sudo ] || LC_ALL=C sudo -n -l 2>/dev/null; true
 """
 _FACTS = "id -un; id -Gn; sed -n 's/^PRETTY_NAME=//p' /etc/os-release /usr/lib/os-release 2>/dev/null; true"
@@ -213,11 +214,16 @@ def package_files(connection: Connection, manager: PackageManager | None, names:
 
 def login(connection: Connection, *, uses_sudo: bool) -> Login:
     completed = connection.run(["sh", "-c", _LOGIN, "harness", "sudo" if uses_sudo else ""], timeout=30)
-    user, groups, modules, *rights = (
-        connection.require(completed, "ask who we are").text.split("\n") + [""] * 2
+    user, groups, modules, keys, *rights = (
+        connection.require(completed, "ask who we are").text.split("\n") + [""] * 3
     )
     return Login(
-        user, tuple(groups.split()), uses_sudo, "\n".join(rights).strip(), frozenset(modules.split())
+        user,
+        tuple(groups.split()),
+        uses_sudo,
+        "\n".join(rights).strip(),
+        frozenset(modules.split()),
+        frozenset(keys.split()),
     )
 
 

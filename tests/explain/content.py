@@ -16,7 +16,7 @@ from tests.installed import installed
 OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
 FAMILIES = {"file": "unix", "sysctl": "unix", "uname": "unix", "password": "unix", "partition": "linux"}
 FAMILIES |= dict.fromkeys(("dpkginfo", "systemdunitproperty", "systemdunitdependency"), "linux")
-FAMILIES["inetlisteningservers"] = "linux"
+FAMILIES |= {"inetlisteningservers": "linux", "symlink": "unix"}
 
 
 def tag(name, /, *children, **attributes):
