@@ -93,8 +93,9 @@ class Delta(Struct, frozen=True):
     """The other names that touched files have through links in /etc, each with the file's own."""
 
     def file_at(self, path: str) -> FileDelta | None:
-        path = self.links.get(path, path)
-        return next((file for file in self.files if file.path == path), None)
+        """Return the file of this name, or else the one to which it leads."""
+        names = (path, self.links.get(path))
+        return next((file for name in names for file in self.files if file.path == name), None)
 
     def with_touched(self) -> "Delta":
         """Return a stored delta with `touched` filled in. The history keeps only what the fix changed."""

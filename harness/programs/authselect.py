@@ -101,12 +101,15 @@ class Authselect(Program):
         return [Ability(name, loss, not faults, "; ".join(faults), Stake.SIDE_EFFECT)]
 
 
-def through_profile(commands: Sequence[str], path: str, subject: str = "") -> list[str]:
+def through_profile(
+    commands: Sequence[str], path: str, subject: str = "", also: Sequence[str] = ()
+) -> list[str]:
     """Make commands that edit a stack, or a glob of them, edit the profile where authselect writes the stack.
 
-    `subject` is the module or argument that they are about. The edit needs `SHELL_FUNCTIONS`.
+    `subject` is the module or argument that they are about. The stacks in `also` get the same edit.
+    The script needs `SHELL_FUNCTIONS`.
     """
     word = command(path)
     body = re.sub(rf"(?<=\s){re.escape(word)}(?=\s|$)", '"$1"', "\n".join(commands)) or ":"
     feature = f"feature={_FEATURES[subject]} " if subject in _FEATURES else ""
-    return [f"change() {{\n{indent(body, '    ')}\n}}", f"{feature}change_stacks {word}"]
+    return [f"change() {{\n{indent(body, '    ')}\n}}", f"{feature}{command('change_stacks', path, *also)}"]

@@ -6,7 +6,7 @@ from harness.programs.base import Program
 from harness.programs.reader import HostReader
 from harness.programs.users import ACCOUNT_FILES, PROBE_USER, accounts_to_try, run_trials
 
-HASH = "the hash of a new password"
+HASH = "the hash for new passwords"
 HASH_ORDER = strictness.ranked(
     "yescrypt|gost_yescrypt|sha512|blowfish|bcrypt", "sha256", "md5", "des|bigcrypt"
 )

@@ -22,7 +22,6 @@ from harness.programs import authselect
 from harness.programs.base import Program
 from harness.programs.edits import (
     Edit,
-    Glob,
     NeedsPerson,
     command,
     grep,
@@ -162,7 +161,10 @@ class Pam(Program):
             if line := _line_out_of_reach(wanted, query, host):
                 return out_of_reach(line)
         method = next((word for word in asked[-1].arguments if word in _HASHES), None)
-        if (asked[-1].type, name) == ("password", UNIX) and method and (real := new_password_hash(host)):
+        # RHEL's password-auth has such a line too, which `passwd` does not use.
+        sets_hash = any(_is_same_call(line, asked[-1], query) for line in stack("passwd", host))
+        is_hash = (asked[-1].type, name) == ("password", UNIX) and sets_hash
+        if is_hash and method and (real := new_password_hash(host)):
             return ProgramAnswer(
                 self.name, HASH, method, [Reading(real, lines=query.with_value(method, real))]
             )
@@ -278,10 +280,14 @@ def out_of_reach(line: PamLine) -> ProgramAnswer:
 def set_hash(method: str) -> Edit:
     """Return the edit that makes pam_unix hash new passwords with this method."""
     line = PamLine("password", "", UNIX)
-    path = Glob("/etc/pam.d/common-password")
     others = [name for name in _HASHES if name != method]
+    path = "/etc/pam.d/common-password"
     commands = (_drop_arguments(line, others, path), command("set_argument", line.pattern, method, path))
-    return Edit(f"Have pam_unix hash new passwords with {method}.", commands, functions=SHELL_FUNCTIONS)
+    return Edit(
+        f"Have pam_unix hash new passwords with {method}.",
+        tuple(authselect.through_profile(commands, path, also=["/etc/pam.d/system-auth"])),
+        functions=(*SHELL_FUNCTIONS, *authselect.SHELL_FUNCTIONS),
+    )
 
 
 def set_exact_umask() -> Edit:

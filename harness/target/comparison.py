@@ -49,7 +49,7 @@ def between(
     changed_packages = _transitions(before.packages, after.packages)
     touched_units = _differing(before.units, after.units) | systemd_units.named_by(paths)
     links = listing.names_through_links(connection, after.listing, paths)
-    touched = Changed([*paths, *links], frozenset(changed_packages), touched_units)
+    touched = Changed(list(dict.fromkeys([*paths, *links])), frozenset(changed_packages), touched_units)
 
     files = []
     for file in read(_without_packages(connection, manager, paths, changed_packages)):

@@ -182,7 +182,8 @@ def names_through_links(connection: Connection, listed: Listing, paths: Sequence
         if state.startswith(b"l") and raw.startswith(b"/etc/"):
             link = raw.decode(errors="replace")
             links_to.setdefault(normpath(join(dirname(link), parse_state(state).link or "")), []).append(link)
-    names = reached = {path: path for path in paths}
+    names: dict[str, str] = {}
+    reached = {path: path for path in paths}
     for _ in range(_MOST_HOPS):
         reached = {
             link + name.removeprefix(target): own
@@ -192,7 +193,7 @@ def names_through_links(connection: Connection, listed: Listing, paths: Sequence
             if not link.startswith(f"{target}/")  # One that leads upwards gives names without end.
         }
         names = reached | names
-    return {name: own for name, own in names.items() if name != own}
+    return names
 
 
 def _with_parents(path: str) -> Iterator[str]:

@@ -8,7 +8,8 @@ rm /etc/nsswitch.conf /usr/sbin/pam-auth-update
 authselect select sssd --force --nobackup --quiet
 cd /etc/pam.d; rm -f common-* chfn chsh runuser* su-l remote /usr/lib/pam.d/*
 stack() { printf 'auth substack %s\n' $1; printf "%s include $1\n" account password session; }
-for service in login other su passwd chpasswd newusers; do stack system-auth >$service; done
+for service in login other passwd chpasswd newusers; do stack system-auth >$service; done
+{ echo auth sufficient pam_rootok.so; stack system-auth; } | tee su >su-l
 stack password-auth >sshd
 
 printf 'Include /etc/ssh/sshd_config.d/*.conf\n' >/etc/ssh/sshd_config

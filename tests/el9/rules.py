@@ -35,6 +35,8 @@ RULES = {
     "faillock_on": line(STACK, r"^auth\s+required\s+pam_faillock\.so preauth\b"),
     "failed_logins": line("/etc/security/faillock.conf", r"^deny *= *(\d+)", at_most(3)),
     "hash_rounds": line(STACK, r"^password\s+sufficient\s+pam_unix\.so .*\brounds=(\d+)", at_least(7)),
+    "sshd_hash": line("/etc/pam.d/password-auth", r"^password\s+sufficient\s+pam_unix\.so.* sha512\b"),
+    "new_hash": line("/etc/login.defs", r"^ENCRYPT_METHOD +(\w+)", equal_to("SHA512")),
     "history": line(STACK, r"^password\s+requisite\s+pam_pwhistory\.so .*\bremember=(\d+)", at_least(5)),
 }
 

@@ -134,7 +134,7 @@ def test_one_derived_fix_is_enough(after, rule, script):
 
 OWN_PROFILE = """
 authselect create-profile site -b sssd
-sed -i '/faillock.so preauth/s/silent/deny=9/' authselect/custom/site/*-auth
+sed -i '/faillock.so preauth/s/silent/deny=9/; s/yescrypt/sha256/' authselect/custom/site/*-auth
 authselect select custom/site with-faillock
 """
 
@@ -147,6 +147,12 @@ authselect select custom/site with-faillock
         ("failed_logins", "authselect enable-feature with-faillock", "sssd with-faillock"),
         ("failed_logins", OWN_PROFILE, "custom/site with-faillock"),
         ("hash_rounds", "authselect enable-feature with-sudo", "custom/hardening with-sudo"),
+        ("sshd_hash", "", "custom/hardening"),
+        (
+            "new_hash",
+            "sed -i 's/^ENCRYPT_METHOD.*/ENCRYPT_METHOD SHA512/' login.defs" + OWN_PROFILE,
+            "custom/site with-faillock",
+        ),
         ("history", "", "custom/hardening with-pwhistory"),
     ],
 )
