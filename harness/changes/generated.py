@@ -49,7 +49,10 @@ def _changed_names(delta: Delta, name: str) -> Iterator[str]:
 
 
 def _rebuild_selinux(delta: Delta) -> list[str]:
-    commands = ["if booted; then semodule --build; else semodule --build --noreload; fi"]
+    # semodule leaves it as it is once the store has no local file, and it would win over the text.
+    compiled = [file.path for file in delta.files if file.path.endswith("/file_contexts.local.bin")]
+    commands = [f"rm -f {quote(path)}" for path in compiled]
+    commands += ["if booted; then semodule --build; else semodule --build --noreload; fi"]
     for name in _changed_names(delta, "booleans.local"):
         if re.fullmatch(r"\w+", name):
             commands += [f"name={name}", _RESET_BOOLEAN]
@@ -75,7 +78,7 @@ GENERATORS = (
         "semodule",
         re.compile(
             rf"{_SELINUX_STORE}(?:active/(?![^/]*\.local$|disable_dontaudit$)[^/]+|active/modules/.+|policy/.+"
-            r"|[^/]*\.LOCK|contexts/files/file_contexts(?:\.homedirs|\.local)?(?:\.bin)?|seusers|\.policy\.sha512)"
+            r"|[^/]*\.LOCK|contexts/files/file_contexts(?:\.local\.bin|(?:\.homedirs)?(?:\.bin)?)|seusers|\.policy\.sha512)"
         ),
         _rebuild_selinux,
     ),

@@ -130,6 +130,7 @@ def _must_generate(generator: Generator, delta: Delta, now: HostNow) -> bool:
     return not all(
         _same_contents(_as_recorded(file.path, now.files.get(file.path)), file.after)
         and (file.before is None or file.before.type is not FileType.FILE or file.before.data is not None)
+        and not _changes_attributes(file)
         for file in outputs
     )
 
@@ -165,7 +166,7 @@ def _add_file(undo: UndoPlan, file: FileDelta, current: FileRecord | None) -> No
         raise _Obstacle("its name is not UTF-8")
     path = quote(file.path)
     before, after = file.before, file.after
-    if before and before.attributes != (after.attributes if after else ""):
+    if _changes_attributes(file):
         raise _Obstacle("the fix changed its ACL or extended attributes, which are not recorded")
     if before is None and current and after and current.type is after.type is FileType.FOLDER:
         note = quote(f"{file.path}: it is not empty")
@@ -181,6 +182,10 @@ def _add_file(undo: UndoPlan, file: FileDelta, current: FileRecord | None) -> No
         if before and file.changes_contents:  # A new file has its folder's label, as may the fix's own copy.
             commands.append(f"relabel -- {path}")
         undo.add(f"{'restore' if before else 'take back'} {file.path}", *commands)
+
+
+def _changes_attributes(file: FileDelta) -> bool:
+    return bool(file.before and file.before.attributes != (file.after.attributes if file.after else ""))
 
 
 def _leave_recreated(undo: UndoPlan, file: FileDelta, current: FileRecord) -> None:

@@ -82,8 +82,7 @@ class CryptoPolicies(Program):
             source, who, how = None, "for ssh", "ssh -G HOST"
         # A site may narrow the policy's list, or put it in another order.
         is_within = value is not None and set(value.split(",")) <= set(wanted.split(","))
-        is_overridden = source not in (None, sshd.POLICY) or query.path == _CLIENT
-        lines = query.with_value(wanted, value, wanted if is_within and is_overridden else None)
+        lines = query.with_value(wanted, value, wanted if is_within else None)
         reading = Reading(value, source, who, lines)
         return ProgramAnswer(self.name, keyword, wanted, [reading], how, f"{keyword.lower()} {value}")
 

@@ -190,8 +190,9 @@ def record_from_tree(path: str, entry: TreeEntry | None) -> FileRecord | None:
         return None
     type_ = _TYPES.get(stat.S_IFMT(entry.mode), FileType.OTHER)
     attributes = ""
-    if entry.attributes:
-        attributes = hashlib.sha256(repr(sorted(entry.attributes.items())).encode()).hexdigest()
+    # A file that is written in a root folder gets no label, so an image is labelled anew in any case.
+    if kept := sorted(each for each in entry.attributes.items() if each[0] != "security.selinux"):
+        attributes = hashlib.sha256(repr(kept).encode()).hexdigest()
     record = FileRecord(type_, stat.S_IMODE(entry.mode), *entry.owner, attributes=attributes)
     if type_ is FileType.LINK:
         return replace(record, link=os.fsencode(entry.data).decode(errors="replace"))

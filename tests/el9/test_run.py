@@ -1,5 +1,6 @@
 """A whole run on a folder that is laid out like RHEL 9, and the undo of what it did."""
 
+import os
 from pathlib import Path
 
 from harness.changes.undo import HostNow, plan
@@ -28,6 +29,7 @@ def test_a_run_keeps_what_holds_asks_about_fips_and_can_be_undone(el9):
         f"""set -e; rpm --import {KEYS}-stable.asc; useradd -m -p '*' ann; mkdir ~ann/.ssh
         ssh-keygen -q -t ed25519 -N '' -f /run/key; cp /run/key.pub ~ann/.ssh/authorized_keys""",
     )
+    os.setxattr(el9 / "etc/authselect/authselect.conf", "security.selinux", b"system_u:object_r:etc_t:s0")
     keys, stack = shell(el9, LIST_KEYS), shell(el9, f"cat {STACK}")
     by_hand = f"sed -i --follow-symlinks '/^password.*pam_unix/s/$/ rounds=7/' {STACK}"
     nights.content(
@@ -75,6 +77,10 @@ def test_selinux_s_store_is_built_again_from_the_old_local_files(el9):
     added = b"/var/log/fail\\.lock(/.*)?  system_u:object_r:faillog_t:s0\n"
     large = (f"{store}/policy.kern", f"{store}/modules/100/ssh/cil", "/etc/selinux/targeted/policy/policy.33")
     files = [FileDelta(path, record(), record(modified="2")) for path in large]
+    compiled = el9 / "etc/selinux/targeted/contexts/files/file_contexts.local.bin"
+    compiled.parent.mkdir(parents=True)
+    compiled.touch()
+    files.append(FileDelta(f"/{compiled.relative_to(el9)}", None, record()))
     files.append(FileDelta(f"{store}/file_contexts.local", record(kept), record(kept + added)))
     undo = plan(Delta(files=files), HostNow({file.path: file.after for file in files}, {}, {}, {}, ()), [])
     assert undo.obstacles == []
@@ -84,6 +90,7 @@ def test_selinux_s_store_is_built_again_from_the_old_local_files(el9):
         (el9 / "usr/sbin" / name).chmod(0o755)
     calls = shell(el9, f"mkdir -p {store} /var/log/fail.lock; touch {files[-1].path}\n{undo.script}")
     assert Path(f"{el9}{files[-1].path}").read_bytes() == kept
+    assert not compiled.exists()
     assert calls.splitlines() == [
         f"restorecon -i -- {files[-1].path}",
         "semodule --build --noreload",
