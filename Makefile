@@ -11,7 +11,7 @@ MODELS := .models
 # pytest exits 5 if it selects no test, and ARGS may well select none of one kind.
 MAY_BE_EMPTY = $(if $(ARGS),|| test $$? = 5)
 
-.PHONY: help install demo test test-quick test-vm test-old-sqlite lint check-install check-checklist check-model bench bench-evidence bench-history bench-import bench-night bench-scaling bench-scenarios bench-slicing lab lab-image fixtures
+.PHONY: help install demo test test-quick test-vm test-old-sqlite lint check-install check-checklist check-model bench bench-coverage bench-evidence bench-history bench-import bench-night bench-scaling bench-scenarios bench-slicing lab lab-image fixtures
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -54,6 +54,9 @@ check-model: $(VENV)/.dev $(MODELS)/smollm2.gguf ## Run chat against a real smal
 bench: $(VENV)/.dev $(PEER)/bin/oscap-report ## Measure evaluate against oscap-report. ARGS names the results file.
 	$(BIN)/python -m compileall -q harness
 	PATH="$(CURDIR)/$(PEER)/bin:$$PATH" $(BIN)/python -m tests.benchmarks.evaluate $(ARGS)
+
+bench-coverage: $(VENV)/.dev ## Count the rules whose programs we cannot ask. ARGS are a data stream and a profile.
+	$(BIN)/python -m tests.benchmarks.coverage $(ARGS)
 
 bench-evidence: $(VENV)/.dev ## Measure the memory of export evidence for 3 and 31 hosts. ARGS names an ARF.
 	$(BIN)/python -m tests.benchmarks.evidence $(ARGS)

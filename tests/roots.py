@@ -17,6 +17,9 @@ TOOLS = "acl attr libcap2-bin procps"
 PACKAGES = {
     # With no oscap of its own, so that this machine's 1.3 scans it.
     "bookworm": TOOLS,
+    # With the daemons that the STIGs add, which the other tests would find running.
+    "trixie+daemons": "openscap-scanner systemd openssh-server cron nginx-light aide dconf-cli dnf fapolicyd "
+    "firewalld nftables postfix sssd-common ufw usbguard",
     # With OpenSCAP 1.4, and what the content for Debian 13 hardens.
     "trixie": f"{TOOLS} openscap-scanner linux-base systemd systemd-sysv openssh-server sudo nginx-light "
     "auditd rsyslog cron libpam-pwquality cracklib-runtime kmod grub-common chrony ufw rsyslog-gnutls aide",
@@ -39,7 +42,8 @@ def built(release):
             shutil.rmtree(unfinished, ignore_errors=True)
             print(image.apt_access(), file=apt_config, flush=True)
             options = ["--variant=minbase", f"--aptopt={apt_config.name}", f"--include={PACKAGES[release]}"]
-            command = ["unshare", "--mount", "mmdebstrap", "--quiet", *options, release, unfinished]
+            suite = release.partition("+")[0]
+            command = ["unshare", "--mount", "mmdebstrap", "--quiet", *options, suite, unfinished]
             subprocess.run([*command, *filter(None, [image.debian_mirror()])], check=True)
             unfinished.rename(folder)
     return folder

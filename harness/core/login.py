@@ -11,6 +11,9 @@ class Login(Struct, frozen=True):
     """What `sudo -l` lists. Empty if that is not known."""
     pam_modules: frozenset[str] = frozenset()
     """Those that the host has. Empty if that is not known."""
+    ssh_port: int = 22
+    closed_firewalls: frozenset[str] = frozenset(["ufw"])
+    """Those that would block that port if they were turned on. By default, as their packages ship them."""
 
 
 class HostFacts(Struct, frozen=True):

@@ -19,11 +19,11 @@ from harness.scap.content import SCRIPT_CHECK, Content, Rule
 from harness.scap.outline import Outline
 from harness.target.connections import Connection
 from harness.target.host import Host
-from harness.target.scanner import Scanner
+from harness.target.scanner import SCRIPT_HELPER, Scanner
 from harness.target.target import Target, open_target
 
 _REQUIRED_PROGRAMS = ("bash", "tar", "find", "sha256sum", "dd", "mktemp")
-_SCRIPT_HELPER = "oscap-run-sce-script"
+_SCRIPT_RUNNERS = (SCRIPT_HELPER, "perl")
 _SAMPLE_RULES = 3
 _SAMPLE_PLATFORMS = 5
 _SCAN_TIMEOUT = 120.0
@@ -184,7 +184,7 @@ def _check_kernel(scanner: Scanner, outline: Outline) -> Iterator[Finding]:
 def _check_script_helper(host: Host, content: Content, rules: list[Rule]) -> Iterator[Finding]:
     """Check that check scripts can run. oscap unpacks them into /tmp, and needs a helper if it is noexec."""
     scripted = [rule for rule in rules if SCRIPT_CHECK in rule.check_systems]
-    if not scripted or _SCRIPT_HELPER not in host.look_for_programs([_SCRIPT_HELPER]).text:
+    if not scripted or len(host.look_for_programs(_SCRIPT_RUNNERS).text.split()) < len(_SCRIPT_RUNNERS):
         return
     if host.forbids_programs_in("/tmp"):
         cause = "/tmp is mounted noexec"
@@ -193,8 +193,8 @@ def _check_script_helper(host: Host, content: Content, rules: list[Rule]) -> Ite
     else:
         return
     detail = (
-        f"{cause} and the host lacks {_SCRIPT_HELPER}, so {pluralize(len(scripted), 'rule')} with a check "
-        "script would give `error`, and a correct fix would be blamed"
+        f"{cause} and the host lacks {SCRIPT_HELPER} and perl, so {pluralize(len(scripted), 'rule')} with a "
+        "check script would give `error`, and a correct fix would be blamed"
     )
     yield warning("scripts", detail, "install openscap-utils on the host")
 

@@ -16,12 +16,15 @@ from msgspec import Struct
 from harness.config.answers import Answers
 from harness.core.effective import Effective, InForce
 from harness.core.text import as_bytes, clip, one_line
+from harness.oval import ssg_conventions
 from harness.oval.failing_tests import as_line_test
 from harness.oval.line_matcher import LineMatcher
 from harness.oval.samples import last_line
 from harness.oval.tree import tests_of, trees_of
+from harness.oval.variables import values_of
 from harness.programs.edits import Edit
 from harness.programs.reader import HostReader
+from harness.scap.oval import Test
 from harness.scap.results import Results
 from harness.scap.rule_results import RuleResult
 
@@ -49,6 +52,8 @@ class Topic(ABC):
     """A pattern for the start of the line."""
     units: tuple[str, ...] = ()
     """The services that cannot run without the answer."""
+    enabled_unit: str | None = None
+    """It is also about every rule that wants this unit enabled."""
     must_come_first = False
     """Whether the content's own script would do harm without the answer."""
 
@@ -104,6 +109,9 @@ def subject_among(topics: Sequence[Topic], results: Results, rule: RuleResult) -
     """Return the first of the topics whose line the rule's check reads."""
     tests = tests_of(trees_of(results, rule)) if topics else []
     for test in tests:
+        for topic in topics:
+            if topic.enabled_unit in _units_wanted(test):
+                return Subject(topic, Place("", ""))
         line_test = as_line_test(test, tests)
         matcher = LineMatcher(line_test) if line_test else None
         if matcher is None or matcher.path is None:
@@ -116,6 +124,14 @@ def subject_among(topics: Sequence[Topic], results: Results, rule: RuleResult) -
             if re.match(topic.line_start, line.strip(), re.IGNORECASE):
                 return Subject(topic, Place(matcher.path, line))
     return None
+
+
+def _units_wanted(test: Test) -> list[str]:
+    if ssg_conventions.asks_for_enabled_unit(test.object) and not ssg_conventions.asks_for_disabled_unit(
+        test, want=True
+    ):
+        return [unit for state in test.states for entity in state.entities for unit in values_of(entity)]
+    return []
 
 
 def digest(text: str) -> str:

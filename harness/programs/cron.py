@@ -4,6 +4,7 @@ import re
 
 from harness.core.survey import PART_OF_A_PACKAGE, Ability, Stake
 from harness.oval.line_matcher import LineMatcher
+from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.oval.samples import PLACEHOLDER, Sample
 from harness.programs.base import Decision, Program
 from harness.programs.formats import (
@@ -30,6 +31,12 @@ _SYSTEM_JOBS = """
 find -L /etc/crontab /etc/cron.d -maxdepth 1 -type f ! -name '*.*' -user root ! -perm /022 2>/dev/null
 find -L /etc/cron.*ly -maxdepth 1 -type f ! -name '*.*' -perm -100 2>/dev/null; true
 """
+# Debian's cron also passes over a name with a dot.
+_IGNORED = """
+find -L /etc/crontab /etc/cron.d -maxdepth 1 -type f '(' ! -user root -o -perm /022 ')' 2>/dev/null
+find -L /etc/cron.*ly -maxdepth 1 -type f ! -perm /111 2>/dev/null
+[ ! -f /etc/debian_version ] || find -L /etc/cron.d /etc/cron.*ly -mindepth 1 -name '*.*' 2>/dev/null; true
+"""
 
 
 class Cron(Program):
@@ -37,6 +44,18 @@ class Cron(Program):
     files = ("/etc/crontab", "/etc/cron.d/*", "/var/spool/cron/*", "/etc/cron.*ly/*")
     depends_on = (*ACCOUNT_FILES, "/etc/cron*", "/var/spool*", "/etc/systemd/system/*cron*")
     decisions = (Decision("/etc/cron*", r".*mail", "who gets the mail"),)
+
+    def effective(self, query: SettingQuery, host: HostReader) -> ProgramAnswer | None:
+        """Report a job that stands only in files which cron does not run."""
+        files = host.files(*self.files)
+        jobs = {
+            path: text for path, text in files.items() if query.files.covers(path) and query.accepts(text)
+        }
+        if not jobs:
+            return None
+        run = [Reading(path, lines=[text]) for path, text in jobs.items() if path not in host.lines(_IGNORED)]
+        ignored = Reading(None, when=f"since it passes over {min(jobs)} for its name, mode or owner")
+        return ProgramAnswer(self.name, "job", None, run[:1] or [ignored])
 
     def abilities(self, host: HostReader) -> list[Ability]:
         names = [account.name for account in accounts_to_try(host) if account.has_crontab]

@@ -1,4 +1,4 @@
-"""Programs of which only the format of their files, or a setting that a person must decide, is known.
+"""Programs of which little is known but the format of their files, or a setting that a person must decide.
 
 Give one a file of its own as soon as there is more to say about it.
 """
@@ -9,15 +9,35 @@ from harness.oval.line_matcher import LineMatcher
 from harness.oval.samples import Sample
 from harness.programs.base import Decision, Program
 from harness.programs.formats import (
-    IniFormat,
     NameValueFormat,
     first_accepted,
 )
+from harness.programs.key_files import KeyFiles, Sections, parse
+from harness.programs.reader import HostReader, on_failure
 
 
-class IniFiles(IniFormat, Program):
-    name = "INI files"
-    files = ("/etc/sssd/*", "/etc/gdm*/*.conf", "/etc/NetworkManager/*")
+class Gdm(KeyFiles):
+    name = "gdm"
+    files = ("/etc/gdm*/*.conf",)
+
+
+class Libuser(KeyFiles):
+    name = "libuser"
+    files = ("/etc/libuser.conf",)
+    default_section = "defaults"
+
+    def sections(self, host: HostReader) -> Sections:
+        return parse(host.files(*self.files), first_wins=True)
+
+
+class NetworkManager(KeyFiles):
+    name = "NetworkManager"
+    files = ("/etc/NetworkManager/*",)
+    override_globs = ("/etc/NetworkManager/NetworkManager.conf", "/etc/NetworkManager/conf.d/*.conf")
+    load_script = f"need NetworkManager\n{on_failure('NetworkManager --print-config')}"
+
+    def sections(self, host: HostReader) -> Sections:
+        return parse({"": host.output("need NetworkManager; NetworkManager --print-config")})
 
 
 class NameValueFiles(NameValueFormat, Program):
@@ -50,8 +70,6 @@ class SiteSettings(Program):
         Decision("/etc/hosts.[ad]*", "", "which hosts may connect"),
         Decision("/etc/ntp*", r"server|pool", "which time servers to use"),
         Decision("/etc/resolv.conf", "", "which name servers to use"),
-        Decision("/etc/aliases", r"root", "who gets root's mail"),
-        Decision("/etc/postfix/*", "relayhost", "which server relays mail", names_server=True),
         Decision("/etc/crypttab", "", "which partitions to encrypt"),
         Decision(
             "/etc/crypto-policies/policies/*",

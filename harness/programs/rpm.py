@@ -1,18 +1,16 @@
-"""rpm and dnf. dnf's settings are INI files."""
+"""rpm's packages, which dnf installs."""
 
 from collections.abc import Mapping
 
 from harness.programs.edits import (
     command,
 )
-from harness.programs.formats import IniFormat
 from harness.programs.packages import PackageManager
 
 
-class Rpm(IniFormat, PackageManager):
+class Rpm(PackageManager):
     name = "rpm"
     kinds = ("rpminfo",)
-    files = ("/etc/dnf/*", "/etc/yum*")
 
     is_in_use = "command -v rpm >/dev/null"
     list_packages = r"rpm --query --all --queryformat '%{NAME} %{EVR}\n'"

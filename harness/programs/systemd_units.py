@@ -121,17 +121,25 @@ class SystemdUnits(Program):
     def resource_edits(self, requirement: ResourceRequirement, name: str) -> list[Edit] | None:
         if requirement.resource.subject is not Subject.UNIT:
             return None
-        failing = requirement.failing
-        is_off = ssg_conventions.asks_for_disabled_unit(failing.test, want=True) != failing.expected.negated
-        if is_off or isinstance(requirement, Absent):
+        if wants_unit_off(requirement):
             stop = (if_booted("systemctl", "stop", name), command("systemctl", "mask", name))
             return [Edit(f"Stop {name}, and keep it from starting.", stop, Stage.LOAD)]
-        start = (
-            command("systemctl", "unmask", name),
-            command("systemctl", "enable", name),
-            if_booted("systemctl", "start", name),
-        )
-        return [Edit(f"Start {name}, now and at boot.", start, Stage.LOAD)]
+        return [turn_on(name)]
+
+
+def wants_unit_off(requirement: ResourceRequirement) -> bool:
+    failing = requirement.failing
+    is_off = ssg_conventions.asks_for_disabled_unit(failing.test, want=True) != failing.expected.negated
+    return is_off or isinstance(requirement, Absent)
+
+
+def turn_on(unit: str) -> Edit:
+    start = (
+        command("systemctl", "unmask", unit),
+        command("systemctl", "enable", unit),
+        if_booted("systemctl", "start", unit),
+    )
+    return Edit(f"Start {unit}, now and at boot.", start, Stage.LOAD)
 
 
 def dying_services(host: HostReader, paths: Iterable[str]) -> list[str]:

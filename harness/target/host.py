@@ -220,7 +220,8 @@ class Host:
 
     def login(self) -> Login:
         """Raises if the host cannot be asked."""
-        return probes.login(self.connection, uses_sudo=self._uses_sudo)
+        login = probes.login(self.connection, uses_sudo=self._uses_sudo)
+        return probes.with_firewalls(login, self.connection)
 
     def reboot(self) -> bool:
         """Reboot, and return whether the host finished starting up within `boot_timeout`."""

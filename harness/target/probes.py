@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from harness.config.answers import Answers
 from harness.core.delta import Changed, UnitFile
 from harness.core.effective import Effective, InForce
@@ -22,6 +24,7 @@ from harness.oval import in_force
 from harness.oval.readings import ProgramAnswer, SettingQuery
 from harness.oval.tree import trees_of
 from harness.programs import (
+    FIREWALLS,
     PACKAGE_MANAGERS,
     PROGRAMS,
     TOPICS,
@@ -229,6 +232,19 @@ def facts(connection: Connection) -> HostFacts:
     if not connection.boots:
         return HostFacts(system.strip('"'), None, (), boots=False)
     return HostFacts(system.strip('"'), user, tuple(groups.split()), boots=True)
+
+
+def with_firewalls(login: Login, connection: Connection) -> Login:
+    """Add the port that we come in on, as the host sees it, and the firewalls that would close it."""
+    port = connection.run(["sh", "-c", 'echo "${SSH_CONNECTION##* }"'], timeout=30).text.strip()
+    if not port.isdecimal():
+        return login
+    try:
+        closed = FIREWALLS.closed_to(int(port), HostReader(connection))
+    except NoAnswer as error:
+        logger.warning("the firewalls did not say which ports they let in: %s", error)
+        closed = login.closed_firewalls
+    return replace(login, ssh_port=int(port), closed_firewalls=closed)
 
 
 def unit_files(connection: Connection) -> Mapping[str, UnitFile]:

@@ -39,6 +39,7 @@ Progress = Callable[[int, str | None], None]
 """Called with the number of rules that are done, and the rule that the scanner is at."""
 
 PROGRESS_INTERVAL = 30.0
+SCRIPT_HELPER = "oscap-run-sce-script"
 
 _RESULTS_CAP = 1 << 30
 _CONTENT = "content.xml"
@@ -51,11 +52,15 @@ rm -rf "$1"
 """
 # This is sent again if it is cut off, and so begins by killing the try before it. oscap exits 2 when a rule
 # fails. Its times are wrong during daylight saving, unless in UTC.
+# oscap unpacks check scripts into /tmp, and needs a helper if that is noexec. Debian and Ubuntu have it in
+# another package. perl stands in for it, since it too hands a script to the program on its `#!` line. A link
+# works even if our own folder is noexec.
 _SCAN = f"""{_KILL_SCAN}
 folder=$1; shift; mkdir -p "${{folder%/*}}" && mkdir "$folder" && cd "$folder" && echo $PPID >group || exit
 trap 'rm -rf "$folder"' EXIT; trap exit HUP PIPE TERM
 tar -xmf - || exit
-TZ=UTC "$@" >&2; code=$?
+! perl=$(command -v perl) || ln -s "$perl" {SCRIPT_HELPER}
+PATH=$PATH:$folder TZ=UTC "$@" >&2; code=$?
 [ $code = 0 ] || [ $code = 2 ] || exit $code
 cat {_RESULTS}
 """

@@ -214,7 +214,7 @@ def test_but_not_one_that_a_run_would_leave_alone(cli, examine, locking_rules, w
 
 
 def test_it_says_what_check_scripts_need_once_tmp_is_noexec(examine, monkeypatch):
-    monkeypatch.setattr(remote, "_SCRIPT_HELPER", "a-helper-for-scripts")  # Whatever this machine has.
+    monkeypatch.setattr(remote, "_SCRIPT_RUNNERS", ["a-helper-for-scripts"])  # Whatever this machine has.
     nights.content(nights.switch("example"), nights.switch("mount", fix="mount -o remount,noexec /tmp"))
     edit("content.xml", "<version>1</version>", f"<version>1</version>{PROFILE}")
     check = '<check system="http://open-scap.org/page/SCE"><check-content-ref href="check.sh"/></check>'
