@@ -11,7 +11,7 @@ from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.oval.requirements import ResourceRequirement
 from harness.programs import key_files
 from harness.programs.base import Program, without_comments
-from harness.programs.edits import Edit, command
+from harness.programs.edits import Edit
 from harness.programs.key_files import Value
 from harness.programs.reader import HostReader
 from harness.programs.services import enabled_units
@@ -43,9 +43,12 @@ _ATTACHED = "ls /sys/bus/usb/devices 2>/dev/null; true"
 _GENERATE_POLICY = Edit(
     "Allow the USB devices that are attached now, unless there is a policy.",
     (
-        command("make_file", _RULES, "600"),
-        f"grep -qsE '^\\s*(allow|block|reject)' {_RULES} /etc/usbguard/rules.d/* ||\n"
-        f"    ! booted || [ ! -d /sys/bus/usb/devices ] || usbguard generate-policy >>{_RULES}",
+        rf"if ! grep -qsE '^\s*(allow|block|reject)' {_RULES} /etc/usbguard/rules.d/*; then",
+        f"    booted || stop 'usbguard has no policy, and an image has no devices to make one from. "
+        f"Write {_RULES}.'",
+        f"    make_file {_RULES} 600",
+        f"    [ ! -d /sys/bus/usb/devices ] || usbguard generate-policy >>{_RULES}",
+        "fi",
     ),
 )
 

@@ -201,7 +201,7 @@ def test_the_firewall_waits_for_its_ports_and_keeps_ssh_open(root):
 
     answer(open_ports=[80])
     assert run() == {"on": "unfixed"}
-    assert "closed SSH ports = 22/tcp" in " ".join(questions()[0]["why"])
+    assert "ufw does not let in tcp port 22" in " ".join(questions()[0]["why"])
     for ports in ([22, 80], [22, "53/udp"]):
         answer(open_ports=ports)
         assert run() == {"on": "fixed"}
