@@ -17,6 +17,9 @@ TOOLS = "acl attr libcap2-bin procps"
 PACKAGES = {
     # With no oscap of its own, so that this machine's 1.3 scans it.
     "bookworm": TOOLS,
+    # With the daemons that the STIGs add, which the other tests would find running.
+    "trixie+daemons": "openscap-scanner systemd openssh-server cron nginx-light aide dconf-cli dnf fapolicyd "
+    "firewalld nftables postfix sssd-common ufw usbguard",
     # With OpenSCAP 1.4, and what the content for Debian 13 hardens.
     "trixie": f"{TOOLS} openscap-scanner linux-base systemd systemd-sysv openssh-server sudo nginx-light "
     "auditd rsyslog cron libpam-pwquality cracklib-runtime kmod grub-common chrony ufw rsyslog-gnutls aide",

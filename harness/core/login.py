@@ -13,6 +13,9 @@ class Login(Struct, frozen=True):
     """Those that the host has. Empty if that is not known."""
     key_types: frozenset[str] = frozenset()
     """Those of the account's authorized keys, such as `ssh-ed25519`. Empty if that is not known."""
+    ssh_port: int = 22
+    closed_firewalls: frozenset[str] = frozenset(["ufw"])
+    """Those that would block that port if they were turned on. By default, as their packages ship them."""
 
 
 class HostFacts(Struct, frozen=True):

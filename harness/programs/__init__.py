@@ -11,6 +11,7 @@ from harness.core.survey import Loss, Survey
 from harness.programs import (
     accounts,
     aide,
+    apt,
     audit,
     auditd,
     authselect,
@@ -19,10 +20,12 @@ from harness.programs import (
     cron,
     crypto_policies,
     dconf,
+    dnf,
     dpkg,
     fapolicyd,
     file_modes,
     firewall,
+    firewalld,
     generated,
     grub,
     limits,
@@ -31,28 +34,38 @@ from harness.programs import (
     login_defs,
     modprobe,
     mounts,
+    nftables,
     others,
     pam,
     pam_modules,
+    postfix,
     profiles,
     rpm,
     rsyslog,
     selinux,
     services,
     sshd,
+    sssd,
     sudo,
     sysctl,
     systemd_config,
     systemd_units,
+    tmpfiles,
+    ufw,
+    usbguard,
+    useradd,
 )
 from harness.programs.answers import Topic
 from harness.programs.base import Decision, Program
 from harness.programs.formats import Format, IniFormat, UnknownFormat
 from harness.programs.packages import PackageManager
 
+_EACH_FIREWALL = (firewalld.Firewalld(), nftables.Nftables(), ufw.Ufw())
+FIREWALLS = firewall.Firewalls(*_EACH_FIREWALL)
 PROGRAMS: tuple[Program, ...] = (
     accounts.Accounts(),
     aide.Aide(),
+    apt.Apt(),
     audit.Audit(),
     auditd.Auditd(),
     authselect.Authselect(),
@@ -61,9 +74,11 @@ PROGRAMS: tuple[Program, ...] = (
     cron.Cron(),
     crypto_policies.CryptoPolicies(),
     dconf.Dconf(),
+    dnf.Dnf(),
     dpkg.Dpkg(),
     fapolicyd.Fapolicyd(),
-    firewall.Firewall(),
+    FIREWALLS,
+    *_EACH_FIREWALL,
     grub.Grub(),
     limits.Limits(),
     local_login.LocalLogin(),
@@ -74,18 +89,26 @@ PROGRAMS: tuple[Program, ...] = (
     pam_modules.FAILLOCK,
     pam_modules.PWHISTORY,
     pam_modules.PWQUALITY,
+    postfix.Aliases(),
+    postfix.Postfix(),
     profiles.ShellProfiles(),
     rpm.Rpm(),
     rsyslog.Rsyslog(),
     selinux.Selinux(),
     services.Services(),
     sshd.Sshd(),
+    sssd.Sssd(),
     sudo.Sudo(),
     sysctl.Sysctl(),
     systemd_config.SystemdConfig(),
+    usbguard.Usbguard(),  # Before the units, since its own needs a policy first.
     systemd_units.SystemdUnits(),
+    tmpfiles.Tmpfiles(),
+    useradd.Useradd(),
     # The first that fits is taken, so these come last: another program may know more about the same file.
-    others.IniFiles(),
+    others.Gdm(),
+    others.Libuser(),
+    others.NetworkManager(),
     others.NameValueFiles(),
     others.SiteSettings(),
     others.SmartCards(),
@@ -95,13 +118,14 @@ PROGRAMS: tuple[Program, ...] = (
 PACKAGE_MANAGERS = [program for program in PROGRAMS if isinstance(program, PackageManager)]
 TOPICS: tuple[Topic, ...] = (
     banners.BannerText(),
-    firewall.OpenPorts(),
+    firewalld.FirewalldPorts(),
     grub.BootPassword(),
     log_server.AuditServer(),
     log_server.JournalCertificates(),
     log_server.JournalServer(),
     log_server.RsyslogServer(),
     sshd.AllowedLogins(),
+    ufw.UfwPorts(),
 )
 """What `[answers]` in site.toml can put in force."""
 
