@@ -83,3 +83,8 @@ GENERATORS = (
         _rebuild_selinux,
     ),
 )
+
+
+def is_generated(file: FileDelta) -> bool:
+    """Its program may make it a link or a file, as crypto-policies does without and with a subpolicy."""
+    return any(generator.writes(file) for generator in GENERATORS)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from stat import S_ISVTX, S_IWOTH
 
 from harness import programs
+from harness.changes.generated import is_generated
 from harness.config import DEFAULT_TARGET, Config
 from harness.config.target import TargetSettings
 from harness.core import survey
@@ -67,7 +68,7 @@ def losses_in(delta: Delta) -> Iterator[Loss]:
         old, new = file.before, file.after
         if old is None or new is None:
             continue
-        if old.type is FileType.LINK and new.type is FileType.FILE:
+        if old.type is FileType.LINK and new.type is FileType.FILE and not is_generated(file):
             yield Loss(f"replace the link {file.path} with a file", Stake.SIDE_EFFECT)
         rights = _GROUP_AND_OTHERS | (_SETUID_AND_SETGID if new.type is FileType.FILE else 0)
         is_unguarded = new.type is FileType.FOLDER and new.mode & S_IWOTH and old.mode & ~new.mode & S_ISVTX

@@ -88,7 +88,7 @@ class Auditd(Program):
 
     def effective(self, query: SettingQuery, host: HostReader) -> ProgramAnswer | None:
         asked = _ASKED.match(query.last_line)
-        if not asked:
+        if not asked or asked[1] in ("log_file", "log_group"):  # These only tell a check what to look at.
             return None
         path, name, wanted = query.path, asked[1].lower(), asked[2]
         if error := _error_in(_MAIN, host) or _error_in(path, host):

@@ -31,9 +31,12 @@ case $policy in
     FIPS) gss='GSSAPIKeyExchange no' ;;
     *) echo "Unknown policy \`$policy\`" >&2; exit 1 ;;
 esac
+rm -f back-ends/*
 printf '%s\n' "Ciphers $ciphers" "PubkeyAcceptedAlgorithms $keys" "$gss" |
     tee state/CURRENT.pol back-ends/openssh.config >back-ends/opensshserver.config
 cat local.d/opensshserver-*.config >>back-ends/opensshserver.config 2>/dev/null
+[ $policy != DEFAULT ] ||
+    { mv back-ends/openssh.config /usr/share/DEFAULT.txt; ln -s /usr/share/DEFAULT.txt back-ends/openssh.config; }
 [ "$1" != --set ] || echo "$policy" >config
 echo "$policy" >state/current
 END
