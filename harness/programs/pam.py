@@ -7,7 +7,6 @@ the wrong place locks everybody out, or lets anybody in.
 import re
 from collections.abc import Sequence
 from posixpath import basename
-from textwrap import indent
 
 from msgspec.structs import replace
 
@@ -19,10 +18,10 @@ from harness.oval.line_matcher import LineMatcher, unmet_on_same_file
 from harness.oval.paths import FoundLine
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.oval.samples import PLACEHOLDER, Sample
+from harness.programs import authselect
 from harness.programs.base import Program
 from harness.programs.edits import (
     Edit,
-    Glob,
     NeedsPerson,
     command,
     grep,
@@ -68,12 +67,6 @@ case $said in *"ocal modifications"*) ;; *) echo managed ;; esac
 """
 _FAILLOCK_STEPS = ("preauth", "authfail", "authsucc")
 _HASHES = ("sha512", "sha256", "yescrypt", "gost_yescrypt", "blowfish", "bigcrypt", "md5")
-_AUTHSELECT_FILES = ("system-auth", "password-auth", "postlogin")
-_AUTHSELECT_FEATURES = {
-    "pam_faillock.so": "with-faillock",
-    "pam_pwhistory.so": "with-pwhistory",
-    "nullok": "without-nullok",
-}
 # pam-auth-update keeps the lines above this comment, and stops managing a file with others below it.
 _MANAGED = "# here are the per-package"
 _CHECKS_PASSWORD = r"(\[|include|substack|\S+\s+pam_unix)"
@@ -168,7 +161,10 @@ class Pam(Program):
             if line := _line_out_of_reach(wanted, query, host):
                 return out_of_reach(line)
         method = next((word for word in asked[-1].arguments if word in _HASHES), None)
-        if (asked[-1].type, name) == ("password", UNIX) and method and (real := new_password_hash(host)):
+        # RHEL's password-auth has such a line too, which `passwd` does not use.
+        sets_hash = any(_is_same_call(line, asked[-1], query) for line in stack("passwd", host))
+        is_hash = (asked[-1].type, name) == ("password", UNIX) and sets_hash
+        if is_hash and method and (real := new_password_hash(host)):
             return ProgramAnswer(
                 self.name, HASH, method, [Reading(real, lines=query.with_value(method, real))]
             )
@@ -284,10 +280,14 @@ def out_of_reach(line: PamLine) -> ProgramAnswer:
 def set_hash(method: str) -> Edit:
     """Return the edit that makes pam_unix hash new passwords with this method."""
     line = PamLine("password", "", UNIX)
-    path = Glob("/etc/pam.d/common-password")
     others = [name for name in _HASHES if name != method]
+    path = "/etc/pam.d/common-password"
     commands = (_drop_arguments(line, others, path), command("set_argument", line.pattern, method, path))
-    return Edit(f"Have pam_unix hash new passwords with {method}.", commands, functions=SHELL_FUNCTIONS)
+    return Edit(
+        f"Have pam_unix hash new passwords with {method}.",
+        tuple(authselect.through_profile(commands, path, also=["/etc/pam.d/system-auth"])),
+        functions=(*SHELL_FUNCTIONS, *authselect.SHELL_FUNCTIONS),
+    )
 
 
 def set_exact_umask() -> Edit:
@@ -395,17 +395,9 @@ def _drop_arguments(line: PamLine, arguments: Sequence[str], path: str) -> str:
 def _stack_edit(purpose: str, commands: Sequence[str], path: str, subject: str) -> Edit:
     """Wrap commands so that they never create a stack, nor edit one that authselect generates."""
     exists = require_file(path)
-    if not path.endswith(_AUTHSELECT_FILES):
-        return Edit(purpose, (exists, *commands), functions=SHELL_FUNCTIONS)
-    refusal = command("stop", f"authselect generates {path}; change its profile")
-    generate = (
-        command("authselect", "enable-feature", _AUTHSELECT_FEATURES[subject])
-        if subject in _AUTHSELECT_FEATURES
-        else refusal
-    )
-    by_hand = indent("\n".join(commands), "    ")
-    steps = (exists, f"if {command('test', '-L', path)}; then", f"    {generate}", "else", by_hand, "fi")
-    return Edit(purpose, steps, functions=SHELL_FUNCTIONS)
+    if path.endswith(authselect.STACKS):
+        commands = authselect.through_profile(commands, path, subject)
+    return Edit(purpose, (exists, *commands), functions=(*SHELL_FUNCTIONS, *authselect.SHELL_FUNCTIONS))
 
 
 def _usual_control(line: PamLine) -> str | None:

@@ -48,7 +48,8 @@ def between(
     """Return the delta. `read` gives the old and new record of some of the paths. Raises TargetFailed."""
     changed_packages = _transitions(before.packages, after.packages)
     touched_units = _differing(before.units, after.units) | systemd_units.named_by(paths)
-    touched = Changed(paths, frozenset(changed_packages), touched_units)
+    links = listing.names_through_links(connection, after.listing, paths)
+    touched = Changed(list(dict.fromkeys([*paths, *links])), frozenset(changed_packages), touched_units)
 
     files = []
     for file in read(_without_packages(connection, manager, paths, changed_packages)):
@@ -73,6 +74,7 @@ def between(
         _transitions(before.mounts, after.mounts),
         users,
         groups,
+        links,
     )
 
 
@@ -188,8 +190,9 @@ def record_from_tree(path: str, entry: TreeEntry | None) -> FileRecord | None:
         return None
     type_ = _TYPES.get(stat.S_IFMT(entry.mode), FileType.OTHER)
     attributes = ""
-    if entry.attributes:
-        attributes = hashlib.sha256(repr(sorted(entry.attributes.items())).encode()).hexdigest()
+    # A file that is written in a root folder gets no label, so an image is labelled anew in any case.
+    if kept := sorted(each for each in entry.attributes.items() if each[0] != "security.selinux"):
+        attributes = hashlib.sha256(repr(kept).encode()).hexdigest()
     record = FileRecord(type_, stat.S_IMODE(entry.mode), *entry.owner, attributes=attributes)
     if type_ is FileType.LINK:
         return replace(record, link=os.fsencode(entry.data).decode(errors="replace"))

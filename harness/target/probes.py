@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from harness.config.answers import Answers
 from harness.core.delta import Changed, UnitFile
 from harness.core.effective import Effective, InForce
@@ -22,6 +24,7 @@ from harness.oval import in_force
 from harness.oval.readings import ProgramAnswer, SettingQuery
 from harness.oval.tree import trees_of
 from harness.programs import (
+    FIREWALLS,
     PACKAGE_MANAGERS,
     PROGRAMS,
     TOPICS,
@@ -51,6 +54,7 @@ id -un; id -Gn
 for module in /usr/lib*/security/*.so /lib*/security/*.so /usr/lib/*/security/*.so /lib/*/security/*.so; do
     [ ! -e "$module" ] || printf '%s ' "${module##*/}"
 done; echo
+echo $(grep -hs '^[^#]' ~/.ssh/authorized_keys | grep -oE '(sk-)?(ssh|ecdsa)-[^ ]+ AAAA' | cut -d ' ' -f 1)
 """
 _SUDO_RIGHTS = 'sudo -n -l -U "$1"'  # As root, who needs no password for it.
 _FACTS = "id -un; id -Gn; sed -n 's/^PRETTY_NAME=//p' /etc/os-release /usr/lib/os-release 2>/dev/null; true"
@@ -212,10 +216,17 @@ def package_files(connection: Connection, manager: PackageManager | None, names:
 
 def login(connection: Connection, *, uses_sudo: bool) -> Login:
     completed = connection.run(["sh", "-c", _LOGIN], timeout=30)
-    user, groups, modules, *_ = connection.require(completed, "ask who we are").text.split("\n") + [""] * 2
-    rights = connection.shell(_SUDO_RIGHTS, user).text.strip() if uses_sudo else ""
-    has_password = connection.sudo_password is not None and not connection.password_refused
-    return Login(user, tuple(groups.split()), uses_sudo, rights, frozenset(modules.split()), has_password)
+    lines = connection.require(completed, "ask who we are").text.split("\n")
+    user, groups, modules, keys, *_ = lines + [""] * 3
+    return Login(
+        user,
+        tuple(groups.split()),
+        uses_sudo,
+        sudo_rights=connection.shell(_SUDO_RIGHTS, user).text.strip() if uses_sudo else "",
+        pam_modules=frozenset(modules.split()),
+        has_sudo_password=connection.sudo_password is not None and not connection.password_refused,
+        key_types=frozenset(keys.split()),
+    )
 
 
 def facts(connection: Connection) -> HostFacts:
@@ -226,6 +237,19 @@ def facts(connection: Connection) -> HostFacts:
     if not connection.boots:
         return HostFacts(system.strip('"'), None, (), boots=False)
     return HostFacts(system.strip('"'), user, tuple(groups.split()), boots=True)
+
+
+def with_firewalls(login: Login, connection: Connection) -> Login:
+    """Add the port that we come in on, as the host sees it, and the firewalls that would close it."""
+    port = connection.run(["sh", "-c", 'echo "${SSH_CONNECTION##* }"'], timeout=30).text.strip()
+    if not port.isdecimal():
+        return login
+    try:
+        closed = FIREWALLS.closed_to(int(port), HostReader(connection))
+    except NoAnswer as error:
+        logger.warning("the firewalls did not say which ports they let in: %s", error)
+        closed = login.closed_firewalls
+    return replace(login, ssh_port=int(port), closed_firewalls=closed)
 
 
 def unit_files(connection: Connection) -> Mapping[str, UnitFile]:

@@ -17,6 +17,7 @@ OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
 FAMILIES = {"file": "unix", "sysctl": "unix", "uname": "unix", "password": "unix", "partition": "linux"}
 FAMILIES |= dict.fromkeys(("dpkginfo", "systemdunitproperty", "systemdunitdependency"), "linux")
 FAMILIES |= dict.fromkeys(("inetlisteningservers", "selinuxboolean", "selinuxsecuritycontext"), "linux")
+FAMILIES["symlink"] = "unix"
 
 
 def tag(name, /, *children, **attributes):
