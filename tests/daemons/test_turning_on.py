@@ -84,7 +84,7 @@ def test_firewalld_is_turned_on_with_the_ports_of_the_answer(image):
 
     for ports in ("[2222, 80, 443]", "[2222, 80, '53/udp']"):
         Path("site.toml").write_text(f"[answers]\nopen_ports = {ports}\n")
-        assert run(image, on=enabled("firewalld")) == ["fixed"]
+        assert run(image, on=enabled("firewalld")) == ["after_boot"]
     ask = "systemctl is-enabled firewalld && firewall-offline-cmd --list-services"
     said = roots.run_isolated(
         image, f"{ask} && firewall-offline-cmd --service site-toml --get-ports", check=True
@@ -104,7 +104,7 @@ def test_usbguard_is_not_enabled_before_it_has_a_policy(image):
     )
     assert "block every USB device" in asked()
     (image / "etc/usbguard/rules.conf").write_text("allow with-interface 03:*:*\n")
-    assert run(image, on=enabled("usbguard")) == ["fixed"]
+    assert run(image, on=enabled("usbguard")) == ["after_boot"]
 
 
 @pytest.mark.parametrize(("first", "works"), [("allow perm=any all : trust=1", True), ("", False)])
