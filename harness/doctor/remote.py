@@ -9,21 +9,19 @@ from harness.config.target import TargetSettings
 from harness.core.evidence import Check, Result
 from harness.core.names import short_name
 from harness.core.scans import KERNEL_ADVICE
-from harness.core.text import pluralize
 from harness.doctor.findings import Finding, Status, failed, ok, skipped, warning
 from harness.errors import HarnessError, ScanIncomplete, TargetFailed
 from harness.fixes import lockouts
 from harness.loop.checkpoints import token_prefix
 from harness.oval.applicability import rules_without_kernel
-from harness.scap.content import SCRIPT_CHECK, Content, Rule
+from harness.scap.content import Content, Rule
 from harness.scap.outline import Outline
 from harness.target.connections import Connection
 from harness.target.host import Host
-from harness.target.scanner import SCRIPT_HELPER, Scanner
+from harness.target.scanner import Scanner
 from harness.target.target import Target, open_target
 
 _REQUIRED_PROGRAMS = ("bash", "tar", "find", "sha256sum", "dd", "mktemp")
-_SCRIPT_RUNNERS = (SCRIPT_HELPER, "perl")
 _SAMPLE_RULES = 3
 _SAMPLE_PLATFORMS = 5
 _SCAN_TIMEOUT = 120.0
@@ -61,7 +59,6 @@ def check_target(
             yield from _check_kernel(target.scanner, outline)
         if target.host.boots:
             rules = outline.selected_by(target.scanner.profile)
-            yield from _check_script_helper(target.host, outline.content, rules)
             to_fix = [rule for rule in rules if not is_skipped(rule)]
             yield from _check_lockouts(target, outline.content, to_fix)
 
@@ -179,28 +176,6 @@ def _check_kernel(scanner: Scanner, outline: Outline) -> Iterator[Finding]:
         return
     if missed:
         yield failed("kernel", "the content treats the target as a container, and skips rules", KERNEL_ADVICE)
-
-
-def _check_script_helper(host: Host, content: Content, rules: list[Rule]) -> Iterator[Finding]:
-    """Check that check scripts can run. oscap unpacks them into /tmp, and needs a helper if it is noexec."""
-    scripted = [rule for rule in rules if SCRIPT_CHECK in rule.check_systems]
-    if not scripted or len(host.look_for_programs(_SCRIPT_RUNNERS).text.split()) < len(_SCRIPT_RUNNERS):
-        return
-    if host.forbids_programs_in("/tmp"):
-        cause = "/tmp is mounted noexec"
-    elif any(_mounts_tmp_noexec(content.fix_script(rule.id, {}) or "") for rule in rules):
-        cause = "the profile mounts /tmp noexec"
-    else:
-        return
-    detail = (
-        f"{cause} and the host lacks {SCRIPT_HELPER} and perl, so {pluralize(len(scripted), 'rule')} with a "
-        "check script would give `error`, and a correct fix would be blamed"
-    )
-    yield warning("scripts", detail, "install openscap-utils on the host")
-
-
-def _mounts_tmp_noexec(script: str) -> bool:
-    return "noexec" in script and "/tmp" in script.replace("/var/tmp", "")
 
 
 def _check_lockouts(target: Target, content: Content, rules: list[Rule]) -> Iterator[Finding]:

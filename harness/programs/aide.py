@@ -40,7 +40,7 @@ _GROUPS = f"{_ASK}aide --config $config --log-level config --config-check 2>&1"
 _RULE_FOR = f"""{_ASK}
 aide --config $config --path-check "f:$(readlink -m "$1")"; [ $? -le 1 ]
 """
-_GROUP = re.compile(r"CONFIG: (/\S+):\d+: (?:re)?define group '(\w+)' with value '(\S*)'")
+_GROUP = re.compile(r": (/\S+):\d+: (?:re)?define group '(\w+)' with value '(\S*)'")
 _WATCHED = re.compile(r"\[[xX]\] .*: '.* (\S+)' \((/\S+):\d+: ")
 _RULE = re.compile(r"(/[\w/.-]+)\s+(\S+)")
 # AIDE exits 1 to 7 when it has found changes, which it reports to the journal.

@@ -42,9 +42,6 @@ logger = logging.getLogger(__name__)
 
 _RECENT = 'find /etc /boot /root /home -maxdepth 5 -xdev ! -type d "$1" "$2 seconds ago" -print0'
 _PRINT_MISSING = 'for program; do command -v "$program" >/dev/null || echo "$program"; done'
-_IS_NOEXEC = (
-    'file=$(mktemp -p "$1") && chmod 700 "$file" && [ ! -x "$file" ]; code=$?; rm -f "$file"; exit $code'
-)
 
 
 class Host:
@@ -213,10 +210,6 @@ class Host:
     def look_for_programs(self, programs: Sequence[str]) -> Completed:
         """Run a command that prints the names of the programs that are missing."""
         return self.connection.shell(_PRINT_MISSING, *programs)
-
-    def forbids_programs_in(self, folder: str) -> bool:
-        """Return whether the folder is mounted noexec."""
-        return self.connection.shell(_IS_NOEXEC, folder).ok
 
     def login(self) -> Login:
         """Raises if the host cannot be asked."""

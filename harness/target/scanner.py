@@ -53,13 +53,13 @@ rm -rf "$1"
 # This is sent again if it is cut off, and so begins by killing the try before it. oscap exits 2 when a rule
 # fails. Its times are wrong during daylight saving, unless in UTC.
 # oscap unpacks check scripts into /tmp, and needs a helper if that is noexec. Debian and Ubuntu have it in
-# another package. perl stands in for it, since it too hands a script to the program on its `#!` line. A link
-# works even if our own folder is noexec.
+# another package. If all the scripts are for a shell, bash stands in for it, by a link, which works even if
+# our own folder is noexec.
 _SCAN = f"""{_KILL_SCAN}
 folder=$1; shift; mkdir -p "${{folder%/*}}" && mkdir "$folder" && cd "$folder" && echo $PPID >group || exit
 trap 'rm -rf "$folder"' EXIT; trap exit HUP PIPE TERM
 tar -xmf - || exit
-! perl=$(command -v perl) || ln -s "$perl" {SCRIPT_HELPER}
+grep -aE '<[^/>]*script>#!' {_CONTENT} | grep -aqvE '[/ ](ba)?sh *$' || ln -s /bin/bash {SCRIPT_HELPER}
 PATH=$PATH:$folder TZ=UTC "$@" >&2; code=$?
 [ $code = 0 ] || [ $code = 2 ] || exit $code
 cat {_RESULTS}

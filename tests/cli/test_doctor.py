@@ -8,7 +8,6 @@ import pytest
 
 from harness import config
 from harness.core import events
-from harness.doctor import remote
 from harness.loop import lock
 from harness.loop.checkpoints import token_prefix
 from harness.loop.log import EventLog
@@ -211,17 +210,6 @@ def test_but_not_one_that_a_run_would_leave_alone(cli, examine, locking_rules, w
         select = f'<select idref="{nights.full("strict_sudo")}" selected="false"/>'
         edit("content.xml", "</Profile>", f"{select}</Profile>")
     assert examine() == (0, {})
-
-
-def test_it_says_what_check_scripts_need_once_tmp_is_noexec(examine, monkeypatch):
-    monkeypatch.setattr(remote, "_SCRIPT_RUNNERS", ["a-helper-for-scripts"])  # Whatever this machine has.
-    nights.content(nights.switch("example"), nights.switch("mount", fix="mount -o remount,noexec /tmp"))
-    edit("content.xml", "<version>1</version>", f"<version>1</version>{PROFILE}")
-    check = '<check system="http://open-scap.org/page/SCE"><check-content-ref href="check.sh"/></check>'
-    edit("content.xml", "</Rule>", f"{check}</Rule>")
-    assert "install openscap-utils" in examine()[1]["scripts"]
-    stand_in("a-helper-for-scripts", "")
-    assert "scripts" not in examine()[1]
 
 
 def test_an_sqlite_that_cannot_record_is_not_ok(examine, monkeypatch):
