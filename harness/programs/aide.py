@@ -42,6 +42,8 @@ aide --config $config --path-check "f:$(readlink -m "$1")"; [ $? -le 1 ]
 """
 _GROUP = re.compile(r": (/\S+):\d+: (?:re)?define group '(\w+)' with value '(\S*)'")
 _WATCHED = re.compile(r"\[[xX]\] .*: '.* (\S+)' \((/\S+):\d+: ")
+_WITH_UNDERSCORE = re.compile(r"\+\w*_\w*")
+"""Such as `sha3_256`, which a built-in group brings in, and for which patterns leave no room."""
 _RULE = re.compile(r"(/[\w/.-]+)\s+(\S+)")
 # AIDE exits 1 to 7 when it has found changes, which it reports to the journal.
 _SERVICE = """\
@@ -90,7 +92,7 @@ class Aide(Program):
             return None
         groups = {name: (path, value) for path, name, value in _GROUP.findall(host.output(_GROUPS))}
         readings = [
-            Reading(value, path, f"in the group {name}", [f"{name}={value}"])
+            Reading(value, path, f"in the group {name}", [f"{name}={_WITH_UNDERSCORE.sub('', value)}"])
             for name, (path, value) in groups.items()
             if query.accepts(f"{name}={asked.value}")
         ]

@@ -47,7 +47,8 @@ class Sssd(IniFormat, Program):
             if asked.key in keys and query.accepts(asked.line(asked.value, name)):
                 when = f"in [{name}]" if name.startswith(_DOMAIN) else None
                 readings.append(asked.reading(keys[asked.key], when, name))
-        return asked.answer(self.name, *readings or [Reading(None)])
+        when = "in a domain that is turned on" if (asked.section or "").startswith(_DOMAIN) else None
+        return asked.answer(self.name, *readings or [Reading(None, when=when)])
 
     def complete_line(self, sample: Sample, matcher: LineMatcher) -> Sample | None:
         """Only the site knows the name of a domain."""

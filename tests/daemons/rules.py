@@ -40,7 +40,7 @@ RULES = {
     "usb_audit": line("/etc/usbguard/usbguard-daemon.conf", "^AuditBackend=LinuxAudit$"),
     "usb_policy": line("/etc/usbguard/rules.conf", r"^.*\S+.*$"),
     "watched": line(AIDE, r"^(?:/usr)?/sbin/sshd\s+(\S+)$", equal_to("p+i+sha512")),
-    "strong_hash": line(AIDE, r"^[A-Z]+=(\S+)$", like("sha512")),
+    "strong_hash": line(AIDE, r"^[A-Z]+=([A-Za-z0-9+]+)$", like("sha512")),
     "reports": line("/etc/default/aide", "^SILENTREPORTS=no$"),
     "inactive": line("/etc/default/useradd", r"^\s*INACTIVE\s*=\s*(\d+)\s*$", at_most(35)),
     "backend": line("/etc/firewalld/firewalld.conf", "^FirewallBackend=nftables$"),

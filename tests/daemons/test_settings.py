@@ -130,7 +130,7 @@ IN_FORCE = {
     "deny_last": add("fapolicyd/rules.d/9.rules", "allow perm=open all : all", DENY_ALL) + "fagenrules\n",
     "usb_policy": add("usbguard/rules.conf", "allow id 1d6b:0002"),
     "watched": add("aide.conf", "/usr/sbin/sshd p+i+sha512"),
-    "strong_hash": add("aide.conf", "OURS=p+sha512"),
+    "strong_hash": add("aide.conf", "OURS=R+sha512"),
     "inactive": add("default/useradd", "INACTIVE=30"),
     "backend": "",
     "ufw_on": "echo ENABLED=yes >ufw/ufw.conf\n",
