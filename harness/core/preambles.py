@@ -1,5 +1,6 @@
-"""Shell code for the top of the content's and of derived fixes: they get package lists, and leave no litter.
+"""Shell code for the top of the content's and of derived fixes.
 
+With it they get package lists, leave no litter, and edit files in place.
 It is part of the stored script, and so goes wherever that does: onto a VM, into a folder, into an export.
 It is no part of what a fix is meant to do, so scripts are read and compared `without_preambles`.
 """
@@ -79,12 +80,30 @@ sweep_backups() (
     done
 )
 """
+
+# It stands in for sed, so that the shell reader still takes the call for an edit. The new text is whole
+# before the file is touched, and the file gets all the room that it needs before a byte of it changes.
+_EDIT_CALL = "sed -E -i --follow-symlinks"
+_EDIT_IN_PLACE = f"""\
+# `sed -i` makes a new file, without the hard links and attributes of the old one. So write into the old one.
+# Blank lines make up for the difference in length, which keeps the file whole even if the disk is full.
+sed() (
+    [[ $# == 5 && "sed $1 $2 $3" == '{_EDIT_CALL}' ]] || exec sed "$@"
+    new=$(mktemp 2>/dev/null || mktemp -p /var/tmp) || exit
+    trap 'rm -f "$new"' EXIT
+    command sed -E "$4" "$5" >"$new" && was=$(wc -c <"$5") && size=$(wc -c <"$new") || exit
+    blank() {{ (($1 <= 0)) || head -c "$1" /dev/zero | tr '\\0' '\\n'; }}
+    blank $((was - size)) >>"$new" || exit
+    blank $((size - was)) >>"$5" || {{ truncate -s "$was" "$5"; exit 1; }}
+    dd if="$new" of="$5" bs=1M conv=notrunc,fsync status=none && truncate -s "$size" "$5"
+)
+"""
 PLAIN_FOLDER = r"/[\w/.@+-]+"
 """A folder's name that needs no quotes."""
 _SHEBANG = re.compile(r"(?:#!.*\n)?")
 _ANY = "|".join(
     [
-        *map(re.escape, _PACKAGE_MANAGERS.values()),
+        *map(re.escape, [*_PACKAGE_MANAGERS.values(), _EDIT_IN_PLACE]),
         rf"{re.escape(_REMOVE_BACKUPS)}remove_new_backups '[^'\n]*'(?: {PLAIN_FOLDER})+\n",
     ]
 )
@@ -97,6 +116,11 @@ def with_package_lists(script: str) -> str:
         if re.search(rf"^[^#\n]*(?<![\w/.-]){program}\s", without_preambles(script), re.MULTILINE):
             script = _with(preamble, script)
     return script
+
+
+def with_edits_in_place(script: str) -> str:
+    """Make a derived script keep the hard links, attributes, ACL and label of each file that it edits."""
+    return _with(_EDIT_IN_PLACE, script) if _EDIT_CALL in script else script
 
 
 def without_new_backups(script: str, suffix_patterns: Iterable[str], folders: Iterable[str]) -> str:

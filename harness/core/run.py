@@ -1,8 +1,8 @@
 """The state of a run, worked out from its events alone, so that a crash loses none of it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from datetime import datetime
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
 from itertools import pairwise
 
 from msgspec import Struct
@@ -168,9 +168,23 @@ def count_results(results: Iterable[Result | None]) -> dict[Result, int]:
     return {result: counts[result] for result in Result if counts[result]}
 
 
-def seconds_worked(log: Iterable[Logged]) -> float:
-    """Return the time from a run's first event to its last, without the pauses before it was resumed."""
-    seconds = 0.0
+def time_begun(log: Sequence[Logged]) -> datetime:
+    """Return when a run began. Its first event is stored only after the first scan, whose time is logged."""
+    first = datetime.fromisoformat(log[0].time)
+    for logged in log:
+        match logged.event:
+            case events.Resumed():
+                break
+            case events.Timed(events.RunStage.START, seconds):
+                return min(
+                    first, datetime.fromisoformat(logged.time) - timedelta(seconds=sum(seconds.values()))
+                )
+    return first
+
+
+def seconds_worked(log: Sequence[Logged]) -> float:
+    """Return the time from a run's start to its last event, without the pauses before it was resumed."""
+    seconds = (datetime.fromisoformat(log[0].time) - time_begun(log)).total_seconds()
     for earlier, later in pairwise(log):
         if not isinstance(later.event, events.Resumed | events.GivingUp):
             step = datetime.fromisoformat(later.time) - datetime.fromisoformat(earlier.time)

@@ -5,7 +5,7 @@ from itertools import chain
 
 from harness.core.brief import JudgeLine, Ruling
 from harness.core.secrets import mask
-from harness.explain.near_misses import mismatch_reason
+from harness.explain.near_misses import why_rejected
 from harness.explain.words import MEDIUM, describe_files, quote
 from harness.oval.blame import blame
 from harness.oval.failing_tests import Problem, trace
@@ -71,7 +71,7 @@ def _judge(matcher: LineMatcher, line: str) -> tuple[bool | None, str]:
 
 def _why_no_match(matcher: LineMatcher, line: str) -> str:
     example = matcher.example()
-    reason = mismatch_reason(line, example.text if example else None, matcher.accepts)
+    reason = why_rejected(line, example.text if example else None, matcher)
     if reason is None:
         return "the line misses the pattern"
     return f"the line misses the pattern: {reason}"

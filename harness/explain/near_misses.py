@@ -16,6 +16,7 @@ from msgspec import Struct
 from harness.core.explanation import Cause, Finding
 from harness.core.fix import CONTENT_ACTIONS, Action, Change
 from harness.core.text import words_in
+from harness.explain.meanings import other_audit_syntax, unit_mistake
 from harness.explain.words import MOST_ITEMS, SHORT, Paragraph, join_phrases, masked_text, quote, sanitize
 from harness.oval import ssg_conventions
 from harness.oval.failing_tests import Problem
@@ -41,6 +42,7 @@ _FORMATTING_MISTAKES = (  # What is wrong, and the substitution that undoes it.
     ("it has a tab or several spaces where one space is needed", r"\s+", " "),
     ("it has one space between its fields, where two or more are needed", r"(?<=\S) (?=\S)", "  "),
 )
+_MOST_MISTAKES = 3
 _MOST_DIFFERENCES = 6
 
 _MOST_LINES = 500
@@ -126,8 +128,9 @@ class NearMisses:
         missing = key - words_in(line.text)
         has_key = bool(key) and len(missing) <= len(key) // _KEY_WORDS_PER_MISS
         if not matcher.files.covers(line.path):
-            return has_key and _similarity(line, wanted_line) >= _LEAST_SIMILARITY_ELSEWHERE
-        return has_key or _passes_once_reformatted(line.text, wanted_line, matcher.accepts)
+            is_alike = _similarity(line, wanted_line) >= _LEAST_SIMILARITY_ELSEWHERE
+            return has_key and (is_alike or _keyword(line.text) == _keyword(wanted_line) != "")
+        return has_key or _passes_once_reformatted(line.text, wanted_line, matcher)
 
     def _key_words(self, wanted_line: str, pattern: str) -> set[str]:
         """Return the words that identify the wanted line: those of the rule's name, or else its longest."""
@@ -139,11 +142,20 @@ class NearMisses:
         return {max(spelled_out, key=lambda word: (len(word), word))}
 
 
-def mismatch_reason(line: str, example: str | None, passes: Callable[[str], bool]) -> str | None:
-    """Return why a line misses a pattern, by finding the smallest change that makes it pass."""
-    if reason := _formatting_mistake(line, passes):
+def why_rejected(line: str, example: str | None, matcher: LineMatcher) -> str | None:
+    """Return all the reasons why a line misses the test's pattern, and whether its value would do."""
+    path, example = matcher.path or "", example or ""
+    if reason := _formatting_mistakes(line, path, matcher.accepts) or other_audit_syntax(line, example, path):
         return reason
-    example = example or ""
+    if reason := _formatting_mistakes(line, path, matcher.matches):
+        return f"{reason}, and its value is not accepted either"
+    # A change that also gets the value right is the truer reason.
+    reason = mismatch_reason(line, example, matcher.accepts)
+    return reason or mismatch_reason(line, example, matcher.matches)
+
+
+def mismatch_reason(line: str, example: str, passes: Callable[[str], bool]) -> str | None:
+    """Return why a line misses a pattern, by finding the smallest change of words that makes it pass."""
     if heading := _missing_section(line, example, passes):
         return f"it does not stand below {quote(heading, SHORT)}"
     words = line.split()
@@ -153,18 +165,35 @@ def mismatch_reason(line: str, example: str | None, passes: Callable[[str], bool
     return None
 
 
-def _passes_once_reformatted(line: str, example: str, passes: Callable[[str], bool]) -> bool:
+def _passes_once_reformatted(line: str, example: str, matcher: LineMatcher) -> bool:
     """Return whether the line can be made to pass without taking any of the example's words."""
-    return (
-        mismatch_reason(line, None, passes) is not None or _missing_section(line, example, passes) is not None
+    return bool(
+        _formatting_mistakes(line, matcher.path or "", matcher.accepts, most=1)
+        or mismatch_reason(line, "", matcher.accepts)
+        or _missing_section(line, example, matcher.accepts)
     )
 
 
-def _formatting_mistake(line: str, passes: Callable[[str], bool]) -> str | None:
-    for reason, pattern, replacement in _FORMATTING_MISTAKES:
-        if passes(re.sub(pattern, replacement, line)):
-            return reason
+def _formatting_mistakes(
+    line: str, path: str, passes: Callable[[str], bool], most: int = _MOST_MISTAKES
+) -> str | None:
+    """Return the fewest mistakes without which the line would pass."""
+    reasons_by_line: dict[str, tuple[str, ...]] = {line: ()}
+    for _ in range(most):
+        for text, reasons in list(reasons_by_line.items()):
+            for reason, corrected in _corrections(text, path):
+                if corrected not in reasons_by_line:
+                    if passes(corrected):
+                        return join_phrases([*reasons, reason])
+                    reasons_by_line[corrected] = (*reasons, reason)
     return None
+
+
+def _corrections(line: str, path: str) -> Iterator[tuple[str, str]]:
+    for reason, pattern, replacement in _FORMATTING_MISTAKES:
+        yield reason, re.sub(pattern, replacement, line)
+    if unit := unit_mistake(line, path):
+        yield unit
 
 
 def _missing_section(line: str, example: str, passes: Callable[[str], bool]) -> str | None:
@@ -248,6 +277,12 @@ def _rank_of_miss(line: _WrittenLine, wanted_line: str) -> tuple[bool, bool, flo
     return not is_comment, not lacks_value, _similarity(line, wanted_line)
 
 
+def _keyword(line: str) -> str:
+    """Return the name in a line that has only a name and a value, or else ""."""
+    found = re.fullmatch(r"\s*([A-Za-z][\w.-]+)(?:\s*=\s*|\s+)\S+\s*(?:#.*)?", line)
+    return found[1].lower() if found else ""
+
+
 def _without_escapes(pattern: str) -> str:
     """Remove escapes such as `\\s`, whose letter would join the next word."""
     return re.sub(r"\\[a-zA-Z]", " ", pattern)
@@ -262,7 +297,7 @@ def _similarity(line: _WrittenLine, wanted_line: str) -> float:
 
 def _diagnose(line: _WrittenLine, finding: Finding, matcher: LineMatcher) -> tuple[Cause, str | None]:
     if not matcher.files.covers(line.path):
-        return Cause.WRONG_FILE, _wrong_file_note(line, matcher)
+        return Cause.WRONG_FILE, _wrong_file_note(line, finding.example, matcher)
     if not matcher.matches(line.text):
         return Cause.PATTERN_MISSED, _missed_pattern_note(line, finding.example, matcher)
     if not matcher.accepts(line.text):
@@ -272,21 +307,23 @@ def _diagnose(line: _WrittenLine, finding: Finding, matcher: LineMatcher) -> tup
     return Cause.NO_EFFECT, _no_effect_note(line, matcher)
 
 
-def _wrong_file_note(line: _WrittenLine, matcher: LineMatcher) -> str:
+def _wrong_file_note(line: _WrittenLine, example: str | None, matcher: LineMatcher) -> str:
     text = quote(line.text, _LINE_WIDTH)
     note = f"Your fix wrote {text} to {sanitize(line.path)}, which this check does not read."
     if matcher.accepts(line.text):
         return note
-    return f"{note} The line would not pass there either."
+    reason = (
+        "its value is not accepted"
+        if matcher.matches(line.text)
+        else why_rejected(line.text, example, matcher)
+    )
+    return f"{note} The line would not pass there either{f': {reason}' if reason else ''}."
 
 
 def _missed_pattern_note(line: _WrittenLine, example: str | None, matcher: LineMatcher) -> str:
     note = f"Your fix wrote {quote(line.text, _LINE_WIDTH)}, which misses the pattern"
-    # A change that also gets the value right is the truer reason.
-    for fits in (matcher.accepts, matcher.matches):
-        if reason := mismatch_reason(line.text, example, fits):
-            return f"{note}: {reason}."
-    return f"{note}."
+    reason = why_rejected(line.text, example, matcher)
+    return f"{note}: {reason}." if reason else f"{note}."
 
 
 def _rejected_value_note(line: _WrittenLine, matcher: LineMatcher) -> str:

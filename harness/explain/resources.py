@@ -1,7 +1,7 @@
 """Describe requirements on files, packages, units, mounts, accounts, computed values and system facts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
@@ -26,6 +26,13 @@ from harness.explain.words import (
     sanitize,
     scanner_message_note,
     undecodable_note,
+)
+from harness.oval.computed import (
+    Fault,
+    LineForEachFile,
+    NamedFilesExist,
+    PasswordsChangedInPast,
+    fault_behind,
 )
 from harness.oval.failing_tests import FailingTest, Problem
 from harness.oval.requirements import (
@@ -110,7 +117,27 @@ def describe_computed_value(requirement: ComputedValue) -> Paragraph:
     if requirement.quantity is Quantity.COUNT:
         headline = f"The check counts what it finds in {place}, and that is not the number wanted."
     finding = Finding(cause, place, wanted, found, pattern=requirement.pattern)
-    return Paragraph(headline, finding).with_notes(content_comment_note(failing.test.comment))
+    note = _fault_note(fault_behind(requirement)) or content_comment_note(failing.test.comment)
+    return Paragraph(headline, finding).with_notes(note)
+
+
+def _fault_note(fault: Fault | None) -> str | None:
+    def listed(names: Iterable[str]) -> str:
+        return join_phrases([sanitize(name) for name in names])
+
+    match fault:
+        case LineForEachFile(missing=missing, repeated=repeated):
+            counts = [
+                f"{count} for {listed(paths)}"
+                for count, paths in (("none", missing), ("several", repeated))
+                if paths
+            ]
+            return f"Each file needs exactly one line. There are {', and '.join(counts)}."
+        case NamedFilesExist():
+            return f"Each that is named must exist. Absent: {listed(fault.missing)}."
+        case PasswordsChangedInPast():
+            return f"The last change of password is dated in the future for {listed(fault.accounts)}."
+    return None
 
 
 def describe_system_fact(fact: SystemFact) -> Paragraph:

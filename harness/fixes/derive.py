@@ -18,9 +18,10 @@ from harness.core.explanation import Subject
 from harness.core.secrets import mask
 from harness.core.survey import Survey
 from harness.core.text import clip, join_items, one_line
-from harness.fixes import own_values
+from harness.fixes import computed, own_values
 from harness.fixes.examples import example_for
 from harness.oval import conflicts, ssg_conventions
+from harness.oval.computed import LineForEachFile, fault_behind
 from harness.oval.conflicts import missing_packages
 from harness.oval.failing_tests import as_line_test
 from harness.oval.line_matcher import LineMatcher
@@ -59,6 +60,8 @@ _MOST_ITEMS = 500
 """Of one test. The next attempt gets to the rest."""
 _MOST_REPEATS = 100
 _RESOURCE_NAME = re.compile(r"[\w/][\w@.+:/\\-]*")
+_COMMENT = re.compile(r'("[^"\n]*")|[ \t]+#.*')
+"""It also matches text in quotes, as its group, since a `#` there starts no comment."""
 _MOST_LINES_COMPARED = 5
 _NOTHING_KNOWN: Survey = {}
 _MOST_QUESTIONS = 2
@@ -216,6 +219,8 @@ def _risk(way: Way) -> int:
 def _derive_way(way: Way, survey: Survey | None) -> Derivation:
     by_test = [list(islice(way.requirements_of(criterion), _MOST_ITEMS)) for criterion in way.criteria]
     with_lines = [each[0].files for each in by_test if isinstance(each[0], LinePresent)]
+    faults = [fault_behind(each[0]) for each in by_test if isinstance(each[0], ComputedValue)]
+    counted = [fault.matcher.failing.object.id for fault in faults if isinstance(fault, LineForEachFile)]
     edits: list[Edit] = []
     questions = []
     for requirements in by_test:
@@ -224,6 +229,8 @@ def _derive_way(way: Way, survey: Survey | None) -> Derivation:
             files.covers(first.resource.path or "/") for files in with_lines
         ):
             continue  # The file comes with its line.
+        if isinstance(first, LinePresent) and first.failing.object.id in counted:
+            continue  # It is among the lines that the count needs.
         try:
             edits += _test_edits(requirements, survey)
         except NeedsPerson as question:
@@ -255,6 +262,8 @@ def _test_edits(requirements: Sequence[Requirement], survey: Survey | None) -> l
             f"Several entries share {join_items(list(first.shared))}. Decide which one keeps it."
         )
     if isinstance(first, ComputedValue):
+        if fault := fault_behind(first):
+            return computed.edits_for(fault)
         raise NeedsPerson(_by_hand(first.failing.test.comment))
     if isinstance(first, LineRequirement):
         lines = cast(Sequence[LineRequirement], requirements)
@@ -281,7 +290,9 @@ def _line_edits(requirement: LineRequirement, survey: Survey | None) -> list[Edi
         return format_.line_edits(matcher, found)
     if isinstance(requirement, LineAbsent):
         format_.check_editable(matcher, path, requirement.line.text)
-        return format_.remove_line(matcher, requirement.line)
+        return format_.move_comment(matcher, requirement.line) or format_.remove_line(
+            matcher, requirement.line
+        )
     if isinstance(requirement, LineOnce):
         lines = list(islice(requirement.lines(), _MOST_REPEATS))
         format_.check_editable(matcher, lines[0].path, lines[0].text)
@@ -306,7 +317,7 @@ def _set_line(
     path = found.path if found else format_.file_for(matcher, line.text)
     if not (path and path.startswith("/")):
         raise NeedsPerson(f"Decide which file should have `{line.display_text}`.")
-    bare = re.sub(r"[ \t]+#.*", "", line.text)  # The comment is the old line's, which keeps it.
+    bare = _COMMENT.sub(r"\1", line.text)  # The comment is the old line's, which keeps it.
     text = bare if found and "\n" not in bare and matcher.accepts(bare) else line.text
     if survey is not None:
         text = own_values.keep_in_line(matcher, path, text, survey)

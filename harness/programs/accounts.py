@@ -1,11 +1,11 @@
 """The account files: passwd, shadow, group and gshadow.
 
-Only their own tools may change them, and derived fixes change only the ageing of passwords.
+Only their own tools may change them, and derived fixes change only the ageing of passwords, and make homes.
 """
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from harness.core.effective import Effective
 from harness.core.explanation import Subject
@@ -50,6 +50,20 @@ _RIGHTS = {
     "an empty password": r"sed -En 's/^([^:]*)::.*/\1/p' /etc/shadow",
 }
 """Each with a script that prints the accounts that have it."""
+_NO_HOMES = ("/nonexist", "/dev/", "/proc/", "/sys/", "/run/", "/var/run/", "/tmp/", "/bin/", "/sbin/")
+_MAKE_HOME = r"""# make_home USER FOLDER: with the files that a new account gets, and closed to others.
+make_home() {
+    [ ! -e "$2" ] || return 0
+    [ "$(getent passwd -- "$1" | cut -d : -f 6)" = "$2" ] || stop "$2 is not the home folder of $1"
+    mkhomedir_helper "$1" 0077
+    chmod 700 "$2"
+    ! command -v restorecon >/dev/null || restorecon -R "$2"
+}"""
+_DATE_TODAY = r"""# date_today USER: if the last change of their password is dated later.
+date_today() {
+    local day today; today=$(($(date +%s) / 86400)) day=$(getent shadow -- "$1" | cut -d : -f 3)
+    [ "${day:-0}" -le "$today" ] || chage --lastday "$today" -- "$1"
+}"""
 _TRY_AS_EACH = rf"""
 need setpriv; add_probe_user
 look_up='id -un && getent group root && for file in /etc/hosts /etc/resolv.conf; do
@@ -181,6 +195,23 @@ need pwck
         if found.path == "/etc/shadow" and field in range(len(_CHAGE_FLAGS)) and days:
             return [_set_ageing(name, list(_CHAGE_FLAGS)[field], days)]
         raise NeedsPerson(f"Decide what to do with {name}, whose entry in {found.path} the rule rejects.")
+
+
+def make_home(path: str, entries: Sequence[FoundLine]) -> Edit:
+    """Return the edit that makes the absent folder which these lines of passwd name."""
+    name, *fields = entries[0].text.split(":")
+    if entries[0].path != "/etc/passwd" or fields[4:5] != [path]:
+        raise NeedsPerson(f"Decide what {path} should hold. It is absent, and {entries[0].path} names it.")
+    if len(entries) > 1 or not path.startswith("/") or path.startswith(_NO_HOMES):
+        raise NeedsPerson(f"Decide where the home folder of {name} should be, since {path} cannot be that.")
+    return Edit(
+        f"Make the home folder of {name}.", (command("make_home", name, path),), functions=(_MAKE_HOME,)
+    )
+
+
+def date_password_today(name: str) -> Edit:
+    purpose = f"Date the last change of the password of {name} today."
+    return Edit(purpose, (command("date_today", name),), functions=(_DATE_TODAY,))
 
 
 def _name_sources(host: HostReader) -> Iterator[Ability]:

@@ -2,23 +2,19 @@
 
 from collections.abc import Mapping
 
-from harness.oval.line_matcher import LineMatcher
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
-from harness.oval.samples import Sample
+from harness.programs.apt_syntax import AptSyntax
 from harness.programs.edits import command
-from harness.programs.formats import DROP_IN_NAME, first_accepted, first_word_pattern, if_scanned
 from harness.programs.packages import PackageManager
 from harness.programs.reader import HostReader
 
 _STATES = r"need dpkg-query; dpkg-query --show --showformat '${Package} ${Status}\n'"
 
 
-class Dpkg(PackageManager):
+class Dpkg(AptSyntax, PackageManager):
     name = "dpkg"
     kinds = ("dpkginfo",)
     files = ("/etc/apt/apt.conf*",)
-    override_globs = ("/etc/apt/apt.conf", "/etc/apt/apt.conf.d/*")
-    comment = "// "
 
     is_in_use = "[ -s /var/lib/dpkg/status ]"
     list_packages = r"""
@@ -54,15 +50,3 @@ printf '%s\n' "$listed" | sed -E '/ (config-files|not-installed)$/d; s/ [^ ]*$//
                 command = f"dpkg-query --status {package}"
                 return ProgramAnswer(self.name, package, wanted, [reading], command, f"Status: {status}")
         return None
-
-    def complete_line(self, sample: Sample, matcher: LineMatcher) -> Sample | None:
-        """Drop the `=`, which patterns allow and apt does not."""
-        if sample.has_placeholder:
-            return sample
-        return first_accepted(matcher, sample.text.replace('="', ' "'))
-
-    def setting_pattern(self, line: str) -> str | None:
-        return first_word_pattern(line)
-
-    def file_for(self, matcher: LineMatcher, line: str) -> str | None:
-        return if_scanned(f"/etc/apt/apt.conf.d/{DROP_IN_NAME}", matcher)

@@ -13,12 +13,12 @@ from shlex import quote
 
 from msgspec import Struct
 
-from harness.core.preambles import with_package_lists
+from harness.core.preambles import with_edits_in_place, with_package_lists
 from harness.core.secrets import mask
 from harness.core.text import clip, one_line
 
-WITH_NEXT_LINES = r":more; /\\$/ { $! { N; b more } }"
-"""A sed command that reads the lines which continue this one."""
+WITH_NEXT_LINES = r':more; /\\$/ { /(^|\s)#[^"]*$/! { $! { N; b more } } }'
+"""A sed command that reads the lines which continue this one. A comment does not go on."""
 _LONGEST_COMMENT = 200
 _SED_SPECIALS = re.compile(r"[][\\.*+?^$(){}|/]")
 
@@ -106,7 +106,7 @@ def script_of_several(edits_by_rule: Mapping[str, Sequence[Edit]]) -> str:
 
 
 def _joined(*paragraphs: str) -> str:
-    return with_package_lists("\n\n".join(paragraphs) + "\n")
+    return with_package_lists(with_edits_in_place("\n\n".join(paragraphs) + "\n"))
 
 
 def _steps(edits: Iterable[Edit]) -> str:

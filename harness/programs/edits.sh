@@ -4,7 +4,7 @@ stop() { echo "$*" >&2; exit 1; }
 
 escaped() { printf '%s\n' "$1" | LC_ALL=C sed 's/[\\&/]/\\&/g'; }
 
-# edit SCRIPT FILE...: run sed on the files that it would change. It keeps their mode, owner and label.
+# edit SCRIPT FILE...: run sed on the files that it would change.
 # Under LC_ALL=C, here and below, a pattern matches any byte and not only valid UTF-8.
 edit() {
     local script="$1" file; shift
@@ -14,18 +14,26 @@ edit() {
     done
 }
 
+# edit_statements SCRIPT FILE...: sed gets each line together with those that continue it.
+edit_statements() {
+    local script="$1"; shift
+    edit ':more; /\\$/ { /(^|\s)#[^"]*$/! { $! { N; b more } } }
+        '"$script" "$@"
+}
+
 # [spared=PATTERN] replace_lines PATTERN LINE FILE...: a comment on a line that is replaced moves above it.
 replace_lines() {
     local pattern="$1" line; line=$(escaped "$2"); shift 2
-    edit "${spared:+/$spared/b;} \\%$pattern%I { :more; /\\\\\$/ { \$! { N; b more } }
-        s/^(\\s*)\\S+(\\s+[^#[:space:]]\\S*)*\\s+(#.*)/\\3\\n\\1$line/; t; s/\\S.*/$line/ }" "$@"
+    local word='(([^"\\#[:space:]]|\\.|"([^"\\]|\\.)*")#*)+'
+    edit_statements "${spared:+/$spared/b;} \\%$pattern%I {
+        /^\\s*($word\\s+)+#/ { h; s/^\\s*($word\\s+)+#/#/; p; g }; s/\\S.*/$line/ }" "$@"
 }
 
 # keep_first PATTERN FILE OTHER...: comment out the lines that match, but for the first in FILE.
 keep_first() {
     local pattern="$1" kept="$2" file; shift 2
-    edit "0,\\%$pattern%I ! { \\%$pattern%I s/^/# / }" "$kept"
-    for file; do [ "$file" -ef "$kept" ] || edit "\\%$pattern%I s/^/# /" "$file"; done
+    edit_statements "0,\\%$pattern%I ! { \\%$pattern%I s/^/# /Mg }" "$kept"
+    for file; do [ "$file" -ef "$kept" ] || edit_statements "\\%$pattern%I s/^/# /Mg" "$file"; done
 }
 
 # make_file FILE [MODE]

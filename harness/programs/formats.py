@@ -29,6 +29,8 @@ DROP_IN_NAME = "zz-hardening"
 """The name of our drop-in files. It sorts after those of packages."""
 _MOST_STRICTER_LINES = 20
 _ASSIGNMENT = re.compile(r"\s*([\w.$@-]+)\s*=")
+_SHELL_VARIABLE = re.compile(r"\s*([A-Z_][A-Z0-9_]*)=")
+_WITH_COMMENT = re.compile(r"""(\s*(?:[^#"'\s]|"[^"]*"|'[^']*')(?:[^#"']|"[^"]*"|'[^']*')*)\s(#\D.*)""")
 _HEADING = re.compile(r"^\s*(\[[^\]\n]+\])\s*$", re.MULTILINE)
 
 
@@ -111,9 +113,19 @@ class Format:
         return [command("add_line", wanted.path, line) for line in wanted.text.split("\n")]
 
     def remove_line(self, matcher: LineMatcher, found: FoundLine) -> list[Edit]:
-        script = rf"/^\s*(#|\/\/|: #)/! {{ /{pattern_for(found)}/ s/^/{replacement(self.comment)}/ }}"
+        pattern = _forbidden_pattern(matcher, found)
+        script = rf"/^\s*(#|\/\/|: #)/! {{ /{pattern}/M s/^/{replacement(self.comment)}/Mg }}"
         purpose = f"Comment out `{found.text.strip()}` in {found.path}."
-        return [Edit(purpose, (command("edit", script, found.path),)), *self.reload("")]
+        return [Edit(purpose, (command("edit_statements", script, found.path),)), *self.reload("")]
+
+    def move_comment(self, matcher: LineMatcher, found: FoundLine) -> list[Edit]:
+        """Return the fix for a line in which the check minds only the comment, and nothing for any other."""
+        parts = _WITH_COMMENT.fullmatch(found.text)
+        if parts is None or not matcher.matches(found.text) or any(map(matcher.matches, parts.groups())):
+            return []
+        script = rf"/^\s*#/! {{ /{pattern_for(found)}/ s/\s+({literal(parts[2].rstrip())})/\n\1/ }}"
+        purpose = f"Give the comment in `{found.text.strip()}` a line of its own."
+        return [Edit(purpose, (command("edit", script, found.path),))]
 
     def remove_repeats(self, matcher: LineMatcher, lines: Sequence[FoundLine]) -> list[Edit]:
         pattern = self.setting_pattern(lines[0].text) or rf"^\s*{pattern_for(lines[0])}"
@@ -138,6 +150,16 @@ class Format:
 
 class UnknownFormat(Format):
     """The format of a file that no known program reads."""
+
+    def replace_existing(self, wanted: WantedLine) -> list[str]:
+        """Give a shell's variable a line of its own first, since more may follow it there."""
+        commands = super().replace_existing(wanted)
+        if variable := _SHELL_VARIABLE.match(wanted.text):
+            value = r"""("([^"\\]|\\.)*"|'[^']*'|\\.|[^"'\\;()`[:space:]])*"""
+            mark = rf"s/^\s*{variable[1]}={value}/&\x01/"
+            split = r"s/\x01(\s*;\s*([^#;[:space:]])|\s+([A-Z_][A-Z0-9_]*=))/\n\2\3/; s/\x01//"
+            commands.insert(0, command("edit", f"{mark}; {split}", *self.files_with_setting(wanted)))
+        return commands
 
     def add_missing(self, wanted: WantedLine) -> list[str]:
         """Create the file only for an assignment, since any other line may not be a valid file by itself."""
@@ -203,6 +225,16 @@ def as_fragment(sample: Sample) -> Sample:
 
 def first_accepted(matcher: LineMatcher, *lines: str) -> Sample | None:
     return next((Sample(line) for line in lines if matcher.accepts(line)), None)
+
+
+def _forbidden_pattern(matcher: LineMatcher, found: FoundLine) -> str:
+    """Return a sed pattern that leaves out the longer lines which the check does not mind."""
+    text, pattern = found.text.strip(), pattern_for(found)
+    if matcher.matches(text) and not matcher.matches(f"x {text}"):
+        pattern = rf"^\s*{pattern}"
+    if matcher.matches(text) and not matcher.matches(f"{text} x"):
+        pattern += r"\s*(#.*)?$"
+    return pattern
 
 
 def _stricter_lines(wanted: WantedLine) -> list[str]:

@@ -19,6 +19,7 @@ from harness.oval.line_matcher import LineMatcher, unmet_on_same_file
 from harness.oval.paths import FoundLine
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.oval.samples import PLACEHOLDER, Sample
+from harness.oval.variables import values_of
 from harness.programs.base import Program
 from harness.programs.edits import (
     Edit,
@@ -52,6 +53,7 @@ from harness.programs.reader import HostReader, NotInstalled
 LIST_MODULES = "ls /lib*/security /lib/*/security /usr/lib*/security /usr/lib/*/security 2>/dev/null || true"
 _EXAMPLE = re.compile(r"\s*-?(auth|account|password|session)\s*(\[.*?\]|\S*?)\s*(pam_\w+\.so)([^#\n]*)")
 """A line that was written out from a check's pattern, which may leave out the control and the spaces."""
+_ARGUMENT = re.compile(r"[a-z][a-z0-9_]{2,}(?:=\w+)?")
 _TYPES = ("auth", "account", "password", "session")
 _ACTIONS = re.compile(r"\[\s*(?:[a-z_]+\s*=\s*(?:ignore|bad|die|ok|done|reset|\d+)\s*)+\]", re.IGNORECASE)
 _REQUIRED_MODULE = re.compile(r"\b(?:auth|account|session) +requi(?:red|site) +(pam_\w+\.so)")
@@ -108,11 +110,18 @@ add_profile() {
     [ -z "$(DEBIAN_FRONTEND=noninteractive pam-auth-update --package --enable "$2" 2>&1)" ] ||
         { rm "$profile"; return 1; }
 }""",
+    r"""# edit_arguments PATTERN NAMES SCRIPT FILE...: sed gets each such line without its comment.
+# A comment that has one of the names moves above the line, since a scanner may take it for an argument.
+edit_arguments() {
+    local pattern="$1" names="$2" script="$3"; shift 3
+    edit_statements "\\%$pattern%! b; s/\\s*\\\\\\n\\s*/ /g; h; s/\\s*(#.*)?\$//; $script
+        x; s/^[^#]*[^#[:space:]]//; /\\b($names)\\b/ { s/^\\s*//; G; b }; H; g; s/\\n//" "$@"
+}""",
     r"""# set_argument PATTERN NAME[=VALUE] FILE...: on each line that matches.
 set_argument() {
     local pattern="$1" name="${2%%=*}" word; word=$(escaped "$2"); shift 2
-    edit "\\%$pattern% { :more; /\\\\\$/ { \$! { N; b more } }
-        s/(\\s)$name(=\\S*)?(\\s|\$)/\\1$word\\3/g; t; s/\\s*(\\s#.*)?\$/ $word\\1/ }" "$@"
+    edit_arguments "$pattern" "$name" "/\\s$name(=|\\s|\$)/! s/\$/ $word/
+        s/(\\s)$name(=\\S*|\\b)/\\1$word/g" "$@"
 }""",
     r"""need_module() {
     [ -n "$(find /usr/lib*/security /usr/lib/*/security /lib/*/security -name "$1" 2>/dev/null)" ] ||
@@ -187,7 +196,7 @@ class Pam(Program):
             if module == effective.setting and path and effective.output:
                 line = parse(effective.output)
                 if line and line.type == type_:
-                    remove = command("edit", rf"/{line.pattern}/d", path)
+                    remove = command("edit_statements", rf"/{line.pattern}/d", path)
                     line = replace(line, control=_usual_control(line) or line.control)
                     return [
                         _stack_edit(
@@ -218,7 +227,15 @@ class Pam(Program):
                     return f"has PAM require {module}, which the host lacks"
         return None
 
+    def guess_line(self, matcher: LineMatcher, found: FoundLine) -> Sample | None:
+        """Add to the line that is there one of the arguments that the check's patterns name."""
+        line = " ".join(found.text.partition("#")[0].removesuffix("\\").split())
+        patterns = [text for entity in matcher.failing.expected.entities for text in values_of(entity)]
+        words = _ARGUMENT.findall(re.sub(r"\\.", " ", " ".join(patterns)))
+        return first_accepted(matcher, *(f"{line} {word}" for word in words))
+
     def complete_line(self, sample: Sample, matcher: LineMatcher) -> Sample | None:
+        sample = _out_of_comment(sample, matcher)
         lines = _parse_example(sample.text)
         if not lines:
             return as_fragment(sample)
@@ -347,6 +364,16 @@ def _parse_example(text: str) -> list[PamLine]:
     return [PamLine(line[1], line[2], line[3], tuple(line[4].split())) for line in found]
 
 
+def _out_of_comment(sample: Sample, matcher: LineMatcher) -> Sample:
+    """Make arguments of the words in a comment that satisfy the check. PAM does not read them there."""
+    line, _, comment = sample.text.partition("#")
+    if not comment or "\n" in sample.text or sample.has_placeholder:
+        return sample
+    line = line.rstrip()
+    words = _ARGUMENT.findall(comment)
+    return first_accepted(matcher, line, *(f"{line} {word}" for word in words)) or sample
+
+
 def _with_sibling_arguments(line: PamLine, matcher: LineMatcher) -> PamLine:
     """Add the arguments that the rule's other tests want on the same line. Each has a test of its own."""
     if line.module == "pam_faillock.so":  # Its other tests are about other lines, or other ways to pass.
@@ -389,7 +416,7 @@ def _set_arguments(line: PamLine, wanted: WantedLine) -> list[str]:
 
 def _drop_arguments(line: PamLine, arguments: Sequence[str], path: str) -> str:
     words = "|".join(map(literal, arguments))
-    return command("edit", rf"/{line.pattern}/ {{ :again; s/\s({words})(\s|$)/\2/; t again }}", path)
+    return command("edit_arguments", line.pattern, words, rf":again; s/\s({words})(\s|$)/\2/; t again", path)
 
 
 def _stack_edit(purpose: str, commands: Sequence[str], path: str, subject: str) -> Edit:

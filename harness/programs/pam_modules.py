@@ -14,7 +14,6 @@ from harness.oval.samples import Sample
 from harness.programs import pam_stack, strictness
 from harness.programs.base import Program, without_comments
 from harness.programs.edits import (
-    WITH_NEXT_LINES,
     Glob,
     command,
     literal,
@@ -111,9 +110,10 @@ class PamModule(Program):
         commands = super().replace_existing(wanted)
         name, value = _parse(wanted.text)
         if value:
-            on_argument = rf"s/(\s{literal(name)}=)\S*/\1{replacement(value)}/"
-            script = rf"/^[^#]*{self.name}\.so/ {{ {WITH_NEXT_LINES}; {on_argument} }}"
-            commands.append(command("edit", script, Glob("/etc/pam.d/*")))
+            on_argument = rf"s/^([^#]*\s{literal(name)}=)[^#\\[:space:]]*/\1{replacement(value)}/"
+            commands.append(
+                command("edit_statements", rf"/^[^#]*{self.name}\.so/ {on_argument}", Glob("/etc/pam.d/*"))
+            )
         return commands
 
     def _line_out_of_reach(self, host: HostReader) -> pam_stack.PamLine | None:

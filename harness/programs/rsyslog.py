@@ -15,6 +15,7 @@ from harness.programs.edits import (
     Edit,
     Glob,
     command,
+    literal,
 )
 from harness.programs.formats import (
     WantedLine,
@@ -27,9 +28,23 @@ from harness.programs.users import (
 )
 
 _MAIN = "/etc/rsyslog.conf"
-_FIRST_RULE = r"^\s*(\$IncludeConfig|include\(|[a-z0-9*,]+\.)"
+# A parameter on a line of its own, such as `queue.type=`, is no selector.
+_SELECTOR = r"[a-z0-9*,]+\.[!=]*[a-z*]+(;|\s+[^=[:space:]])"
+_FIRST_RULE = rf"^\s*(\$IncludeConfig|(include|ruleset|action)\s*\(|if\s|:\w+,|{_SELECTOR})"
 _LOADS_INPUT = re.compile(r'(?:\$ModLoad\s+|load=")im(\w+)', re.IGNORECASE)
-_COMMENT_OUT = r":more; /^\s*\w+\([^)]*$/ { $! { N; b more } }; s/^/# /Mg"
+_LISTENERS = ("udp", "tcp", "ptcp", "relp")
+# The marks are: 1 where reading goes on, 2 and 3 round a statement, 4 at the start of one that is to go.
+_COMMENT_OUT = r"""# comment_out PATTERN FILE...: each of rsyslog's `name(...)` statements that starts like this.
+# In the pattern, @ stands for any parameters.
+comment_out() {
+    local own="$1" start='\s*(action|global|include|input|main_queue|module|parser|template|timezone)\s*\('
+    local body='("([^"\\]|\\.)*"|#[^\n]*\n|\/\*([^*]|\*+[^*\/])*\*+\/|[^"#\/)])*'; shift
+    edit '/^'"$start"'/I! b; s/^/\x01/
+        :next; /\x01'"$start"'/I { s/\x01('"$start$body"'\))/\x02\1\x03\x01/I; t next; $! { N; b next } }
+        s/\x02('"${own%%@*}$body${own#*@}"')/\x04\1/Ig
+        :line; s/\x04([^\x03\n]*\n)/# \1\x04/; t line
+        s/\x04([^\x03]*\x03\x01\s*(#.*)?)$/# \1/; s/\x04([^\x03]*)\x03/# \1\n/g; s/[\x01-\x04]//g' "$@"
+}"""
 _MODE = re.compile(r"^\s*\$FileCreateMode\s+(\d+)", re.IGNORECASE)
 _INCLUDE = re.compile(r'\s*(?:\$IncludeConfig\s+(\S+)|include\(.*?file="([^"]+)")', re.IGNORECASE)
 _WRITES_FILE = re.compile(r"[^$\s].*\s-?(/[^\s;]+)(?:;\w+)?$")
@@ -134,13 +149,40 @@ said=$(rsyslogd -N1 2>&1) || echo "$said" | grep -v 'config validation run'
 
     def remove_line(self, matcher: LineMatcher, found: FoundLine) -> list[Edit]:
         """With an input's module, also remove what sets that input up, which rsyslog would then refuse."""
-        pattern, paths = pattern_for(found), [found.path]
-        if module := _LOADS_INPUT.search(found.text):
-            pattern += rf'|^\s*(input\(.*"im{module[1]}"|\$(Input)?{module[1]})'
-            paths = [Glob(glob) for glob in self.override_globs]
-        script = rf"/^\s*#/! {{ /{pattern}/I {{ {_COMMENT_OUT} }} }}"
-        purpose = f"Comment out `{found.text.strip()}` in {found.path}."
-        return [Edit(purpose, (command("edit", script, *paths),)), *self.reload("")]
+        text = found.text.strip()
+        # A check may report only one line of each file, so all that it forbids go at once.
+        inputs = [
+            name
+            for name in dict.fromkeys([*_LISTENERS, *_LOADS_INPUT.findall(text)])
+            if _is_forbidden(name, matcher)
+        ]
+        if any(name.lower() in text.lower() for name in inputs):
+            paths = [found.path, *map(Glob, self.override_globs)]
+            return [_remove_inputs(inputs, list(dict.fromkeys(paths))), *self.reload("")]
+        statement = re.match(r"(\w+\s*\()\s*([^)]*)", text)
+        if statement is None:
+            return super().remove_line(matcher, found)
+        pattern_for(found)  # It refuses a line with a secret.
+        pattern = rf"\s*{literal(statement[1])}@{literal(statement[2])}"
+        commands = (command("comment_out", pattern, found.path),)
+        purpose = f"Comment out `{text}` in {found.path}."
+        return [Edit(purpose, commands, functions=(_COMMENT_OUT,)), *self.reload("")]
+
+
+def _is_forbidden(name: str, matcher: LineMatcher) -> bool:
+    return matcher.matches(f'module(load="im{name}")') or matcher.matches(f"$ModLoad im{name}")
+
+
+def _remove_inputs(names: Sequence[str], paths: Sequence[str]) -> Edit:
+    """Return the edit that takes out input modules and their settings, in both of rsyslog's syntaxes."""
+    name = f"({'|'.join(names)})"
+    module = rf"(\S*\/)?im{name}(\.so)?"
+    commands = (
+        command("comment_out", rf'\s*(module|input)\s*\(@\b(load|type)\s*=\s*"{module}"', *paths),
+        command("edit", rf"/^\s*\$(ModLoad\s+{module}\b|(Input|IM)?{name})/I s/^/# /", *paths),
+    )
+    purpose = f"Comment out rsyslog's inputs {', '.join(f'im{name}' for name in names)}."
+    return Edit(purpose, commands, functions=(_COMMENT_OUT,))
 
 
 def config_lines(host: HostReader) -> list[str]:

@@ -5,29 +5,15 @@ A derived fix never takes away a line that grants a right.
 
 import logging
 import re
-from collections.abc import Iterator
 
 from harness.core.fix import CONTENT_ACTIONS, Action, Change
 from harness.core.login import Login
 from harness.core.survey import Ability, Setting, Stake
-from harness.oval.line_matcher import LineMatcher
-from harness.oval.paths import FoundLine
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.programs import strictness
 from harness.programs.base import Decision, Program, removes
-from harness.programs.edits import (
-    Edit,
-    NeedsPerson,
-    Stage,
-    command,
-    literal,
-)
-from harness.programs.formats import (
-    WantedLine,
-    if_scanned,
-    pattern_for,
-)
 from harness.programs.reader import HostReader, NoAnswer
+from harness.programs.sudoers import OPTION, Sudoers, parse_defaults
 from harness.programs.users import (
     ACCOUNT_FILES,
     Trial,
@@ -56,15 +42,12 @@ while [ $# -gt 0 ]; do
     shift 2
 done
 """
-_DEFAULTS = re.compile(r"\s*Defaults([:@>!]\S+)?\s+(.*)")
-_OPTION = re.compile(r'(!?)\s*([a-z_]+)(?:\s*([+-]?=)\s*("[^"]*"|(?:\\.|[^,\s])*))?')
 # How `sudo -V` tells of a flag that is on without being set.
 _BUILT_IN = {"use_pty": "Always run commands in a pseudo-tty", "env_reset": "Reset the environment"}
-_TAG = re.compile(r"\bNO[A-Z]+\s*:\s*")
 _PASSWORDLESS = ("NOPASSWD", "!authenticate")
 
 
-class Sudo(Program):
+class Sudo(Sudoers, Program):
     name = "sudo"
     files = ("/etc/sudoers", "/etc/sudoers.d/*")
     editable_files = ("/etc/sudoers*",)
@@ -104,7 +87,7 @@ class Sudo(Program):
                     by_scope[scope] = option
                     said.append(line)
         if by_scope[None] is None and name in _BUILT_IN and _BUILT_IN[name] in host.output("sudo -V"):
-            by_scope[None] = _OPTION.match(name)
+            by_scope[None] = OPTION.match(name)
 
         readings = []
         for scope, found in by_scope.items():
@@ -178,45 +161,6 @@ class Sudo(Program):
             return f"takes {' and '.join(ours)} out of sudoers, and our sudo cannot give a password"
         return None
 
-    def setting_pattern(self, line: str) -> str | None:
-        """Match only the lines that set one option, for everybody."""
-        match list(parse_defaults(line)):
-            case [(None, option), *_] if "," not in line:
-                return rf"^\s*Defaults\s+!?{option[2]}\b[^,]*$"
-        return None
-
-    def file_for(self, matcher: LineMatcher, line: str) -> str | None:
-        """Prefer the main file, whose end comes after every drop-in."""
-        return if_scanned("/etc/sudoers", matcher)
-
-    def add_missing(self, wanted: WantedLine) -> list[str]:
-        return [command("make_file", wanted.path, "440"), *super().add_missing(wanted)]
-
-    def remove_line(self, matcher: LineMatcher, found: FoundLine) -> list[Edit]:
-        if found.text.lstrip().startswith("Defaults"):
-            options = [word for word in matcher.required_words(found.text) if not word.startswith("Defaults")]
-            if "," not in found.text or len(options) != 1:
-                return super().remove_line(matcher, found)
-            option = literal(options[0])
-            return self._drop_word(options[0], rf"/^\s*Defaults/ s/{option}\s*,\s*|\s*,\s*{option}//", found)
-        for tag in _TAG.findall(found.text):
-            if not matcher.matches(found.text.replace(tag, "")):
-                name = tag.partition(":")[0].strip()
-                return self._drop_word(
-                    name, rf"/^\s*#/! {{ /{pattern_for(found)}/ s/\b{name}\s*:\s*//g }}", found
-                )
-        raise NeedsPerson(f"Decide what should replace the right `{found.text.strip()}` in {found.path}.")
-
-    def reload(self, line: str) -> list[Edit]:
-        check = "! command -v visudo >/dev/null || visudo --check --quiet --file=/etc/sudoers"
-        return [Edit("Check sudo's files.", (check,), Stage.LOAD)]
-
-    def _drop_word(self, word: str, script: str, found: FoundLine) -> list[Edit]:
-        return [
-            Edit(f"Take {word} out of {found.path}.", (command("edit", script, found.path),)),
-            *self.reload(""),
-        ]
-
 
 def _asked(query: SettingQuery) -> re.Match[str] | None:
     """Return the option in the query's line that the check is about."""
@@ -224,16 +168,6 @@ def _asked(query: SettingQuery) -> re.Match[str] | None:
     if len(options) > 1:
         options = [option for option in options if query.accepts(f"Defaults {option[0]}")]
     return options[0] if options and options[0][3] in (None, "=") else None
-
-
-def parse_defaults(line: str) -> Iterator[tuple[str | None, re.Match[str]]]:
-    """Yield each option of a `Defaults` line with its scope, such as `:alice`.
-
-    An option's groups are its `!`, its name, its operator and its value.
-    """
-    if defaults := _DEFAULTS.match(line):
-        for option in _OPTION.finditer(defaults[2].partition(" #")[0]):
-            yield defaults[1], option
 
 
 def _value(option: re.Match[str]) -> str:
@@ -245,7 +179,7 @@ def _value(option: re.Match[str]) -> str:
 def _source(name: str, scope: str | None, host: HostReader) -> str | None:
     source = None
     for path, text in host.files(*host.lines(_FILES_READ)).items():
-        for line in text.splitlines():
+        for line in text.replace("\\\n", " ").splitlines():
             if any((found_in, option[2]) == (scope, name) for found_in, option in parse_defaults(line)):
                 source = path
     return source

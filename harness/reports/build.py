@@ -13,7 +13,7 @@ from harness.core.effective import Effective, InForce
 from harness.core.events import Logged, Outcome
 from harness.core.evidence import Notice
 from harness.core.names import short_name
-from harness.core.run import RunState, count_results, seconds_worked, tally
+from harness.core.run import RunState, count_results, seconds_worked, tally, time_begun
 from harness.core.scans import ScannedRule, ScanRecord, ScanSummary
 from harness.core.text import join_items, pluralize
 from harness.core.verdict import Mode
@@ -178,7 +178,7 @@ def _report_of_run(
         previous_run=_previous_run(history, target, run),
         progress=progress,
         summary=summary,
-        began=log[0].time,
+        began=time_begun(log).isoformat(timespec="milliseconds"),
         ended=ended,
         resumed=tuple(logged.time for logged in log if isinstance(logged.event, events.Resumed)),
         seconds=seconds_worked(log),

@@ -78,10 +78,13 @@ def select(history: History, target: str | None, run: str | None) -> Selection:
     raise HarnessError("run_not_found", f"--run {run} does not name one run; {known}")
 
 
-def read_episodes(history: History, selection: Selection, *, unread: Collection[str]) -> Iterator[Episode]:
+def read_episodes(
+    history: History, selection: Selection, *, unread: Collection[str], one_per_run: bool = False
+) -> Iterator[Episode]:
     """Yield the episodes rule by rule, and so not in order of time.
 
     Those whose outcome only a boot would tell are skipped. `unread` names fields of an attempt not to load.
+    With `one_per_run`, an episode goes on if its run takes the rule up again after an ACCEPT.
     """
 
     # Every rule of a run asks, and each answer takes all of the run's events.
@@ -92,7 +95,7 @@ def read_episodes(history: History, selection: Selection, *, unread: Collection[
     for attempts in history.attempts_by_rule(selection.target, unread=unread):
         # A resumed run takes up a fixed rule that fails again, so one run can have two episodes of it.
         last_in_run = {attempt.run: attempt for attempt in attempts}
-        for span in episode_slices(attempts):
+        for span in episode_slices(attempts, one_per_run=one_per_run):
             last = attempts[span][-1]
             if not selection.covers(last.run):
                 continue
@@ -101,12 +104,13 @@ def read_episodes(history: History, selection: Selection, *, unread: Collection[
                 yield Episode(attempts[span], outcome)
 
 
-def episode_slices(attempts: Attempts) -> Iterator[slice]:
+def episode_slices(attempts: Attempts, *, one_per_run: bool = False) -> Iterator[slice]:
     """Yield the slice of a rule's attempts that each episode takes up."""
     start = 0
     for end, attempt in enumerate(attempts, start=1):
         run_goes_on = end < len(attempts) and attempts[end].run == attempt.run
-        if attempt.verdict is Verdict.ACCEPT or not run_goes_on:
+        ends_here = attempt.verdict is Verdict.ACCEPT and not (one_per_run and attempt.run)
+        if ends_here or not run_goes_on:
             yield slice(start, end)
             start = end
 

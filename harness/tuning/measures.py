@@ -1,10 +1,10 @@
 """Measure where the attempts, the time and the tokens went, for `harness report loop`.
 
-The fields of the classes here are the keys of that report's JSON. Each episode counts as one rule, and a rule
-that had no attempt is left out.
+The fields of the classes here are the keys of that report's JSON. A rule counts once in each run. One that
+had no attempt counts only among the outcomes, which are those of `report run`.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache
@@ -19,6 +19,7 @@ from harness.core.attempt import Attempt, Attempts, Fix
 from harness.core.events import Outcome
 from harness.core.run import seconds_worked
 from harness.core.verdict import Mode, Verdict
+from harness.reports import lookup
 from harness.reports.phases import PhaseTime, phase_times
 from harness.store.history import History
 from harness.tuning.advice import used_ready_script
@@ -147,7 +148,7 @@ class _WorkerEpisode(Struct, frozen=True):
 def read_slim_episodes(history: History, selection: Selection) -> list[Episode]:
     """Read the episodes without the fields that no measure needs, since all are held in memory at once."""
     loaded = []
-    for episode in read_episodes(history, selection, unread=_UNUSED_FIELDS):
+    for episode in read_episodes(history, selection, unread=_UNUSED_FIELDS, one_per_run=True):
         # The fix has to be read, since `store.legacy` needs its script.
         attempts = [replace(attempt, fix=Fix()) for attempt in episode.attempts]
         loaded.append(Episode(attempts, episode.outcome))
@@ -158,15 +159,19 @@ def measure(history: History, selection: Selection, episodes: Sequence[Episode])
     attempts = _attempts_of(episodes)
     calls = [call for call in history.calls.all(selection.target) if selection.covers(call.run)]
     runs = [run for run in history.runs.ids(selection.target) if selection.covers(run)]
+    run_seconds, outcomes = [], Counter[Outcome | None]()
+    for log in map(history.runs.events, runs):
+        run_seconds.append(seconds_worked(log))
+        outcomes.update(lookup.fold_log(log).outcomes.values())
     return Measures(
         attempts=len(attempts),
         rules=len(episodes),
         seconds=seconds_of(attempts),
         untimed_attempts=sum(attempt.duration is None for attempt in attempts),
-        run_seconds=total(seconds_worked(history.runs.events(run)) for run in runs),
+        run_seconds=total(run_seconds),
         phases=phase_times(history.runs.events(run, kinds=("judged", "timed")) for run in runs),
         by_mode=_by_mode(attempts),
-        by_outcome=_by_outcome(episodes),
+        by_outcome=_by_outcome(episodes, outcomes),
         attempts_per_rule=_histogram(episodes),
         cap_hits=ratio(_hit_cap(episode) for episode in episodes),
         refused_claims=ratio(_claim_refused(attempt) for attempt in attempts),
@@ -193,17 +198,15 @@ def _by_mode(attempts: Attempts) -> list[ModeCost]:
     return sorted(costs, key=lambda cost: (cost.verdict, -cost.attempts, cost.mode))
 
 
-def _by_outcome(episodes: Sequence[Episode]) -> list[OutcomeCost]:
+def _by_outcome(episodes: Sequence[Episode], in_runs: Counter[Outcome | None]) -> list[OutcomeCost]:
     """Return the cost of each outcome, in the order of `Outcome` and with the open rules last."""
     groups = grouped(episodes, lambda episode: episode.outcome)
+    rules = in_runs + Counter(each.outcome for each in episodes if not (each.last.run and each.outcome))
     costs = []
     for outcome in (*Outcome, None):
-        if outcome not in groups:
-            continue
-        attempts = _attempts_of(groups[outcome])
-        costs.append(
-            OutcomeCost(outcome or "open", len(groups[outcome]), len(attempts), seconds_of(attempts))
-        )
+        if rules[outcome] and outcome is not Outcome.AFTER_BOOT:
+            attempts = _attempts_of(groups.get(outcome, ()))
+            costs.append(OutcomeCost(outcome or "open", rules[outcome], len(attempts), seconds_of(attempts)))
     return costs
 
 

@@ -153,9 +153,8 @@ def _format_modes(costs: Sequence[ModeCost]) -> str:
 
 
 def _format_outcomes(costs: Sequence[OutcomeCost]) -> str:
-    # A run's summary has higher numbers, since it also counts the rules that ended without an attempt.
     rows = [(cost.outcome, cost.rules, cost.attempts, duration(cost.seconds)) for cost in costs]
-    return Table(("Outcome", "Rules attempted", "Attempts", "Time"), rows).as_text()
+    return Table(("Outcome", "Rules", "Attempts", "Time"), rows).as_text()
 
 
 def _format_histogram(histogram: Sequence[HistogramRow]) -> str:

@@ -154,7 +154,7 @@ def _with_todays_preambles(script: str, accepted: Iterable[Attempt]) -> str:
     if "vendor" in authors:
         return vendor.prepared(script)
     if "derive" in authors:
-        return preambles.with_package_lists(script)
+        return preambles.with_package_lists(preambles.with_edits_in_place(script))
     return script
 
 

@@ -32,7 +32,8 @@ def agreed(cli, state):
 
     measures = cli("report", "loop", "--json").json
     by_outcome = {row["outcome"]: row["rules"] for row in measures["by_outcome"]}
-    assert by_outcome.get("fixed", 0) == counts["fixed"]
+    assert {name: rules for name, rules in by_outcome.items() if name != "open"} == counts
+    assert measures["run_seconds"] == report["seconds"]
     assert sum(row["fixed"] for row in measures["by_worker"]) == counts["fixed"]
     assert sum(row["fixed"] for row in cli("report", "workers", "--json").json["workers"]) == counts["fixed"]
 
