@@ -317,7 +317,8 @@ def _set_line(
     path = found.path if found else format_.file_for(matcher, line.text)
     if not (path and path.startswith("/")):
         raise NeedsPerson(f"Decide which file should have `{line.display_text}`.")
-    bare = _COMMENT.sub(r"\1", line.text)  # The comment is the old line's, which keeps it.
+    # The comment is the old line's, which keeps it. The lines that continue it are replaced with it.
+    bare = _COMMENT.sub(r"\1", line.text).removesuffix("\\").rstrip(" \t")
     text = bare if found and "\n" not in bare and matcher.accepts(bare) else line.text
     if survey is not None:
         text = own_values.keep_in_line(matcher, path, text, survey)

@@ -158,7 +158,9 @@ class UnknownFormat(Format):
             value = r"""("([^"\\]|\\.)*"|'[^']*'|\\.|[^"'\\;()`[:space:]])*"""
             mark = rf"s/^\s*{variable[1]}={value}/&\x01/"
             split = r"s/\x01(\s*;\s*([^#;[:space:]])|\s+([A-Z_][A-Z0-9_]*=))/\n\2\3/; s/\x01//"
-            commands.insert(0, command("edit", f"{mark}; {split}", *self.files_with_setting(wanted)))
+            commands.insert(
+                0, command("edit_statements", f"{mark}; {split}", *self.files_with_setting(wanted))
+            )
         return commands
 
     def add_missing(self, wanted: WantedLine) -> list[str]:

@@ -275,7 +275,8 @@ class Pam(Program):
 
     def remove_line(self, matcher: LineMatcher, found: FoundLine) -> list[Edit]:
         for line in _parse_example(found.text):
-            arguments = [word for word in matcher.required_words(found.text) if word in line.arguments]
+            required = matcher.required_words(found.text.partition("#")[0])
+            arguments = [word for word in required if word in line.arguments]
             if arguments:
                 commands = [_drop_arguments(line, arguments[-1:], found.path)]
                 return [

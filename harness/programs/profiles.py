@@ -132,6 +132,11 @@ done
         """Make the text valid shell. A pattern may ignore case, or take a space between two commands."""
         text = re.sub(r"(?i)^umask\b", "umask", sample.text)
         text = re.sub(r"(?<=\w) (?=(readonly|export) \w+( |$))", "\n", text)
+        if "\n" not in text and not re.match(
+            self.setting_pattern(text) or "$", text
+        ):  # It has other commands.
+            settings = (each[0] for each in re.finditer(rf"\b{_DECLARING}\w+=\d+\b|\bumask \d+", text))
+            text = next(filter(matcher.accepts, settings), text)
         if re.fullmatch(r"(typeset|declare) .*=\w+", text):
             text += " 2>/dev/null"  # dash reads these files too, and has no such command.
         corrected = (

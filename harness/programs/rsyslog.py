@@ -34,14 +34,14 @@ _FIRST_RULE = rf"^\s*(\$IncludeConfig|(include|ruleset|action)\s*\(|if\s|:\w+,|{
 _LOADS_INPUT = re.compile(r'(?:\$ModLoad\s+|load=")im(\w+)', re.IGNORECASE)
 _LISTENERS = ("udp", "tcp", "ptcp", "relp")
 # The marks are: 1 where reading goes on, 2 and 3 round a statement, 4 at the start of one that is to go.
-_COMMENT_OUT = r"""# comment_out PATTERN FILE...: each of rsyslog's `name(...)` statements that starts like this.
+_COMMENT_OUT = r"""# comment_out PATTERN FILE...: each `name(...)` statement that starts like this.
 # In the pattern, @ stands for any parameters.
 comment_out() {
     local own="$1" start='\s*(action|global|include|input|main_queue|module|parser|template|timezone)\s*\('
     local body='("([^"\\]|\\.)*"|#[^\n]*\n|\/\*([^*]|\*+[^*\/])*\*+\/|[^"#\/)])*'; shift
     edit '/^'"$start"'/I! b; s/^/\x01/
         :next; /\x01'"$start"'/I { s/\x01('"$start$body"'\))/\x02\1\x03\x01/I; t next; $! { N; b next } }
-        s/\x02('"${own%%@*}$body${own#*@}"')/\x04\1/Ig
+        s/\x02('"${own%%@*}$body${own#*@}"')/\x04\1/Ig; s/\x04(\s*)/\1\x04/g
         :line; s/\x04([^\x03\n]*\n)/# \1\x04/; t line
         s/\x04([^\x03]*\x03\x01\s*(#.*)?)$/# \1/; s/\x04([^\x03]*)\x03/# \1\n/g; s/[\x01-\x04]//g' "$@"
 }"""

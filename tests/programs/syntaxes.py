@@ -1,4 +1,4 @@
-r"""For each format: a check, untidy files that fail it, and how to list what a file sets.
+"""For each format: a check, untidy files that fail it, and how to list what a file sets.
 
 Comments have the words `note1`, `note2` and so on. The listing comes from the real program where it has one.
 """
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 _NUMBERS = count(1)
 _STATEMENTS = r"sed -E ':a; /^[^#]*\\$/ { N; s/\\\n/ /; ba }; s/(^|\s)[#;].*//; s/\s+/ /g; s/^ | $//g' $file"
-_VARIABLES = 'env -i bash -ac ". $file; env" | sort'
+_VARIABLES = 'env -i dash -ac ". $file; env" | sort'
 
 
 class Syntax(NamedTuple):
@@ -146,8 +146,10 @@ SYNTAXES = {
         sudoers("!authenticate", scopes=_SCOPES), _SUDO, ",authenticate,",
     ),
     "rsyslog": Syntax(
-        "/etc/rsyslog.d/case{}.conf", r'^\s*(?:\$ModLoad |(?:module\(load|input\(type)=")im(?:tcp|udp).*$', None, rsyslog,
-        r"rsyslogd -N1 2>/dev/null && sed -E 's/(^|\s)#.*//' $file | grep -oE 'keep[0-9]+|im..p|514'", "im..p|514",
+        "/etc/rsyslog.d/case{}.conf", r'^\s*(?:\$ModLoad |(?:module\(load|input\(type)=")im(?:tcp|udp).*$',
+        None, rsyslog,
+        r"rsyslogd -N1 2>/dev/null && sed -E 's/(^|\s)#.*//' $file | grep -oE 'keep[0-9]+|im..p|514'",
+        "im..p|514",
     ),
     "PAM, a value": Syntax(
         "/etc/pam.d/case{}", r"^password\s.*pam_unix\.so.*\srounds=(\d+)", "9", pam("rounds=5", ""),
@@ -163,7 +165,8 @@ SYNTAXES = {
         _STATEMENTS, "^minlen", "minlen ?= ?14",
     ),
     "shell variables": Syntax(
-        "/etc/default/case{}", r'^MODE="?(\w+)', "safe", variables(["MODE=a", 'MODE="a #b"', 'MODE="a \\\nb"']),
+        "/etc/default/case{}", "^MODE=(.*)$", "safe",
+        variables(["MODE=a", 'MODE="a #b"', 'MODE="a \\\nb"']),
         _VARIABLES, "^MODE=", "MODE=safe",
     ),
     "profile": Syntax(
@@ -208,16 +211,19 @@ SYNTAXES = {
     ),
     "limits": Syntax(
         "/etc/security/limits.d/case{}.conf", r"^\*\s+hard\s+core\s+(\d+)", "0",
-        lines(["* hard core 9", "*\thard\tcore\t9"], ["* soft core 9", "@a hard core 9"], comments_after=True),
+        lines(["* hard core 9", "*\thard\tcore\t9"], ["* soft core 9", "@a hard core 9"],
+              comments_after=True),
         _STATEMENTS, r"^\* hard core", r"\* hard core 0",
     ),
     "audit": Syntax(
         "/etc/audit/rules.d/case{}.rules", r"^-b +(\d+)", "8192",
-        lines(["-b 64"], ["--backlog_wait_time 64", "-w /etc/a-b -p wa -k b"]), _STATEMENTS, "^-b ", "-b 8192",
+        lines(["-b 64"], ["--backlog_wait_time 64", "-w /etc/a-b -p wa -k b"]),
+        _STATEMENTS, "^-b ", "-b 8192",
     ),
     "systemd": Syntax(
         "/etc/systemd/journald.conf.d/case{}.conf", r"^Storage=(\w+)", "persistent",
-        lines(["Storage=auto", "Storage=auto \\\n none"], ["Seal=no", "MaxFileSec=1h \\\n 2min"], top="[Journal]\n"),
+        lines(["Storage=auto", "Storage=auto \\\n none"], ["Seal=no", "MaxFileSec=1h \\\n 2min"],
+              top="[Journal]\n"),
         _STATEMENTS, "^Storage", "Storage=persistent",
     ),
     "INI": Syntax(

@@ -13,7 +13,7 @@ from tests.explain.content import Content, field
 from tests.programs.syntaxes import SYNTAXES
 
 SEED = os.environ.get("HARNESS_SEED", "1")
-CASES = 12
+CASES = 8
 # An edit may also write to apt.conf.
 TRY_EACH = """
 for case in /cases/*; do

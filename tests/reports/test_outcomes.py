@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
+from datetime import datetime
 
 import pytest
 from lxml import html
 
-from harness.core.events import Outcome, Resumed, RuleEnded
+from harness.core.events import Outcome, Phase, Resumed, RuleEnded, RunStage, Timed
 from harness.core.evidence import Notice, Result
 from harness.reports import progress
 from tests.loop.model import Vm, night
@@ -131,3 +132,12 @@ def test_a_waiver_given_after_the_run_changes_no_outcome(cli):
     cli("waive", rule=RULE, reason="the bastion needs it")
     assert agreed(cli, run.log.state) == {FULL_RULE: "escalated", TRIES: "fixed", CRONTAB: "unfixed"}
     assert "Waived (1 today, 0 in the run)" in text(cli)
+
+
+def test_the_time_of_a_run_has_its_first_scan(cli):
+    run = Night().add(Timed(RunStage.START, {Phase.SCAN: 3600.0})).attempt("plain").finish("plain")
+    (report,) = cli("report", "run", "--json").json["targets"]
+    span = datetime.fromisoformat(report["ended"]) - datetime.fromisoformat(report["began"])
+    assert report["seconds"] == pytest.approx(span.total_seconds(), abs=0.01)
+    assert report["seconds"] >= 3600
+    agreed(cli, run.log.state)
