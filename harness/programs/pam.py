@@ -15,11 +15,11 @@ from harness.core.effective import Effective
 from harness.core.fix import CONTENT_ACTIONS, Change
 from harness.core.login import Login
 from harness.core.survey import Ability, Stake
+from harness.oval import variables
 from harness.oval.line_matcher import LineMatcher, unmet_on_same_file
 from harness.oval.paths import FoundLine
 from harness.oval.readings import ProgramAnswer, Reading, SettingQuery
 from harness.oval.samples import PLACEHOLDER, Sample
-from harness.oval.variables import values_of
 from harness.programs.base import Program
 from harness.programs.edits import (
     Edit,
@@ -230,7 +230,8 @@ class Pam(Program):
     def guess_line(self, matcher: LineMatcher, found: FoundLine) -> Sample | None:
         """Add to the line that is there one of the arguments that the check's patterns name."""
         line = " ".join(found.text.partition("#")[0].removesuffix("\\").split())
-        patterns = [text for entity in matcher.failing.expected.entities for text in values_of(entity)]
+        entities = matcher.failing.expected.entities
+        patterns = [text for entity in entities for text in variables.values_of(entity)]
         words = _ARGUMENT.findall(re.sub(r"\\.", " ", " ".join(patterns)))
         return first_accepted(matcher, *(f"{line} {word}" for word in words))
 

@@ -14,6 +14,7 @@ from harness.oval.samples import Sample
 from harness.programs import pam_stack, strictness
 from harness.programs.base import Program, without_comments
 from harness.programs.edits import (
+    WITH_NEXT_LINES,
     Glob,
     command,
     literal,
@@ -111,9 +112,8 @@ class PamModule(Program):
         name, value = _parse(wanted.text)
         if value:
             on_argument = rf"s/^([^#]*\s{literal(name)}=)[^#\\[:space:]]*/\1{replacement(value)}/"
-            commands.append(
-                command("edit_statements", rf"/^[^#]*{self.name}\.so/ {on_argument}", Glob("/etc/pam.d/*"))
-            )
+            script = rf"/^[^#]*{self.name}\.so/ {{ {WITH_NEXT_LINES}; {on_argument} }}"
+            commands.append(command("edit", script, Glob("/etc/pam.d/*")))
         return commands
 
     def _line_out_of_reach(self, host: HostReader) -> pam_stack.PamLine | None:

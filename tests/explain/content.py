@@ -17,7 +17,6 @@ OVAL = "http://oval.mitre.org/XMLSchema/oval-definitions-5"
 FAMILIES = {"file": "unix", "sysctl": "unix", "uname": "unix", "password": "unix", "partition": "linux"}
 FAMILIES |= dict.fromkeys(("dpkginfo", "systemdunitproperty", "systemdunitdependency"), "linux")
 FAMILIES["inetlisteningservers"] = "linux"
-FAMILIES["shadow"] = "unix"
 
 
 def tag(name, /, *children, **attributes):

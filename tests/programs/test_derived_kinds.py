@@ -4,7 +4,7 @@ import pytest
 
 from harness.explain import explain
 from tests import roots
-from tests.explain.content import all_of, bits, field, matching, number, tag
+from tests.explain.content import FAMILIES, all_of, bits, field, matching, number, tag
 from tests.programs import rules
 from tests.programs.rules import (
     PASSWORD_STACK,
@@ -82,6 +82,7 @@ KINDS = {
 def opened_folder(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("kinds")
     with pytest.MonkeyPatch.context() as patch, roots.overlay("trixie", scratch / "image") as root:
+        patch.setitem(FAMILIES, "shadow", "unix")
         patch.setattr(rules, "RULES", KINDS)
         with open_system(root, OWN, scratch) as system:
             yield system
