@@ -17,7 +17,7 @@ from harness.core.preambles import with_edits_in_place, with_package_lists
 from harness.core.secrets import mask
 from harness.core.text import clip, one_line
 
-WITH_NEXT_LINES = r':more; /\\$/ { /(^|\s)#[^"]*$/! { $! { N; b more } } }'
+WITH_NEXT_LINES = r':more; /\\$/ { /^\s*#|\s#[^"]*$/! { $! { N; b more } } }'
 """A sed command that reads the lines which continue this one. A comment does not go on."""
 _LONGEST_COMMENT = 200
 _SED_SPECIALS = re.compile(r"[][\\.*+?^$(){}|/]")

@@ -17,7 +17,7 @@ edit() {
 # edit_statements SCRIPT FILE...: sed gets each line together with those that continue it.
 edit_statements() {
     local script="$1"; shift
-    edit ':more; /\\$/ { /(^|\s)#[^"]*$/! { $! { N; b more } } }
+    edit ':more; /\\$/ { /^\s*#|\s#[^"]*$/! { $! { N; b more } } }
         '"$script" "$@"
 }
 

@@ -113,7 +113,7 @@ add_profile() {
     r"""# edit_arguments PATTERN NAMES SCRIPT FILE...: sed gets each such line without its comment.
 # A comment that has one of the names moves above the line, since a scanner may take it for an argument.
 edit_arguments() {
-    local pattern="$1" names="$2" script="$3"; shift 3
+    local pattern="$1" names="$2" script="$3"; shift 2; shift
     edit_statements "\\%$pattern%! b; s/\\s*\\\\\\n\\s*/ /g; h; s/\\s*(#.*)?\$//; $script
         x; s/^[^#]*[^#[:space:]]//; /\\b($names)\\b/ { s/^\\s*//; G; b }; H; g; s/\\n//" "$@"
 }""",

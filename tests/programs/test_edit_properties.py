@@ -7,7 +7,9 @@ from random import Random
 
 import pytest
 
+from harness.core.fix import Action
 from harness.fixes.derive import derive
+from harness.shell import changes_of
 from tests import roots
 from tests.explain.content import Content, field
 from tests.programs.syntaxes import SYNTAXES
@@ -74,6 +76,8 @@ def test_an_edit_changes_only_its_own_setting(tmp_path, name):
         assert all(re.fullmatch(syntax.wanted, line) for line in own), shown
         assert set(re.findall(r"note\d+", case["old"])) == set(re.findall(r"note\d+", case["new"])), shown
         assert case["again"] == case["new"], shown
+    predicted = [each.subject for each in changes_of(fix.script) if each.action is Action.EDIT]
+    assert predicted and all(str(path).startswith("/etc/") for path in predicted), predicted
     edited = {path: case["new"] for path, case in tried.items()}
     _, rules = scanned(syntax, edited)
     assert [text for text, rule in zip(edited.values(), rules, strict=True) if rule.result != "pass"] == []
