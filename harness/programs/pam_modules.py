@@ -115,7 +115,7 @@ class PamModule(Program):
         commands = super().replace_existing(wanted)
         name, value = _parse(wanted.text)
         if value:
-            on_argument = rf"s/(\s{literal(name)}=)\S*/\1{replacement(value)}/"
+            on_argument = rf"s/^([^#]*\s{literal(name)}=)[^#\\[:space:]]*/\1{replacement(value)}/"
             script = rf"/^[^#]*{self.name}\.so/ {{ {WITH_NEXT_LINES}; {on_argument} }}"
             stacks = Glob("/etc/pam.d/*")
             commands += authselect.through_profile([command("edit", script, stacks)], stacks)
