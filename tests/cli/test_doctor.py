@@ -8,6 +8,7 @@ import pytest
 
 from harness import config
 from harness.core import events
+from harness.doctor import remote
 from harness.loop import lock
 from harness.loop.checkpoints import token_prefix
 from harness.loop.log import EventLog
