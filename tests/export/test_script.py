@@ -288,14 +288,13 @@ def test_a_fix_with_no_health_evidence_is_left_out(cli, form):
 
 
 def test_a_fix_in_another_language_runs_under_its_shebang_or_is_left_out(export, out, roll):
-    code = "with open('/out/python', 'w') as file:\n    file.write('ran')\n"
-    accept("a", f"#!/usr/bin/env python3\n{code}")
-    accept("b", code)
+    accept("a", "#!/usr/bin/env perl\nopen(my $file, '>', '/out/perl'); print $file 'ran';\n")
+    accept("b", "with open('/out/python', 'w') as file:\n    file.write('ran')\n")
     accept("c", "- hosts: all\n  tasks:\n    - ansible.builtin.ping:\n")
     said = export().err
     assert "(attempt id-b): it is Python code" in said and "(attempt id-c): it is Ansible code" in said
     assert Path("rollout.sh").read_text().count("# Left out: ") == 2
-    assert (roll().returncode, files_in(out)) == (REBOOT_DUE, {"python": b"ran"})
+    assert (roll().returncode, files_in(out)) == (REBOOT_DUE, {"perl": b"ran"})
 
 
 @pytest.mark.parametrize("code", [124, 137])

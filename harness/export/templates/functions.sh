@@ -44,7 +44,8 @@ record() {
     local change key report failed=0
     for change in $(guard_status unrecorded); do
         key=$(guard read-note "$change" | sed -n 's/^{"export": "\([0-9a-f]*\)"}$/\1/p')
-        [ -n "$key" ] && report=$(guard report "$change") && [ "$report" != undecided ] || continue
+        report=$(guard report "$change") || continue
+        [[ $key && $report != undecided ]] || continue
         if [ "$report" = kept ]; then
             echo "$boot_id" >"$state/$key.done" || die "Cannot write to $state."
         else
