@@ -20,14 +20,16 @@ from harness.core.names import short_name
 from harness.lab import content, folder
 from harness.scap.results import read_results
 from harness.scap.slicing import DataStream
+from harness.target import probes
 from harness.target.target import open_target
 
 FOLDER_CONFIG = """
 target.root = "image"
 scan = {{content = {content}, profile = "{profile}"}}
 worker = [{{kind = "vendor"}}, {{kind = "derive"}}]
-health.check = [{{command = "nginx -t"}}, {{unit = "nginx"}}, {{command = "sshd -t"}}]
+health.check = [{{command = "sshd -t"}}, {more_checks}]
 """
+NGINX_CHECKS = '{command = "nginx -t"}, {unit = "nginx"}'
 CONTENT = "/var/tmp/content.xml"
 HOURS = 4 * 3600
 
@@ -38,7 +40,11 @@ def fresh(place, root, choices):
     place.mkdir(parents=True)
     if root:
         subprocess.run(["cp", "-a", root, place / "image"], check=True)
-        text = FOLDER_CONFIG.format(content=json.dumps(choices["content"]), profile=choices["profile"])
+        text = FOLDER_CONFIG.format(
+            content=json.dumps(choices["content"]),
+            profile=choices["profile"],
+            more_checks=NGINX_CHECKS if (root / "etc/nginx").exists() else "",
+        )
         (place / "harness.toml").write_text(text)
         yield place / "harness.toml"
         return
@@ -60,14 +66,16 @@ def plain_scan(target, keep):
     return read_results(keep).by_rule
 
 
-def faults(host):
-    return [check.summary for check in Health.of(host.check_health(None)).failures]
+def faults(host, old_load_errors):
+    checks = [*host.check_health(None), *probes.load_checks(old_load_errors, host.load_errors(None))]
+    return [check.summary for check in Health.of(checks).failures]
 
 
 def remediate(file):
     """The scan before, the one after, the seconds, and what is broken."""
     with opened(file) as (settings, target):
         host = target.host
+        load_errors = host.load_errors(None)
         began = time.monotonic()
         assert not host.boots or host.reboot()
         before = plain_scan(target, file.with_name("before.xml"))
@@ -99,7 +107,7 @@ def remediate(file):
             broken = ["no login, so the results are its own, and the reboot and scan are timed beforehand"]
             return before, after, fixing + confirming, broken
         after = plain_scan(target, file.with_name("after.xml"))
-        return before, after, time.monotonic() - began, faults(host)
+        return before, after, time.monotonic() - began, faults(host, load_errors)
 
 
 def peak_memory(process):
@@ -113,6 +121,8 @@ def peak_memory(process):
 
 
 def run(file):
+    with opened(file) as (_, target):
+        load_errors = target.host.load_errors(None)
     began = time.monotonic()
     with file.with_name("run.log").open("w") as log:
         command = [
@@ -132,7 +142,7 @@ def run(file):
     print(f"the run's peak memory: {peak} MB")
     with opened(file) as (_, target):
         assert not target.host.boots or target.host.reboot()
-        return plain_scan(target, file.with_name("after.xml")), seconds, faults(target.host)
+        return plain_scan(target, file.with_name("after.xml")), seconds, faults(target.host, load_errors)
 
 
 def summarise(name, before, after, seconds, broken):
@@ -151,7 +161,7 @@ def names(rules):
 
 @click.command(help=__doc__)
 @click.option("--out", type=Path, required=True, help="A new folder for the logs, scans and history.")
-@click.option("--root", type=Path, help="A root folder with nginx and sshd, in place of a lab.")
+@click.option("--root", type=Path, help="A root folder with sshd, in place of a lab.")
 @click.option("--release")
 @click.option("--content", "stream", type=Path)
 @click.option("--profile", default=content.DEFAULT_PROFILE)

@@ -16,6 +16,7 @@ reserve_kib=16384
 read_clock() { read -r uptime _ </proc/uptime; uptime=${uptime%.*}; }
 boot_id() { cat /proc/sys/kernel/random/boot_id; }
 is_of_this_boot() { [ "$(readlink "$change/boot")" = "$(boot_id)" ]; }
+make_run_folder() { [ -d "$run" ] || mkdir -m 755 "$run"; }
 use_change() { change=$home/changes/$1; [ -d "$change" ] || fail "the guard knows of no change $1"; }
 
 read_lease() {
@@ -26,7 +27,7 @@ read_lease() {
 
 write_lease() {
     read_clock
-    [ -d "$run" ] || mkdir -m 755 "$run"
+    make_run_folder
     echo "$1 $((uptime + $2))" >"$run/lease.$$" && mv -T "$run/lease.$$" "$run/lease"
 }
 
@@ -139,7 +140,7 @@ uninstall() {
 }
 
 watch() {
-    [ -d "$run" ] || mkdir -m 755 "$run"
+    make_run_folder
     echo $$ >"$run/watcher"
     trap : URG # Which wakes it, and harms no other process that has its id.
     # An exported script confirms its own reboot.

@@ -43,7 +43,7 @@ boot() {
     change=$PWD
     cd / || exit
     if is_of_this_boot || [ -e "$run/undecided" ]; then return 0; fi
-    mkdir -p -m 755 "$run" && : >"$run/undecided"
+    make_run_folder && : >"$run/undecided"
     if [ -e "$change/reboot" ] && [ ! -L "$change/verdict" ]; then
         # A boot that follows one which nobody confirmed gets no time.
         ln -sT yes "$change/has-booted" && sync "$change" || return 0
