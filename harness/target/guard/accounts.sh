@@ -9,6 +9,19 @@ is_account_file() {
     esac
 }
 
+# On a broken PAM stack that asks for no password, a single sudo fails three times, and locks its caller out.
+forgive_caller() {
+    caller=$(cat "$change/caller") && [ -n "$caller" ] || return 0
+    restored_matching '/etc/pam.d/*' || restored_matching '/etc/authselect/*' ||
+        restored_matching '/etc/security/*' || return 0
+    {
+        echo /run/faillock
+        sed -n 's/^[^#]*\<dir *= *\([^ ]*\).*/\1/p' /etc/security/faillock.conf /etc/pam.d/* 2>/dev/null
+    } | while read -r tallies; do
+        [ ! -f "$tallies/$caller" ] || [ -L "$tallies/$caller" ] || : >"$tallies/$caller"
+    done
+}
+
 # restore_accounts COPY: take the fix's own changes out of $path.
 restore_accounts() {
     [ -e "$1.after" ] && [ -e "$base" ] || { replace_with "$1"; return; }

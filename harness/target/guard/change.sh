@@ -50,6 +50,7 @@ save() {
             paths | removals | reloads | spare | firewall) printf '%s\n' "$rest" >>"$change/$kind" || return ;;
         esac
     done
+    echo "${SUDO_USER-}" >"$change/caller" || return
     cut -d : -f 1 /etc/passwd >"$change/users" && save_packages && list_running before && save_files || return
     # Sealing lists the disks again, and must find room for that.
     listed=$(wc -c <"$change/far.before")
@@ -164,5 +165,6 @@ roll_back() {
     restore_files
     verify_files
     restore_far
+    forgive_caller
     [ -z "$is_running" ] || restore_running
 }
