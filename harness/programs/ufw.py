@@ -55,7 +55,7 @@ _ACCEPTED_BY_HAND = re.compile(r"^-A \S*input .*-p (\w+) .*--dports? (\S+) .*-j 
 _VERIFY = f"""
 need ufw
 {on_failure(f"sh -n {_DEFAULTS}")}{on_failure(f"sh -n {_CONF}")}
-ufw show added 2>&1 | grep ^ERROR || true
+ufw --dry-run show added 2>&1 | grep ^ERROR || true  # A dry run makes no lock file.
 """
 
 
