@@ -70,7 +70,8 @@ def test_2_with_sudo_broken_the_host_rolls_back_alone_and_locks_no_account(host,
     before = host.describe()
     assert outcomes(apply()) == (1, {"a": "rolled_back"})
     assert host.describe() == before
-    assert host.sh("faillock --dir /var/lib/tally --user lab").count(" V") == 0
+    _user, _heading, *failures = host.sh("faillock --dir /var/lib/tally --user lab").splitlines()
+    assert failures == []
 
 
 def test_3_a_killed_harness_leaves_the_host_as_it_was_and_the_next_goes_on(host):
