@@ -78,6 +78,11 @@ def output(host, script):
     return done.text
 
 
+def set_up(host):
+    """As an admin would. A fix's new files would get the policy's labels."""
+    assert host.connection.shell(f"set -e; umask 022\n{SET_UP}").ok
+
+
 def types(host, *paths):
     return [label.split(":")[2] for label in output(host, f"stat -c %C {' '.join(paths)}").split()]
 
@@ -108,7 +113,7 @@ def test_a_run_and_its_export_leave_the_right_labels_and_a_denial_is_reverted(se
     nights.scripts("worker", PYTHON_FIX)
     nights.scripts("denial", enable("denial") + DENIED_FIX)
     with open_target(selinux_lab.target, HealthSettings(), selinux_lab.scan) as target:
-        output(target.host, SET_UP)
+        set_up(target.host)
         events = nights.run()
         assert_labels_are_right(target.host)
     assert nights.outcomes(events) == {rule["name"]: "fixed" for rule in RULES}
@@ -117,7 +122,7 @@ def test_a_run_and_its_export_leave_the_right_labels_and_a_denial_is_reverted(se
     assert not reverted
 
     with open_target(made_pristine(selinux_lab).target, HealthSettings(), selinux_lab.scan) as target:
-        output(target.host, SET_UP)
+        set_up(target.host)
         # Not as a fix, which would get its labels from the harness.
         export = spawn("export", "script").out.encode()
         done = target.host.connection.shell("cat >/run/x; bash /run/x", stdin=export, timeout=600)
