@@ -132,6 +132,16 @@ def test_packages_go_back_and_a_removal_that_takes_more_is_refused(host):
         host.fix("true", "removals application\n")
 
 
+def test_what_a_packages_own_script_changes_on_its_way_out_is_named(host):
+    host.sh("mkdir /etc/empty")
+    host.fix(live.package("untidy", prerm="rmdir /etc/empty; touch /etc/trace /etc/own") + "touch /etc/own")
+    host.sh("touch /etc/theirs")
+    assert host.roll_back() == [
+        "/etc/empty changed when the packages went back",
+        "/etc/trace changed when the packages went back",
+    ]
+
+
 def test_a_fix_that_hangs_or_leaves_a_child_is_ended_but_not_in_a_package_transaction(host):
     assert host.fix("setsid sleep 600 & sleep 600", seconds=1) == "timeout -"
     host.roll_back()

@@ -160,10 +160,12 @@ roll_back() {
     [ -e "$change/to-restore" ] || publish "$change/to-restore" files_to_restore ||
         { left "the files could not be listed; the copies are in $change"; return; }
     [ -z "$is_running" ] || stop_new_units
+    [ ! -s "$change/packages" ] || [ -e "$change/near.unpurged" ] || publish "$change/near.unpurged" list_near
     # In a boot, a package's script that waits for its service would wait for us.
     ([ -n "$is_running" ] || export SYSTEMD_OFFLINE=1; restore_packages)
     restore_files
     verify_files
+    [ ! -e "$change/near.unpurged" ] || name_side_effects
     restore_far
     forgive_caller
     [ -z "$is_running" ] || restore_running

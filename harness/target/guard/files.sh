@@ -248,6 +248,15 @@ verify_files() {
     done
 }
 
+# The scripts of a package that goes back may change files that the fix had not, of which no copy is left.
+name_side_effects() {
+    list_near >"$change/near.now" || return
+    differences "$change/near.unpurged" "$change/near.now" | while IFS=$sep read -r name before now; do
+        if [ "${now%:*}" = "${before%:*}" ] || is_noise "$name" || is_account_file "$name"; then continue; fi
+        cut -d "$sep" -f 1 "$change/near" | grep -qxFe "$name" || left "$name changed when the packages went back"
+    done
+}
+
 # Puts back modes and owners, and names the other changes that look like the fix's.
 restore_far() {
     list_far | with_state_now "$change/far" | while IFS=$sep read -r name before after now; do
