@@ -133,6 +133,8 @@ class FixRequest(Struct, frozen=True, kw_only=True):
     effective: Effective | None = None
     host: HostFacts | None = None
     vendor_fix: str | None = None
+    vendor_doubt: str | None = None
+    """Why the content's script is not expected to take effect. A derived fix then goes before it."""
     vendor_fixes_of: Callable[[Sequence[str]], list[str | None]] | None = None
     """The content's scripts for other rules."""
     derived_fixes: Callable[[], Sequence["str | Decline"]] | None = None

@@ -12,11 +12,12 @@ from functools import cache
 
 from msgspec import structs
 
+from harness import shell
 from harness.core import events
 from harness.core.attempt import TIMED_OUT, Attempt, Fix
 from harness.core.delta import Delta
 from harness.core.events import AttemptBegun, Phase, RuleBegun
-from harness.core.evidence import Notice, Result
+from harness.core.evidence import Health, Notice, Result
 from harness.core.host_state import Move
 from harness.core.judge import unjudged
 from harness.core.verdict import Mode
@@ -33,6 +34,7 @@ from harness.loop.proposals import why_refused
 from harness.loop.state import Run
 from harness.oval.nearest_way import needs_reboot
 from harness.process import Completed
+from harness.programs.base import removes
 from harness.target.health import is_locked_out
 from harness.workers.ladder import Offer
 
@@ -60,6 +62,7 @@ class _Try:
     evidence: Evidence
     seconds: float
     lockout_predicted: bool
+    is_harm_certain: bool
 
     @property
     def failure(self) -> Failure | None:
@@ -68,7 +71,7 @@ class _Try:
         if failure := failure_of(checks):
             # A loss has a control of its own, so the host need not be watched for it.
             is_foreseen = bool(self.evidence.losses) or (self.lockout_predicted and is_locked_out(checks))
-            return structs.replace(failure, was_predicted=is_foreseen)
+            return structs.replace(failure, was_predicted=is_foreseen, is_certain=self.is_harm_certain)
         if self.evidence.scan_error:
             return Failure(FailureKind.NO_SCAN, self.evidence.scan_error.message)
         if self.fix.exit_code is None:
@@ -280,7 +283,24 @@ def _try_once(run: Run, begun: AttemptBegun) -> _Try:
             evidence = _check_alone(run, begun, changed, start, rebooted=True)
         else:
             evidence = Evidence(checks=[REBOOT_FAILED], delta=changed(), diagnostics=host.diagnostics())
-    return _Try(fix, evidence, time.monotonic() - began, lockout_predicted)
+    is_certain = _is_harm_certain(run, begun.script, evidence)
+    return _Try(fix, evidence, time.monotonic() - began, lockout_predicted, is_certain)
+
+
+def _is_harm_certain(run: Run, script: str, evidence: Evidence) -> bool:
+    """Return whether a program's setting is looser, or the script itself ends a unit whose check fails."""
+    if not evidence.health_failed:
+        return False
+    if any(loss.is_loosening and loss.program and not loss.consented for loss in evidence.losses):
+        return True
+    changes = shell.changes_of(script)
+    units = run.host.checked_units()
+    for check in Health.of(evidence.checks).failures:
+        if unit := units.get(check.name):
+            name = unit.removesuffix(".service")
+            if any(removes(change, (name, f"{name}.service")) for change in changes):
+                return True
+    return False
 
 
 def _check_alone(

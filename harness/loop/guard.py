@@ -66,7 +66,7 @@ def no_delay(_failure: Failure, _seconds: float, _may_be_last: bool) -> float:
 
 
 def delay_after_failure(failure: Failure, seconds: float, may_be_last: bool) -> float:
-    if failure.kind is not FailureKind.UNHEALTHY or failure.was_predicted:
+    if failure.kind is not FailureKind.UNHEALTHY or failure.was_predicted or failure.is_certain:
         return 0.0
     if may_be_last:
         # A restore winds back the host's timers, so what fails by itself may do so at the same point of
@@ -157,7 +157,7 @@ class Guard:
 
         Each failure is reverted. One with an outage after it is weaker proof, so then it takes one more. It
         is some proof, since the host was healthy before each trial, and a fix may do harm that outlasts its
-        revert for a while.
+        revert for a while. A failure that is certain needs no repeat, if the revert cures it.
         """
         reverts = defaultdict[FailureKind, list[AfterRevert]](list)
         while True:
@@ -169,7 +169,8 @@ class Guard:
             may_be_last = len(so_far) + 1 >= times
             seconds = delay(failure, time.monotonic() - began, may_be_last)
             so_far.append(self.revert(watch_seconds=min(seconds, LONGEST_WATCH)))
-            if so_far.count(AfterRevert.HEALTHY) == times or len(so_far) > times:
+            needed = 1 if failure.is_certain else times
+            if so_far.count(AfterRevert.HEALTHY) >= needed or len(so_far) > times:
                 return failure
             self._log.show(events.Warned("trying_again", f"{failure}; reverted, to see whether that repeats"))
             self._begin_change(events.Diverging("trying again"))

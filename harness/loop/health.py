@@ -41,6 +41,8 @@ class Failure(Struct, frozen=True):
     """The rules that should have passed."""
     was_predicted: bool = False
     """Whether the fix's script foretold it, so that it is hardly chance."""
+    is_certain: bool = False
+    """Whether it is the very thing that the fix did, so that it cannot be chance."""
 
     def __str__(self) -> str:
         match self.kind:

@@ -112,6 +112,7 @@ def fix_request(run: Run, rule: str, derived: DerivedFixes, kept_attempts: Attem
     false_pass = run.scans.false_passes.get(rule)
     earlier = (*kept_attempts, *streak.since_accept(run.log.recent_attempts(rule)))
     in_content = results.content.rules.get(rule)
+    vendor_fix = None if derived.rules_out_vendor else results.fix_script(rule)
     return FixRequest(
         target=run.log.target,
         rule=rule,
@@ -121,7 +122,8 @@ def fix_request(run: Run, rule: str, derived: DerivedFixes, kept_attempts: Attem
         scan=scan_of(results, rule_result),
         explanation=explain.not_in_force(false_pass) or explain.explain(results, rule_result),
         judge_line=partial(judge_line, results, rule_result),
-        vendor_fix=None if derived.rules_out_vendor else results.fix_script(rule),
+        vendor_fix=vendor_fix,
+        vendor_doubt=_why_in_vain(run, vendor_fix) if vendor_fix else None,
         is_answered=derived.answered is not None,
         derived_fixes=derived.scripts,
         earlier=earlier,
@@ -131,6 +133,17 @@ def fix_request(run: Run, rule: str, derived: DerivedFixes, kept_attempts: Attem
         budget=run.settings.rule_attempts,
         seconds_left=run.settings.rule_seconds,
     )
+
+
+def _why_in_vain(run: Run, script: str) -> str | None:
+    """Foresee that a script will not take effect: its lines all go into a file that is not read."""
+    if not any(path in script for path in run.ignored_files):
+        return None  # Most scripts need not be analyzed.
+    written = {change.subject for change in shell.changes_of(script) if change.lines}
+    for path, program in run.ignored_files.items():
+        if written == {path}:
+            return f"the content's script writes {path}, which {program} does not read"
+    return None
 
 
 def decisions_on(run: Run, rule: str) -> list[Decided]:

@@ -98,6 +98,11 @@ class Run:
         """How we log in to the host, which no fix may prevent."""
         return self.retry.call(TargetFailed, self.host.login)
 
+    @cached_property
+    def ignored_files(self) -> Mapping[str, str]:
+        """The files that their programs do not read. Asked once, since it only puts the workers in order."""
+        return self.retry.call(TargetFailed, self.host.ignored_files)
+
     @property
     def attempts_left(self) -> int | None:
         """How many more attempts the run may make, or None if there is no limit."""

@@ -93,6 +93,10 @@ class Program(Format):
         """Return the value in force, or None if the query is not about one of its settings."""
         return None
 
+    def ignored_files(self, host: HostReader) -> list[str]:
+        """Return those of its files that checks accept, and that it does not read on this host."""
+        return []
+
     def enforce(self, effective: Effective) -> list[Edit] | None:
         """Return the fix for a value that is not in force, or None if to write its line again will do."""
         return None

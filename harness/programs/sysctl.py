@@ -23,6 +23,7 @@ from harness.programs.systemd_config import parse_cat_config
 _AT_BOOT = "need systemd-sysctl; systemd-sysctl --cat-config"
 _CONF = "/etc/sysctl.conf"
 # systemd reads that file only through a link, which Debian 13 no longer has. sysctl(8) reads it last.
+_DROP_IN_TARGETS = "need systemd-sysctl; readlink -m /etc/sysctl.d/*.conf /usr/lib/sysctl.d/*.conf"
 _RUNS_PROCPS = """
 grep -sE '^ExecStart=.*\\bsysctl .*(--system|--load|-p)' /etc/systemd/system/*.wants/*.service || true
 """
@@ -81,6 +82,9 @@ class Sysctl(Program):
         running = " ".join(host.output('cat "/proc/sys/$1"', key.replace(".", "/")).split())
         readings.append(reading(running, None, NOW))
         return ProgramAnswer(self.name, key, wanted, readings, f"sysctl {key}", f"{key} = {running}")
+
+    def ignored_files(self, host: HostReader) -> list[str]:
+        return [] if _CONF in host.lines(_DROP_IN_TARGETS) or host.lines(_RUNS_PROCPS) else [_CONF]
 
     def settings(self, host: HostReader) -> list[Setting]:
         """Return the values after boot. `harm` compares the running ones, which the delta has."""

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -92,6 +92,11 @@ class Host:
         """Run the checks `login`, `sudo`, the user's, and with a baseline `failed_units` and `scanner`."""
         return health.check_health(self.connection, self._health_settings, self._oscap, baseline)
 
+    def checked_units(self) -> Mapping[str, str]:
+        """Return the unit of each of the user's checks that has one, by the check's name."""
+        checks = self._health_settings.check
+        return {each.name or health.name_and_command(each)[0]: each.unit for each in checks if each.unit}
+
     def failed_units(self) -> tuple[str, ...]:
         return health.failed_units(self.connection)
 
@@ -163,6 +168,9 @@ class Host:
     def load_errors(self, paths: Collection[str] | None) -> probes.LoadErrors:
         """Return the load errors of the programs that read these files, or with None of all programs."""
         return probes.load_errors(self.reader(), paths)
+
+    def ignored_files(self) -> Mapping[str, str]:
+        return probes.ignored_files(self.reader())
 
     def survey(self, changed: Changed | None) -> Survey:
         """Try what works, and read the settings, as far as a change can affect them. None stands for any."""

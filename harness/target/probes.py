@@ -115,6 +115,17 @@ def load_errors(host: HostReader, paths: Collection[str] | None = None) -> LoadE
     return found
 
 
+def ignored_files(host: HostReader) -> dict[str, str]:
+    """Return the files in which a setting would have no effect, each with its program's name."""
+    found: dict[str, str] = {}
+    for program in PROGRAMS:
+        try:
+            found |= dict.fromkeys(program.ignored_files(host), program.name)
+        except NoAnswer as error:
+            logger.info("%s did not say which files it reads: %s", program.name, error)
+    return found
+
+
 def survey(host: HostReader, changed: Changed | None) -> dict[str, Findings]:
     """Try what the change can have affected, and read its settings. None stands for any change."""
     affected = affected_by(changed)

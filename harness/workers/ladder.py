@@ -118,6 +118,8 @@ class Ladder:
         """
         waiting = list(self._rungs)
         reasons = []
+        if request.vendor_doubt and _put_vendor_after_derive(waiting):
+            reasons.append(request.vendor_doubt)
         if request.plan and self.adaptive_workers:
             # A ready script cannot follow a plan, so the adaptive workers go first, in their own order.
             waiting.sort(key=lambda rung: not rung.worker.adapts)
@@ -151,6 +153,16 @@ class Ladder:
             return Offer(rung.name, replace(proposal, authorship=authorship))
         logger.debug("no worker has a fix of %s: %s", request.rule, "; ".join(reasons))
         return None
+
+
+def _put_vendor_after_derive(rungs: list[_Rung]) -> bool:
+    """Return whether that has changed the order."""
+    places = {type(rung.worker): place for place, rung in enumerate(rungs)}
+    vendor, derive = places.get(VendorWorker), places.get(DeriveWorker)
+    if vendor is None or derive is None or derive < vendor:
+        return False
+    rungs.insert(derive, rungs.pop(vendor))
+    return True
 
 
 def _make_worker(settings: WorkerSettings, database: Database, host: Host) -> Worker:

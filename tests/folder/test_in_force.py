@@ -180,3 +180,23 @@ def test_evaluate_asks_a_program_whose_file_only_got_another_mode(root):
     (root / "etc/sudoers").chmod(0o666)
     ran = spawn("evaluate", "--scan", rule="root", fix="fix.sh")
     assert (ran.code, "sudo loads" in ran.out) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("is_read", "workers", "tried"),
+    [
+        (False, ("vendor", "derive"), [("derive", "ACCEPT")]),
+        (True, ("vendor", "derive"), [("vendor", "REVERT"), ("derive", "ACCEPT")]),
+        (False, ("vendor",), [("vendor", "REVERT")]),
+    ],
+)
+def test_a_script_that_writes_a_file_which_is_not_read_goes_after_a_derived_fix(
+    root, is_read, workers, tried
+):
+    if is_read:
+        (root / "etc/sysctl.d/99-sysctl.conf").symlink_to("../sysctl.conf")
+    rule = {"name": "swap", "file": "/etc/sysctl.d/9.conf", "pattern": r"^vm\.swappiness = 7$"}
+    nights.content({**rule, "fix": "echo 'vm.swappiness = 7' >>/etc/sysctl.conf"})
+    nights.configure(nights.folder_target(root), workers=workers)
+    nights.run()
+    assert [(each["worker"], each["verdict"]) for each in nights.attempts()] == tried

@@ -164,6 +164,12 @@ class Vm:
     def load_errors(self, paths):
         return {}
 
+    def checked_units(self):
+        return {"site": "web.service"}
+
+    def ignored_files(self):
+        return {}
+
     def survey(self, changed):
         return {}
 

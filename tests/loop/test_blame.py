@@ -119,6 +119,30 @@ def test_only_a_lock_out_that_was_foreseen_is_tried_again_without_a_wait(cli, re
     assert (modes(cli, "a"), len(vm.applied), any(pauses)) == (["health_failure"], 2, waits)
 
 
+@pytest.mark.parametrize(
+    ("reads", "harm", "tries"),
+    [
+        ("systemctl disable --now web.service", "site", 1),
+        ("apt-get remove -y web", "site", 1),
+        ("systemctl restart web", "site", 2),
+        ("systemctl stop other", "site", 2),
+        ("systemctl stop web", "database", 2),
+    ],
+)
+def test_a_fix_that_itself_ends_a_checked_unit_is_blamed_at_once(cli, reads, harm, tries):
+    class Harmed(Vm):
+        def check_health(self, _baseline):
+            return [Check(harm, ok="a" not in self.disk.files)]
+
+    vm = Harmed(a=["a"])
+    Path("fixes/a/0.sh").write_text(f"touch /a\n{reads}")
+    pauses = []
+    vm.pause = pauses.append
+    night(vm)
+    assert (modes(cli, "a"), len(vm.applied), any(pauses)) == (["health_failure"], tries, tries > 1)
+    assert "a" not in vm.disk.files
+
+
 @pytest.mark.parametrize("vendor", [False, True], ids=["alone", "in a group"])
 def test_a_passing_fix_whose_service_keeps_dying_is_reverted(cli, vendor):
     vm = Vm(vendor=vendor, a=["a"], b=["b service-dies"], c=["c"])
