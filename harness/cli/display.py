@@ -32,7 +32,7 @@ _COLOURS = {
 
 
 @contextlib.contextmanager
-def listening(*, as_json: bool, several: bool) -> Iterator[Listener]:
+def listening(*, as_json: bool, several: bool, print_verdicts: bool = True) -> Iterator[Listener]:
     """Yield a listener that any thread may call. Each run's closing summary goes to stdout."""
     summaries = []
     try:
@@ -46,6 +46,8 @@ def listening(*, as_json: bool, several: bool) -> Iterator[Listener]:
                     output.show_json(_as_json_event(logged), indent=None)
                 elif isinstance(logged.event, events.Finished):
                     summaries.append(f"{logged.target}: {progress.summary(logged.event)}")
+                elif isinstance(logged.event, events.Judged) and not print_verdicts:
+                    pass  # It is still counted.
                 elif not (live and isinstance(logged.event, events.Scanning)):
                     _print_line(logged, live, name_target=several)
                 if live:

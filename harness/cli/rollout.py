@@ -158,7 +158,8 @@ def apply(
 
     printer = _StepPrinter(as_json=as_json)
     install_stop_handlers()
-    with listening(as_json=False, several=len(chosen) > 1) as listener:
+    # With a reboot to come, a step's own line has to wait for it.
+    with listening(as_json=False, several=len(chosen) > 1, print_verdicts=reboot) as listener:
         options = Options(check, reboot, keep_going)
         work = partial(
             apply_plan, settings, plan=reviewed, options=options, listener=listener, report=printer

@@ -125,7 +125,7 @@ class EventLog:
                     history, record.attempt, aliases=record.aliases, delta=record.delta, attempt_id=record.id
                 )
                 stored.append(attempt)
-                new_events += [*record.preceded_by, _judged_event(attempt, record.id)]
+                new_events += [*record.preceded_by, judged_event(attempt, record.id)]
             return new_events
 
         self._commit(store)
@@ -231,7 +231,7 @@ class _Stopwatch:
         return events.Timed(stage, seconds)
 
 
-def _judged_event(attempt: Attempt, attempt_id: str) -> events.Judged:
+def judged_event(attempt: Attempt, attempt_id: str) -> events.Judged:
     return events.Judged(
         attempt=attempt_id,
         rule=attempt.rule,

@@ -23,6 +23,7 @@ from harness.evaluator.collect import collect, journals_between
 from harness.evaluator.evaluate import judge_attempt
 from harness.evaluator.evidence import Evidence
 from harness.evaluator.watch import Watch
+from harness.loop.log import judged_event
 from harness.loop.notes import Note, NotedAttempt, conclude
 from harness.oval.nearest_way import needs_reboot
 from harness.programs.sshd import Sshd
@@ -253,6 +254,8 @@ def _conclude(visit: Visit, guard: Guard, tried: Sequence[_Tried]) -> list[StepE
     is_accepted = all(each.attempt.accepted for each in note.attempts)
     visit.log.working(Phase.SAVE if is_accepted else Phase.REVERT)
     ending, attempts = conclude(guard, visit.log, note, keep=is_accepted)
+    for each, attempt in zip(tried, attempts, strict=True) if ending.kept is not None else ():
+        visit.log.show(judged_event(attempt, each.id))
     if ending.kept:
         _remember(visit, tried, attempts)
     elif ending.kept is not None:

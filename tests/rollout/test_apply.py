@@ -45,6 +45,13 @@ def test_a_plan_is_checked_applied_reported_and_undone(root, cli):
     assert list(Path(".state").glob("*/workspaces/*")) == []
 
 
+def test_a_log_shows_each_verdict_while_the_steps_wait_for_a_reboot(root):
+    rehearse(switch("a"), switch("b"))
+    configure(root)
+    assert "ACCEPT" not in spawn("apply", "plan.toml", "--except", "b").err
+    assert "ACCEPT    b (plan" in spawn("apply", "plan.toml", "--reboot").err
+
+
 def test_each_check_of_a_run_takes_a_step_back(root):
     rehearse(
         switch("first"),
