@@ -90,10 +90,11 @@ def test_a_run_killed_in_a_fix_and_in_a_save_is_resumed(root):
 
 
 def one_fix_undoes_another(root):
-    # A run does not see that one rule reads the other's file through a link.
-    (root / "etc/first.conf").symlink_to("hidden")
+    # A run does not see that one rule reads the other's file through a link outside /etc.
+    (root / "opt/first.conf").symlink_to("../etc/hidden")
+    first = switch("first", file="/opt/first.conf", fix="echo 'enabled yes' >/opt/first.conf")
     undoes = enable("second") + "echo no >/etc/hidden; echo ours >/etc/issue"
-    nights.content(switch("first"), switch("second", fix=undoes), switch("third"))
+    nights.content(first, switch("second", fix=undoes), switch("third"))
     nights.configure(nights.folder_target(root))
     return roots.describe(root)
 
