@@ -77,6 +77,8 @@ def test_an_edit_changes_only_its_own_setting(tmp_path, name):
         assert set(re.findall(r"note\d+", case["old"])) == set(re.findall(r"note\d+", case["new"])), shown
         assert case["again"] == case["new"], shown
     predicted = [each.subject for each in changes_of(fix.script) if each.action is Action.EDIT]
+    if "change_stacks" in fix.script:
+        predicted.remove(None)  # authselect's template, whose name only the host can tell.
     assert predicted and all(str(path).startswith("/etc/") for path in predicted), predicted
     edited = {path: case["new"] for path, case in tried.items()}
     _, rules = scanned(syntax, edited)
