@@ -254,12 +254,13 @@ def _conclude(visit: Visit, guard: Guard, tried: Sequence[_Tried]) -> list[StepE
     is_accepted = all(each.attempt.accepted for each in note.attempts)
     visit.log.working(Phase.SAVE if is_accepted else Phase.REVERT)
     ending, attempts = conclude(guard, visit.log, note, keep=is_accepted)
-    for each, attempt in zip(tried, attempts, strict=True) if ending.kept is not None else ():
-        visit.log.show(judged_event(attempt, each.id))
-    if ending.kept:
-        _remember(visit, tried, attempts)
-    elif ending.kept is not None:
-        ending = _with_health(visit, ending)
+    if ending.kept is not None:
+        for each, attempt in zip(tried, attempts, strict=True):
+            visit.log.show(judged_event(attempt, each.id))
+        if ending.kept:
+            _remember(visit, tried, attempts)
+        else:
+            ending = _with_health(visit, ending)
     return [_ended(visit, attempt, ending) for attempt in attempts]
 
 

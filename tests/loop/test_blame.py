@@ -102,11 +102,9 @@ def test_a_unit_that_fails_by_itself_at_the_same_point_of_each_try_is_excused(cl
     assert warnings(cli) == ["unit_failed"]
 
 
-@pytest.mark.parametrize(
-    ("reads", "harm", "waits"),
-    [("systemctl stop ssh", "login", False), ("systemctl stop ssh", "site", True), ("true", "login", True)],
-)
-def test_only_a_lock_out_that_was_foreseen_is_tried_again_without_a_wait(cli, reads, harm, waits):
+def night_with_harm(reads, harm):
+    """Run a fix whose script has the text `reads`, and which fails the check `harm`."""
+
     class Harmed(Vm):
         def check_health(self, _baseline):
             return [Check(harm, ok="a" not in self.disk.files)]
@@ -116,6 +114,15 @@ def test_only_a_lock_out_that_was_foreseen_is_tried_again_without_a_wait(cli, re
     pauses = []
     vm.pause = pauses.append
     night(vm)
+    return vm, pauses
+
+
+@pytest.mark.parametrize(
+    ("reads", "harm", "waits"),
+    [("systemctl stop ssh", "login", False), ("systemctl stop ssh", "site", True), ("true", "login", True)],
+)
+def test_only_a_lock_out_that_was_foreseen_is_tried_again_without_a_wait(cli, reads, harm, waits):
+    vm, pauses = night_with_harm(reads, harm)
     assert (modes(cli, "a"), len(vm.applied), any(pauses)) == (["health_failure"], 2, waits)
 
 
@@ -130,15 +137,7 @@ def test_only_a_lock_out_that_was_foreseen_is_tried_again_without_a_wait(cli, re
     ],
 )
 def test_a_fix_that_itself_ends_a_checked_unit_is_blamed_at_once(cli, reads, harm, tries):
-    class Harmed(Vm):
-        def check_health(self, _baseline):
-            return [Check(harm, ok="a" not in self.disk.files)]
-
-    vm = Harmed(a=["a"])
-    Path("fixes/a/0.sh").write_text(f"touch /a\n{reads}")
-    pauses = []
-    vm.pause = pauses.append
-    night(vm)
+    vm, pauses = night_with_harm(reads, harm)
     assert (modes(cli, "a"), len(vm.applied), any(pauses)) == (["health_failure"], tries, tries > 1)
     assert "a" not in vm.disk.files
 
