@@ -2,7 +2,7 @@
 
 No script is ever run. It passes through these modules, in this order:
 
-    languages    Detects code that is not shell, and normalizes it separately.
+    languages    Detects code that is not shell, which goes to `normal_forms` instead.
     syntax       Rewrites the forms that tree-sitter-bash misreads, and parses the result.
     interpreter  Walks the tree as a shell would, but through every branch.
     expansion    Expands each word of a command.
@@ -135,7 +135,9 @@ def _strip_layout(script: str) -> list[str]:
 
 
 def _normalize_code(code: str, language: str) -> str:
-    return languages.normalize(code, language, _is_read_only)
+    from harness.shell import normal_forms  # Its parsers are slow to load, and most fixes are shell.
+
+    return normal_forms.normalize(code, language, _is_read_only)
 
 
 def _is_read_only(command_line: str) -> bool:
