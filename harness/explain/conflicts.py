@@ -3,7 +3,7 @@
 from harness.core.names import short_name
 from harness.explain.words import MEDIUM, masked_line, quote, sanitize
 from harness.oval.conflicts import Disputed
-from harness.oval.requirements import LineValue, Present
+from harness.oval.requirements import AttributeValue, LineValue, Present
 
 
 def conflict_in_words(rule: str, other: str, disputed: Disputed | None = None) -> str:
@@ -14,6 +14,9 @@ def conflict_in_words(rule: str, other: str, disputed: Disputed | None = None) -
         cause = (
             f"the second needs {quote(line.text, MEDIUM)} in {sanitize(line.path)}, which the first rejects"
         )
+    elif isinstance(disputed, AttributeValue):
+        unit, state = sanitize(disputed.resource.name or ""), sanitize(disputed.value or "")
+        cause = f"the first needs {unit} to be {state}, which the second rejects"
     elif disputed:
         first, second = ("needs", "forbids") if isinstance(disputed, Present) else ("forbids", "needs")
         package = sanitize(disputed.resource.name or "")

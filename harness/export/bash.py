@@ -18,7 +18,7 @@ from harness.export.steps import Entry, Export
 from harness.programs import PROGRAMS
 from harness.programs.reader import PRELUDE
 from harness.target.guard import script as guard
-from harness.target.health import LIST_FAILED_UNITS, name_and_command
+from harness.target.health import LIST_FAILED_UNITS, name_and_command, name_of
 from harness.target.scripts import interpreter_of
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -51,8 +51,7 @@ def render(template: str, export: Export, **values: object) -> str:
 
 
 def check_name(check: CheckSettings) -> str:
-    default_name, _ = name_and_command(check)
-    return printable_line(check.name or default_name)
+    return printable_line(name_of(check))
 
 
 def printable_line(text: str) -> str:

@@ -12,12 +12,11 @@ from functools import cache
 
 from msgspec import structs
 
-from harness import shell
 from harness.core import events
 from harness.core.attempt import TIMED_OUT, Attempt, Fix
 from harness.core.delta import Delta
 from harness.core.events import AttemptBegun, Phase, RuleBegun
-from harness.core.evidence import Health, Notice, Result
+from harness.core.evidence import Notice, Result
 from harness.core.host_state import Move
 from harness.core.judge import unjudged
 from harness.core.verdict import Mode
@@ -27,15 +26,15 @@ from harness.evaluator.evaluate import judge_attempt
 from harness.evaluator.evidence import Evidence
 from harness.evaluator.watch import Watch
 from harness.fixes import lockouts
+from harness.loop import blame
+from harness.loop.blame import Try
 from harness.loop.guard import CheckpointLost, delay_after_failure
-from harness.loop.health import REBOOT_FAILED, Failure, FailureKind, failure_of
+from harness.loop.health import REBOOT_FAILED, Failure, FailureKind
 from harness.loop.log import AttemptRecord
 from harness.loop.proposals import why_refused
 from harness.loop.state import Run
 from harness.oval.nearest_way import needs_reboot
 from harness.process import Completed
-from harness.programs.base import removes
-from harness.target.health import is_locked_out
 from harness.workers.ladder import Offer
 
 _FAILURES_TO_BLAME = 2
@@ -52,31 +51,6 @@ class JudgedFix:
     begun: AttemptBegun
     attempt: Attempt
     evidence: Evidence
-
-
-@dataclass(frozen=True)
-class _Try:
-    """One application of an attempt's script. Only the last is judged."""
-
-    fix: Fix
-    evidence: Evidence
-    seconds: float
-    lockout_predicted: bool
-    is_harm_certain: bool
-
-    @property
-    def failure(self) -> Failure | None:
-        """What may have gone wrong by chance. A result from the scanner needs no second try."""
-        checks = self.evidence.checks
-        if failure := failure_of(checks):
-            # A loss has a control of its own, so the host need not be watched for it.
-            is_foreseen = bool(self.evidence.losses) or (self.lockout_predicted and is_locked_out(checks))
-            return structs.replace(failure, was_predicted=is_foreseen, is_certain=self.is_harm_certain)
-        if self.evidence.scan_error:
-            return Failure(FailureKind.NO_SCAN, self.evidence.scan_error.message)
-        if self.fix.exit_code is None:
-            return Failure(FailureKind.NO_EXIT_CODE)
-        return None
 
 
 def run_attempt(run: Run, rule: str, offer: Offer, worker_seconds: float) -> JudgedFix | None:
@@ -228,25 +202,27 @@ def _record(
     return [replace(each, attempt=attempt) for each, attempt in zip(fixes, stored, strict=True)]
 
 
-def _try_until_clear(run: Run, begun: AttemptBegun, worker_seconds: float) -> list[_Try]:
+def _try_until_clear(run: Run, begun: AttemptBegun, worker_seconds: float) -> list[Try]:
     """Apply the script until it goes well or its failure is confirmed. A failure is left reverted."""
-    tries: list[_Try] = []
+    tries: list[Try] = []
 
     def trial() -> Failure | None:
         earlier_failures = [earlier.failure for earlier in tries]
-        if tries and tries[-1].evidence.losses:
-            # The control: what does not work without the fix either, such as a password that just expired.
-            delta = tries[-1].evidence.delta
-            run.survey |= run.host.survey(delta.touched if delta else None)
-        tries.append(_try_once(run, begun))
+        tries.append(run.take_rejected_try(begun) or _try_once(run, begun))
         failure = tries[-1].failure
         # A script that always ends its own runner may still do its job.
         if failure and failure.kind is FailureKind.NO_EXIT_CODE and failure in earlier_failures:
             return None
         return failure
 
+    def control() -> bool:
+        """Note what does not work without the fix either, such as a password that has just expired."""
+        if lost_in := {loss.program for loss in tries[-1].evidence.losses}:
+            run.survey |= run.host.survey_of(lost_in)
+        return tries[-1].is_loss_confirmed_by(run.survey)
+
     try:
-        failure = run.guard.confirm_failure(trial, _FAILURES_TO_BLAME, delay_after_failure)
+        failure = run.guard.confirm_failure(trial, _FAILURES_TO_BLAME, delay_after_failure, control)
         if failure and tries[-1].fix.rebooted:
             _require_reboot_without_fix(run)
     except RevertFailed:
@@ -258,24 +234,36 @@ def _try_until_clear(run: Run, begun: AttemptBegun, worker_seconds: float) -> li
     return tries
 
 
-def _try_once(run: Run, begun: AttemptBegun) -> _Try:
-    """Apply the script and check the host, with a reboot if the fix needs one.
-
-    Raises TargetFailed if the script may not have run to its end, through no fault of its own.
-    """
+def _try_once(run: Run, begun: AttemptBegun) -> Try:
+    """Raises TargetFailed if the script may not have run to its end, through no fault of its own."""
     began = time.monotonic()
-    host = run.host
     lockout_predicted = may_lock_us_out(run, begun.script)
     run.log.working(Phase.JOURNAL)
-    start = MarkedStart(host.journal_mark(), run.old_noise)
+    mark = run.host.journal_mark()
     fix, completed = apply(run, begun, begun.worker)
     # Listed once, and so before any reboot, whose own churn is not the fix's doing.
-    changed = cache(host.changed)
+    changed = cache(run.host.changed)
+    lost = completed.error_summary if completed.cut_off else None
+    tried = finish_try(run, begun, fix, changed, mark, began, lost_connection=lost)
+    return replace(tried, lockout_predicted=lockout_predicted)
 
+
+def finish_try(
+    run: Run,
+    begun: AttemptBegun,
+    fix: Fix,
+    changed: Callable[[], Delta | None],
+    journal_mark: str,
+    began: float,
+    lost_connection: str | None = None,
+) -> Try:
+    """Check the host after one script alone, with a reboot if the fix needs one."""
+    host = run.host
+    start = MarkedStart(journal_mark, run.old_noise)
     evidence = _check_alone(run, begun, changed, start, rebooted=False)
     # On an unhealthy host, it may have been the fix that cut the connection.
-    if completed.cut_off and not evidence.health_failed:
-        raise TargetFailed(f"the command that runs the fix {completed.error_summary}")
+    if lost_connection and not evidence.health_failed:
+        raise TargetFailed(f"the command that runs the fix {lost_connection}")
     if _should_reboot(run, evidence):
         run.log.working(Phase.REBOOT)
         fix = structs.replace(fix, rebooted=True)
@@ -283,24 +271,13 @@ def _try_once(run: Run, begun: AttemptBegun) -> _Try:
             evidence = _check_alone(run, begun, changed, start, rebooted=True)
         else:
             evidence = Evidence(checks=[REBOOT_FAILED], delta=changed(), diagnostics=host.diagnostics())
-    is_certain = _is_harm_certain(run, begun.script, evidence)
-    return _Try(fix, evidence, time.monotonic() - began, lockout_predicted, is_certain)
 
-
-def _is_harm_certain(run: Run, script: str, evidence: Evidence) -> bool:
-    """Return whether a program's setting is looser, or the script itself ends a unit whose check fails."""
-    if not evidence.health_failed:
-        return False
-    if any(loss.is_loosening and loss.program and not loss.consented for loss in evidence.losses):
-        return True
-    changes = shell.changes_of(script)
-    units = run.host.checked_units()
-    for check in Health.of(evidence.checks).failures:
-        if unit := units.get(check.name):
-            name = unit.removesuffix(".service")
-            if any(removes(change, (name, f"{name}.service")) for change in changes):
-                return True
-    return False
+    is_certain = blame.is_harm_certain(begun.script, evidence, host.checked_units())
+    again = {}
+    if not is_certain and (program := blame.program_to_try_again(evidence)):
+        run.log.working(Phase.PROBE, f"{program} once more")
+        again = {name: found for name, found in host.survey_of([program]).items() if name == program}
+    return Try(fix, evidence, time.monotonic() - began, is_harm_certain=is_certain, second_survey=again)
 
 
 def _check_alone(
@@ -336,7 +313,7 @@ def _require_reboot_without_fix(run: Run) -> None:
         raise RebootFailsWithoutFix(f"after a reboot without the fix too, {failure}")
 
 
-def _judge_last(run: Run, begun: AttemptBegun, tries: Sequence[_Try], worker_seconds: float) -> JudgedFix:
+def _judge_last(run: Run, begun: AttemptBegun, tries: Sequence[Try], worker_seconds: float) -> JudgedFix:
     last = tries[-1]
     warnings = []
     # A fix can break the scanner, so a failed scan makes the attempt inconclusive and ends no run.

@@ -3,7 +3,8 @@
 A group only ever accepts. If anything at all is wrong it is reverted whole and leaves no attempt, so that
 every rejection, and all blame, comes from a fix that was tried alone.
 
-The rules keep their order: a group is always the next few, and ends before the first that has to go alone.
+The fixes keep their order: a group is always the next few, and ends before the first that has to go alone.
+It passes over the rules that will get no fix.
 
 A member's changes and journal run until the next fix begins, so what a script leaves to happen later is
 attributed to a later one. Since a group with trouble is split and tried again, a harmful script may run up to
@@ -15,6 +16,8 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+
+from msgspec import structs
 
 from harness import programs
 from harness.core import events
@@ -32,6 +35,7 @@ from harness.evaluator.evidence import Evidence
 from harness.evaluator.harm import losses_in
 from harness.loop import attempt
 from harness.loop.attempt import JudgedFix
+from harness.loop.guard import AfterRevert
 from harness.loop.proposals import DerivedFixes, fix_request, why_refused
 from harness.loop.recovery import RetriesExhausted, run_with_recovery
 from harness.loop.rule import predicted_conflict
@@ -61,6 +65,8 @@ class _GroupFailure:
     tried: Sequence[str]
     suspects: Sequence[str] = ()
     """The rules whose fixes it points to, if it points to any."""
+    last_to_fit: str | None = None
+    """The rule after which the group has to end, if that is all that was wrong."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,12 @@ def fix_together(run: Run, turns: Turns, splits: Splits) -> list[RuleEnded]:
                 return
             rules = [member.rule for member in members]
             splits.alone.update(rules)  # They stay so if the group is cut off, as one of them may do that.
-            failure = _try_group(run, members, turns)
+            # Those that were passed over have their turns afterwards.
+            renumbered = {
+                rule: structs.replace(turn, rule=rule)
+                for rule, turn in zip(rules, turns.values(), strict=False)
+            }
+            failure = _try_group(run, members, renumbered)
             splits.alone.difference_update(rules)
             if failure:
                 _split(run, failure, splits)
@@ -119,41 +130,43 @@ def _choose_members(run: Run, coming: Sequence[str], splits: Splits) -> list[Att
         return []
     run.scans.rescan_outdated(rules)
     run.log.working(Phase.PROPOSE)
-    members = []
+    members: list[AttemptBegun] = []
     for rule in rules:
-        offer = _low_risk_offer(run, rule)
-        if offer is None:
+        request = _first_request(run, rule)
+        try:
+            offer = request and run.ladder.offer_if_ready(request)
+        except HarnessError:
+            break  # The rule meets that again in its own turn, and reports it.
+        if request and offer and _is_low_risk(run, request, offer):
+            members.append(attempt.new_attempt(rule, offer))
+        elif offer or (request and run.ladder.adaptive_workers) or not members:
             break
-        members.append(attempt.new_attempt(rule, offer))
     return members
 
 
-def _low_risk_offer(run: Run, rule: str) -> Offer | None:
-    """Return the rule's next fix, if that is trusted and nothing suggests trouble."""
-    scans = run.scans
+def _first_request(run: Run, rule: str) -> FixRequest | None:
+    """Return what the workers would be told of the rule, or None if its turn will end before they are."""
+    if not run.scans.results[rule].is_open or predicted_conflict(run, rule):
+        return None
+    return fix_request(run, rule, DerivedFixes(run, rule))
+
+
+def _is_low_risk(run: Run, request: FixRequest, offer: Offer) -> bool:
+    """Return whether a fix is trusted, and nothing suggests trouble."""
+    scans, rule, script = run.scans, request.rule, offer.proposal.script
     if (
         not scans.results[rule].failing
         or rule in scans.false_passes
         or rule in run.allowed
-        or predicted_conflict(run, rule)
+        or request.earlier
     ):
-        return None
+        return False
     # A package is slow to install once more, and the likeliest thing to break other rules.
     if needs_package_change(scans.latest[rule], scans.latest[rule].find(rule)):
-        return None
-    request = fix_request(run, rule, DerivedFixes(run, rule))
-    if request.earlier:
-        return None
-    try:
-        offer = run.ladder.offer_if_ready(request)
-    except HarnessError:
-        return None  # The rule meets that again in its own turn, and reports it.
-    if offer is None or not _is_trusted(offer, request):
-        return None
-    script = offer.proposal.script
-    if why_refused(run, rule, script) or attempt.may_lock_us_out(run, script):
-        return None
-    return offer
+        return False
+    return _is_trusted(offer, request) and not (
+        why_refused(run, rule, script) or attempt.may_lock_us_out(run, script)
+    )
 
 
 def _is_trusted(offer: Offer, request: FixRequest) -> bool:
@@ -167,7 +180,10 @@ def _is_trusted(offer: Offer, request: FixRequest) -> bool:
 
 def _split(run: Run, failure: _GroupFailure, splits: Splits) -> None:
     tried = failure.tried
-    if failure.suspects or len(tried) == 1:
+    if failure.last_to_fit:
+        splits.last_in_group.add(failure.last_to_fit)
+        outcome = f"it will end with {short_name(failure.last_to_fit)}"
+    elif failure.suspects or len(tried) == 1:
         suspects = failure.suspects or tried
         splits.alone.update(suspects)
         outcome = f"{join_items([short_name(rule) for rule in suspects])} will go alone"
@@ -190,9 +206,14 @@ def _try_group(run: Run, members: Sequence[AttemptBegun], turns: Turns) -> _Grou
             if applied and (run.limit_reached() or _must_wait(run, member.rule, applied)):
                 break
             latest = _apply(run, member)
-            if latest is None or _must_go_alone(run, latest, applied):
+            if latest is None or (applied and _must_go_alone(run, latest)):
                 return _GroupFailure([member.rule], [member.rule])
+            # An earlier rule might now pass only thanks to this fix.
+            if any(_affects(run, latest, each.rule) for each in applied):
+                return _GroupFailure([member.rule], last_to_fit=applied[-1].rule)
             applied.append(latest)
+        if len(applied) == 1:
+            return _finish_alone(run, applied[0], journal_mark, turns)
 
         rules = [each.rule for each in applied]
         began = time.monotonic()
@@ -204,6 +225,21 @@ def _try_group(run: Run, members: Sequence[AttemptBegun], turns: Turns) -> _Grou
             return _GroupFailure(rules, suspects)
         attempt.keep(run, judged, turns)
         return None
+
+
+def _finish_alone(run: Run, only: _Applied, journal_mark: str, turns: Turns) -> _GroupFailure | None:
+    """Check a fix that no other could join. That is a whole try, and a clear rejection counts as one."""
+    began = time.monotonic() - only.seconds
+    tried = attempt.finish_try(run, only.begun, only.fix, lambda: only.delta, journal_mark, began)
+    judged = attempt.judge(run, only.begun, tried.fix, tried.evidence, tried.seconds)
+    failure = tried.failure
+    if failure is None and _is_flawless(judged.attempt) and _affects(run, only, only.rule):
+        attempt.keep(run, [judged], turns)
+        return None
+    is_clear = failure is None or failure.is_certain or failure.was_predicted
+    if run.guard.revert() is AfterRevert.HEALTHY and is_clear and not judged.attempt.accepted:
+        run.note_rejected_try(only.begun, tried)
+    return _GroupFailure([only.rule])
 
 
 def _apply(run: Run, member: AttemptBegun) -> _Applied | None:
@@ -223,20 +259,14 @@ def _apply(run: Run, member: AttemptBegun) -> _Applied | None:
 def _must_wait(run: Run, rule: str, applied: Sequence[_Applied]) -> bool:
     """Return whether the fixes so far have changed the case for this rule, so that the group ends here."""
     # With a package, other rules come to apply or cease to. After a failed script, a revert is likely.
-    if applied[-1].delta.packages or applied[-1].fix.exit_code != 0:
+    if applied[-1].delta.packages or applied[-1].fix.exit_code != 0 or _must_go_alone(run, applied[-1]):
         return True
     return any(_affects(run, earlier, rule) for earlier in applied)
 
 
-def _must_go_alone(run: Run, latest: _Applied, earlier: Sequence[_Applied]) -> bool:
-    if any(losses_in(latest.delta)):
-        return True
-    if not _affects(run, latest, latest.rule):
-        return True  # If its rule passes, that may be another's doing.
-    if not earlier:
-        return latest.fix.exit_code != 0  # It will likely be rejected, and there is nothing to lose yet.
-    # An earlier rule might now pass only thanks to this fix.
-    return any(_affects(run, latest, each.rule) for each in earlier)
+def _must_go_alone(run: Run, applied: _Applied) -> bool:
+    # If its rule reads nothing that it changed and yet passes, that may be another's doing.
+    return any(losses_in(applied.delta)) or not _affects(run, applied, applied.rule)
 
 
 def _affects(run: Run, applied: _Applied, rule: str) -> bool:
@@ -296,21 +326,30 @@ def _is_flawless(judged: Attempt) -> bool:
 def _suspects(applied: Sequence[_Applied], evidence: Evidence) -> list[str]:
     """Guess which fixes made the host unhealthy, to try those alone.
 
-    A loss points to the fixes that can affect its program. A program that will not load tends to quote the
-    line. Failing that, suspect those that act on services.
+    A loss points to the fixes that can affect its program, and a complaint tends to quote the line or the
+    file. Failing both, suspect those that act on services.
     """
-    if lost_in := {loss.program for loss in evidence.losses}:
-        suspects = [
-            each.rule
-            for each in applied
-            if any(program.name in lost_in for program in programs.affected_by(each.delta.touched))
-        ]
-        return suspects if len(suspects) <= _MOST_SUSPECTS else []
-    output = " ".join(check.output for check in evidence.checks if not check.ok)
-    quoted = set(_QUOTABLE.findall(output))
-    by_rule = {each.rule: quoted.intersection(_QUOTABLE.findall(each.begun.script)) for each in applied}
-    counts = Counter(word for words in by_rule.values() for word in words)
-    named = [rule for rule, words in by_rule.items() if any(counts[word] == 1 for word in words)]
-    if len(named) == 1:
-        return named
+    lost_in = {loss.program for loss in evidence.losses}
+    affecting = [
+        each
+        for each in applied
+        if any(program.name in lost_in for program in programs.affected_by(each.delta.touched))
+    ]
+    if quoted := _most_quoted(affecting or applied, evidence):
+        return [quoted]
+    if lost_in:
+        return [each.rule for each in affecting] if len(affecting) <= _MOST_SUSPECTS else []
     return [each.rule for each in applied if each.delta.packages or each.delta.units]
+
+
+def _most_quoted(applied: Sequence[_Applied], evidence: Evidence) -> str | None:
+    """Return the one rule of whose script the failed checks quote most, in words that no other script has."""
+    output = " ".join(check.output for check in evidence.checks if not check.ok)
+    quoted = set(_QUOTABLE.findall(output.lower()))
+    by_rule = {
+        each.rule: quoted.intersection(_QUOTABLE.findall(each.begun.script.lower())) for each in applied
+    }
+    counts = Counter(word for words in by_rule.values() for word in words)
+    scores = {rule: sum(counts[word] == 1 for word in words) for rule, words in by_rule.items()}
+    best = [rule for rule, score in scores.items() if score and score == max(scores.values())]
+    return best[0] if len(best) == 1 else None

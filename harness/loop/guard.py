@@ -42,6 +42,8 @@ _MOST_FALLBACKS = 3
 
 Trial = Callable[[], Failure | None]
 """Changes the host, and returns what went wrong."""
+Control = Callable[[], bool]
+"""Looks at the reverted host, and returns whether that proves the trial's failure without a repeat."""
 RetryDelay = Callable[[Failure, float, bool], float]
 """Gives the seconds to watch a reverted host, from the failure, its trial's time and whether it is last."""
 
@@ -152,7 +154,9 @@ class Guard:
         if self.state is HostState.CHANGED:
             self.revert()
 
-    def confirm_failure(self, trial: Trial, times: int, delay: RetryDelay = no_delay) -> Failure | None:
+    def confirm_failure(
+        self, trial: Trial, times: int, delay: RetryDelay = no_delay, control: Control = lambda: False
+    ) -> Failure | None:
         """Run a trial until it goes well, or has failed `times` times in one way. Call within `changing`.
 
         Each failure is reverted. One with an outage after it is weaker proof, so then it takes one more. It
@@ -171,6 +175,8 @@ class Guard:
             so_far.append(self.revert(watch_seconds=min(seconds, LONGEST_WATCH)))
             needed = 1 if failure.is_certain else times
             if so_far.count(AfterRevert.HEALTHY) >= needed or len(so_far) > times:
+                return failure
+            if control() and so_far[-1] is AfterRevert.HEALTHY:
                 return failure
             self._log.show(events.Warned("trying_again", f"{failure}; reverted, to see whether that repeats"))
             self._begin_change(events.Diverging("trying again"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, partial
+from pathlib import PurePosixPath
 
 from harness import explain, shell
 from harness.core import streak
@@ -10,6 +11,7 @@ from harness.core.brief import Decline, FixRequest, counted_attempts
 from harness.core.delta import ChangeKind
 from harness.core.events import Decided
 from harness.core.explanation import Subject
+from harness.core.fix import Action
 from harness.core.names import short_name
 from harness.evaluator.evaluate import scan_of
 from harness.explain.line_judge import judge_line
@@ -36,6 +38,7 @@ class DerivedFixes:
         self._blocked_packages = blocked_packages
         self._survey = None if rule in run.allowed else run.survey
         self._later_rounds: list[Derivation] = []
+        self._tried_by_vendor: Derivation | None = None
         self._answers = run.answers
         subject = subject_of(run, rule)
         self.answered = subject if subject and is_answered(run, subject) else None
@@ -46,10 +49,13 @@ class DerivedFixes:
         return [
             derivation.script or Decline(derivation.needs_person or "", needs_person=True)
             for derivation in self._all()
+            if derivation is not self._tried_by_vendor
         ]
 
     def add_round(self, rejected: Attempt, results: Results | None) -> None:
         """Derive a further fix from `results`, the scan of the host as the rejected attempt left it."""
+        if self._is_first_round_in_other_words(rejected):
+            self._tried_by_vendor = self._first_round[0]
         tried = self._derivation_of(rejected)
         is_last_round = len(self._later_rounds) >= _MOST_ROUNDS - 1
         if tried is None or results is None or rejected.harmed_host or is_last_round:
@@ -90,6 +96,14 @@ class DerivedFixes:
         if {edit.stage for edit in first.edits} == {Stage.INSTALL}:
             return first
         return None
+
+    def _is_first_round_in_other_words(self, rejected: Attempt) -> bool:
+        """Return whether the content's script did harm only by starting or stopping what ours would too."""
+        is_vendors = rejected.authorship is not None and rejected.authorship.kind == "vendor"
+        if not (is_vendors and (rejected.harmed_host or rejected.broke_rules)):
+            return False
+        ours = _switched_units(self._first_round[0].script or "")
+        return bool(ours) and ours == _switched_units(rejected.fix.script or "")
 
     def _derive_after(self, attempt: Attempt, results: Results) -> Iterator[Derivation]:
         rule = results.find(self._rule)
@@ -203,6 +217,18 @@ def _latest_plan(decisions: Sequence[Decided]) -> str | None:
         if decided.decision is Decision.PIVOT:
             return decided.plan
     return None
+
+
+def _switched_units(script: str) -> set[tuple[str, bool]]:
+    """Return each unit by its stem, with whether it is turned on. Empty if the script does anything else."""
+    changes = shell.changes_of(script)
+    if any(change.action is not Action.UNIT or change.subject is None for change in changes):
+        return set()
+    return {
+        (PurePosixPath(change.subject or "").stem, change.value == "start")
+        for change in changes
+        if change.value in ("start", "stop")
+    }
 
 
 def _removed_a_package(attempt: Attempt) -> bool:

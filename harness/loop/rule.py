@@ -11,7 +11,7 @@ from harness.changes.diffs import steps_of
 from harness.core import escalation, events, outcomes, streak
 from harness.core.attempt import Attempt, Attempts, Decision
 from harness.core.brief import Decline, FixRequest
-from harness.core.delta import Delta
+from harness.core.delta import Changed, Delta
 from harness.core.escalation import UnmetSetting
 from harness.core.events import Decided, Outcome, Phase, RuleEnded
 from harness.core.evidence import sample_entries
@@ -91,7 +91,7 @@ def _ending_without_fix(run: Run, rule: str) -> RuleEnded | None:
         return RuleEnded(rule, Outcome.UNFIXED, reason)
     if run.policy.on_regression != "revert" or rule in scans.false_passes:
         return None
-    return predicted_conflict(run, rule) or _conflict_over_blocked_package(run, rule)
+    return predicted_conflict(run, rule) or _conflict_over_package(run, rule)
 
 
 def _try_fixes(run: Run, rule: str, kept_attempts: Attempts = ()) -> RuleEnded | None:
@@ -250,7 +250,7 @@ def predicted_conflict(run: Run, rule: str) -> RuleEnded | None:
 
 
 def _conflict_shown_by(run: Run, rejected: JudgedFix) -> RuleEnded | None:
-    """Find a conflict in a fix whose package displaced another, which only the package manager knows of."""
+    """Find a conflict in a fix whose package displaced another, where the host's lists did not tell."""
     attempt, after = rejected.attempt, rejected.evidence.results
     is_trusted = rejected.begun.authorship.kind in ("vendor", "derive")  # A model may remove a package idly.
     if not (is_trusted and attempt.rule_passed and attempt.regressions and after):
@@ -265,15 +265,23 @@ def _conflict_shown_by(run: Run, rejected: JudgedFix) -> RuleEnded | None:
     return None
 
 
-def _conflict_over_blocked_package(run: Run, rule: str) -> RuleEnded | None:
-    blocked = _blocked_packages(run)
-    if not blocked:
-        return None
+def _conflict_over_package(run: Run, rule: str) -> RuleEnded | None:
+    """Find a conflict over a package that the rule needs: from an earlier rule, or by asking the host."""
     package = _needed_package(rule, run.scans.latest[rule])
-    if package is None or package not in blocked or run.may_break(rule, blocked[package]):
+    if package is None:
         return None
-    other = blocked[package]
-    return _ended_in_conflict(run, rule, other, blocked_package_in_words(rule, other, package))
+    other = _blocked_packages(run).get(package)
+    if other and not run.may_break(rule, other):
+        return _ended_in_conflict(run, rule, other, blocked_package_in_words(rule, other, package))
+    for removed in run.host.displaced_by(package):
+        for other in run.scans.passes_that_read(Changed(packages=frozenset([removed]))):
+            theirs = run.scans.latest[other]
+            is_needed = conflicts.needs_package(trees_of(theirs, theirs.rules[other]), removed)
+            if is_needed and not run.may_break(rule, other):
+                return _ended_in_conflict(
+                    run, rule, other, package_clash_in_words(rule, other, package, removed)
+                )
+    return None
 
 
 def _blocked_packages(run: Run) -> dict[str, str]:

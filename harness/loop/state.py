@@ -11,12 +11,14 @@ from harness.config import Config
 from harness.core import names
 from harness.core.annotations import Waiver, active_waiver
 from harness.core.attempt import Attempt
+from harness.core.events import AttemptBegun
 from harness.core.evidence import Entry
 from harness.core.login import Login
-from harness.core.run import RunState
+from harness.core.run import Checkpoint, RunState
 from harness.core.survey import Findings, Survey
 from harness.core.text import pluralize
 from harness.errors import TargetFailed
+from harness.loop.blame import Try
 from harness.loop.checkpoints import ResumeChoice
 from harness.loop.guard import Guard
 from harness.loop.log import EventLog
@@ -88,6 +90,7 @@ class Run:
 
         self.harmful_scripts: Mapping[str, Attempt] | None = None
         """By digest, the scripts that harmed the target in earlier runs. `proposals` reads them once."""
+        self._rejected_tries: dict[tuple[Checkpoint | None, str, str], Try] = {}
 
     @property
     def state(self) -> RunState:
@@ -118,6 +121,13 @@ class Run:
         if self.options.deadline is not None and time.time() >= self.options.deadline:
             return "the run's time is up"
         return None
+
+    def note_rejected_try(self, begun: AttemptBegun, tried: Try) -> None:
+        """Keep what a script did alone in a group, so that its own turn need not apply it again."""
+        self._rejected_tries = {(self.state.good, begun.rule, begun.script): tried}
+
+    def take_rejected_try(self, begun: AttemptBegun) -> Try | None:
+        return self._rejected_tries.pop((self.state.good, begun.rule, begun.script), None)
 
     def waiver_of(self, rule: str) -> Waiver | None:
         # Read for each rule, so that a waiver given during the run counts.

@@ -9,6 +9,11 @@ from harness.programs.packages import PackageManager
 from harness.programs.reader import HostReader
 
 _STATES = r"need dpkg-query; dpkg-query --show --showformat '${Package} ${Status}\n'"
+_NO_CACHE = "-o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache="
+"""Without these options, apt would write its caches anew."""
+_DISPLACED = rf"""
+need apt-get; apt-get {_NO_CACHE} --simulate install -- "$1" 2>/dev/null | sed -n 's/^Remv \([^ :]*\).*/\1/p'
+"""
 
 
 class Dpkg(AptSyntax, PackageManager):
@@ -22,8 +27,7 @@ listed=$(dpkg-query --show --showformat '${Package} ${Version} ${db:Status-Statu
 printf '%s\n' "$listed" | sed -E '/ (config-files|not-installed)$/d; s/ [^ ]*$//'
 """
     list_files = 'dpkg-query --listfiles -- "$@"'
-    # Without the options, apt would write its caches anew.
-    list_chosen = "need apt-mark; apt-mark -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= showmanual"
+    list_chosen = f"need apt-mark; apt-mark {_NO_CACHE} showmanual"
     state_pattern = r"/var/(?:lib|cache|log)/(?:dpkg|apt|debconf)\b"
 
     def install(self, name: str) -> list[str]:
@@ -33,6 +37,9 @@ printf '%s\n' "$listed" | sed -E '/ (config-files|not-installed)$/d; s/ [^ ]*$//
         flags = ("--yes", "--no-remove", "--no-install-recommends", "--allow-downgrades")
         packages = [f"{name}={version}" for name, version in versions]
         return [command("apt-get", "install", *flags, *packages)]
+
+    def displaced_by(self, name: str, host: HostReader) -> list[str]:
+        return host.lines(_DISPLACED, name)
 
     def remove(self, *names: str) -> list[str]:
         """Do a dry run first. A failed removal marks the package, and the scanner takes it for gone."""

@@ -33,6 +33,10 @@ class PackageManager(Program, ABC):
     def install_versions(self, versions: Sequence[tuple[str, str]]) -> list[str]:
         """Return the commands that install exactly these names and versions, and remove nothing."""
 
+    def displaced_by(self, name: str, host: HostReader) -> list[str]:
+        """Return the packages that would go if this one were installed, as far as the host's lists tell."""
+        return []
+
     def keeps_several(self, name: str, *versions: str | None) -> bool:
         """Return whether a package's versions are there side by side, each removable as `NAME-VERSION`."""
         return False

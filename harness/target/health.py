@@ -103,6 +103,10 @@ def run_checks(
     return [_run_check(check, check.timeout or timeout, connection) for check in checks]
 
 
+def name_of(check: CheckSettings) -> str:
+    return check.name or name_and_command(check)[0]
+
+
 def name_and_command(check: CheckSettings) -> tuple[str, Sequence[str]]:
     """Return a check's default name, and the command that performs it."""
     if check.unit:
@@ -116,8 +120,7 @@ def name_and_command(check: CheckSettings) -> tuple[str, Sequence[str]]:
 
 
 def _run_check(check: CheckSettings, timeout: float, connection: Connection | None) -> Check:
-    default_name, argv = name_and_command(check)
-    name = check.name or default_name
+    name, (_, argv) = name_of(check), name_and_command(check)
     is_in_folder = connection is not None and not connection.boots and check.on == "target"
     if is_in_folder and check.unit:
         argv = ("systemctl", "is-enabled", "--", check.unit)

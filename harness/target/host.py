@@ -16,6 +16,7 @@ from harness.core.login import HostFacts, Login
 from harness.core.survey import Survey
 from harness.errors import HarnessError
 from harness.process import Completed
+from harness.programs import affected_by
 from harness.programs.answers import with_secrets
 from harness.programs.packages import PackageManager
 from harness.programs.reader import HostReader
@@ -94,8 +95,7 @@ class Host:
 
     def checked_units(self) -> Mapping[str, str]:
         """Return the unit of each of the user's checks that has one, by the check's name."""
-        checks = self._health_settings.check
-        return {each.name or health.name_and_command(each)[0]: each.unit for each in checks if each.unit}
+        return {health.name_of(each): each.unit for each in self._health_settings.check if each.unit}
 
     def failed_units(self) -> tuple[str, ...]:
         return health.failed_units(self.connection)
@@ -172,10 +172,18 @@ class Host:
     def ignored_files(self) -> Mapping[str, str]:
         return probes.ignored_files(self.reader())
 
+    def displaced_by(self, package: str) -> list[str]:
+        """Return the packages that installing this one would remove. Raises if the host cannot be asked."""
+        return probes.displaced_by(self.reader(), self.package_manager, package)
+
     def survey(self, changed: Changed | None) -> Survey:
         """Try what works, and read the settings, as far as a change can affect them. None stands for any."""
+        return self.survey_of({program.name for program in affected_by(changed)})
+
+    def survey_of(self, programs: Collection[str]) -> Survey:
+        """Survey these programs, and all that runs."""
         reader = self.reader()
-        found = probes.survey(reader, changed)
+        found = probes.survey(reader, programs)
         if self._direct_address:
             found |= probes.reachable_ports(reader, *self._direct_address)
         return found

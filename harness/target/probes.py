@@ -14,7 +14,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from harness.config.answers import Answers
-from harness.core.delta import Changed, UnitFile
+from harness.core.delta import UnitFile
 from harness.core.effective import Effective, InForce
 from harness.core.evidence import Check
 from harness.core.login import HostFacts, Login
@@ -28,7 +28,6 @@ from harness.programs import (
     PACKAGE_MANAGERS,
     PROGRAMS,
     TOPICS,
-    affected_by,
     packages,
     placeholders,
     services,
@@ -126,12 +125,19 @@ def ignored_files(host: HostReader) -> dict[str, str]:
     return found
 
 
-def survey(host: HostReader, changed: Changed | None) -> dict[str, Findings]:
-    """Try what the change can have affected, and read its settings. None stands for any change."""
-    affected = affected_by(changed)
+def displaced_by(host: HostReader, manager: PackageManager | None, package: str) -> list[str]:
+    try:
+        return manager.displaced_by(package, host) if manager else []
+    except NoAnswer as error:
+        logger.info("the host did not say what %s would displace: %s", package, error)
+        return []
+
+
+def survey(host: HostReader, names: Collection[str]) -> dict[str, Findings]:
+    """Try these programs and those with a running state, and read their settings."""
     found = {}
     for program in PROGRAMS:
-        if program not in affected and not (host.boots and program.has_running_state):
+        if program.name not in names and not (host.boots and program.has_running_state):
             continue
         try:
             found[program.name] = _findings(program, host)
@@ -192,7 +198,15 @@ def restart_checks(connection: Connection, paths: Collection[str]) -> list[Check
     except NoAnswer as error:
         logger.warning("systemd did not say whether its services stay up: %s", error)
         return []
-    return [Check("restarts", ok=False, detail=f"{service} keeps dying") for service in dying[:1]]
+    return [restart_check(service) for service in dying[:1]]
+
+
+def restart_check(service: str) -> Check:
+    return Check("restarts", ok=False, detail=f"{service} keeps dying")
+
+
+def load_check_name(program: str) -> str:
+    return f"{program} loads"
 
 
 def load_checks(before: LoadErrors | None, after: LoadErrors) -> list[Check]:
@@ -202,7 +216,7 @@ def load_checks(before: LoadErrors | None, after: LoadErrors) -> list[Check]:
         known = {_LINE_NUMBER.sub("", line) for line in (before or {}).get(program, ())}
         new = [line for line in after[program] if _LINE_NUMBER.sub("", line) not in known]
         if new:
-            checks.append(Check(f"{program} loads", ok=False, detail=new[0], output="\n".join(new)))
+            checks.append(Check(load_check_name(program), ok=False, detail=new[0], output="\n".join(new)))
     return checks
 
 

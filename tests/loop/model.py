@@ -173,6 +173,9 @@ class Vm:
     def survey(self, changed):
         return {}
 
+    def survey_of(self, programs):
+        return self.survey(None)
+
     def check_login_after_reload(self, paths):
         return []
 

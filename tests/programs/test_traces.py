@@ -26,6 +26,8 @@ echo 'Defaults logfile=/var/log/sudo.log' >/etc/sudoers.d/log
 rm -rf /run/sshd
 """
 
+EVERY_PROGRAM = [program.name for program in programs.PROGRAMS]
+
 
 def changed_by_asking(root, host):
     before = roots.describe(root)
@@ -71,7 +73,7 @@ def test_a_survey_changes_no_account_and_no_file(root):
     host = RunningFolder(root)
     assert host.shell(f"set -e; umask 022; {SITE}{PEOPLE}").ok
     before = roots.describe(root)
-    works = {ability.name for ability in survey.working(probes.survey(HostReader(host), None))}
+    works = {ability.name for ability in survey.working(probes.survey(HostReader(host), EVERY_PROGRAM))}
     ways = ("log in by SSH with a key", "log in by SSH with a password", "use sudo", "use their crontab")
     assert {f"ann can {way}" for way in ways} <= works
     assert roots.describe(root) == before
@@ -104,8 +106,8 @@ def test_a_host_that_cannot_copy_itself_still_shows_what_was_loosened(root):
     host = RunningFolder(root)
     assert host.shell(f"set -e; umask 022; {PEOPLE} echo MaxAuthTries 2 >/etc/ssh/sshd_config.d/a.conf").ok
     host.shell_in_copy = lambda *_, **options: host.shell("echo no overlay >&2; exit 1", **options)
-    before = probes.survey(HostReader(host), None)
+    before = probes.survey(HostReader(host), EVERY_PROGRAM)
     assert "no overlay" in before["sshd"].error
     assert host.shell("echo MaxAuthTries 4 >/etc/ssh/sshd_config.d/a.conf").ok
-    losses = programs.loosened(before, probes.survey(HostReader(host), None))
+    losses = programs.loosened(before, probes.survey(HostReader(host), EVERY_PROGRAM))
     assert [loss.what for loss in losses] == ["loosen maxauthtries in sshd from 2 to 4"]

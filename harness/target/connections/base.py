@@ -25,14 +25,15 @@ _TRANSIENT_STATES = ("initializing", "starting", "stopping")
 # Programs take a read-only selinuxfs to mean that SELinux is off, and so try no change of domain.
 _IN_A_COPY = r"""
 exec unshare --mount --net --ipc --uts --pid --fork --kill-child sh -ec '
-    mount -n -t tmpfs tmpfs /run; mkdir /run/root
+    mount -n -t tmpfs tmpfs /run; mounted=" / " layer=/run/layer
+    while read -r _ folder _; do mounted="$mounted$folder "; done </proc/self/mounts
     for folder in / /etc /home /opt /root /srv /tmp /usr /usr/local /var /var/lib /var/spool /var/tmp; do
-        [ $folder = / ] || { [ ! -L $folder ] && grep -q " $folder " /proc/self/mounts; } || continue
-        layer=$(mktemp -d -p /run); mkdir $layer/upper $layer/work; chmod --reference=$folder $layer/upper
+        case $mounted in *" $folder "*) [ ! -L $folder ] || continue ;; *) continue ;; esac
+        layer=$layer+; mkdir -p /run/root $layer/upper $layer/work; chmod --reference=$folder $layer/upper
         layers=lowerdir=$folder,upperdir=$layer/upper,workdir=$layer/work
         mount -n -t overlay -o $layers overlay /run/root$folder
     done
-    cd /run/root; mkdir -p var/log
+    cd /run/root; [ -d var/log ] || mkdir -p var/log
     for folder in run dev var/log; do mount -n -t tmpfs -o mode=755 tmpfs $folder; done
     cp -a /dev/null /dev/zero /dev/random /dev/urandom /dev/tty /dev/fd /dev/std* dev 2>/dev/null || :
     cp -a --attributes-only /var/log/. var/log 2>/dev/null || :
