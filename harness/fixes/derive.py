@@ -354,7 +354,7 @@ def _against_passing(
     rule: RuleResult, ways: Sequence[Way], passing_trees: Callable[[], dict[str, list[ResultTree]]]
 ) -> RuleFix | None:
     at_stake = conflicts.changed_by(ways[0])
-    if not (at_stake.paths or at_stake.packages):
+    if not (at_stake.paths or at_stake.packages or at_stake.units):
         return None
     for other, trees in passing_trees().items():
         if disputed := conflicts.find_conflict(ways, trees):

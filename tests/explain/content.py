@@ -133,9 +133,10 @@ class Content:
         self._other_rules += [self._rule(rule, id_, selected="false")] if rule else []
         return tag("extend_definition", definition_ref=id_)
 
-    def add_rule(self, name, criteria, applies_if=None):
+    def add_rule(self, name, criteria, applies_if=None, fix=None):
         definition = self.definition(criteria, stem=name)
-        self._other_rules.append(self._rule(name, definition, self._platform(applies_if)))
+        script = tag("fix", fix, system="urn:xccdf:fix:script:sh") if fix else ""
+        self._other_rules.append(self._rule(name, definition, self._platform(applies_if), script))
 
     def data_stream(self, folder):
         """Write the rules added so far as a data stream, and return its path."""

@@ -61,6 +61,32 @@ def test_packages_that_exclude_each_other_are_a_conflict_after_one_attempt(root)
     assert "to install hourglass for the first removes sundial" in rule["needs_person"]
 
 
+PUBLISH_RIVALS = """
+mkdir -p /srv/packages; cd /srv/packages
+for name in sundial hourglass; do
+    mkdir -p /run/$name/DEBIAN
+    printf '%s: %s\\n' Package $name Version 1 Architecture all Maintainer - Description - \\
+        Provides clock Conflicts clock Replaces clock >/run/$name/DEBIAN/control
+    dpkg-deb --build /run/$name $name.deb >/dev/null; dpkg-deb --field $name.deb
+    printf 'Filename: ./%s\\nSize: %s\\n' $name.deb $(stat -c %s $name.deb)
+    printf 'SHA256: %.64s\\n\\n' "$(sha256sum $name.deb)"
+done >Packages
+echo 'deb [trusted=yes] file:/srv/packages ./' >/etc/apt/sources.list
+apt-get update; dpkg --install sundial.deb
+"""
+
+
+@pytest.mark.parametrize(("others", "outcome"), [(["sundial"], "unfixed"), ([], "fixed")])
+def test_with_package_lists_that_takes_no_attempt(root, others, outcome):
+    roots.run_isolated(root, PUBLISH_RIVALS, check=True)
+    nights.content(*({"name": name, "package": name} for name in ("hourglass", *others)))
+    nights.configure(nights.folder_target(root), workers=["derive"])
+    assert nights.outcomes(nights.run()) == {"hourglass": outcome}
+    if others:
+        assert nights.attempts() == []
+        assert "hourglass for the first removes sundial" in rules_in_report()["hourglass"]["needs_person"]
+
+
 def test_the_next_round_also_mends_the_rule_that_the_first_broke(root):
     (root / "etc/app.conf").write_text("Level=1\n")
     line = {"name": "old", "file": "/etc/app.conf", "pattern": r"^Level=1$"}

@@ -1,14 +1,16 @@
 """A fix is blamed only on proof, and a proven harm is remembered."""
 
+from itertools import chain
 from pathlib import Path
 
 import pytest
 
 from harness.core.evidence import Check
-from harness.core.survey import Ability, Findings
+from harness.core.survey import Ability, Findings, Setting
 from harness.errors import CheckpointFailed, HarnessError, HistoryUnavailable, ScanDisconnected
 from harness.process import Completed
 from harness.store.database import Database
+from harness.target import probes
 from tests.loop.model import Vm, night
 
 
@@ -140,6 +142,52 @@ def test_a_fix_that_itself_ends_a_checked_unit_is_blamed_at_once(cli, reads, har
     vm, pauses = night_with_harm(reads, harm)
     assert (modes(cli, "a"), len(vm.applied), any(pauses)) == (["health_failure"], tries, tries > 1)
     assert "a" not in vm.disk.files
+
+
+@pytest.mark.parametrize(("verb", "tries"), [("start", 1), ("reload", 2)])
+def test_a_service_that_the_fix_starts_and_that_keeps_dying_is_blamed_at_once(verb, tries):
+    vm = Vm(a=["a"])
+    Path("fixes/a/0.sh").write_text(f"touch /a\nsystemctl {verb} upload")
+    vm.restart_checks = lambda paths: [probes.restart_check("upload.service")]
+    assert (night(vm).outcomes, len(vm.applied)) == ({"a": "unfixed"}, tries)
+
+
+def test_a_file_that_its_program_refuses_is_blamed_at_once(cli):
+    vm = Vm(a=["a"])
+    vm.load_errors = lambda paths: {"sshd": ["bad option"] * ("a" in vm.disk.files)}
+    night(vm)
+    assert (modes(cli, "a"), len(vm.applied)) == (["health_failure"], 1)
+
+
+def test_so_is_a_looser_setting(cli):
+    vm = Vm(a=["a"])
+
+    def survey(_changed):
+        return {"sshd": Findings(settings=(Setting("maxauthtries", "9" if vm.disk.files else "3"),))}
+
+    vm.survey = survey
+    night(vm)
+    assert (modes(cli, "a"), len(vm.applied)) == (["health_failure"], 1)
+
+
+@pytest.mark.parametrize(
+    ("program", "answers", "outcome", "tries"),
+    [
+        pytest.param("sudo", "--+", "unfixed", 1, id="twice with the fix, and not without"),
+        pytest.param("sudo", "-++", "fixed", 2, id="once by chance"),
+        pytest.param("sudo", "----", "fixed", 2, id="without the fix too"),
+        pytest.param("services", "-+-+", "unfixed", 2, id="a running service may be down for a while"),
+    ],
+)
+def test_a_lost_ability_is_tried_again_in_place_of_the_fix(program, answers, outcome, tries):
+    vm = Vm(a=["a"])
+    script = chain("+", answers)
+
+    def survey(_changed):
+        return {program: Findings((Ability("ann can work", "stop ann", next(script, answers[-1]) == "+"),))}
+
+    vm.survey = survey
+    assert (night(vm).outcomes, len(vm.applied)) == ({"a": outcome}, tries)
 
 
 @pytest.mark.parametrize("vendor", [False, True], ids=["alone", "in a group"])

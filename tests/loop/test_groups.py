@@ -1,9 +1,12 @@
 """What a night saves itself: checks and checkpoints by groups, scans, and steps of the closing check."""
 
+import re
+
 import pytest
 
 from harness.core.delta import Changed, Delta
 from harness.core.events import RunStage
+from harness.core.survey import Ability, Findings
 from harness.process import Completed
 from tests.loop.model import Vm, night, stored_attempts
 from tests.loop.test_corners import stop_at
@@ -59,6 +62,42 @@ def test_the_fix_that_a_complaint_quotes_goes_alone_with_no_halving():
     vm = plain(e=["e refused-line"])
     splits = [warned.message for warned in kinds(vm, "warned") if warned.code == "group_split"]
     assert (splits, vm.disk.files) == (["a group of fixes was reverted, and e will go alone"], set("abcdf"))
+
+
+def test_so_does_the_one_that_a_lost_ability_quotes():
+    class Surveyed(Vm):
+        def survey(self, _changed):
+            works = "etc/pam.d/broken-stack" not in self.disk.files
+            return {"sudo": Findings((Ability("sudo works", "break sudo", works, "see Broken-Stack"),))}
+
+    fixes = {rule: [f"{rule} etc/pam.d/{'broken-stack' if rule == 'e' else rule}"] for rule in "abcdef"}
+    splits = [warned.message for warned in kinds(Surveyed(vendor=True, **fixes), "warned")]
+    assert splits == ["a group of fixes was reverted, and e will go alone"]
+
+
+def test_a_fix_that_no_other_could_join_is_not_applied_again_to_be_rejected():
+    vm = plain("abc", a=["x"])
+    assert night(vm).outcomes == {"a": "unfixed", "b": "fixed", "c": "fixed"}
+    assert (vm.applied.count("touch /x"), stored_attempts()[0].mode) == (1, "scanner_rejected")
+    assert vm.disk.files == set("bc")
+
+
+def test_but_one_that_fails_a_health_check_there_still_has_to_fail_twice_alone():
+    vm = plain("abc", a=["a b ill"])
+    night(vm)
+    assert (vm.applied.count("touch /a\ntouch /b\ntouch /ill"), vm.disk.files) == (3, set("bc"))
+
+
+def test_a_group_passes_over_a_rule_that_has_no_fix():
+    vm = plain("abc", b=[])
+    begun = [(each.rule, each.position) for each in kinds(vm, "rule_begun")]
+    assert (begun, vm.scanned[1]) == ([("a", 1), ("c", 2), ("b", 3)], ["a", "c"])
+
+
+def test_a_fix_that_touches_an_earlier_members_rule_begins_the_next_group():
+    vm = plain("abcd", c=["c a"])
+    vm.changed = lambda: Delta(Changed(re.findall(r"/\w", vm.applied[-1])))
+    assert [saved.fixes for saved in kinds(vm, "saved")] == [0, 2, 4]
 
 
 def test_a_group_keeps_to_the_runs_attempts_and_to_held_rules():
