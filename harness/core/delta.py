@@ -76,6 +76,8 @@ class Changed(Struct, frozen=True):
     packages: frozenset[str] = frozenset()
     units: frozenset[str] = frozenset()
     """Started or stopped, or with a file, link or drop-in among the paths."""
+    only_started: frozenset[str] = frozenset()
+    """Those of the units whose files are as they were."""
 
 
 class Delta(Struct, frozen=True):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from harness.core import regressions
 from harness.core.delta import Delta
 from harness.core.effective import Effective
 from harness.core.evidence import Check, Health, Journal, Notice, Result
@@ -54,6 +55,13 @@ class Evidence:
         if self.results is None or self.rule_result is None:
             return False
         return self.results.by_rule[self.rule_result.rule].passing
+
+    @property
+    def breaks_rules(self) -> bool:
+        """Whether `results` fail another rule that passed before."""
+        if self.results is None or self.rule_result is None or self.before is None:
+            return False
+        return bool(regressions.compare(self.before, self.results.by_rule, self.rule_result.rule).broken)
 
     @property
     def aliases(self) -> list[str]:

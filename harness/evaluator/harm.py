@@ -48,12 +48,15 @@ def with_losses(evidence: Evidence, host: Host, watch: Watch) -> Evidence:
     if before is None:
         return evidence
     changed = delta.touched if delta else None
-    after = host.survey(changed)
+    # An install has every program tried. If it is reverted anyway, that can wait for its repaired form.
+    is_put_off = watch.retries_with_repairs and evidence.breaks_rules and _only_installs(delta)
+    after = {} if is_put_off else host.survey(changed)
     found = [*survey.lost_abilities(before, after), *programs.loosened(before, after)]
     if delta:
         found += losses_in(delta)
     found += _loosened_in_scans(evidence, watch)
-    found += _no_longer_in_force(host, watch, changed)
+    if not is_put_off:
+        found += _no_longer_in_force(host, watch, changed)
     losses = survey.weigh(found, _subjects_of_rules(evidence, watch), consent=watch.has_consent)
 
     warnings = list(evidence.warnings)
@@ -61,6 +64,11 @@ def with_losses(evidence: Evidence, host: Host, watch: Watch) -> Evidence:
         warnings.append(Notice("allowed", f"site.toml allows this fix to {join_items(allowed)}"))
     checks = [*evidence.checks, *survey.checks_of(losses)]
     return replace(evidence, checks=checks, survey=after, losses=losses, warnings=warnings)
+
+
+def _only_installs(delta: Delta | None) -> bool:
+    packages = delta.packages.values() if delta else ()
+    return bool(packages) and all(version for _, version in packages)
 
 
 def losses_in(delta: Delta) -> Iterator[Loss]:

@@ -47,6 +47,8 @@ class Watch:
     """Whether the site allows the rule's fix to take things away."""
     may_reload: bool = False
     """Whether the change will be reverted without a login, so that sshd may be made to take it up."""
+    retries_with_repairs: bool = False
+    """Whether a fix that breaks a rule is reverted, and then applied again with the repair of that rule."""
 
 
 def is_fresh(mark: inventory.Mark | None, seconds_ago: float) -> bool:

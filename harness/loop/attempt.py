@@ -113,6 +113,7 @@ def check(
         rules=rules,
         has_consent=all(rule in run.allowed for rule in rules),
         may_reload=True,
+        retries_with_repairs=run.policy.on_regression == "revert",
     )
     baseline = run.guard.health.baseline
     evidence = collect(run.target, rules[0], start, others, run.policy, watch, baseline, run.log.working)

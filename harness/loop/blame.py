@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from harness import programs, shell
-from harness.core import regressions, survey
+from harness.core import survey
 from harness.core.attempt import Fix
 from harness.core.evidence import Health
 from harness.core.fix import Action
@@ -82,11 +82,7 @@ def is_harm_certain(script: str, evidence: Evidence, checked_units: Mapping[str,
 def _has_loosened(evidence: Evidence) -> bool:
     """A file's mode may be another's doing. But a fix that breaks a rule too is reverted in any case."""
     loosened = [loss for loss in evidence.losses if loss.is_loosening and not loss.consented]
-    if any(loss.program for loss in loosened):
-        return True
-    if not (loosened and evidence.results and evidence.before):
-        return False
-    return bool(regressions.compare(evidence.before, evidence.results.by_rule, "").broken)
+    return any(loss.program or evidence.breaks_rules for loss in loosened)
 
 
 def _names_of(unit: str) -> tuple[str, str]:

@@ -121,7 +121,9 @@ def fix_together(run: Run, turns: Turns, splits: Splits) -> list[RuleEnded]:
 def _choose_members(run: Run, coming: Sequence[str], splits: Splits) -> list[AttemptBegun]:
     rules = []
     for rule in coming[: run.attempts_left]:
-        if rule in splits.alone or run.scans.may_read_anything(rule):
+        # Units pull each other in, and are so slow to scan that a group would save little.
+        footprint = run.scans.footprint(rule)
+        if rule in splits.alone or footprint.may_read_anything or footprint.units:
             break
         rules.append(rule)
         if rule in splits.last_in_group:

@@ -138,6 +138,7 @@ def fix_request(run: Run, rule: str, derived: DerivedFixes, kept_attempts: Attem
         judge_line=partial(judge_line, results, rule_result),
         vendor_fix=vendor_fix,
         vendor_doubt=_why_in_vain(run, vendor_fix) if vendor_fix else None,
+        vendor_fixes_of=lambda rules: [run.scans.latest[each].fix_script(each) for each in rules],
         is_answered=derived.answered is not None,
         derived_fixes=derived.scripts,
         earlier=earlier,

@@ -1,7 +1,7 @@
 """One rule's turn in a run: ask the workers for fixes until one is accepted, and obey the architect."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 from msgspec.structs import replace
@@ -111,7 +111,6 @@ def _try_fixes(run: Run, rule: str, kept_attempts: Attempts = ()) -> RuleEnded |
             host=run.scans.host_facts if run.ladder.adaptive_workers else None,
             seconds_left=seconds_left,
             old_noise=sample_entries(run.old_noise),
-            vendor_fixes_of=partial(_vendor_fixes_of, run),
         )
 
     # A resumed run has spent some of the rule's time, and may not have got to the architect.
@@ -158,12 +157,6 @@ def _next_offer(run: Run, request: FixRequest, decided: Decided | None) -> Offer
     except HarnessError as error:
         return _left_failing(request, Outcome.PAUSED, error.message)
     return offer or _out_of_fixes(run, request)
-
-
-def _vendor_fixes_of(run: Run, rules: Sequence[str]) -> list[str | None]:
-    # Only a scan tells the values that a script is to be filled in with.
-    results = run.scans.scan(rules)
-    return [results.fix_script(rule) for rule in rules]
 
 
 def _rule_limit_reached(request: FixRequest) -> str | None:

@@ -230,9 +230,9 @@ class Scans:
                 rules.append(rule)
         return rules
 
-    def may_read_anything(self, rule: str) -> bool:
-        footprint = self._footprints.get(rule)
-        return footprint is None or footprint.may_read_anything
+    def footprint(self, rule: str) -> Footprint:
+        """Return what a rule reads. That is unknown unless it passes or fails."""
+        return self._footprints.get(rule) or Footprint(unknown=True)
 
     def _update_rule(self, rule: str, results: Results, effective: Effective | None) -> None:
         result, rule_result = results.by_rule[rule], results.rules[rule]

@@ -46,9 +46,13 @@ def fix_all_rules(run: Run) -> None:
 
 
 def pending_rules(run: Run, done: Collection[str] = ()) -> list[str]:
-    """Return the failing rules still to work on: the worst first if asked, and those of `run.last` last."""
+    """Return the failing rules still to work on: the worst first if asked, and those of `run.last` last.
+
+    Otherwise packages come first, since one may undo an earlier fix, or make it needless.
+    """
     results = run.scans.results
     failing = [rule for rule in results if results[rule].is_open and _is_due(run, rule, done)]
+    failing.sort(key=lambda rule: not run.scans.footprint(rule).reads_only_packages)
     if run.options.severity:
         failing.sort(key=lambda rule: -names.severity_rank(run.scans.severities[rule]))
     return sorted(failing, key=lambda rule: _place_among_last(run, rule))

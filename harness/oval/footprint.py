@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from posixpath import basename, normpath
 from typing import ClassVar, Self
 
@@ -44,6 +45,7 @@ _LISTS_MOUNTS = re.compile(r"\b(?:findmnt|df)\s|/mounts\b")
 _SEARCHES_FROM_ROOT = re.compile(
     r"""\b(?:find|grep +-\w*[rR].*) +(?:-\w +)?["']?/["']?\s|\brpm +-(?:qa?)?Va?\s|\bdebsums\b"""
 )
+_MOST_CACHED = 1 << 13
 _WILDCARD = re.compile(r"[*?\[{]")
 _MERGED_INTO_USR = re.compile(r"(?:/usr)?(/(?:s?bin|lib(?:64)?)(?:/.*)?)$")
 
@@ -104,6 +106,8 @@ class Footprint(Struct, frozen=True):
     files: Files = Files()
     packages: tuple[str, ...] = ()
     units: tuple[str, ...] = ()
+    reads_dependencies: bool = False
+    """It looks for the units among those that a target pulls in, which any other target may do for it."""
     running: bool = False
     """It reads running state other than units, which a fix can change without touching these files."""
     unknown: bool = False
@@ -132,6 +136,10 @@ class Footprint(Struct, frozen=True):
     def may_read_anything(self) -> bool:
         return self.walks_disk or self.unknown
 
+    @property
+    def reads_only_packages(self) -> bool:
+        return bool(self.packages) and not (self.files.locations or self.units or self.unknown)
+
     def reads(self, path: str) -> bool:
         """Return whether a change to this file, folder or glob may change the result.
 
@@ -154,6 +162,8 @@ class Footprint(Struct, frozen=True):
         if self.unknown:
             return bool(changed.paths or changed.units)
         if _any_matches(changed.packages, self.packages) or _any_matches(changed.units, self.units):
+            return True
+        if self.reads_dependencies and _any_matches(changed.units - changed.only_started, ["*.target"]):
             return True
         return any(_touches_any(path, self.files.locations) for path in changed.paths)
 
@@ -206,13 +216,14 @@ def footprint_of_tests(tests: Sequence[Test]) -> Footprint:
     sysctls = _names(queries, Subject.SYSCTL)
     has_unlisted_sysctl = any(re.search(UNLISTED_SYSCTLS, key) for key in sysctls)
     units = _names(queries, Subject.UNIT)
-    for test in tests:
-        if test.object.kind == "systemdunitdependency":
-            units += _dependencies(test)
+    of_dependencies = [test for test in tests if test.object.kind == "systemdunitdependency"]
+    for test in of_dependencies:
+        units += _dependencies(test)
     return Footprint(
         files=Files(tuple(locations)),
         packages=_names(queries, Subject.PACKAGE),
         units=units,
+        reads_dependencies=bool(of_dependencies),
         running=reads_kernel_files or bool(subjects & _RUNNING_SUBJECTS),
         unknown=not objects or "" in kinds,  # An object whose source is missing has no kind.
         searches=tuple(dict.fromkeys(map(TextSearch.of, searches))),
@@ -243,11 +254,11 @@ def _names(queries: Sequence[Object], subject: Subject) -> tuple[str, ...]:
 
 
 def _dependencies(test: Test) -> tuple[str, ...]:
-    """Return the units that the test looks for, and the targets, any of which may pull one in."""
+    """Return the units that the test looks for."""
     names = []
     for entity in ExpectedStates.of(test).entities:
         names += globs_in(entity)
-    return (*(names or ["*"]), "*.target")
+    return tuple(names or ["*"])
 
 
 def _any_matches(names: Iterable[str], globs: Sequence[str]) -> bool:
@@ -262,7 +273,8 @@ def _touches_any(path: str, locations: Sequence[Location]) -> bool:
     return any(_touches(alias, location) for alias in _aliases(path) for location in locations)
 
 
-def _aliases(path: str) -> list[str]:
+@lru_cache(maxsize=_MOST_CACHED)
+def _aliases(path: str) -> Sequence[str]:
     """Return the path with and without /usr, since most systems link /lib, /bin and /sbin there."""
     path = normpath("/" + path.lstrip("/"))  # POSIX lets `normpath` keep two leading slashes.
     if merged := _MERGED_INTO_USR.match(path):
@@ -271,10 +283,13 @@ def _aliases(path: str) -> list[str]:
 
 
 def _touches(path: str, location: Location) -> bool:
+    start = _literal_prefix(location)
+    wildcard = _WILDCARD.search(path)
+    if not (wildcard or location.path.is_pattern or path.startswith(start) or start.startswith(path)):
+        return False  # As for nearly all of a package's thousand files.
     if location.covers(path):
         return True
-    start = _literal_prefix(location)
-    if wildcard := _WILDCARD.search(path):
+    if wildcard:
         # A glob may meet the location if either's fixed part leads into the other's.
         prefix = path[: wildcard.start()]
         if not location.is_one_file and prefix.startswith(start):
@@ -287,6 +302,7 @@ def _touches(path: str, location: Location) -> bool:
     return location.recursive and may_be_folder and path.startswith(start)
 
 
+@lru_cache(maxsize=_MOST_CACHED)
 def _literal_prefix(location: Location) -> str:
     """Return the prefix that all of a location's paths share."""
     if location.is_one_file:

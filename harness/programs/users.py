@@ -43,7 +43,7 @@ umask 022; cd /
 PASSWORD=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ') HASH=
 sed -i --follow-symlinks -E '/pam_(loginuid|selinux|motd|lastlog|mail|keyinit|systemd|wtmpdb|faildelay)/ {{
     s/^(\s*-?\w+)\s.*/\1 optional pam_permit.so/ }}
-    s/(auth.*pam_unix\.so)/\1 nodelay/' /etc/pam.d/* 2>/dev/null
+    s/(auth.*pam_(unix|faillock)\.so)/\1 nodelay/' /etc/pam.d/* 2>/dev/null
 try() {{ name=$1; shift; said=$("$@" 2>&1); printf '%s\0%s\0%s\0' "$name" $? "$said"; }}
 new_hash() {{
     cp /etc/shadow /run/shadow; chmod 600 /run/shadow

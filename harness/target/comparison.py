@@ -47,9 +47,15 @@ def between(
 ) -> Delta:
     """Return the delta. `read` gives the old and new record of some of the paths. Raises TargetFailed."""
     changed_packages = _transitions(before.packages, after.packages)
-    touched_units = _differing(before.units, after.units) | systemd_units.named_by(paths)
+    with_files = systemd_units.named_by(paths)
+    started = {unit for unit in after.units.keys() - before.units.keys() if after.units[unit] == "active"}
     links = listing.names_through_links(connection, after.listing, paths)
-    touched = Changed(list(dict.fromkeys([*paths, *links])), frozenset(changed_packages), touched_units)
+    touched = Changed(
+        list(dict.fromkeys([*paths, *links])),
+        frozenset(changed_packages),
+        _differing(before.units, after.units) | with_files,
+        frozenset(started - with_files),
+    )
 
     files = []
     for file in read(_without_packages(connection, manager, paths, changed_packages)):

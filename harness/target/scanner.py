@@ -94,6 +94,8 @@ class Scanner:
         self.site = site
         self.fallback: str | None = None
         """Why the last scan had to use the whole data stream after all, if it did."""
+        self._whole_results: dict[str, str] = {}
+        """What the whole data stream last gave for each rule. A slice is not at fault for giving the same."""
 
     @cached_property
     def rule_ids(self) -> Mapping[str, tuple[str, ...]]:
@@ -115,7 +117,7 @@ class Scanner:
         stream = self._stream
         if rules is None:
             logger.info("scanning the whole profile on %s", self._connection.name)
-            return self._run_oscap(stream.whole, progress).stdout
+            return self._scan_whole(progress)
         if not rules:
             raise ValueError("there are no rules to scan")
         logger.info("scanning %s on %s", pluralize(len(rules), "rule"), self._connection.name)
@@ -126,7 +128,7 @@ class Scanner:
                 raise  # The whole stream would fare no better.
             except HarnessError as error:
                 self.fallback = error.message
-        return self._run_oscap(stream.whole, progress, *self._rule_options(rules)).stdout
+        return self._scan_whole(progress, *self._rule_options(rules))
 
     def ask_version(self) -> Completed:
         """Run `oscap --version` on the target."""
@@ -149,16 +151,22 @@ class Scanner:
             options += ["--rule", rule]
         return options
 
+    def _scan_whole(self, progress: Progress | None, *options: str) -> bytes:
+        if self._whole_results:  # The same content has passed validation then.
+            options = (self._no_validation, *options)
+        completed = self._run_oscap(self._stream.whole, progress, *options)
+        self._whole_results.update(_RESULT_LINE.findall(completed.error_text))
+        return completed.stdout
+
     def _scan_slice(self, files: ScanInput, rules: Sequence[str], progress: Progress | None) -> bytes:
         """Scan with content cut down to these rules. Raise if a result suggests that too much was cut."""
-        no_validation = "--skip-validation" if self._version >= _SKIP_VALIDATION_SINCE else "--skip-valid"
-        completed = self._run_oscap(files, progress, no_validation)
+        completed = self._run_oscap(files, progress, self._no_validation)
         results = dict(_RESULT_LINE.findall(completed.error_text))
         if not self._connection.boots and set(results.values()).intersection(_SUSPECT_RESULTS):
             results = self._parse(completed.stdout).by_rule  # It may only be that no systemd answered.
         for rule in rules:
             result = results.get(rule, "notselected")  # oscap prints no line for a rule that it left out.
-            if result in _SUSPECT_RESULTS:
+            if result in _SUSPECT_RESULTS and result != self._whole_results.get(rule):
                 raise HarnessError("slice_failed", f"the slice gave {result} for {rule}")
         return completed.stdout
 
@@ -204,6 +212,10 @@ class Scanner:
     @cached_property
     def _stream(self) -> DataStream:
         return data_stream(self._settings, self.site)
+
+    @property
+    def _no_validation(self) -> str:
+        return "--skip-validation" if self._version >= _SKIP_VALIDATION_SINCE else "--skip-valid"
 
     @cached_property
     def _version(self) -> tuple[int, ...]:
