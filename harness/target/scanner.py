@@ -117,7 +117,8 @@ class Scanner:
         stream = self._stream
         if rules is None:
             logger.info("scanning the whole profile on %s", self._connection.name)
-            return self._scan_whole(progress)
+            # If there are results, the same content has passed validation.
+            return self._scan_whole(progress, *([self._no_validation] if self._whole_results else []))
         if not rules:
             raise ValueError("there are no rules to scan")
         logger.info("scanning %s on %s", pluralize(len(rules), "rule"), self._connection.name)
@@ -152,8 +153,6 @@ class Scanner:
         return options
 
     def _scan_whole(self, progress: Progress | None, *options: str) -> bytes:
-        if self._whole_results:  # The same content has passed validation then.
-            options = (self._no_validation, *options)
         completed = self._run_oscap(self._stream.whole, progress, *options)
         self._whole_results.update(_RESULT_LINE.findall(completed.error_text))
         return completed.stdout

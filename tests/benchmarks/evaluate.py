@@ -1,4 +1,4 @@
-"""Whole-process CPU time and memory of `harness evaluate` beside `oscap-report -f JSON`, and of a large file.
+"""Time by the clock, and memory, of `harness evaluate` beside `oscap-report -f JSON`, and of a large file.
 
 make bench [ARGS="ARF [RULE]"]
 """
@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from tests.corpus import CORPUS
@@ -20,14 +21,15 @@ FIX = "echo 'PermitRootLogin no' > /etc/ssh/sshd_config.d/10-hardening.conf\n"
 
 
 def measure(command, folder):
-    """CPU seconds and peak megabytes. GNU time forks from a small process, so ours does not count."""
+    """Seconds and peak megabytes. GNU time forks from a small process, so ours does not count."""
+    began = time.monotonic()
     done = subprocess.run(
-        ["time", "-f", "%U %S %M", *command], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        ["time", "-f", "%M", *command], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
+    seconds = time.monotonic() - began
     if done.returncode not in (0, 1, 3):
         raise SystemExit(done.stderr.decode())
-    user, system, kilobytes = map(float, done.stderr.split()[-3:])
-    return user + system, kilobytes / 1000
+    return seconds, float(done.stderr.split()[-1]) / 1000
 
 
 def enlarged(arf, times):
@@ -92,9 +94,7 @@ def main(source=CORPUS / "vm" / "before.xml.xz", rule="sshd_disable_root_login")
         [statistics.median(part) for part in zip(*runs, strict=True)]
         for runs in zip(*rounds[1:], strict=True)
     ]
-    print(
-        f"Median CPU time of {ROUNDS} runs on {os.cpu_count()} cores; the file has {len(arf) / 1e6:.1f} MB."
-    )
+    print(f"Median time of {ROUNDS} runs on {os.cpu_count()} cores; the file has {len(arf) / 1e6:.1f} MB.")
     for name, (seconds, megabytes) in zip(commands, medians, strict=True):
         print(f"{name:<24}{seconds:6.2f} s{megabytes:7.0f} MB")
     (their_time, their_memory), (our_time, our_memory), _, (large_time, _) = medians

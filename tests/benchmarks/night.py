@@ -120,6 +120,12 @@ def peak_memory(process):
     return peak
 
 
+def print_phases(history):
+    command = [sys.executable, "-m", "harness", "report", "loop", "--db", history]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    print(next(table for table in report.split("\n\n") if table.startswith("STAGE")))
+
+
 def run(file):
     with opened(file) as (_, target):
         load_errors = target.host.load_errors(None)
@@ -140,6 +146,7 @@ def run(file):
     seconds = time.monotonic() - began
     assert process.returncode == 0, f"the run failed; see {log.name}"
     print(f"the run's peak memory: {peak} MB")
+    print_phases(file.with_name("history.db"))
     with opened(file) as (_, target):
         assert not target.host.boots or target.host.reboot()
         return plain_scan(target, file.with_name("after.xml")), seconds, faults(target.host, load_errors)

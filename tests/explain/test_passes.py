@@ -140,6 +140,8 @@ def test_a_rule_about_a_service_is_disturbed_only_by_its_own_package_and_units(c
     assert reach.overlaps(Changed(packages=frozenset({"gate"})))
     for unit in ("gate.socket", "gate.timer", "timers.target"):
         assert reach.overlaps(Changed(units=frozenset({unit})))
+        started = Changed(units=frozenset({unit}), only_started=frozenset({unit}))
+        assert reach.overlaps(started) is (unit != "timers.target")
     paths = ["/var/lib/dpkg/status", "/etc/systemd/system/other.service"]
     assert not reach.overlaps(Changed(paths, frozenset({"other"}), frozenset({"other.service"})))
     assert not reach.running

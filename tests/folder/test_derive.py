@@ -167,3 +167,24 @@ def test_a_fix_is_not_reused_once_the_profile_wants_another_value(root, tmp_path
     for name, value, workers in (("same", 3, ["reuse"]), ("stricter", 2, ["vendor"])):
         with roots.overlay("bookworm", tmp_path / name) as other:
             assert night(other, name, value, ["reuse", "vendor"]) == workers
+
+
+@pytest.mark.parametrize(("harm", "outcome"), [("", "fixed"), ("usermod --shell /bin/false root", "unfixed")])
+def test_a_package_goes_first_and_is_tried_in_full_once_it_comes_with_its_repair(root, harm, outcome):
+    (root / "etc/old.conf").write_text("enabled yes\n")
+    gate = {"name": "gate", "package": "gate", "fix": f"{nights.INSTALL_GATE}rm /etc/old.conf\n{harm}"}
+    nights.content(nights.switch("early"), nights.switch("old"), gate)
+    nights.configure(nights.folder_target(root), workers=["vendor"])
+    events = nights.run()
+    assert nights.outcomes(events) == {"gate": outcome, "early": "fixed"}
+    assert next(event["rule"] for event in events if event["event"] == "rule_begun") == nights.full("gate")
+    plain, repaired = nights.attempts("gate")
+    assert (plain["still_works"], bool(repaired["still_works"])) == ([], True)
+
+
+def test_an_error_that_the_whole_content_gives_too_is_not_blamed_on_the_slice(root):
+    nights.content(nights.switch("odd", pattern="(unclosed"))
+    (root / "etc/odd.conf").touch()
+    nights.configure(nights.folder_target(root), workers=["vendor"])
+    assert "slice_failed" not in [event.get("code") for event in nights.run()]
+    assert [attempt["scan"]["result"] for attempt in nights.attempts("odd")] == ["error"]
