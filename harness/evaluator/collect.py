@@ -148,6 +148,9 @@ def _with_checks_and_scan(
     # Asked after the scan, since a service needs a while to die twice.
     if dying := host.restart_checks(paths or ()):
         return replace(evidence, checks=[*checks, *dying])
+    if (results := scanned.results) and (others := watch.rules[1:]):
+        effective = host.effective(results, [results.rules[other] for other in others])
+        scanned = replace(scanned, others_effective=effective)
     working(Phase.PROBE, "what worked before")
     return with_losses(scanned, host, watch)
 

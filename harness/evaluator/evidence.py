@@ -22,8 +22,12 @@ class Evidence:
     load_errors: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By program, for those that were asked whether their files load."""
     effective: Effective | None = None
+    others_effective: Mapping[str, Effective] = field(default_factory=dict)
+    """The same for the other rules that a group of fixes was for."""
     survey: Survey = field(default_factory=dict)
     """What works after the fix, for the programs that it can have affected."""
+    is_survey_put_off: bool = False
+    """Whether none was made, as the scan has shown that the change is reverted. It must never be kept."""
     losses: Sequence[Loss] = ()
 
     results: Results | None = None

@@ -48,8 +48,7 @@ def with_losses(evidence: Evidence, host: Host, watch: Watch) -> Evidence:
     if before is None:
         return evidence
     changed = delta.touched if delta else None
-    # An install has every program tried. If it is reverted anyway, that can wait for its repaired form.
-    is_put_off = watch.retries_with_repairs and evidence.breaks_rules and _only_installs(delta)
+    is_put_off = watch.is_tried_again(evidence)
     after = {} if is_put_off else host.survey(changed)
     found = [*survey.lost_abilities(before, after), *programs.loosened(before, after)]
     if delta:
@@ -63,12 +62,9 @@ def with_losses(evidence: Evidence, host: Host, watch: Watch) -> Evidence:
     if allowed := [loss.what for loss in losses if loss.consented]:
         warnings.append(Notice("allowed", f"site.toml allows this fix to {join_items(allowed)}"))
     checks = [*evidence.checks, *survey.checks_of(losses)]
-    return replace(evidence, checks=checks, survey=after, losses=losses, warnings=warnings)
-
-
-def _only_installs(delta: Delta | None) -> bool:
-    packages = delta.packages.values() if delta else ()
-    return bool(packages) and all(version for _, version in packages)
+    return replace(
+        evidence, checks=checks, survey=after, is_survey_put_off=is_put_off, losses=losses, warnings=warnings
+    )
 
 
 def losses_in(delta: Delta) -> Iterator[Loss]:

@@ -13,6 +13,7 @@ from harness.core.evidence import Result
 from harness.core.regressions import EarlierResult
 from harness.core.survey import Survey
 from harness.errors import HarnessError
+from harness.evaluator.evidence import Evidence
 from harness.oval.footprint import FILE_ACTIONS
 from harness.scap.results import Results
 from harness.target import inventory
@@ -47,8 +48,8 @@ class Watch:
     """Whether the site allows the rule's fix to take things away."""
     may_reload: bool = False
     """Whether the change will be reverted without a login, so that sshd may be made to take it up."""
-    retries_with_repairs: bool = False
-    """Whether a fix that breaks a rule is reverted, and then applied again with the repair of that rule."""
+    is_tried_again: Callable[[Evidence], bool] = lambda _: False
+    """Tells from the scan that the change will be reverted and made in another way, so needs no survey."""
 
 
 def is_fresh(mark: inventory.Mark | None, seconds_ago: float) -> bool:

@@ -8,13 +8,14 @@ import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 from msgspec import structs
 
 from harness.core import events
 from harness.core.attempt import TIMED_OUT, Attempt, Fix
 from harness.core.delta import Delta
+from harness.core.effective import InForce
 from harness.core.events import AttemptBegun, Phase, RuleBegun
 from harness.core.evidence import Notice, Result
 from harness.core.host_state import Move
@@ -113,7 +114,7 @@ def check(
         rules=rules,
         has_consent=all(rule in run.allowed for rule in rules),
         may_reload=True,
-        retries_with_repairs=run.policy.on_regression == "revert",
+        is_tried_again=_has_flaw if len(rules) > 1 else partial(_needs_repair, run),
     )
     baseline = run.guard.health.baseline
     evidence = collect(run.target, rules[0], start, others, run.policy, watch, baseline, run.log.working)
@@ -150,6 +151,8 @@ def keep(
     `turns` is given for a group, whose turns and attempts have not been logged as begun.
     """
     run.guard.require(Move.ACCEPT)
+    if any(each.evidence.is_survey_put_off for each in accepted):
+        raise AssertionError("no fix may be kept without a survey of what still works")
     accepted = _record(run, accepted, turns)
     effective = {}
     for each in accepted:
@@ -177,6 +180,20 @@ def record_unjudged(
 
 def may_lock_us_out(run: Run, script: str) -> bool:
     return run.host.boots and lockouts.by_script(script, run.login) is not None
+
+
+def _has_flaw(of_group: Evidence) -> bool:
+    """Return whether a rule fails or is not in force, so that a group has to be split."""
+    answers = [of_group.effective, *of_group.others_effective.values()]
+    is_unmet = any(each and each.status is InForce.UNMET for each in answers)
+    return is_unmet or of_group.breaks_rules or not of_group.rule_passes
+
+
+def _needs_repair(run: Run, evidence: Evidence) -> bool:
+    """Return whether an install has broken a rule. Every program would have to be tried, and twice."""
+    packages = evidence.delta.packages.values() if evidence.delta else ()
+    only_installs = bool(packages) and all(version for _, version in packages)
+    return only_installs and evidence.breaks_rules and run.policy.on_regression == "revert"
 
 
 def _reject(run: Run, judged: JudgedFix) -> JudgedFix:

@@ -37,6 +37,7 @@ from harness.loop import attempt
 from harness.loop.attempt import JudgedFix
 from harness.loop.guard import AfterRevert
 from harness.loop.proposals import DerivedFixes, fix_request, why_refused
+from harness.loop.questions import subject_of
 from harness.loop.recovery import RetriesExhausted, run_with_recovery
 from harness.loop.rule import predicted_conflict
 from harness.loop.state import Run
@@ -162,6 +163,8 @@ def _is_low_risk(run: Run, request: FixRequest, offer: Offer) -> bool:
         or rule in run.allowed
         or request.earlier
     ):
+        return False
+    if subject_of(run, rule) and not request.is_answered:  # The content can only have a placeholder for it.
         return False
     # A package is slow to install once more, and the likeliest thing to break other rules.
     if needs_package_change(scans.latest[rule], scans.latest[rule].find(rule)):
@@ -298,8 +301,6 @@ def _judge_each(
     """Judge each fix by the shared evidence, with its own changes and its own part of the journal."""
     results = shared.results
     assert results
-    run.log.working(Phase.PROBE)
-    effective = run.host.effective(results, [results.rules[each.rule] for each in applied[1:]])
     run.log.working(Phase.JOURNAL)
     starts = [each.began for each in applied]
     journals = journals_between(run.host, journal_mark, starts, run.old_noise, run.policy)
@@ -311,7 +312,7 @@ def _judge_each(
             shared,
             delta=each.delta,
             rule_result=results.rules[each.rule],
-            effective=effective.get(each.rule, shared.effective),
+            effective=shared.others_effective.get(each.rule, shared.effective),
             before=_passes_affected_by(run, each),
             journal=journal.journal,
             warnings=[*shared.warnings, *journal.warnings],

@@ -29,9 +29,9 @@ _FAULTS = rf"""# Prints what keeps authselect from writing its files again with 
 authselect_faults() {{
     local said file chosen
     said=$(authselect check 2>&1) || {{ echo "$said" | sed -n 1p; return; }}
-    read -ra chosen < <(authselect current --raw)
+    chosen=$(authselect current --raw)
     for file in {" ".join(STACKS)} nsswitch.conf; do
-        said=$(authselect test "${{chosen[@]}}" --${{file%.conf}} | sed '1d; /^#/d; /^\s*$/d')
+        said=$(authselect test $chosen --${{file%.conf}} | sed '1d; /^#/d; /^\s*$/d')
         [ -z "$said" ] || [ "$said" = "$(sed '/^#/d; /^\s*$/d' {_FOLDER}/$file)" ] ||
             echo "{_FOLDER}/$file is not what its profile gives"
     done

@@ -172,7 +172,6 @@ def _check(visit: Visit, tried: Sequence[_Tried], journal_mark: str) -> list[_Tr
     if results is None:
         return [replace(each, evidence=replace(shared, delta=each.evidence.delta)) for each in tried]
 
-    effective = host.effective(results, [results.rules[rule] for rule in rules[1:]])
     journals = [Evidence()] * len(tried)
     if host.boots:
         starts = [each.began for each in tried]
@@ -187,7 +186,7 @@ def _check(visit: Visit, tried: Sequence[_Tried], journal_mark: str) -> list[_Tr
             shared,
             delta=each.evidence.delta,
             rule_result=rule_result,
-            effective=effective.get(step.rule, shared.effective),
+            effective=shared.others_effective.get(step.rule, shared.effective),
             before=affected[each.id],
             journal=journal.journal,
         )

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.core.delta import Changed, Delta
+from harness.core.effective import Effective, InForce
 from harness.core.events import RunStage
 from harness.core.survey import Ability, Findings
 from harness.process import Completed
@@ -73,6 +74,19 @@ def test_so_does_the_one_that_a_lost_ability_quotes():
     fixes = {rule: [f"{rule} etc/pam.d/{'broken-stack' if rule == 'e' else rule}"] for rule in "abcdef"}
     splits = [warned.message for warned in kinds(Surveyed(vendor=True, **fixes), "warned")]
     assert splits == ["a group of fixes was reverted, and e will go alone"]
+
+
+@pytest.mark.parametrize("flaw", ["fails", "is not in force"])
+def test_a_group_is_surveyed_only_if_its_scan_would_let_it_be_kept(flaw):
+    vm, surveyed = plain("abc", c=["c undo-c" if flaw == "fails" else "c"]), []
+    vm.survey = lambda _changed: surveyed.append(sorted(vm.disk.files & set("abc"))) or {}
+    if flaw == "fails":
+        vm.disk.booted_with = {"undo-c"}
+    else:
+        unmet = {"c": Effective(InForce.UNMET)}
+        vm.effective = lambda _, rules: {r.rule: unmet.get(r.rule, Effective(InForce.UNKNOWN)) for r in rules}
+    assert night(vm).outcomes == {"a": "fixed", "b": "fixed", "c": "unfixed"}
+    assert surveyed[:3] == [[], list("ab"), list("abc")]
 
 
 def test_a_fix_that_no_other_could_join_is_not_applied_again_to_be_rejected():
