@@ -1,6 +1,7 @@
 """A whole run beside `oscap --remediate`, each on a fresh copy of one image.
 
 Neither is taken at its word. A plain scan with the whole content judges both, on a VM after a reboot.
+To repeat only the run, delete `run` in the --out folder and give the same flags again.
 """
 
 import json
@@ -13,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import click
+import msgspec
 
 from harness import config
 from harness.core.evidence import Health, Result
@@ -110,6 +112,16 @@ def remediate(file):
         return before, after, time.monotonic() - began, faults(host, load_errors)
 
 
+def remediate_once(place, root, choices):
+    """What `remediate` gives, measured only if the folder lacks it, since it does not depend on our code."""
+    record = place / "measured.json"
+    if not record.exists():
+        with fresh(place, root, choices) as file:
+            record.write_bytes(msgspec.json.encode(remediate(file)))
+    by_rule = dict[str, Result]
+    return msgspec.json.decode(record.read_bytes(), type=tuple[by_rule, by_rule, float, list[str]])
+
+
 def peak_memory(process):
     """Waits for its end. What wait(2) reports would include the memory of this process."""
     peak = 0
@@ -167,7 +179,7 @@ def names(rules):
 
 
 @click.command(help=__doc__)
-@click.option("--out", type=Path, required=True, help="A new folder for the logs, scans and history.")
+@click.option("--out", type=Path, required=True, help="A folder for the logs, scans and history.")
 @click.option("--root", type=Path, help="A root folder with sshd, in place of a lab.")
 @click.option("--release")
 @click.option("--content", "stream", type=Path)
@@ -175,8 +187,7 @@ def names(rules):
 def main(out, root, release, stream, profile):
     flags = {"release": release, "content": stream and str(stream.resolve()), "profile": profile}
     choices = {name: value for name, value in flags.items() if value}
-    with fresh(out.resolve() / "remediate", root, choices) as file:
-        before, *remediated = remediate(file)
+    before, *remediated = remediate_once(out.resolve() / "remediate", root, choices)
     theirs = summarise("oscap --remediate", before, *remediated)
     with fresh(out.resolve() / "run", root, choices) as file:
         ran = run(file)
