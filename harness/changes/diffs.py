@@ -25,6 +25,8 @@ _LONGEST_DIFF = 16_000
 _ALL_DIFFS = 128_000
 _CONTEXT_LINES = 2
 _COMMAND = "the fix"
+_BY_PRODUCT = re.compile(r"\.(?:lock|sqlite-shm|sqlite-wal)$|^/var/log/(?:apt/|(?:dnf|dpkg)[\w.]*\.log$)")
+"""What a package manager writes even when it is only asked, or fails."""
 _WANTED = re.compile(r"/systemd/system/[^/]+\.(?:wants|requires)/([^/]+)$")
 _UNIT = re.compile(r"/systemd/system/([^/]+)$")
 
@@ -162,7 +164,7 @@ def steps_of(delta: Delta) -> list[Change]:
 
 
 def _is_by_product(path: str) -> bool:
-    return paths.is_backup(path) or path.endswith(".lock")
+    return paths.is_backup(path) or bool(_BY_PRODUCT.search(path))
 
 
 def _file_steps(file: FileDelta) -> Iterator[Change]:

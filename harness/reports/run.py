@@ -51,6 +51,8 @@ def _header(report: TargetReport) -> str:
         (after_label, _compliance(report.after, report.tailoring)),
     ]
     for warning in report.warnings:
+        if warning.code == "group_split":  # Every night has some, and they ask nothing of the reader.
+            continue
         facts.append(("warning", f"{warning.code}: {warning.message}"))
 
     lines = [one_line(f"{report.target}: {report.summary}")]

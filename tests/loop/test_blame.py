@@ -159,7 +159,7 @@ def test_a_file_that_its_program_refuses_is_blamed_at_once(cli):
     assert (modes(cli, "a"), len(vm.applied)) == (["health_failure"], 1)
 
 
-def test_so_is_a_looser_setting(cli):
+def test_a_looser_setting_is_blamed_at_once(cli):
     vm = Vm(a=["a"])
 
     def survey(_changed):

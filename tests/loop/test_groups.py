@@ -65,7 +65,12 @@ def test_the_fix_that_a_complaint_quotes_goes_alone_with_no_halving():
     assert (splits, vm.disk.files) == (["a group of fixes was reverted, and e will go alone"], set("abcdf"))
 
 
-def test_so_does_the_one_that_a_lost_ability_quotes():
+def test_the_reports_text_leaves_the_splits_to_its_json(cli):
+    night(plain(e=["e refused-line"]))
+    assert ["group_split" in cli("report", "run", *flag).out for flag in ([], ["--json"])] == [False, True]
+
+
+def test_the_fix_that_a_lost_ability_quotes_goes_alone_too():
     class Surveyed(Vm):
         def survey(self, _changed):
             works = "etc/pam.d/broken-stack" not in self.disk.files
@@ -96,7 +101,7 @@ def test_a_fix_that_no_other_could_join_is_not_applied_again_to_be_rejected():
     assert vm.disk.files == set("bc")
 
 
-def test_but_one_that_fails_a_health_check_there_still_has_to_fail_twice_alone():
+def test_a_lone_members_failed_health_check_counts_as_no_try():
     vm = plain("abc", a=["a b ill"])
     night(vm)
     assert (vm.applied.count("touch /a\ntouch /b\ntouch /ill"), vm.disk.files) == (3, set("bc"))
