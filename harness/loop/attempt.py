@@ -15,7 +15,6 @@ from msgspec import structs
 from harness.core import events
 from harness.core.attempt import TIMED_OUT, Attempt, Fix
 from harness.core.delta import Delta
-from harness.core.effective import InForce
 from harness.core.events import AttemptBegun, Phase, RuleBegun
 from harness.core.evidence import Notice, Result
 from harness.core.host_state import Move
@@ -185,7 +184,7 @@ def may_lock_us_out(run: Run, script: str) -> bool:
 def _has_flaw(of_group: Evidence) -> bool:
     """Return whether a rule fails or is not in force, so that a group has to be split."""
     answers = [of_group.effective, *of_group.others_effective.values()]
-    is_unmet = any(each and each.status is InForce.UNMET for each in answers)
+    is_unmet = any(each and each.doubt for each in answers)
     return is_unmet or of_group.breaks_rules or not of_group.rule_passes
 
 

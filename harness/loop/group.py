@@ -264,7 +264,9 @@ def _apply(run: Run, member: AttemptBegun) -> _Applied | None:
 def _must_wait(run: Run, rule: str, applied: Sequence[_Applied]) -> bool:
     """Return whether the fixes so far have changed the case for this rule, so that the group ends here."""
     # With a package, other rules come to apply or cease to. After a failed script, a revert is likely.
-    if applied[-1].delta.packages or applied[-1].fix.exit_code != 0 or _must_go_alone(run, applied[-1]):
+    if applied[-1].delta.packages or applied[-1].fix.exit_code != 0:
+        return True
+    if len(applied) == 1 and _must_go_alone(run, applied[0]):  # A later one would not have joined.
         return True
     return any(_affects(run, earlier, rule) for earlier in applied)
 

@@ -120,7 +120,8 @@ def name_and_command(check: CheckSettings) -> tuple[str, Sequence[str]]:
 
 
 def _run_check(check: CheckSettings, timeout: float, connection: Connection | None) -> Check:
-    name, (_, argv) = name_of(check), name_and_command(check)
+    name = name_of(check)
+    _, argv = name_and_command(check)
     is_in_folder = connection is not None and not connection.boots and check.on == "target"
     if is_in_folder and check.unit:
         argv = ("systemctl", "is-enabled", "--", check.unit)
